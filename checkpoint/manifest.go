@@ -1,0 +1,123 @@
+package checkpoint
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"time"
+)
+
+// formatVersion covers the manifest and the blobs of keyed state. Sources and
+// sinks version their own bytes.
+const formatVersion = 1
+
+const headerFormat = "streamctl checkpoint %d crc32c %08x\n"
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Manifest is one checkpoint.
+type Manifest struct {
+	ID       uint64    `json:"id"`
+	Pipeline string    `json:"pipeline"`
+	Lineage  string    `json:"lineage"`
+	Time     time.Time `json:"time"`
+	// Drained says that the job stopped here, with everything committed.
+	Drained bool `json:"drained,omitempty"`
+	// Nodes is keyed by the ids from the pipeline file.
+	Nodes map[string]Node `json:"nodes"`
+}
+
+// Node is what one node has in a checkpoint. Which fields are set depends on its role.
+type Node struct {
+	// Type is the node's role and type, such as "source mongodb".
+	Type string `json:"type"`
+
+	// Splits holds a source's position per split.
+	Splits map[string][]byte `json:"splits,omitempty"`
+	// Started says that a source has emitted a record.
+	Started bool `json:"started,omitempty"`
+
+	// Keyed holds an operator's state.
+	Keyed []KeyedState `json:"keyed,omitempty"`
+
+	// State is a sink's own state.
+	State []byte `json:"state,omitempty"`
+	// Pending is a sink's staged work that may not be committed yet, oldest first.
+	Pending []Committable `json:"pending,omitempty"`
+	// Sources are the ids of the sources whose records a sink receives.
+	Sources []string `json:"sources,omitempty"`
+	// Target and Guarantee are a sink's traits at the time.
+	Target    string `json:"target,omitempty"`
+	Guarantee string `json:"guarantee,omitempty"`
+}
+
+// KeyedState is the state of the key groups from First to Last, both included.
+type KeyedState struct {
+	First int  `json:"first"`
+	Last  int  `json:"last"`
+	Blob  Blob `json:"blob"`
+}
+
+// Committable is staged work. It must be enough for another process to commit at any later time.
+type Committable struct {
+	Data []byte `json:"data,omitempty"`
+	// Blobs are the blobs that Data refers to.
+	Blobs []Blob `json:"blobs,omitempty"`
+}
+
+// Blob refers to an object in a BlobStore.
+type Blob struct {
+	Name   string `json:"name"`
+	Size   int64  `json:"size"`
+	CRC32C uint32 `json:"crc32c"`
+}
+
+func (m *Manifest) blobs() []Blob {
+	var blobs []Blob
+	for _, node := range m.Nodes {
+		for _, state := range node.Keyed {
+			blobs = append(blobs, state.Blob)
+		}
+		for _, staged := range node.Pending {
+			blobs = append(blobs, staged.Blobs...)
+		}
+	}
+	return blobs
+}
+
+// encode returns a header line with the version and checksum, then JSON.
+func (m *Manifest) encode() ([]byte, error) {
+	body, err := json.MarshalIndent(m, "", " ")
+	if err != nil {
+		return nil, err
+	}
+	body = append(body, '\n')
+	return append(header(formatVersion, body), body...), nil
+}
+
+// header's checksum covers the version too, so that damage never passes for a later release.
+func header(version int, body []byte) []byte {
+	sum := crc32.Update(crc32.Checksum(fmt.Append(nil, version), castagnoli), castagnoli, body)
+	return fmt.Appendf(nil, headerFormat, version, sum)
+}
+
+func decodeManifest(data []byte) (*Manifest, error) {
+	line := data[:bytes.IndexByte(data, '\n')+1]
+	body := data[len(line):]
+	var version int
+	if _, err := fmt.Sscanf(string(line), headerFormat, &version, new(uint32)); err != nil {
+		return nil, fmt.Errorf("%w: its header is unreadable", ErrDamaged)
+	}
+	if !bytes.Equal(line, header(version, body)) {
+		return nil, fmt.Errorf("%w: its checksum does not match", ErrDamaged)
+	}
+	if version > formatVersion {
+		return nil, fmt.Errorf("in format %d, but this streamctl reads formats up to %d; run the release that wrote it", version, formatVersion)
+	}
+	m := new(Manifest)
+	if err := json.Unmarshal(body, m); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return m, nil
+}

@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"time"
+)
+
+// Type describes one kind of node that pipeline files can name.
+// N is Source, Operator or Sink.
+type Type[N any] struct {
+	// Name is what follows "type:" in a pipeline file.
+	Name string
+	// Doc opens the reference page. It is Markdown, and its first paragraph is the summary.
+	Doc string
+	// New returns a pointer to an empty config struct, which is also the node.
+	// Each exported field with a yaml tag is a key. Further tags: doc, default
+	// (as it would be written in the file), required:"true", enum (choices
+	// separated by commas) and min. A field may be a string, bool, integer,
+	// float, time.Duration, Secret, Path, ByteSize, encoding.TextUnmarshaler,
+	// a slice of those, a map from string to those, or another such struct.
+	New func() N
+}
+
+// Shape says what the values on an edge are.
+type Shape uint8
+
+// The shapes.
+const (
+	// AnyShape, for an input, accepts both shapes. For an output it means the shape of the input.
+	AnyShape Shape = iota
+	// Bytes are values of value.KindRaw.
+	Bytes
+	// Structured values are of any other kind.
+	Structured
+)
+
+// Task tells a node where it runs. A task may start and stop many times in one process.
+type Task struct {
+	// Pipeline is the pipeline's name and Node the node's id in it.
+	Pipeline, Node string
+	// Lineage is a random id that lasts as long as the job's checkpoints.
+	Lineage string
+	// Slot is this share of a job that is spread over Slots. In one process they are 0 and 1.
+	Slot, Slots int
+	// Owner is a fencing token. It grows each time the checkpoint store is acquired.
+	Owner int64
+	// Once asks a source to end after what exists now.
+	Once    bool
+	Log     *slog.Logger
+	Monitor Monitor
+	// Stdin and Stdout are the job's standard streams. Calls of Stdout.Write do not interleave.
+	Stdin  io.Reader
+	Stdout io.Writer
+}
+
+// Monitor takes the figures that only a node knows. It is safe for concurrent
+// use. Only the engine implements it, and may add methods.
+type Monitor interface {
+	// SetLag states how far a source is behind its newest data.
+	SetLag(lag time.Duration)
+	// SetCopy states a first copy's progress in rows. A total of zero means that none is running.
+	SetCopy(done, total int64)
+	// Count adds to a counter with a snake_case name, such as "version_conflicts".
+	Count(name string, n int64)
+}
+
+// Checker is a Source or Sink that can try its servers and permissions without changing anything.
+type Checker interface {
+	Check(ctx context.Context, task Task) error
+}
+
+// Reject is a record that a node cannot handle, and why.
+type Reject struct {
+	Record Record
+	Reason error
+}
+
+// Rejects collects the records that go to a node's errors output. It may be
+// used only during the call that it was passed to.
+type Rejects struct {
+	Rejected []Reject
+}
+
+// Reject hands r over. The reason says what is wrong and what to do about it.
+func (o *Rejects) Reject(r *Record, reason error) {
+	o.Rejected = append(o.Rejected, Reject{*r, reason})
+}
+
+// Output collects what a source or an operator produces during one call.
+type Output struct {
+	Records []Record
+	Rejects
+}
+
+// Emit adds a copy of r and returns that copy, which may be changed until the next Emit.
+func (o *Output) Emit(r *Record) *Record {
+	o.Records = append(o.Records, *r)
+	return &o.Records[len(o.Records)-1]
+}
+
+type passingError struct{ error }
+
+func (e passingError) Unwrap() error { return e.error }
+
+// Passing marks err as a fault that may go away, such as a lost connection.
+// A job that has been running then restarts from its last checkpoint instead of stopping.
+func Passing(err error) error {
+	if err == nil {
+		return nil
+	}
+	return passingError{err}
+}
+
+// IsPassing reports whether err or an error that it wraps was marked by Passing.
+func IsPassing(err error) bool { return errors.As(err, new(passingError)) }

@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"streamctl/engine/value"
+)
+
+// Operator is a configured operator.
+type Operator interface {
+	// Traits does no I/O. It is called on invalid configs too.
+	Traits() OperatorTraits
+	// Open returns the processor of one subtask. state is nil unless the operator is Stateful.
+	Open(ctx context.Context, task Task, state State) (Processor, error)
+}
+
+// OperatorTraits is what the engine must know of an operator to plan a job.
+type OperatorTraits struct {
+	Needs, Emits Shape
+	// Keyed sends all records with one key to the same subtask.
+	Keyed bool
+	// Stateful asks for State. An operator that is Stateful but not Keyed runs as one subtask.
+	Stateful bool
+	// Rekeys says that records may leave with another key than they came with.
+	Rekeys bool
+	// Shuffles spreads the output by key over the subtasks of the operators that read it.
+	Shuffles bool
+	// MaxWait, if set, is the longest time from a Process to the next Flush.
+	MaxWait time.Duration
+}
+
+// Processor transforms records. The engine calls it from one goroutine, and
+// closes it at the end if it is an io.Closer.
+type Processor interface {
+	// Process may hold records back. It must neither change batch nor keep it.
+	// A fence arrives as a batch of its own, right after a Flush.
+	Process(batch []Record, out *Output) error
+	// Flush emits what is held back. It precedes every checkpoint, which keeps nothing but State.
+	Flush(out *Output) error
+}
+
+// State holds one value per table and key, and is part of every checkpoint.
+// Keys are compared as they are hashed: numbers by value, top-level field names left out.
+// Only the engine implements it, and may add methods.
+type State interface {
+	// Get returns the zero Value if there is none.
+	Get(table Table, key value.Value) (value.Value, error)
+	// Put stores v. A missing v removes the key.
+	Put(table Table, key, v value.Value) error
+	// Clear removes all keys of a table.
+	Clear(table Table) error
+}

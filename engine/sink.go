@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"context"
+
+	"streamctl/checkpoint"
+)
+
+// Sink is a configured sink. It has one writer per slot, which sees each key's
+// records in order and spreads its work over goroutines as its target allows.
+type Sink interface {
+	// Traits does no I/O. It is called on invalid configs too.
+	Traits() SinkTraits
+	// Open returns the writer. ctx lasts until the task stops.
+	Open(ctx context.Context, task Task, from Restored) (Writer, error)
+}
+
+// Guarantee is what a sink promises across crashes. The texts are stored in checkpoints.
+type Guarantee string
+
+// The guarantees.
+const (
+	AtLeastOnce Guarantee = "at least once"
+	Converges   Guarantee = "converges on the source's state"
+	ExactlyOnce Guarantee = "exactly once"
+)
+
+// SinkTraits is what the engine must know of a sink to plan a job.
+type SinkTraits struct {
+	Needs Shape
+	// Refuses lists the operations that the sink cannot apply. The engine rejects them, naming the cure.
+	Refuses   []Op
+	Guarantee Guarantee
+	// Rewinds says that the guarantee also holds from a checkpoint older than the last.
+	Rewinds bool
+	// Target says, without secrets, where the records go. A sink whose target
+	// changes lacks the earlier records, and is treated like a new one.
+	Target string
+}
+
+// Restored is what a sink left in the checkpoint that the job starts from.
+type Restored struct {
+	// State is nil on a sink's first start.
+	State []byte
+	// Pending is the staged work that the engine is about to commit, perhaps for the second time.
+	Pending []checkpoint.Committable
+	// Drained says that the job stopped cleanly: it wrote nothing after that checkpoint.
+	Drained bool
+	// Blobs stores staged output that is too large for a Committable's own data.
+	Blobs checkpoint.BlobStore
+}
+
+// Barrier announces a checkpoint.
+type Barrier struct {
+	ID uint64
+	// Final says that the job is stopping, so nothing staged should wait for more.
+	Final bool
+}
+
+// Prepared is what a sink adds to a checkpoint, in versioned formats of its own.
+type Prepared struct {
+	State []byte
+	// Staged is new work for Commit. Only a Committer may return any.
+	Staged []checkpoint.Committable
+}
+
+// Writer delivers records. The engine calls it from one goroutine, and calls
+// Prepare once before the first record.
+type Writer interface {
+	// Write may buffer, but sends without waiting for the next call. It blocks
+	// while its buffers are full. It must neither change batch nor keep it.
+	Write(ctx context.Context, batch []Record, rejects *Rejects) error
+	// Prepare returns once every earlier record is durable, staged or rejected.
+	Prepare(ctx context.Context, barrier Barrier, rejects *Rejects) (Prepared, error)
+	// Close returns promptly, waits for the writer's goroutines, and never discards staged work.
+	Close() error
+}
+
+// Committer is a Writer that publishes in a second phase.
+type Committer interface {
+	Writer
+	// Commit publishes staged work once its checkpoint is durable. Calls come in
+	// order, on a goroutine of their own, and may overlap Write and Prepare.
+	// Recovery repeats the call: work that is already published counts as
+	// success, and must give the same rejects again.
+	Commit(ctx context.Context, staged checkpoint.Committable, rejects *Rejects) error
+}

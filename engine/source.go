@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"context"
+	"time"
+)
+
+// Source is a configured source.
+type Source interface {
+	// Traits does no I/O. It is called on invalid configs too.
+	Traits() SourceTraits
+	// Discover lists the ids of the splits that exist now. Ids are stable across runs.
+	Discover(ctx context.Context, task Task) ([]string, error)
+	// Open returns the reader of one subtask. ctx lasts until the task stops.
+	Open(ctx context.Context, task Task) (Reader, error)
+}
+
+// SourceTraits is what the engine must know of a source to plan a job.
+type SourceTraits struct {
+	Emits Shape
+	// Parallel spreads the splits over several readers. Otherwise one reader gets them all.
+	Parallel bool
+	// Rediscover, if set, is how often Discover is called while the job runs.
+	Rediscover time.Duration
+	// Ephemeral says that what was read cannot be read again after a crash.
+	Ephemeral bool
+}
+
+// Split is an independently ordered part of a source, with the place to read on from.
+type Split struct {
+	ID string
+	// Position is in a versioned format of the source's own. It is nil for a split never read.
+	Position []byte
+}
+
+// Reader reads splits. The engine calls it from one goroutine.
+type Reader interface {
+	// Add hands over splits: once before the first Poll, perhaps with none, and
+	// again as new ones are found. Restored splits that Discover no longer lists
+	// come last. When Add returns, Snapshot must give a definite start for each
+	// split; the engine stores that before it first calls Poll.
+	Add(ctx context.Context, splits []Split) error
+	// Poll waits until records are at hand and emits a batch of modest size. It
+	// may emit nothing. It returns io.EOF, with or after the last records, once
+	// every split has ended. ctx ends whenever the engine needs the goroutine,
+	// such as for a barrier: then return promptly, with nil or ctx's error, and lose nothing.
+	Poll(ctx context.Context, out *Output) error
+	// Snapshot returns every split that was added, each positioned just after what Poll has emitted.
+	Snapshot() ([]Split, error)
+	// Close releases everything, and waits for the reader's goroutines.
+	Close() error
+}
+
+// DurableReader is a Reader that tells the outside how far it has come.
+type DurableReader interface {
+	Reader
+	// Durable passes a snapshot that is now stored. A call can be lost; a later one covers it.
+	Durable(ctx context.Context, splits []Split)
+}

@@ -1,0 +1,135 @@
+package value
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+)
+
+// A BSON name ends at a zero byte, but a JSON name may hold one. It is stored
+// as this pair, which valid UTF-8 never contains.
+const escapedZero = "\xc0\x80"
+
+// ErrTooDeep reports nesting beyond MaxDepth.
+var ErrTooDeep = fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
+
+var errMalformed = errors.New("malformed value")
+
+// Fields yields the fields of an object, or the items of an array, in order.
+func (v Value) Fields() iter.Seq2[string, Value] {
+	return func(yield func(string, Value) bool) {
+		if v.kind != KindObject && v.kind != KindArray {
+			return
+		}
+		for rest := v.payload[4 : len(v.payload)-1]; rest != ""; {
+			kind := Kind(rest[0])
+			end, high := 1, byte(0)
+			for ; rest[end] != 0; end++ {
+				high |= rest[end]
+			}
+			name := rest[1:end]
+			if high >= 0x80 {
+				name = strings.ReplaceAll(name, escapedZero, "\x00")
+			}
+			rest = rest[end+1:]
+			size := payloadSize(kind, rest)
+			if !yield(name, Value{rest[:size], kind}) {
+				return
+			}
+			rest = rest[size:]
+		}
+	}
+}
+
+// Get returns the first field of that name, or the zero Value.
+func (v Value) Get(name string) Value {
+	for candidate, field := range v.Fields() {
+		if candidate == name {
+			return field
+		}
+	}
+	return Value{}
+}
+
+// payloadSize returns the length of the payload that starts s, or -1 if it cannot be told.
+func payloadSize(kind Kind, s string) int {
+	switch kind {
+	case KindNull, KindUndefined, KindMinKey, KindMaxKey:
+		return 0
+	case KindBool:
+		return 1
+	case KindInt32:
+		return 4
+	case KindDouble, KindDateTime, KindTimestamp, KindInt64:
+		return 8
+	case KindObjectID:
+		return 12
+	case KindDecimal128:
+		return 16
+	case KindString, KindCode, KindSymbol, KindNumber:
+		return prefixedSize(s, 1, 4)
+	case KindObject, KindArray:
+		return prefixedSize(s, 5, 0)
+	case KindCodeWithScope:
+		return prefixedSize(s, 14, 0)
+	case KindBinary:
+		return prefixedSize(s, 0, 5)
+	case KindDBPointer:
+		return prefixedSize(s, 1, 16)
+	case KindRegex:
+		pattern := strings.IndexByte(s, 0)
+		options := strings.IndexByte(s[pattern+1:], 0)
+		if options < 0 {
+			return -1
+		}
+		return pattern + options + 2
+	default:
+		return -1
+	}
+}
+
+func prefixedSize(s string, least, uncounted int) int {
+	if len(s) < 4 || int32At(s) < least {
+		return -1
+	}
+	return int32At(s) + uncounted
+}
+
+// Validate reports whether the payload is well formed and within MaxDepth.
+func (v Value) Validate() error {
+	if v.kind == KindRaw || v == (Value{}) {
+		return nil
+	}
+	if payloadSize(v.kind, v.payload) != len(v.payload) {
+		return errMalformed
+	}
+	return v.validateContent(1)
+}
+
+func (v Value) validateContent(depth int) error {
+	if v.kind == KindCodeWithScope {
+		if size := payloadSize(KindString, v.payload[4:]); size < 0 || size > len(v.payload)-4 {
+			return errMalformed
+		}
+	}
+	if v.kind != KindObject && v.kind != KindArray {
+		return nil
+	}
+	if depth > MaxDepth {
+		return ErrTooDeep
+	}
+	for rest := v.payload[4 : len(v.payload)-1]; rest != ""; {
+		kind := Kind(rest[0])
+		_, after, terminated := strings.Cut(rest[1:], "\x00")
+		size := payloadSize(kind, after)
+		if !terminated || size < 0 || size > len(after) {
+			return errMalformed
+		}
+		if err := (Value{after[:size], kind}).validateContent(depth + 1); err != nil {
+			return err
+		}
+		rest = after[size:]
+	}
+	return nil
+}

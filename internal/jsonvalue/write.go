@@ -1,0 +1,213 @@
+package jsonvalue
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"streamctl/engine/value"
+)
+
+// ErrNotUTF8 reports text that JSON could only carry by changing it.
+var ErrNotUTF8 = errors.New("text is not UTF-8")
+
+// plain marks the bytes that stand for themselves in a JSON string.
+var plain = func() (table [256]bool) {
+	for c := ' '; c < utf8.RuneSelf; c++ {
+		table[c] = c != '"' && c != '\\'
+	}
+	return table
+}()
+
+// Writer writes values as compact JSON. Kinds that JSON lacks take their usual
+// text form: hex for an ObjectId, RFC 3339 for a date, Base64 for binary data,
+// and the strings "NaN", "Infinity" and "-Infinity".
+type Writer struct {
+	// Substitute, if set, is asked about each double, Decimal128 and date, and
+	// returns the value to write in its place.
+	Substitute func(value.Value) (value.Value, error)
+}
+
+// Append appends v with the zero Writer.
+func Append(dst []byte, v value.Value) ([]byte, error) { return Writer{}.Append(dst, v) }
+
+// Append appends v. An error names the field, and leaves part of v in the result.
+func (w Writer) Append(dst []byte, v value.Value) ([]byte, error) {
+	switch v.Kind() {
+	case value.KindObject, value.KindArray:
+		return w.appendContainer(dst, v)
+	case value.KindDouble, value.KindDecimal128, value.KindDateTime:
+		if w.Substitute != nil {
+			other, err := w.Substitute(v)
+			if err != nil {
+				return dst, err
+			}
+			return Append(dst, other)
+		}
+	default:
+	}
+	return appendScalar(dst, v)
+}
+
+// AppendField appends one member of an object: the name, a colon and the value.
+func (w Writer) AppendField(dst []byte, name string, v value.Value) ([]byte, error) {
+	dst, err := AppendString(dst, name)
+	if err == nil {
+		dst, err = w.Append(append(dst, ':'), v)
+	}
+	if err != nil {
+		return dst, fmt.Errorf("field %q: %w", name, err)
+	}
+	return dst, nil
+}
+
+func (w Writer) appendContainer(dst []byte, v value.Value) (_ []byte, err error) {
+	brackets := "[]"
+	if v.Kind() == value.KindObject {
+		brackets = "{}"
+	}
+	dst = append(dst, brackets[0])
+	start := len(dst)
+	for name, field := range v.Fields() {
+		if len(dst) > start {
+			dst = append(dst, ',')
+		}
+		if v.Kind() == value.KindObject {
+			dst, err = w.AppendField(dst, name, field)
+		} else {
+			dst, err = w.Append(dst, field)
+		}
+		if err != nil {
+			return dst, err
+		}
+	}
+	return append(dst, brackets[1]), nil
+}
+
+func appendScalar(dst []byte, v value.Value) ([]byte, error) {
+	switch v.Kind() {
+	case value.KindString, value.KindSymbol, value.KindCode, value.KindCodeWithScope:
+		return AppendString(dst, v.Text())
+	case value.KindRaw:
+		return AppendString(dst, v.Payload())
+	case value.KindInt32, value.KindInt64:
+		return strconv.AppendInt(dst, v.Int(), 10), nil
+	case value.KindNumber:
+		return append(dst, v.Text()...), nil
+	case value.KindDouble:
+		return appendDouble(dst, v.Float()), nil
+	case value.KindDecimal128:
+		text, finite := DecimalText(v)
+		if !finite {
+			return AppendString(dst, text)
+		}
+		return append(dst, text...), nil
+	case value.KindBool:
+		return strconv.AppendBool(dst, v.Bool()), nil
+	case value.KindObjectID:
+		return append(hex.AppendEncode(append(dst, '"'), []byte(v.Payload())), '"'), nil
+	case value.KindDateTime:
+		return append(appendDate(append(dst, '"'), v.Int()), '"'), nil
+	case value.KindBinary:
+		return append(appendBinary(append(dst, '"'), v), '"'), nil
+	case value.KindTimestamp:
+		return fmt.Appendf(dst, `{"seconds":%d,"increment":%d}`, uint64(v.Int())>>32, uint32(v.Int())), nil
+	case value.KindRegex:
+		pattern, options, _ := strings.Cut(strings.TrimSuffix(v.Payload(), "\x00"), "\x00")
+		return AppendString(dst, "/"+pattern+"/"+options)
+	case value.KindDBPointer:
+		dst, err := AppendString(append(dst, `{"ref":`...), v.Text())
+		return fmt.Appendf(dst, `,"id":"%x"}`, v.Payload()[len(v.Payload())-12:]), err
+	default:
+		return append(dst, "null"...), nil
+	}
+}
+
+// DecimalText returns the exact digits of a Decimal128, or the name of a value that is not finite.
+func DecimalText(v value.Value) (text string, finite bool) {
+	b := []byte(v.Payload())
+	d := bson.NewDecimal128(binary.LittleEndian.Uint64(b[8:]), binary.LittleEndian.Uint64(b))
+	return d.String(), !d.IsNaN() && d.IsInf() == 0
+}
+
+// appendDouble always writes a fraction or an exponent, so that a reader which
+// infers types does not take 5.0 for an integer.
+func appendDouble(dst []byte, f float64) []byte {
+	switch abs := math.Abs(f); {
+	case math.IsNaN(f):
+		return append(dst, `"NaN"`...)
+	case math.IsInf(f, 1):
+		return append(dst, `"Infinity"`...)
+	case math.IsInf(f, -1):
+		return append(dst, `"-Infinity"`...)
+	case abs != 0 && (abs < 1e-6 || abs >= 1e21):
+		return strconv.AppendFloat(dst, f, 'e', -1, 64)
+	}
+	start := len(dst)
+	dst = strconv.AppendFloat(dst, f, 'f', -1, 64)
+	if bytes.IndexByte(dst[start:], '.') < 0 {
+		dst = append(dst, ".0"...)
+	}
+	return dst
+}
+
+// appendDate gives a year outside 0000 to 9999 a sign, as ISO 8601 does.
+func appendDate(dst []byte, millis int64) []byte {
+	t := time.UnixMilli(millis).UTC()
+	if t.Year() > 9999 {
+		dst = append(dst, '+')
+	}
+	return t.AppendFormat(dst, "2006-01-02T15:04:05.000Z07:00")
+}
+
+func appendBinary(dst []byte, v value.Value) []byte {
+	subtype, data := v.Binary()
+	if subtype != bson.TypeBinaryUUID || len(data) != 16 {
+		return base64.StdEncoding.AppendEncode(dst, []byte(data))
+	}
+	dst = hex.AppendEncode(dst, []byte(data[:4]))
+	for _, group := range [...]string{data[4:6], data[6:8], data[8:10], data[10:]} {
+		dst = hex.AppendEncode(append(dst, '-'), []byte(group))
+	}
+	return dst
+}
+
+// AppendString appends s as a JSON string, escaping only what JSON requires.
+func AppendString(dst []byte, s string) ([]byte, error) {
+	dst = append(dst, '"')
+	start := 0
+	for i := 0; i < len(s); {
+		c := s[i]
+		if plain[c] {
+			i++
+			continue
+		}
+		if c >= utf8.RuneSelf {
+			_, size := utf8.DecodeRuneInString(s[i:])
+			if size == 1 {
+				return dst, ErrNotUTF8
+			}
+			i += size
+			continue
+		}
+		dst = append(dst, s[start:i]...)
+		if short := strings.IndexByte("\"\\\n\r\t", c); short >= 0 {
+			dst = append(dst, '\\', `"\nrt`[short])
+		} else {
+			dst = hex.AppendEncode(append(dst, `\u00`...), []byte{c})
+		}
+		i++
+		start = i
+	}
+	return append(append(dst, s[start:]...), '"'), nil
+}

@@ -1,0 +1,67 @@
+// Package retry paces the attempts to get past a fault, and logs it without flooding.
+package retry
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	firstPause   = 50 * time.Millisecond
+	longestPause = 5 * time.Second
+	logInterval  = 30 * time.Second
+)
+
+// Backoff belongs to one loop, and is not safe for concurrent use.
+type Backoff struct {
+	log      *slog.Logger
+	activity string
+	pause    time.Duration
+	failures int
+	loggedAt time.Time
+	// announced says that the log shows the current run of failures, and so needs its end.
+	announced bool
+}
+
+// New returns a Backoff whose messages name an activity, such as "reading the oplog".
+func New(log *slog.Logger, activity string) *Backoff {
+	return &Backoff{log: log, activity: activity}
+}
+
+// Wait notes a failure and pauses, each time about twice as long. It returns
+// ctx's error if that ends first. At most one failure in 30 seconds is logged as a warning.
+func (b *Backoff) Wait(ctx context.Context, cause error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	b.failures++
+	level := slog.LevelDebug
+	if time.Since(b.loggedAt) >= logInterval {
+		level, b.loggedAt, b.announced = slog.LevelWarn, time.Now(), true
+	}
+	b.log.Log(ctx, level, b.activity+" failed; trying again", "error", cause, "failures", b.failures)
+	b.pause = min(max(2*b.pause, firstPause), longestPause)
+	return Sleep(ctx, b.pause/2+rand.N(b.pause/2))
+}
+
+// Succeeded ends a run of failures.
+func (b *Backoff) Succeeded() {
+	if b.announced {
+		b.log.Info(b.activity+" works again", "failures", b.failures)
+	}
+	b.pause, b.failures, b.announced = 0, 0, false
+}
+
+// Sleep pauses for d, or returns ctx's error if that ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
