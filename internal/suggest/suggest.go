@@ -1,0 +1,44 @@
+// Package suggest finds what a mistyped name was meant to be.
+package suggest
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// maxLength keeps the quadratic comparison away from texts that are no names.
+const maxLength = 100
+
+var separators = strings.NewReplacer("_", "", "-", "")
+
+func fold(name string) string { return separators.Replace(strings.ToLower(name)) }
+
+// Nearest returns the choice that name is most likely a slip for, or "" if none is close.
+func Nearest(name string, choices []string) string {
+	if len(name) > maxLength {
+		return ""
+	}
+	name = fold(name)
+	best, bestDistance := "", maxLength
+	for _, choice := range choices {
+		folded := fold(choice)
+		distance := levenshtein.ComputeDistance(name, folded)
+		shorter, longer := min(len(name), len(folded)), max(len(name), len(folded))
+		slip := distance <= max(longer/3, min(2, shorter/2))
+		abbreviated := shorter >= 4 && (strings.HasPrefix(name, folded) || strings.HasPrefix(folded, name))
+		if (slip || abbreviated) && distance < bestDistance {
+			best, bestDistance = choice, distance
+		}
+	}
+	return best
+}
+
+// Advice ends a message about an unknown name: it offers the nearest choice, or else all of them.
+func Advice(name string, choices []string) string {
+	if nearest := Nearest(name, choices); nearest != "" {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return "use one of " + strings.Join(choices, ", ")
+}
