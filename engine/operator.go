@@ -22,8 +22,6 @@ type OperatorTraits struct {
 	Keyed bool
 	// Stateful asks for State. An operator that is Stateful but not Keyed runs as one subtask.
 	Stateful bool
-	// Rekeys says that records may leave with another key than they came with.
-	Rekeys bool
 	// Shuffles spreads the output by key over the subtasks of the operators that read it.
 	Shuffles bool
 	// MaxWait, if set, is the longest time from a Process to the next Flush.

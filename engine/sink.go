@@ -80,7 +80,8 @@ type Writer interface {
 type Committer interface {
 	Writer
 	// Commit publishes staged work once its checkpoint is durable. Calls come in
-	// order, on a goroutine of their own, and may overlap Write and Prepare.
+	// order, on a goroutine of their own, and may overlap Write. The next
+	// Prepare waits for them, which bounds the work that is staged.
 	// Recovery repeats the call: work that is already published counts as
 	// success, and must give the same rejects again.
 	Commit(ctx context.Context, staged checkpoint.Committable, rejects *Rejects) error

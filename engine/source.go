@@ -41,8 +41,8 @@ type Reader interface {
 	// split; the engine stores that before it first calls Poll.
 	Add(ctx context.Context, splits []Split) error
 	// Poll waits until records are at hand and emits a batch of modest size. It
-	// may emit nothing. It returns io.EOF, with or after the last records, once
-	// every split has ended. ctx ends whenever the engine needs the goroutine,
+	// may emit nothing. It returns io.EOF itself, with or after the last records,
+	// once every split has ended. ctx ends whenever the engine needs the goroutine,
 	// such as for a barrier: then return promptly, with nil or ctx's error, and lose nothing.
 	Poll(ctx context.Context, out *Output) error
 	// Snapshot returns every split that was added, each positioned just after what Poll has emitted.

@@ -1,0 +1,235 @@
+package dataflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+)
+
+// attempt is one life of a job's goroutines, from a checkpoint to the end or to a fault.
+type attempt struct {
+	job   *Job
+	lease checkpoint.Lease
+	from  *checkpoint.Manifest
+
+	stages  []*stage // in the plan's order
+	workers []*worker
+	sources []*sourceNode
+	sinks   []*sinkNode
+
+	// ctx ends with the attempt. Its cause is the first fault.
+	ctx        context.Context
+	fail       context.CancelCauseFunc
+	goroutines sync.WaitGroup
+
+	// Both have room for every sender, so that no worker waits for the coordinator.
+	snapshots chan snapshot
+	ended     chan struct{}
+}
+
+type snapshot struct {
+	stage *stage
+	node  checkpoint.Node
+}
+
+func newAttempt(job *Job, lease checkpoint.Lease, from *checkpoint.Manifest) *attempt {
+	a := &attempt{job: job, lease: lease, from: from}
+	a.wire()
+	a.snapshots = make(chan snapshot, len(a.stages))
+	a.ended = make(chan struct{}, len(a.stages))
+	return a
+}
+
+func (a *attempt) run(ctx context.Context) error {
+	a.ctx, a.fail = context.WithCancelCause(ctx)
+	err := a.open()
+	if err == nil {
+		for _, w := range a.workers {
+			a.spawn(func() error { return w.run(a.ctx) })
+		}
+		err = a.coordinate()
+	}
+	if a.ctx.Err() != nil && err != nil {
+		err = context.Cause(a.ctx)
+	}
+	a.fail(nil)
+	a.goroutines.Wait()
+	closeErr := a.close()
+	if err == nil {
+		return closeErr
+	}
+	if closeErr != nil {
+		a.job.options.Log.Debug("closing after a fault failed too", "error", closeErr)
+	}
+	return err
+}
+
+func (a *attempt) spawn(work func() error) {
+	a.goroutines.Go(func() {
+		if err := work(); err != nil {
+			a.fail(err)
+		}
+	})
+}
+
+func (a *attempt) task(step *Step) engine.Task {
+	task := a.job.task(step)
+	task.Lineage, task.Owner = a.from.Lineage, a.lease.Owner()
+	return task
+}
+
+// open goes from the sources to the sinks, so that a source which cannot start leaves no output file behind.
+func (a *attempt) open() error {
+	stopWatching := context.AfterFunc(a.job.draining, func() { a.fail(errStoppedEarly) })
+	defer stopWatching()
+	for stages := a.stages; len(stages) > 0; stages = stages[stages[0].step.Subtasks:] {
+		step := stages[0].step
+		open := a.openSink
+		switch {
+		case step.Source != nil:
+			open = a.openSource
+		case step.Operator != nil:
+			open = a.openOperator
+		}
+		if err := open(step, stages[:step.Subtasks]); err != nil {
+			return step.blame(err)
+		}
+	}
+	return nil
+}
+
+func (a *attempt) close() error {
+	var errs []error
+	for _, s := range a.stages {
+		if s.node != nil {
+			errs = append(errs, s.step.blame(s.node.close()))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// blame names the node that an error came from.
+func (s *Step) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", s.Role(), s.ID, err)
+}
+
+// coordinate feeds events to the coordinator and does what it says.
+func (a *attempt) coordinate() error {
+	options := &a.job.options
+	c := newCoordinator(a.from.ID, len(a.stages), len(a.sources))
+	interval, overdue := time.NewTimer(options.Interval), time.NewTicker(options.Timeout)
+	defer interval.Stop()
+	defer overdue.Stop()
+	draining := a.job.draining.Done()
+	var collected []snapshot
+
+	// The first checkpoint stores where each source starts, before any of them is polled.
+	next := c.tick()
+	for {
+		switch next {
+		case doTrigger:
+			collected = collected[:0]
+			interval.Reset(options.Interval)
+			overdue.Reset(options.Timeout)
+			for _, source := range a.sources {
+				source.inject(c.barrier)
+			}
+		case doStore:
+			overdue.Stop()
+			if err := a.store(c, collected); err != nil {
+				return err
+			}
+			next = c.stored()
+			continue
+		case doFinish:
+			return nil
+		case doNothing:
+		}
+
+		next = doNothing
+		select {
+		case s := <-a.snapshots:
+			collected = append(collected, s)
+			next = c.acknowledged(len(s.node.Pending) > 0)
+		case <-interval.C:
+			next = c.tick()
+		case <-a.ended:
+			next = c.readerEnded()
+		case <-draining:
+			draining, next = nil, c.drain()
+		case <-overdue.C:
+			options.Log.Warn("a checkpoint is overdue; the job goes on waiting for it",
+				"checkpoint", c.barrier.ID, "timeout", options.Timeout, "waiting_for", a.missing(collected))
+		case <-a.ctx.Done():
+			return a.ctx.Err()
+		}
+	}
+}
+
+func (a *attempt) missing(collected []snapshot) []string {
+	var ids []string
+	for _, s := range a.stages {
+		if !slices.ContainsFunc(collected, func(c snapshot) bool { return c.stage == s }) {
+			ids = append(ids, s.step.ID)
+		}
+	}
+	return slices.Compact(ids)
+}
+
+// store makes a checkpoint durable, and only then tells the nodes.
+func (a *attempt) store(c *coordinator, collected []snapshot) error {
+	job := a.job
+	m := &checkpoint.Manifest{
+		ID: c.barrier.ID, Pipeline: job.options.Pipeline, Lineage: a.from.Lineage,
+		Time: time.Now().UTC(), Drained: c.drained(), Nodes: mergeSubtasks(collected),
+	}
+	if err := a.lease.Commit(a.ctx, m); err != nil {
+		return err
+	}
+	job.meters.checkpointed(m.ID, m.Time)
+	job.options.Log.Debug("checkpoint stored", "checkpoint", m.ID)
+	switch {
+	case !job.started:
+		job.started = true
+		job.options.Log.Info("running", "pipeline", m.Pipeline, "resumed", len(a.from.Nodes) > 0)
+	case m.ID > a.from.ID+1:
+		job.backoff.Succeeded()
+	}
+
+	for _, sink := range a.sinks {
+		sink.startCommit()
+	}
+	for _, source := range a.sources {
+		source.announceDurable(m.Drained)
+	}
+	return nil
+}
+
+func mergeSubtasks(collected []snapshot) map[string]checkpoint.Node {
+	slices.SortFunc(collected, func(a, b snapshot) int { return cmp.Compare(a.stage.subtask, b.stage.subtask) })
+	nodes := map[string]checkpoint.Node{}
+	for _, s := range collected {
+		node, seen := nodes[s.stage.step.ID]
+		if seen {
+			maps.Copy(node.Splits, s.node.Splits)
+			node.Started = node.Started || s.node.Started
+			node.Keyed = append(node.Keyed, s.node.Keyed...)
+		} else {
+			node = s.node
+			node.Type = s.stage.step.storedType()
+		}
+		nodes[s.stage.step.ID] = node
+	}
+	return nodes
+}

@@ -1,0 +1,154 @@
+package dataflow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/internal/retry"
+)
+
+// taskName is the job's only task while it runs in one process.
+const taskName = "main"
+
+// errStoppedEarly ends a job that was asked to drain before it had read anything.
+var errStoppedEarly = errors.New("stopped while starting")
+
+// Options says how to run a plan.
+type Options struct {
+	Pipeline string
+	Store    checkpoint.Store
+	// Interval is the time between checkpoints. One that takes longer than Timeout is reported.
+	Interval, Timeout time.Duration
+	Once              bool
+	// DropState lists ids whose stored state may be dropped because no node can take it.
+	DropState []string
+	// AcceptGap lists sinks that may start without the records that their sources have already emitted.
+	AcceptGap []string
+	Log       *slog.Logger
+	Stdin     io.Reader
+	Stdout    io.Writer
+}
+
+// Job runs a plan once. Drain and Status may be called from any goroutine.
+type Job struct {
+	plan    *Plan
+	options Options
+	meters  *meters
+	backoff *retry.Backoff
+	// draining ends when Drain is called.
+	draining context.Context
+	drain    context.CancelFunc
+	// started says that every node has been open at some time. Until then an
+	// unreachable server is more likely a wrong address than a passing fault.
+	started bool
+}
+
+// NewJob returns a job that has touched nothing yet.
+func NewJob(plan *Plan, options Options) *Job {
+	options.Stdout = &lockedWriter{w: options.Stdout}
+	j := &Job{plan: plan, options: options, meters: newMeters(plan), backoff: retry.New(options.Log, "the job")}
+	j.draining, j.drain = context.WithCancel(context.Background())
+	return j
+}
+
+// Drain asks Run to stop reading, commit what was read, and return.
+func (j *Job) Drain() { j.drain() }
+
+// Run returns nil once every source has ended, or Drain was called, and
+// everything is committed. Ending ctx abandons what no checkpoint covers, as a crash would.
+func (j *Job) Run(ctx context.Context) error {
+	began := time.Now()
+	for {
+		err := j.runWithLease(ctx)
+		switch {
+		case err == nil, errors.Is(err, errStoppedEarly):
+			j.options.Log.Info("stopped", j.Status().summary(time.Since(began))...)
+			return nil
+		case !errors.Is(err, errRestart):
+			return err
+		}
+	}
+}
+
+var errRestart = errors.New("restart from the last checkpoint")
+
+// runWithLease keeps the lease through the pause before a restart, so that no other process slips in.
+func (j *Job) runWithLease(ctx context.Context) (err error) {
+	lease, err := j.options.Store.Acquire(ctx, taskName)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lease.Close()) }()
+
+	from, err := j.restore(ctx, lease)
+	if err != nil {
+		return err
+	}
+	fault := newAttempt(j, lease, from).run(ctx)
+	if !j.started || !engine.IsPassing(fault) {
+		return fault
+	}
+	if slices.ContainsFunc(j.plan.Steps, func(s *Step) bool { return s.Source != nil && s.Source.Traits().Ephemeral }) {
+		return fmt.Errorf("%w; the job cannot restart by itself, because one of its sources cannot be read again", fault)
+	}
+	pause, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(j.draining, cancel)()
+	if j.draining.Err() != nil || j.backoff.Wait(pause, fault) != nil {
+		return fmt.Errorf("%w; the next run goes on from the last checkpoint", fault)
+	}
+	return errRestart
+}
+
+func (j *Job) task(step *Step) engine.Task {
+	return engine.Task{
+		Pipeline: j.options.Pipeline,
+		Node:     step.ID,
+		Slots:    1,
+		Once:     j.options.Once,
+		Log:      j.options.Log.With("node", step.ID),
+		Monitor:  j.meters.nodes[step.ID],
+		Stdin:    j.options.Stdin,
+		Stdout:   j.options.Stdout,
+	}
+}
+
+// CheckResult is the outcome of trying one node's servers.
+type CheckResult struct {
+	Node string
+	Err  error
+}
+
+// Check tries every node that is an engine.Checker. It leaves the checkpoint store alone.
+func (j *Job) Check(ctx context.Context) []CheckResult {
+	var results []CheckResult
+	for _, step := range j.plan.Steps {
+		checker, ok := step.Source.(engine.Checker)
+		if !ok {
+			checker, ok = step.Sink.(engine.Checker)
+		}
+		if ok {
+			results = append(results, CheckResult{step.ID, checker.Check(ctx, j.task(step))})
+		}
+	}
+	return results
+}
+
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
+}

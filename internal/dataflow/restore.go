@@ -1,0 +1,109 @@
+package dataflow
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"streamctl/checkpoint"
+)
+
+// restore returns the checkpoint to start from, holding only what the plan's
+// nodes may take, and with the highest id in use. It refuses an edit of the
+// pipeline that would lose data without the user's word.
+func (j *Job) restore(ctx context.Context, lease checkpoint.Lease) (*checkpoint.Manifest, error) {
+	found := lease.Latest()
+	if found.Manifest == nil {
+		// Sinks mark their targets with the lineage, so it must be durable before any of them opens.
+		first := &checkpoint.Manifest{ID: 1, Pipeline: j.options.Pipeline, Lineage: rand.Text(), Time: time.Now().UTC()}
+		return first, lease.Commit(ctx, first)
+	}
+	from := *found.Manifest
+	from.ID, from.Nodes = found.LastID, maps.Clone(from.Nodes)
+	if found.Damage != nil {
+		for _, step := range j.plan.Steps {
+			if step.Sink != nil && !step.Sink.Traits().Rewinds {
+				return nil, fmt.Errorf("%w, and sink %s would repeat records after going back to an older one; restore that file from a backup", found.Damage, step.ID)
+			}
+		}
+		j.options.Log.Warn("going back to an older checkpoint", "checkpoint", found.Manifest.ID, "error", found.Damage)
+		from.Drained = false // Later runs have written since.
+	}
+
+	var problems []error
+	for _, id := range slices.Sorted(maps.Keys(from.Nodes)) {
+		problems = append(problems, j.checkOwner(&from, id))
+	}
+	for _, step := range j.plan.Steps {
+		if step.Sink != nil {
+			problems = append(problems, j.checkSink(&from, step))
+		}
+	}
+	return &from, errors.Join(problems...)
+}
+
+// checkOwner removes what is filed under id unless the node that it belongs to is still there.
+func (j *Job) checkOwner(from *checkpoint.Manifest, id string) error {
+	stored, step := from.Nodes[id], j.plan.step(id)
+	var change string
+	switch {
+	case step == nil:
+		change = "is no longer in the pipeline"
+	case step.storedType() != stored.Type:
+		change = "is now a " + step.storedType()
+	case len(stored.Keyed) > 0 && !step.Operator.Traits().Stateful:
+		change = "no longer keeps state"
+	default:
+		return nil
+	}
+	delete(from.Nodes, id)
+	var holds string
+	switch {
+	case len(stored.Pending) > 0:
+		holds = "output that is not committed yet"
+	case len(stored.Splits) > 0:
+		holds = "positions"
+	case len(stored.Keyed) > 0, len(stored.State) > 0:
+		holds = "state"
+	default:
+		return nil
+	}
+	if slices.Contains(j.options.DropState, id) {
+		j.options.Log.Warn("dropping "+holds+" as asked", "node", id)
+		return nil
+	}
+	return fmt.Errorf("the checkpoint in %s holds %s of %q (%s), which %s; put it back as it was, or run once with --drop-state %s",
+		j.options.Store, holds, id, stored.Type, change, id)
+}
+
+func (j *Job) checkSink(from *checkpoint.Manifest, step *Step) error {
+	traits := step.Sink.Traits()
+	stored, known := from.Nodes[step.ID]
+	retargeted := known && stored.Target != traits.Target
+	if known && !from.Drained && (stored.Guarantee != string(traits.Guarantee) || retargeted && len(stored.Pending) > 0) {
+		return fmt.Errorf("sink %s has changed where or how it commits, but the last run did not stop cleanly; run with the old settings, stop with Ctrl-C, then change them", step.ID)
+	}
+	if retargeted {
+		delete(from.Nodes, step.ID)
+	}
+	for _, source := range step.Sources() {
+		if !from.Nodes[source.ID].Started || slices.Contains(from.Nodes[step.ID].Sources, source.ID) {
+			continue
+		}
+		if slices.Contains(j.options.AcceptGap, step.ID) {
+			j.options.Log.Warn("starting without the earlier records, as asked", "node", step.ID, "source", source.ID)
+			continue
+		}
+		change := "was added behind"
+		if retargeted {
+			change = fmt.Sprintf("has a new target (it was %s) behind", stored.Target)
+		}
+		return fmt.Errorf("sink %s %s source %s, which has already emitted records that it would never get; delete %s to start over, or run once with --accept-gap %s",
+			step.ID, change, source.ID, j.options.Store, step.ID)
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package dataflow
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/internal/retry"
+)
+
+// sourceNode is one reader of a source.
+type sourceNode struct {
+	stage  *stage
+	reader engine.Reader
+	// mayPoll is false until the reader's positions are stored, and again after a final barrier.
+	mayPoll        bool
+	ended, stopped bool
+	emitted        bool
+	lastSnapshot   []engine.Split
+}
+
+// assigner deals a source's splits to its readers, each split once.
+type assigner struct {
+	readers  []*sourceNode
+	assigned map[string]bool
+}
+
+func (a *attempt) openSource(step *Step, stages []*stage) error {
+	task, stored := a.task(step), a.from.Nodes[step.ID]
+	ids, err := step.Source.Discover(a.ctx, task)
+	if err != nil {
+		return err
+	}
+	splits := &assigner{assigned: map[string]bool{}}
+	for _, s := range stages {
+		reader, err := step.Source.Open(a.ctx, task)
+		if err != nil {
+			return err
+		}
+		n := &sourceNode{stage: s, reader: reader, emitted: stored.Started}
+		s.node, s.worker.step = n, n.poll
+		splits.readers = append(splits.readers, n)
+	}
+	a.sources = append(a.sources, splits.readers...)
+	ids = slices.Concat(ids, slices.Sorted(maps.Keys(stored.Splits)))
+	for i, share := range splits.deal(ids, stored.Splits) {
+		if err := splits.readers[i].reader.Add(a.ctx, share); err != nil {
+			return err
+		}
+	}
+	if every := step.Source.Traits().Rediscover; every > 0 && !task.Once {
+		a.spawn(func() error { return step.blame(splits.rediscover(a.ctx, step.Source, task, every)) })
+	}
+	return nil
+}
+
+// deal returns, per reader, its share of the ids that are new.
+func (s *assigner) deal(ids []string, positions map[string][]byte) [][]engine.Split {
+	shares := make([][]engine.Split, len(s.readers))
+	for _, id := range ids {
+		if !s.assigned[id] {
+			next := len(s.assigned) % len(shares)
+			shares[next] = append(shares[next], engine.Split{ID: id, Position: positions[id]})
+			s.assigned[id] = true
+		}
+	}
+	return shares
+}
+
+func (s *assigner) rediscover(ctx context.Context, source engine.Source, task engine.Task, every time.Duration) error {
+	backoff := retry.New(task.Log, "looking for new splits")
+	for {
+		if err := retry.Sleep(ctx, every); err != nil {
+			return err
+		}
+		ids, err := source.Discover(ctx, task)
+		for engine.IsPassing(err) {
+			if err = backoff.Wait(ctx, err); err == nil {
+				ids, err = source.Discover(ctx, task)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		backoff.Succeeded()
+		for i, share := range s.deal(ids, nil) {
+			if n := s.readers[i]; len(share) > 0 {
+				n.stage.worker.post(func() error { return n.stage.step.blame(n.reader.Add(ctx, share)) })
+			}
+		}
+	}
+}
+
+func (n *sourceNode) poll(wake context.Context) error {
+	if !n.mayPoll || n.ended {
+		<-wake.Done()
+		return nil
+	}
+	s := n.stage
+	err := n.reader.Poll(wake, &s.out)
+	n.ended = err == io.EOF //nolint:errorlint // A wrapped EOF is a broken connection, not the end of the data.
+	interrupted := wake.Err() != nil && errors.Is(err, wake.Err())
+	if err != nil && !n.ended && !interrupted {
+		return s.step.blame(err)
+	}
+	for i := range s.out.Records {
+		s.out.Records[i].Origin.Source = s.step.ID
+	}
+	for i := range s.out.Rejected {
+		s.out.Rejected[i].Record.Origin.Source = s.step.ID
+	}
+	n.emitted = n.emitted || len(s.out.Records) > 0
+	s.attempt.job.meters.read.Add(int64(len(s.out.Records)))
+	if err := s.deliver(); err != nil {
+		return err
+	}
+	if n.ended {
+		s.attempt.ended <- struct{}{}
+	}
+	return nil
+}
+
+// inject may be called from any goroutine.
+func (n *sourceNode) inject(barrier engine.Barrier) {
+	n.stage.worker.post(func() error {
+		if barrier.Final {
+			n.mayPoll, n.stopped = false, true
+		}
+		return n.stage.passBarrier(barrier)
+	})
+}
+
+// announceDurable may be called from any goroutine. After the job's last
+// checkpoint it waits, so that the notice is not lost in the shutdown.
+func (n *sourceNode) announceDurable(last bool) {
+	ctx, told := n.stage.attempt.ctx, make(chan struct{})
+	n.stage.worker.post(func() error {
+		defer close(told)
+		n.mayPoll = !n.stopped
+		if reader, ok := n.reader.(engine.DurableReader); ok {
+			reader.Durable(ctx, n.lastSnapshot)
+		}
+		return nil
+	})
+	if last {
+		select {
+		case <-told:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (n *sourceNode) snapshot(engine.Barrier, *engine.Output) (checkpoint.Node, error) {
+	splits, err := n.reader.Snapshot()
+	n.lastSnapshot = splits
+	positions := make(map[string][]byte, len(splits))
+	for _, split := range splits {
+		positions[split.ID] = split.Position
+	}
+	return checkpoint.Node{Splits: positions, Started: n.emitted}, err
+}
+
+func (n *sourceNode) close() error { return n.reader.Close() }

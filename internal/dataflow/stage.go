@@ -1,0 +1,197 @@
+package dataflow
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/engine/value"
+	"streamctl/internal/deadletter"
+	"streamctl/internal/jsonvalue"
+)
+
+// node is an open source, operator or sink.
+type node interface {
+	// snapshot returns the node's part of a checkpoint.
+	snapshot(barrier engine.Barrier, out *engine.Output) (checkpoint.Node, error)
+	close() error
+}
+
+// consumer is a node with inputs.
+type consumer interface {
+	process(records []engine.Record, out *engine.Output) error
+	flush(out *engine.Output) error
+}
+
+// stage is one subtask of one step. It hands what its node produces to the stages that read it.
+type stage struct {
+	attempt *attempt
+	step    *Step
+	subtask int
+	worker  *worker
+
+	node     node
+	consumer consumer // nil for a source
+
+	out             engine.Output
+	records, errors outlet
+}
+
+// outlet is the readers of one output.
+type outlet struct {
+	chained   []*stage
+	exchanges []*exchange
+}
+
+func (s *stage) outlet(errors bool) *outlet {
+	if errors {
+		return &s.errors
+	}
+	return &s.records
+}
+
+func (s *stage) push(records []engine.Record) error {
+	if err := s.consumer.process(records, &s.out); err != nil {
+		return s.step.blame(err)
+	}
+	return s.deliver()
+}
+
+func (s *stage) flush() error {
+	if s.consumer == nil {
+		return nil
+	}
+	if err := s.consumer.flush(&s.out); err != nil {
+		return s.step.blame(err)
+	}
+	return s.deliver()
+}
+
+// passBarrier takes the snapshot, and passes the barrier on behind everything that the node still had.
+func (s *stage) passBarrier(barrier engine.Barrier) error {
+	if err := s.flush(); err != nil {
+		return err
+	}
+	state, err := s.node.snapshot(barrier, &s.out)
+	if err != nil {
+		return s.step.blame(err)
+	}
+	if err := s.deliver(); err != nil {
+		return err
+	}
+	s.attempt.snapshots <- snapshot{s, state}
+	for _, out := range [...]*outlet{&s.records, &s.errors} {
+		err := out.signal(s.attempt.ctx, message{barrier: &barrier}, func(next *stage) error { return next.passBarrier(barrier) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deliver empties s.out into the outlets.
+func (s *stage) deliver() error {
+	if err := s.deliverRejects(); err != nil {
+		return err
+	}
+	records := s.out.Records
+	defer func() {
+		clear(records)
+		s.out.Records = records[:0]
+	}()
+	start := 0
+	for i := range records {
+		if !records[i].Op.IsFence() {
+			continue
+		}
+		if err := s.records.push(s.attempt.ctx, records[start:i]); err != nil {
+			return err
+		}
+		if err := s.raiseFence(records[i]); err != nil {
+			return err
+		}
+		start = i + 1
+	}
+	return s.records.push(s.attempt.ctx, records[start:])
+}
+
+func (s *stage) deliverRejects() error {
+	rejected := s.out.Rejected
+	if len(rejected) == 0 {
+		return nil
+	}
+	s.out.Rejected = nil
+	if len(s.errors.chained)+len(s.errors.exchanges) == 0 {
+		first := &rejected[0]
+		// The reason is not wrapped: a rejected record is never a passing fault.
+		return fmt.Errorf("%s %s rejected %s: %s. To set such records aside and go on, give a sink the input %s.errors",
+			s.step.Role(), s.step.ID, describe(&first.Record), first.Reason.Error(), s.step.ID)
+	}
+	s.attempt.job.noteRejects(s.step.ID, rejected)
+	letters := make([]engine.Record, len(rejected))
+	for i := range rejected {
+		letters[i] = deadletter.New(s.step.ID, &rejected[i])
+	}
+	return s.errors.push(s.attempt.ctx, letters)
+}
+
+// describe names a record without showing its value.
+func describe(r *engine.Record) string {
+	text := "a record"
+	if r.Op != engine.OpAppend {
+		text = "the " + r.Op.String()
+	}
+	if table := r.Table.String(); table != "" {
+		text += " of " + table
+	}
+	if !r.Key.Missing() {
+		text += " with key " + abbreviate(r.Key)
+	}
+	return fmt.Sprintf("%s (%s)", text, r.Origin)
+}
+
+func abbreviate(key value.Value) string {
+	const longest = 200
+	text, err := jsonvalue.Append(nil, key)
+	if err != nil {
+		text = fmt.Appendf(nil, "%q", key.Payload())
+	}
+	if len(text) > longest {
+		return strings.ToValidUTF8(string(text[:longest]), "") + "..."
+	}
+	return string(text)
+}
+
+func (o *outlet) push(ctx context.Context, records []engine.Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	for _, ex := range o.exchanges {
+		if err := ex.push(ctx, records); err != nil {
+			return err
+		}
+	}
+	for _, next := range o.chained {
+		if err := next.push(records); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// signal sends m on every channel, and makes the matching call on every chained stage.
+func (o *outlet) signal(ctx context.Context, m message, call func(*stage) error) error {
+	for _, ex := range o.exchanges {
+		if err := ex.broadcast(ctx, m); err != nil {
+			return err
+		}
+	}
+	for _, next := range o.chained {
+		if err := call(next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
