@@ -155,7 +155,7 @@ func (m *Member) run(ctx context.Context, command bson.D) error {
 func (m *Member) setUp(ctx context.Context, command bson.D) error {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
-	return m.proc.Load().withLog(m.run(ctx, command))
+	return m.proc.Load().withLog(ctx, m.run(ctx, command))
 }
 
 // createRoot creates a user with the role root, unless login is zero.

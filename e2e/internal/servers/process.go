@@ -124,21 +124,21 @@ func (p *process) kill() error {
 // await is poll for a condition of this server. It gives up as soon as the server exits,
 // and its error includes the end of the log.
 func (p *process) await(ctx context.Context, what string, check func(context.Context) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
+	whileRunning, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
 		select {
 		case <-p.exited:
 			cancel(errors.Join(fmt.Errorf("%s exited", p.name), p.exitErr))
-		case <-ctx.Done():
+		case <-whileRunning.Done():
 		}
 	}()
-	return p.withLog(poll(ctx, p.name+" "+what, check))
+	return p.withLog(ctx, poll(whileRunning, p.name+" "+what, check))
 }
 
-// withLog adds the end of the server's log to err, unless err is nil or the caller gave up.
-func (p *process) withLog(err error) error {
-	if err == nil || errors.Is(err, context.Canceled) && p.running() {
+// withLog adds the end of the server's log to err, unless err is nil or ctx was canceled.
+func (p *process) withLog(ctx context.Context, err error) error {
+	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
 	log, readErr := os.ReadFile(p.logPath)
@@ -161,7 +161,8 @@ func poll(ctx context.Context, what string, check func(context.Context) error) e
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("waiting for %s: %w (last attempt: %w)", what, context.Cause(ctx), err)
+			// err is not wrapped: it may be a cancellation that hides why the wait ended.
+			return fmt.Errorf("waiting for %s: %w (last attempt: %s)", what, context.Cause(ctx), err.Error())
 		case <-time.After(pollInterval):
 		}
 	}
