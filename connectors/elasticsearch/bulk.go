@@ -1,0 +1,202 @@
+package elasticsearch
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/elastic/go-elasticsearch/v8/esapi"
+
+	"streamctl/engine"
+	"streamctl/internal/retry"
+)
+
+// sender delivers actions in bulk requests, one request at a time. It is not safe for concurrent use.
+type sender struct {
+	client    *client
+	backoff   *retry.Backoff
+	tallies   tallies
+	documents *documentEncoder
+	// maxBytes falls when the server finds a request too large. It never falls
+	// below half of the server's limit, so it need not rise again.
+	maxBytes int
+	// slots is scratch space for collapse.
+	slots map[address]int
+}
+
+// deliver returns once every action is done or has its rejection set. It
+// outlasts passing faults, so an error means that the job must stop.
+func (s *sender) deliver(ctx context.Context, actions []action) error {
+	for len(actions) > 0 {
+		pending, taken := s.collapse(actions)
+		actions = actions[taken:]
+		for len(pending) > 0 {
+			body, sent, rest := s.encode(pending)
+			again, err := s.send(ctx, body, sent)
+			if engine.IsPassing(err) {
+				err = s.backoff.Wait(ctx, err)
+			}
+			if err != nil {
+				return err
+			}
+			pending = append(again, rest...)
+		}
+	}
+	return nil
+}
+
+// collapse returns the last action on each document among the first taken
+// actions. With one action per document, any of them can be sent again without
+// undoing a later one. It stops before a version that falls, since the server
+// would let the earlier action win.
+func (s *sender) collapse(actions []action) (last []*action, taken int) {
+	defer clear(s.slots)
+	for i := range actions {
+		a := &actions[i]
+		slot, seen := s.slots[a.address]
+		switch {
+		case !seen:
+			s.slots[a.address] = len(last)
+			last = append(last, a)
+		case a.version != 0 && a.version < last[slot].version:
+			return last, i
+		default:
+			a.replaced, last[slot] = last[slot], a
+		}
+	}
+	return last, len(actions)
+}
+
+// encode fills one request from the front of pending. The body is new each
+// time, because net/http may still read it after a request has ended.
+func (s *sender) encode(pending []*action) (body []byte, sent, rest []*action) {
+	const actionLine = 160
+	estimate := 0
+	for _, a := range pending {
+		estimate += actionLine + len(a.record.Value.Payload())*5/4
+	}
+	body = make([]byte, 0, min(estimate, s.maxBytes))
+	for i, a := range pending {
+		for ; a != nil; a = a.replaced {
+			longer, err := a.appendTo(body, s.documents)
+			if err != nil {
+				a.rejection = err
+				continue
+			}
+			if len(longer) > s.maxBytes && len(sent) > 0 {
+				pending[i] = a
+				return body, sent, pending[i:]
+			}
+			body, sent = longer, append(sent, a)
+			break
+		}
+	}
+	return body, sent, nil
+}
+
+// replyFields cuts an item that went well down to its status.
+var replyFields = []string{"error", "items.*.status", "items.*.error", "items.*.failure_store"}
+
+type bulkReply struct {
+	Items []bulkItem `json:"items"`
+}
+
+// bulkItem has one of its members set.
+type bulkItem struct {
+	Index  outcome `json:"index"`
+	Create outcome `json:"create"`
+	Delete outcome `json:"delete"`
+}
+
+type outcome struct {
+	Status       int         `json:"status"`
+	Error        serverError `json:"error"`
+	FailureStore string      `json:"failure_store"`
+}
+
+func (i *bulkItem) outcomeOf(v verb) *outcome {
+	switch v {
+	case verbCreate:
+		return &i.Create
+	case verbDelete:
+		return &i.Delete
+	default:
+		return &i.Index
+	}
+}
+
+// send makes one request and returns the actions that are still to be sent.
+// A passing error asks for a pause before that.
+func (s *sender) send(ctx context.Context, body []byte, sent []*action) (again []*action, err error) {
+	if len(sent) == 0 {
+		return nil, nil
+	}
+	reply, err := call[bulkReply](ctx, s.client, esapi.BulkRequest{Body: bytes.NewReader(body), FilterPath: replyFields})
+	switch tooLarge := refusalIn(err).status == http.StatusRequestEntityTooLarge; {
+	case tooLarge && len(sent) > 1:
+		s.maxBytes = len(body) / 2
+		return sent, nil
+	case tooLarge:
+		return giveUp(nil, sent[0], fmt.Errorf("the document is too large: %s refuses a request of %d bytes with status 413; "+
+			"raise http.max_content_length, or the limit of a proxy before the server", s.client.server(), len(body))), nil
+	case err != nil:
+		return sent, err
+	case len(reply.Items) != len(sent):
+		return sent, s.client.blame(engine.Passing(fmt.Errorf("the reply has %d items for %d actions", len(reply.Items), len(sent))))
+	}
+	var fault error
+	for i, a := range sent {
+		switch rejection, err := s.settle(a, reply.Items[i].outcomeOf(a.verb)); {
+		case engine.IsPassing(err):
+			again, fault = append(again, a), err
+		case err != nil:
+			return nil, s.client.blame(err)
+		case rejection != nil:
+			again = giveUp(again, a, rejection)
+		}
+	}
+	if fault == nil || len(again) < len(sent) {
+		s.backoff.Succeeded()
+	}
+	return again, s.client.blame(fault)
+}
+
+// giveUp rejects a, and adds the action that it replaced to pending, so that
+// the document ends as it would if each action had been sent.
+func giveUp(pending []*action, a *action, reason error) []*action {
+	a.rejection = reason
+	if a.replaced == nil {
+		return pending
+	}
+	return append(pending, a.replaced)
+}
+
+// settle judges an action's outcome. The record is to blame for a rejection,
+// the server for a fault. With neither, the action is done.
+func (s *sender) settle(a *action, o *outcome) (rejection, fault error) {
+	conflict := o.Status == http.StatusConflict && o.Error.Type == "version_conflict_engine_exception"
+	switch {
+	case o.Status == 0:
+		return nil, engine.Passing(errors.New("an item of the reply does not match its action"))
+	case o.FailureStore == "used":
+		return fmt.Errorf("data stream %q diverted the document to its failure store; the reason is there", a.index), nil
+	case o.Status == http.StatusOK || o.Status == http.StatusCreated:
+		s.tallies.written(a)
+		return nil, nil
+	case a.verb == verbDelete && o.Status == http.StatusNotFound && (o.Error.Type == "" || o.Error.Type == indexNotFound):
+		// A delete without a version does not create its index, so a stream that starts with one meets none.
+		return nil, nil
+	case conflict && a.verb == verbCreate:
+		return nil, nil
+	case conflict && a.version != 0:
+		s.tallies.conflicts.add(1, a)
+		return nil, nil
+	}
+	refused := &refusal{o.Status, o.Error}
+	if (o.Status == http.StatusBadRequest || o.Status == http.StatusRequestEntityTooLarge) && refused.setupCure() == "" {
+		return fmt.Errorf("index %q refuses document %q: %w; correct the record or the index's mapping", a.index, a.id, refused), nil
+	}
+	return nil, fmt.Errorf("index %q: %w", a.index, refused.asFault())
+}

@@ -1,0 +1,140 @@
+package elasticsearch
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/elastic/elastic-transport-go/v8/elastictransport"
+	"github.com/elastic/go-elasticsearch/v8/esapi"
+
+	"streamctl/engine"
+)
+
+// cluster holds the connections to the configured servers.
+type cluster struct {
+	servers []server
+	pool    *http.Transport
+	timeout time.Duration
+}
+
+// server has a transport of its own, so that an error can name the address that it came from.
+type server struct {
+	// name is the URL without credentials.
+	name      string
+	transport *elastictransport.Client
+}
+
+// newCluster reads the TLS files but does not connect. Close the result.
+func newCluster(c *config) (*cluster, error) {
+	urls, problems := c.addresses()
+	if len(problems) > 0 {
+		return nil, fmt.Errorf("%s: %s", problems[0].Key, problems[0].Message)
+	}
+	tlsConfig, err := c.TLS.Load()
+	if err != nil {
+		return nil, err
+	}
+	const connectTimeout = 10 * time.Second
+	cl := &cluster{timeout: c.RequestTimeout, pool: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: connectTimeout,
+		MaxIdleConnsPerHost: c.Concurrency + 1,
+		IdleConnTimeout:     30 * time.Second,
+	}}
+	for _, u := range urls {
+		transport, err := elastictransport.NewClient(
+			elastictransport.WithURLs(u),
+			elastictransport.WithTransport(cl.pool),
+			elastictransport.WithBasicAuth(c.Username, string(c.Password)),
+			elastictransport.WithAPIKey(c.apiKey()),
+			elastictransport.WithUserAgent("streamctl"),
+			elastictransport.WithDisableRetry(),
+		)
+		if err != nil {
+			return nil, err
+		}
+		public := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}
+		cl.servers = append(cl.servers, server{public.String(), transport})
+	}
+	return cl, nil
+}
+
+func (c *cluster) close() { c.pool.CloseIdleConnections() }
+
+// client returns a client that starts at the nth server, counting round.
+func (c *cluster) client(n int) *client { return &client{c, n % len(c.servers)} }
+
+// client sends one goroutine's requests. It stays with a server until that has a passing fault.
+type client struct {
+	cluster *cluster
+	at      int
+}
+
+// server names the server that gets the next request.
+func (c *client) server() string { return c.cluster.servers[c.at].name }
+
+// call sends a request once and decodes its JSON reply. The error names the
+// server, is marked by engine.Passing if another attempt may succeed, and
+// wraps a *refusal if the server answered with a bad status.
+func call[Reply any](ctx context.Context, c *client, request esapi.Request) (Reply, error) {
+	var reply Reply
+	body, err := c.exchange(ctx, request)
+	if err == nil && json.Unmarshal(body, &reply) != nil {
+		// The decoder's error would quote the body, which may come from anything.
+		err = engine.Passing(errors.New("the reply is not the JSON of a search server; check the address and any proxy before it"))
+	}
+	return reply, c.blame(err)
+}
+
+// blame adds the server's name to err, and moves on to the next server if the fault is a passing one.
+func (c *client) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("%s: %w", c.server(), err)
+	if engine.IsPassing(err) {
+		c.at = (c.at + 1) % len(c.cluster.servers)
+	}
+	return err
+}
+
+func (c *client) exchange(ctx context.Context, request esapi.Request) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.cluster.timeout)
+	defer cancel()
+	response, err := request.Do(ctx, c.cluster.servers[c.at].transport)
+	if err != nil {
+		return nil, explainNetworkError(err)
+	}
+	const longestReply = 64 << 20
+	body, err := io.ReadAll(io.LimitReader(response.Body, longestReply))
+	if err := errors.Join(err, response.Body.Close()); err != nil {
+		return nil, engine.Passing(fmt.Errorf("the reply broke off: %w", err))
+	}
+	if response.IsError() {
+		return nil, refusalOf(response.StatusCode, body).asFault()
+	}
+	return body, nil
+}
+
+func explainNetworkError(err error) error {
+	switch {
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return fmt.Errorf("%w; set tls.ca_file to the authority that signed the server's certificate, and use a host name that the certificate lists", err)
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return errors.New("the server does not speak TLS; start its address with http://")
+	case errors.Is(err, context.DeadlineExceeded):
+		return engine.Passing(errors.New("no reply in time; check that the server is up and not overloaded"))
+	default:
+		return engine.Passing(fmt.Errorf("no reply (%w); check that the server is up, and the address's host, port and http or https", err))
+	}
+}

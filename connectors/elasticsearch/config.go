@@ -1,0 +1,122 @@
+// Package elasticsearch is the sink that keeps indices of Elasticsearch or
+// OpenSearch in step with a stream of changes.
+//
+// The writer gives each record an index and an id and queues it on the lane
+// that the id is pinned to. Each lane encodes and sends its queue, one bulk
+// request at a time, until every action has an outcome.
+package elasticsearch
+
+import (
+	_ "embed" // for the reference page
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/internal/nametemplate"
+	"streamctl/internal/tlsconfig"
+)
+
+//go:embed doc.md
+var doc string
+
+// Sink is the "elasticsearch" sink.
+var Sink = engine.Type[engine.Sink]{
+	Name: "elasticsearch",
+	Doc:  doc,
+	New:  func() engine.Sink { return new(config) },
+}
+
+type truncatePolicy string
+
+const (
+	truncateApply  truncatePolicy = "apply"
+	truncateIgnore truncatePolicy = "ignore"
+)
+
+type config struct {
+	URLs     []engine.Secret  `yaml:"urls" doc:"Addresses of nodes of one cluster, such as http://127.0.0.1:9200. Required unless cloud_id is set."`
+	CloudID  string           `yaml:"cloud_id" doc:"Cloud ID of an Elastic Cloud deployment, in place of urls."`
+	Username string           `yaml:"username" doc:"User for basic authentication."`
+	Password engine.Secret    `yaml:"password" doc:"That user's password."`
+	APIKey   engine.Secret    `yaml:"api_key" doc:"API key in its encoded (Base64) form, in place of a user."`
+	TLS      tlsconfig.Config `yaml:"tls" doc:"Certificates for https addresses."`
+
+	Index      nametemplate.Template `yaml:"index" doc:"Index or alias to write to, lower-cased. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}. By default: those of db, schema and table that are set, joined by dots, else the topic."`
+	IDFormat   idFormat              `yaml:"id_format" default:"plain" enum:"plain,typed" doc:"How a key becomes a document id: its usual text, or that text behind its type."`
+	OnTruncate truncatePolicy        `yaml:"on_truncate" default:"reject" enum:"reject,apply,ignore" doc:"What to do when a table is truncated or a collection dropped."`
+	DataStream bool                  `yaml:"data_stream" doc:"The target is a data stream: every record adds a document, and updates and deletes are rejected."`
+
+	Concurrency    int             `yaml:"concurrency" default:"4" min:"1" doc:"Most requests in flight at once."`
+	MaxRecords     int             `yaml:"max_records" default:"2000" min:"1" doc:"Most actions in one request."`
+	MaxBytes       engine.ByteSize `yaml:"max_bytes" default:"2MiB" doc:"Largest request to send. A larger document travels alone."`
+	RequestTimeout time.Duration   `yaml:"request_timeout" default:"90s" doc:"How long to wait for a reply before sending the request again."`
+}
+
+var (
+	_ engine.Validator = (*config)(nil)
+	_ engine.Checker   = (*config)(nil)
+)
+
+// Traits implements engine.Sink.
+func (c *config) Traits() engine.SinkTraits {
+	traits := engine.SinkTraits{
+		Needs:     engine.Structured,
+		Refuses:   []engine.Op{engine.OpPatch, engine.OpDDL},
+		Guarantee: engine.Converges,
+		Rewinds:   true,
+		Target:    fmt.Sprintf("index %q, id_format %s", c.Index, c.IDFormat),
+	}
+	if c.DataStream {
+		// An id is unique only within one backing index, so a replay across a rollover repeats documents.
+		traits.Guarantee = engine.AtLeastOnce
+		traits.Target = fmt.Sprintf("data stream %q", c.Index)
+	}
+	return traits
+}
+
+// Validate implements engine.Validator.
+func (c *config) Validate() []engine.Problem {
+	_, problems := c.addresses()
+	problems = append(problems, c.credentialProblems()...)
+	add := func(key, message string) { problems = append(problems, engine.Problem{Key: key, Message: message}) }
+	if c.Index.IsSet() {
+		if err := checkIndexName(c.Index.Sample()); err != nil {
+			add("index", err.Error())
+		}
+	}
+	if c.DataStream && c.OnTruncate == truncateApply {
+		add("on_truncate", "a data stream cannot be truncated; use reject or ignore")
+	}
+	const mostLanes = 256
+	if c.Concurrency > mostLanes {
+		add("concurrency", fmt.Sprintf("must be at most %d", mostLanes))
+	}
+	if c.MaxBytes < 1 || c.MaxBytes > 1<<30 {
+		add("max_bytes", "must be above zero and at most 1GiB")
+	}
+	if c.RequestTimeout <= 0 {
+		add("request_timeout", "must be above zero")
+	}
+	return problems
+}
+
+func (c *config) credentialProblems() (problems []engine.Problem) {
+	add := func(key, message string) { problems = append(problems, engine.Problem{Key: key, Message: message}) }
+	switch basic := c.Username != "" || c.Password != ""; {
+	case basic && c.APIKey != "":
+		add("api_key", "give either api_key or username and password, not both")
+	case basic && c.Username == "":
+		add("password", "a password needs its user; set username too")
+	case basic && c.Password == "":
+		add("username", "a user needs a password; set password too")
+	}
+	if _, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(c.apiKey(), "=")); err != nil {
+		add("api_key", `is not Base64; use the "encoded" value that the server gave when it created the key`)
+	}
+	return problems
+}
+
+// apiKey drops the line breaks that base64 tools add, which a header cannot carry.
+func (c *config) apiKey() string { return strings.Join(strings.Fields(string(c.APIKey)), "") }
