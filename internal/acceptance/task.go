@@ -1,0 +1,72 @@
+// Package acceptance is the suite that every source and sink must pass:
+// resuming, replaying, and leaving no goroutine behind.
+package acceptance
+
+import (
+	"io"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"streamctl/engine"
+)
+
+// Task returns a task that logs to the test, and whose Monitor is a *Monitor.
+func Task(t testing.TB) engine.Task {
+	return engine.Task{
+		Pipeline: "test", Node: "node", Lineage: "lineage", Slots: 1, Owner: 1,
+		Log:     slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Monitor: new(Monitor),
+		Stdin:   strings.NewReader(""),
+		Stdout:  io.Discard,
+	}
+}
+
+// Monitor is an engine.Monitor that remembers counters.
+type Monitor struct {
+	mu       sync.Mutex
+	counters map[string]int64
+}
+
+// SetLag implements engine.Monitor.
+func (*Monitor) SetLag(time.Duration) {}
+
+// SetCopy implements engine.Monitor.
+func (*Monitor) SetCopy(_, _ int64) {}
+
+// Count implements engine.Monitor.
+func (m *Monitor) Count(name string, n int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.counters == nil {
+		m.counters = map[string]int64{}
+	}
+	m.counters[name] += n
+}
+
+// Counter returns the sum of what was counted under a name.
+func (m *Monitor) Counter(name string) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.counters[name]
+}
+
+// watchGoroutines returns a check that fails if goroutines started since the call still run.
+func watchGoroutines(t *testing.T) func() {
+	before := goleak.IgnoreCurrent()
+	return func() {
+		t.Helper()
+		goleak.VerifyNone(t, before)
+	}
+}
+
+func must(t testing.TB, doing string, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%s: %v", doing, err)
+	}
+}
