@@ -1,0 +1,108 @@
+// Streamctl runs stream-processing pipelines that are described in YAML files.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"streamctl/pipelines"
+)
+
+// The exit codes.
+const (
+	exitOK     = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// failure is an error that arose although the command line and the pipeline file were right.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// fileProblems is an error whose every line starts with the pipeline file's name.
+type fileProblems struct{ error }
+
+func main() {
+	// A closed pipe must fail the write, so that the job can let go of what it holds.
+	signal.Ignore(syscall.SIGPIPE)
+	os.Exit(report(newRoot().ExecuteC()))
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:               "streamctl",
+		Short:             "Run stream-processing pipelines that survive crashes",
+		Example:           "  streamctl init\n  streamctl run pipelines/local-dev.yaml",
+		Version:           describeVersion(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetOut(output{os.Stdout})
+	root.AddCommand(newRun(), newValidate(), newGraph(), newInit(), newVersion())
+	return root
+}
+
+// report prints a command's error, and returns the exit code.
+func report(cmd *cobra.Command, err error) int {
+	switch {
+	case err == nil, errors.Is(err, errOutputClosed):
+		return exitOK
+	case errors.Is(err, errLogged):
+		return exitFailed
+	case errors.As(err, new(failure)):
+		fmt.Fprintln(os.Stderr, "streamctl:", err)
+		return exitFailed
+	case errors.As(err, new(fileProblems)):
+		fmt.Fprintln(os.Stderr, err)
+		return exitUsage
+	default:
+		fmt.Fprintf(os.Stderr, "streamctl: %v\nRun \"%s --help\" for usage.\n", err, cmd.CommandPath())
+		return exitUsage
+	}
+}
+
+// withPipeline makes cmd take a pipeline file, and calls action once that has passed its checks.
+func withPipeline(cmd *cobra.Command, action func(path string, p *pipelines.Pipeline) error) *cobra.Command {
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one pipeline file, but got %d", cmd.Name(), len(args))
+		}
+		p, err := pipelines.Load(args[0])
+		if err != nil {
+			return fileProblems{err}
+		}
+		return action(args[0], p)
+	}
+	return cmd
+}
+
+// printf writes a command's result to standard output.
+func printf(format string, args ...any) error {
+	if _, err := fmt.Fprintf(output{os.Stdout}, format, args...); err != nil {
+		return failure{err}
+	}
+	return nil
+}
+
+// errOutputClosed says that the reader of standard output has seen enough, as head does.
+var errOutputClosed = errors.New("standard output was closed")
+
+// output tells a broken pipe on standard output from one on a connection to a server.
+type output struct{ w io.Writer }
+
+func (o output) Write(p []byte) (int, error) {
+	n, err := o.w.Write(p)
+	if errors.Is(err, syscall.EPIPE) {
+		return n, errOutputClosed
+	}
+	return n, err
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"streamctl/internal/dataflow"
+	"streamctl/pipelines"
+)
+
+const (
+	statusInterval = 250 * time.Millisecond
+	// lastWords is the time that the program has after a second signal to say why it exits.
+	lastWords = time.Second
+)
+
+func newRun() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run FILE",
+		Short: "Run a pipeline",
+		Long: `Run a pipeline from its last checkpoint, until it is stopped or every source has ended.
+
+The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exits at once.`,
+	}
+	var options pipelines.Options
+	flags := cmd.Flags()
+	flags.BoolVar(&options.Once, "once", false, "read what exists now, commit it, and exit")
+	flags.BoolVar(&options.Print, "print", false, "print what each sink would get, from a fresh start, and change nothing")
+	flags.StringSliceVar(&options.DropState, "drop-state", nil, "drop the saved state of node `ID`, which is gone or has changed its type (repeatable)")
+	flags.StringSliceVar(&options.AcceptGap, "accept-gap", nil, "let the new sink `ID` start without the records already read (repeatable)")
+	logs := addLogFlags(cmd)
+	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
+		screen := newConsole(os.Stderr, logs.format.value == formatText)
+		options.Log = logs.logger(screen.stderr())
+		options.Stdin, options.Stdout = screen.stdin(os.Stdin), output{screen.stdout(os.Stdout)}
+		err := supervise(p.NewJob(options), screen, options.Log)
+		screen.endStatus()
+		if err != nil {
+			return logs.failure(options.Log, err)
+		}
+		return nil
+	})
+}
+
+// supervise runs job, passes signals on to it, and shows its status.
+func supervise(job *dataflow.Job, screen *console, log *slog.Logger) error {
+	signals := stopSignals()
+	done := make(chan error, 1)
+	go func() { done <- job.Run(context.Background()) }()
+	ticker := time.NewTicker(statusInterval)
+	defer ticker.Stop()
+	var line statusLine
+	for {
+		select {
+		case err := <-done:
+			return err
+		case now := <-ticker.C:
+			screen.setStatus(line.next(job.Status(), now))
+		case <-signals:
+			if line.draining {
+				return errors.New("stopped at once; the next run goes on from the last checkpoint")
+			}
+			line.draining = true
+			log.Info("stopping once what was read is committed; a second Ctrl-C or SIGTERM exits at once")
+			job.Drain()
+		}
+	}
+}
+
+// stopSignals passes on the first two signals. The second ends the process
+// even if it is stuck writing to a standard error that nobody reads.
+func stopSignals() <-chan os.Signal {
+	received, passed := make(chan os.Signal, 2), make(chan os.Signal, 2)
+	signal.Notify(received, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		passed <- <-received
+		passed <- <-received
+		time.Sleep(lastWords)
+		os.Exit(exitFailed)
+	}()
+	return passed
+}

@@ -1,0 +1,67 @@
+package pipelines
+
+import (
+	"io"
+	"log/slog"
+	"slices"
+
+	"streamctl/checkpoint"
+	"streamctl/connectors/stdout"
+	"streamctl/internal/config"
+	"streamctl/internal/dataflow"
+	"streamctl/internal/vfs"
+)
+
+// Options says how to run a pipeline.
+type Options struct {
+	// Once ends the job after what its sources hold now.
+	Once bool
+	// Print makes every sink a print sink and keeps the checkpoints in memory,
+	// so the job starts afresh and changes nothing outside.
+	Print bool
+	// DropState lists ids whose stored state may be dropped because no node can take it.
+	DropState []string
+	// AcceptGap lists sinks that may start without the records that their sources have already emitted.
+	AcceptGap []string
+	// Log, Stdin and Stdout must be set.
+	Log    *slog.Logger
+	Stdin  io.Reader
+	Stdout io.Writer
+}
+
+// NewJob returns a job that has touched nothing yet.
+func (p *Pipeline) NewJob(options Options) *dataflow.Job {
+	nodes, saving := p.nodes, p.settings.Checkpoint
+	if options.Print {
+		nodes = printing(nodes)
+	}
+	store := checkpoint.NewFolder(vfs.Disk{}, saving.Store.Resolved, saving.Retain)
+	if options.Print || !saving.durable() {
+		store = checkpoint.NewFolder(vfs.NewMemory(), noStore, 1)
+	}
+	return dataflow.NewJob(dataflow.NewPlan(nodes, p.settings.Parallelism), dataflow.Options{
+		Pipeline:  p.settings.Name,
+		Store:     store,
+		Interval:  saving.Interval,
+		Timeout:   saving.Timeout,
+		Once:      options.Once,
+		DropState: options.DropState,
+		AcceptGap: options.AcceptGap,
+		Log:       options.Log,
+		Stdin:     options.Stdin,
+		Stdout:    options.Stdout,
+	})
+}
+
+// printing returns nodes with a print sink in place of every other sink.
+func printing(nodes []dataflow.Node) []dataflow.Node {
+	nodes = slices.Clone(nodes)
+	for i := range nodes {
+		if n := &nodes[i]; n.Sink != nil && n.Type != stdout.Sink.Name {
+			n.Type, n.Sink = stdout.Sink.Name, stdout.Sink.New()
+			defaults := config.Parse(nil, config.Environment{})
+			defaults.Decode(defaults.Top(), n.Sink)
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,5 @@
+checkpoint: {store: none}
+sources:
+  changes: {type: generate, count: 5}
+sinks:
+  console: {type: print, inputs: [changes]}

@@ -1,0 +1,92 @@
+package pipelines
+
+import (
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+	"unicode"
+
+	"streamctl/engine"
+	"streamctl/internal/config"
+	"streamctl/internal/keys"
+)
+
+const (
+	// maxParallelism leaves every subtask a key group.
+	maxParallelism = keys.Groups
+	storeFolder    = ".streamctl"
+	noStore        = "none"
+	nameRule       = "must not start with a dot or hold a slash, a backslash or a control character, because it names a folder"
+)
+
+// settings are the top-level keys other than the sections of nodes.
+type settings struct {
+	Name        string             `yaml:"name" doc:"Names the job in logs, and its default checkpoint store. Default: the file's name without its extension."`
+	Parallelism int                `yaml:"parallelism" min:"1" doc:"Subtasks of each node that can run in parallel, at most 128. It may change between runs. Default: the number of CPUs."`
+	Checkpoint  checkpointSettings `yaml:"checkpoint" doc:"Where and how often the job saves its progress."`
+}
+
+type checkpointSettings struct {
+	Store    engine.Path   `yaml:"store" doc:"Folder that keeps the checkpoints, or the word none to keep nothing between runs. Default: .streamctl/<name> beside the pipeline file."`
+	Interval time.Duration `yaml:"interval" default:"5s" min:"1ms" doc:"Time between checkpoints."`
+	Timeout  time.Duration `yaml:"timeout" default:"10m" min:"1ms" doc:"A checkpoint that takes longer is reported. The job goes on."`
+	Retain   int           `yaml:"retain" default:"3" min:"1" doc:"How many checkpoints the store keeps."`
+}
+
+// unsupported are top-level keys that are reserved but not yet implemented.
+var unsupported = map[string]string{
+	"http":    "this release serves no metrics or dashboard; remove the key",
+	"cluster": "this release runs a job in one process; remove the key",
+}
+
+func readSettings(doc *config.Document, top config.Entry, path string, env config.Environment) settings {
+	for key, message := range unsupported {
+		if e, given := top.Get(key); given {
+			doc.Report(e.Position, e.Path, "not supported: "+message)
+		}
+	}
+	var s settings
+	doc.Decode(top.Without(func(key string) bool { return unsupported[key] != "" }), &s, sections...)
+	if s.Name == "" {
+		s.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+		if _, given := top.Get("name"); !given && !isFolderName(s.Name) {
+			doc.Report(config.Start, "", `set "name": it defaults to the file's name, but `+nameRule)
+		}
+	}
+	if s.Parallelism == 0 {
+		s.Parallelism = min(runtime.GOMAXPROCS(0), maxParallelism)
+	}
+	if s.Checkpoint.Store.Given == "" {
+		store := filepath.Join(storeFolder, s.Name)
+		s.Checkpoint.Store = engine.Path{Given: store, Resolved: env.Resolve(store)}
+	}
+	return s
+}
+
+func isFolderName(name string) bool {
+	return name != "" && name[0] != '.' && !strings.ContainsAny(name, `/\`) && !strings.ContainsFunc(name, unicode.IsControl)
+}
+
+// Validate implements engine.Validator.
+func (s *settings) Validate() (problems []engine.Problem) {
+	if s.Name != "" && !isFolderName(s.Name) {
+		problems = append(problems, engine.Problem{Key: "name", Message: nameRule})
+	}
+	if s.Parallelism > maxParallelism {
+		problems = append(problems, engine.Problem{Key: "parallelism", Message: fmt.Sprintf("must be at most %d", maxParallelism)})
+	}
+	return problems
+}
+
+// Validate implements engine.Validator.
+func (c *checkpointSettings) Validate() []engine.Problem {
+	if strings.Contains(c.Store.Given, "://") {
+		return []engine.Problem{{Key: "store", Message: "not supported: this release keeps no checkpoints in buckets; give a folder, or none"}}
+	}
+	return nil
+}
+
+// durable reports whether checkpoints outlast the process.
+func (c *checkpointSettings) durable() bool { return !strings.EqualFold(c.Store.Given, noStore) }
