@@ -52,7 +52,7 @@ func readSettings(doc *config.Document, top config.Entry, path string, env confi
 	if s.Name == "" {
 		s.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 		if _, given := top.Get("name"); !given && !isFolderName(s.Name) {
-			doc.Report(config.Start, "", `set "name": it defaults to the file's name, but `+nameRule)
+			doc.Report(config.Start, "", `set "name": it defaults to the file's name, but a name `+nameRule)
 		}
 	}
 	if s.Parallelism == 0 {

@@ -1,9 +1,13 @@
 package pipelines
 
 import (
+	"streamctl/connectors/elasticsearch"
 	"streamctl/connectors/generate"
 	"streamctl/connectors/stdout"
 	"streamctl/engine"
+	"streamctl/operators/cdcmerge"
+	"streamctl/operators/convert"
+	"streamctl/operators/keyby"
 )
 
 // builtin lists every node type. After a change, run "make docs".
@@ -11,8 +15,13 @@ var builtin = catalog{
 	sources: []engine.Type[engine.Source]{
 		generate.Source,
 	},
-	operators: []engine.Type[engine.Operator]{},
+	operators: []engine.Type[engine.Operator]{
+		cdcmerge.Operator,
+		convert.Operator,
+		keyby.Operator,
+	},
 	sinks: []engine.Type[engine.Sink]{
+		elasticsearch.Sink,
 		stdout.Sink,
 	},
 }

@@ -10,8 +10,6 @@ import (
 	"streamctl/internal/suggest"
 )
 
-const noValue = "has no value; give one, or remove the key (a value such as null, or one that starts with # or &, needs quotes)"
-
 // Decode fills the config struct that target points to, as engine.Type
 // describes, and reports whether it found no fault. A key at fault keeps its
 // default. The mapping may also have otherKeys, which the caller reads.
@@ -24,9 +22,11 @@ func (d *Document) Expect(e Entry, kind Kind) bool {
 	switch got := e.Value.Kind; {
 	case got == kind:
 		return true
-	case got == Broken:
+	case got == Broken, e.Value.Partial:
+	case got == Null && kind == Mapping:
+		d.Report(e.Position, e.Path, "has no keys; indent them below it")
 	case got == Null:
-		d.Report(e.Position, e.Path, noValue)
+		d.Report(e.Position, e.Path, "has no value; give one, or remove the key (a value such as null, or one that starts with # or &, needs quotes)")
 	case kind == Mapping:
 		d.Report(e.Value.Position, e.Path, `expected "key: value" pairs, with a space after each colon and no dash before the keys`)
 	default:

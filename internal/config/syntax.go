@@ -6,6 +6,7 @@ import (
 	"io"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -83,6 +84,7 @@ func explainSyntax(err error, decoder *yaml.Decoder, text []byte) Problem {
 	runes := []rune(line(at.problem.Line))
 	split := min(at.problem.Column-1, len(runes))
 	before, after := string(runes[:split]), string(runes[split:])
+	noBreak := slices.Index([]rune(line(at.context.Line)), '\u00a0')
 
 	switch {
 	case says("unknown anchor"):
@@ -101,6 +103,10 @@ func explainSyntax(err error, decoder *yaml.Decoder, text []byte) Problem {
 		return Problem{at.problem, quoteTemplate}
 	case strings.HasPrefix(after, "{{"):
 		return Problem{at.problem, `a value with a template inside [...] or {...} needs quotes, as in "logs-{{table}}"`}
+	case strings.HasPrefix(after, "```"):
+		return Problem{at.problem, "this is a Markdown code fence; remove it"}
+	case says("could not find expected ':'") && noBreak >= 0:
+		return Problem{Position{at.context.Line, noBreak + 1}, "this is a no-break space; type a plain space in its place"}
 	case says("could not find expected ':'"):
 		return Problem{at.context, `expected "key: value", with a space after the colon`}
 	case says("mapping values are not allowed") && colonThenText.MatchString(line(at.problem.Line-1)):
@@ -115,8 +121,8 @@ func explainSyntax(err error, decoder *yaml.Decoder, text []byte) Problem {
 		return Problem{at.context, "this bracket is never closed, or a comma is missing inside it"}
 	case says("escape"), says("hexdecimal"):
 		return Problem{at.problem, `a backslash inside "..." starts an escape; use '...' or double the backslash`}
-	case says("cannot start any token"), says("alphabetic or numeric"):
-		return Problem{at.problem, "a value that starts with a sign such as *, &, @ or % needs quotes"}
+	case says("cannot start any token"), says("alphabetic or numeric"), says("sequence entries are not allowed"):
+		return Problem{at.problem, "a value that starts with a sign such as *, -, &, @ or % needs quotes"}
 	default:
 		return Problem{at.problem, "not valid YAML: " + reason}
 	}

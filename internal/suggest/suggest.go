@@ -3,6 +3,7 @@ package suggest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -26,13 +27,17 @@ func Nearest(name string, choices []string) string {
 		folded := fold(choice)
 		distance := levenshtein.ComputeDistance(name, folded)
 		shorter, longer := min(len(name), len(folded)), max(len(name), len(folded))
-		slip := distance <= max(longer/3, min(2, shorter/2))
+		slip := distance <= max(longer/3, min(2, shorter/2)) || distance == 2 && sameLetters(name, folded)
 		abbreviated := shorter >= 4 && (strings.HasPrefix(name, folded) || strings.HasPrefix(folded, name))
 		if (slip || abbreviated) && distance < bestDistance {
 			best, bestDistance = choice, distance
 		}
 	}
 	return best
+}
+
+func sameLetters(a, b string) bool {
+	return slices.Equal(slices.Sorted(slices.Values([]rune(a))), slices.Sorted(slices.Values([]rune(b))))
 }
 
 // Advice ends a message about an unknown name: it offers the nearest choice, or else all of them.
