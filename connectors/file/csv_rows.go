@@ -1,0 +1,109 @@
+package file
+
+import (
+	"bytes"
+	"iter"
+	"strings"
+)
+
+// This file does the work of encoding/csv, which turns CRLF inside quotes into
+// LF, cannot wait for more input, and puts no bound on a row's size.
+
+type fieldState uint8
+
+const (
+	atFieldStart fieldState = iota
+	inBareField
+	inQuotes
+	afterQuote
+)
+
+// rowScanner finds the end of one row, looking at each byte once.
+// A quote has a meaning only at the start of a field.
+type rowScanner struct {
+	scanned    int
+	state      fieldState
+	delimiters int
+	strayQuote bool
+}
+
+// row is the outline of a CSV row.
+type row struct {
+	text []byte
+	// size includes the line break, if there is one.
+	size   int
+	fields int
+	// strayQuote says that text follows the closing quote of a field.
+	strayQuote bool
+}
+
+func (r row) unended() bool { return r.size == len(r.text) }
+
+// lines counts the line breaks in and after the row.
+func (r row) lines() uint64 {
+	return 1 + countLineFeeds(r.text) + uint64(bytes.Count(r.text, []byte{'\r'})-bytes.Count(r.text, []byte("\r\n")))
+}
+
+// next returns the row that starts data, or false if that is not complete.
+func (s *rowScanner) next(data []byte, d delimiter, final bool) (row, bool) {
+	s.advance(data, byte(d))
+	end, lineBreak := s.scanned, breakSize(data[s.scanned:])
+	if len(data) == 0 || (lineBreak == 0 && (!final || s.state == inQuotes)) {
+		return row{}, false
+	}
+	r := row{text: data[:end], size: end + lineBreak, fields: s.delimiters + 1, strayQuote: s.strayQuote}
+	*s = rowScanner{}
+	return r, true
+}
+
+// advance stops at the line break that ends the row, or at the end of data.
+func (s *rowScanner) advance(data []byte, d byte) {
+	for ; s.scanned < len(data); s.scanned++ {
+		switch c := data[s.scanned]; {
+		case s.state == inQuotes:
+			if c == '"' {
+				s.state = afterQuote
+			}
+		case c == '\n' || c == '\r':
+			return
+		case c == d:
+			s.state = atFieldStart
+			s.delimiters++
+		case c == '"' && s.state != inBareField:
+			s.state = inQuotes
+		default:
+			s.strayQuote = s.strayQuote || s.state == afterQuote
+			s.state = inBareField
+		}
+	}
+}
+
+// values yields the fields of a row that has no stray quote, unquoted.
+func (r row) values(d delimiter) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		rest := string(r.text)
+		for i := range r.fields {
+			var field string
+			if field, rest = cutField(rest, d); !yield(i, field) {
+				return
+			}
+		}
+	}
+}
+
+func cutField(s string, d delimiter) (field, rest string) {
+	if !strings.HasPrefix(s, `"`) {
+		if end := strings.IndexByte(s, byte(d)); end >= 0 {
+			return s[:end], s[end+1:]
+		}
+		return s, ""
+	}
+	end := 1
+	for {
+		end += strings.IndexByte(s[end:], '"') + 1
+		if !strings.HasPrefix(s[end:], `"`) {
+			return strings.ReplaceAll(s[1:end-1], `""`, `"`), s[min(end+1, len(s)):]
+		}
+		end++
+	}
+}

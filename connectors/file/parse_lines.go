@@ -1,0 +1,59 @@
+package file
+
+import (
+	"bytes"
+
+	"streamctl/engine/value"
+)
+
+// bareCRWindow is how far into a file a line feed is looked for before carriage returns are taken to end its lines.
+const bareCRWindow = 64 << 10
+
+// lineParser makes a record of each line that is not blank.
+type lineParser struct {
+	at *position
+	// scanned is the length of the text that is known to hold no line break.
+	scanned int
+}
+
+func (l *lineParser) next(data []byte, final bool) (piece, error) {
+	if l.at.Lines == 0 && !l.at.BareCR && (final || len(data) >= bareCRWindow) {
+		start := bytes.TrimSuffix(data[:min(len(data), bareCRWindow)], []byte{'\r'})
+		if bytes.IndexByte(start, '\n') < 0 && bytes.IndexByte(start, '\r') >= 0 {
+			l.at.BareCR, l.scanned = true, 0
+		}
+	}
+	breaks := "\n"
+	if l.at.BareCR {
+		breaks = "\r\n"
+	}
+	end := len(data)
+	if i := bytes.IndexAny(data[l.scanned:], breaks); i >= 0 {
+		end = l.scanned + i
+	}
+	size := breakSize(data[end:])
+	if size == 0 && !final {
+		l.scanned = end
+		return piece{}, nil
+	}
+	l.scanned = 0
+	p := piece{size: end + size, lines: 1, unended: size == 0}
+	if line := bytes.TrimSuffix(data[:end], []byte{'\r'}); !isBlank(line) {
+		p.record, p.value = len(line), value.Raw(string(line))
+	}
+	return p, nil
+}
+
+// breakSize returns the length of the line break that starts data, or 0 if that is not known yet.
+func breakSize(data []byte) int {
+	switch {
+	case len(data) == 0 || string(data) == "\r":
+		return 0
+	case bytes.HasPrefix(data, []byte("\r\n")):
+		return 2
+	default:
+		return 1
+	}
+}
+
+func isBlank(line []byte) bool { return len(bytes.TrimLeft(line, " \t\r")) == 0 }
