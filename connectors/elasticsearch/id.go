@@ -17,7 +17,7 @@ import (
 )
 
 // Ids are a stored format: a change to anything in this file would leave every
-// indexed document behind under its old id. testdata/ids.jsonl pins them.
+// indexed document behind under its old id. The vectors in testdata pin them.
 
 type idFormat string
 
@@ -201,10 +201,10 @@ func numberText(v value.Value) (text, numberType string) {
 	canonical := keys.Append(nil, v)[1:]
 	_, lengthSize := binary.Uvarint(canonical)
 	exact := string(canonical[lengthSize:])
-	mantissa, exponent, scientific := strings.Cut(exact, "e")
+	mantissa, exponent, _ := strings.Cut(exact, "e")
 	digits := strings.TrimPrefix(mantissa, "-")
 	const decimal128Digits = 34
-	if v.Kind() == value.KindDouble && scientific && len(digits) > decimal128Digits {
+	if v.Kind() == value.KindDouble && len(strings.TrimRight(digits, "0")) > decimal128Digits {
 		return strconv.FormatFloat(v.Float(), 'g', -1, 64), "double"
 	}
 	const longestPadding = 40
