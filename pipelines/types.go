@@ -2,6 +2,7 @@ package pipelines
 
 import (
 	"streamctl/connectors/elasticsearch"
+	"streamctl/connectors/file"
 	"streamctl/connectors/generate"
 	"streamctl/connectors/stdout"
 	"streamctl/engine"
@@ -13,6 +14,7 @@ import (
 // builtin lists every node type. After a change, run "make docs".
 var builtin = catalog{
 	sources: []engine.Type[engine.Source]{
+		file.Source,
 		generate.Source,
 	},
 	operators: []engine.Type[engine.Operator]{
@@ -22,6 +24,7 @@ var builtin = catalog{
 	},
 	sinks: []engine.Type[engine.Sink]{
 		elasticsearch.Sink,
+		file.Sink,
 		stdout.Sink,
 	},
 }

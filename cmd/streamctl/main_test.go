@@ -56,7 +56,9 @@ type running struct {
 func startEndless(t *testing.T) running {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "endless.yaml")
-	if err := os.WriteFile(path, []byte("sources: {a: {type: generate}}\nsinks: {b: {type: print, inputs: a}}"), 0o666); err != nil {
+	// With three sinks, even the first batch is more than a pipe holds.
+	const pipeline = "sources: {a: {type: generate}}\nsinks: {b: &print {type: print, inputs: a}, c: *print, d: *print}"
+	if err := os.WriteFile(path, []byte(pipeline), 0o666); err != nil {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -116,14 +118,13 @@ func TestFirstSignalDrains(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		job.awaitLog("stopped read=" + strconv.Itoa(strings.Count(string(printed), "\n")) + " ")
+		job.awaitLog(" written=" + strconv.Itoa(strings.Count(string(printed), "\n")) + " ")
 		job.awaitExit(exitOK)
 	}
 }
 
 func TestSecondSignalEndsAStalledJob(t *testing.T) {
 	job := startEndless(t)
-	// More than a pipe holds follows the first byte, so the drain cannot finish.
 	job.signal(os.Interrupt)
 	job.awaitLog("stopping")
 	job.signal(os.Interrupt)

@@ -109,7 +109,7 @@ func explainSyntax(err error, decoder *yaml.Decoder, text []byte) Problem {
 		return Problem{Position{at.context.Line, noBreak + 1}, "this is a no-break space; type a plain space in its place"}
 	case says("could not find expected ':'"):
 		return Problem{at.context, `expected "key: value", with a space after the colon`}
-	case says("mapping values are not allowed") && colonThenText.MatchString(line(at.problem.Line-1)):
+	case says("mapping values are not allowed") && at.problem.Line > 1 && colonThenText.MatchString(line(at.problem.Line-1)):
 		return Problem{Position{at.problem.Line - 1, 1}, `expected "key: value", with a space after the colon`}
 	case says("mapping values are not allowed"):
 		return Problem{at.problem, `no key can start here; check this line's indentation, or put quotes around a value that holds ": "`}
