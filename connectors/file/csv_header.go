@@ -56,6 +56,9 @@ func (c *csvParser) preambleWithin(data []byte, final bool) (piece, error) {
 	if err != nil {
 		return piece{}, err
 	}
+	if bytes.Count(s.header.text, []byte{byte(s.delimiter), ' '}) == len(columns)-1 && len(columns) > 1 {
+		c.log.Warn("the header has a space after each delimiter; such spaces are left out of the names, but are part of the values")
+	}
 	c.at.Delimiter, c.at.Columns = s.delimiter, columns
 	return piece{size: s.header.size, lines: s.header.lines()}, nil
 }
@@ -134,7 +137,7 @@ func (s sample) looksLikeTitle() bool {
 	return s.width > fields && alike == 0
 }
 
-// columns returns the names in the header. A column with no name is fine for as long as it is empty.
+// columns returns the names in the header, without space around them. A column with no name is fine for as long as it is empty.
 func (s sample) columns() ([]string, error) {
 	switch {
 	case !utf8.Valid(s.header.text):
@@ -148,6 +151,7 @@ func (s sample) columns() ([]string, error) {
 	var columns []string
 	seen := map[string]int{}
 	for i, name := range s.header.values(s.delimiter) {
+		name = strings.TrimSpace(name)
 		if first, repeated := seen[name]; repeated {
 			return nil, fmt.Errorf("columns %d and %d are both named %q; give each a name of its own, or add a header if the file has none", first+1, i+1, name)
 		}

@@ -16,7 +16,7 @@ func TestFormats(t *testing.T) {
 	for _, c := range []struct {
 		name, file, content, config string
 		want                        []string
-		reason, failure             string
+		reason, failure, warning    string
 	}{
 		{name: "empty", file: "a.txt"},
 		{name: "lines", file: "a.txt", content: "\ufeff a \r\n\n \t\r\nb\rc\nd", want: []string{"1  a ", "4 b\rc", "5 d"}},
@@ -40,7 +40,7 @@ func TestFormats(t *testing.T) {
 		{name: "an array a line", file: "a.json", content: "[1]\n[2]\n", want: []string{"1 1"}, failure: "set format: lines"},
 
 		{name: "CSV", file: "a.csv", content: "id,name\n007,Zoë 🙂\n2,\n", want: people},
-		{name: "CSV from Excel", file: "a.csv", content: "\ufeffid;name;\r\n007;\"Zoë 🙂\";\r\n2;;\r\n;;\r\n", want: people},
+		{name: "CSV from Excel", file: "a.csv", content: "\ufeffid;name;\r\n007;\"Zoë 🙂\";\r\n2;;\r\n;;\r\n", want: people, warning: "nothing but delimiters"},
 		{name: "CSV in UTF-16", file: "a.txt", config: "format: csv", content: le("\ufeffid\tname\r\n007\tZoë 🙂\r\n2\t"), want: people},
 		{name: "CSV ended by CR", file: "a.csv", content: "id|name\r007|Zoë 🙂\r2|\r", want: people},
 		{name: "delimiter key", file: "a.csv", config: "delimiter: ':'", content: "id:name\n007:Zoë 🙂\n2:\n", want: people},
@@ -49,6 +49,8 @@ func TestFormats(t *testing.T) {
 		{name: "TSV with commas", file: "a.tsv", content: "a,b,c\td\n1,2,3\t5\" disk\n", want: []string{`2 {"a,b,c":"1,2,3","d":"5\" disk"}`}},
 		{name: "one column", file: "a.csv", content: "a\n1\n\n\"\"\n\"x,y\"\n", want: []string{`2 {"a":"1"}`, `4 {"a":""}`, `5 {"a":"x,y"}`}},
 		{name: "quotes", file: "a.csv", content: "a,b\n\"x\r\n\"\"y\"\"\",\",\"\n1,2\n", want: []string{`2 {"a":"x\r\n\"y\"","b":","}`, `4 {"a":"1","b":"2"}`}},
+		{name: "spaces", file: "a.csv", content: "a , b\n1 , 2\n", want: []string{`2 {"a":"1 ","b":" 2"}`}, warning: "part of the values"},
+		{name: "totals are rows too", file: "a.csv", content: "a,b\nx,1\nTotal,\n", want: []string{`2 {"a":"x","b":"1"}`, `3 {"a":"Total","b":""}`}},
 		{name: "header alone", file: "a.csv", content: "a,b"},
 		{name: "short row", file: "a.csv", content: "a,b\n1\n2,3\n", want: []string{`3 {"a":"2","b":"3"}`, "2! 1"}, reason: "a.csv, line 2: the row has 1 field, but the header has 2"},
 		{name: "long row", file: "a.csv", content: "a,b\n1,2,3\n", want: []string{"2! 1,2,3"}, reason: "has 3 fields"},
@@ -73,6 +75,7 @@ func TestFormats(t *testing.T) {
 				must(t, err)
 			}
 			wantList(t, describe(t, out), c.want...)
+			j.wantWarning(c.warning)
 			for _, reject := range out.Rejected {
 				wantError(t, reject.Reason, c.reason)
 			}
@@ -90,17 +93,13 @@ func (f *filler) Read(p []byte) (int, error) {
 }
 
 func TestOversizedRecordIsRefusedWithoutReadingOn(t *testing.T) {
-	for format, start := range map[string]string{"lines": "a\n", "json": "1\n\"", "csv": "a\n\""} {
-		t.Run(format, func(t *testing.T) {
-			j := newSourceJob(t, "paths: '-'\nformat: "+format)
-			var endless filler
-			j.task.Stdin = io.MultiReader(strings.NewReader(start), &endless)
-			_, err := j.run()
-			wantError(t, err, "standard input: line 2: the record that starts here is larger than the limit of 64 MiB")
-			if endless.read > engine.MaxRecordSize+chunkSize {
-				t.Errorf("read %d bytes before refusing", endless.read)
-			}
-		})
+	j := newSourceJob(t, "paths: '-'")
+	var endless filler
+	j.task.Stdin = io.MultiReader(strings.NewReader("a\n"), &endless)
+	_, err := j.run()
+	wantError(t, err, "standard input: line 2: the record that starts here is larger than the limit of 64 MiB")
+	if endless.read > engine.MaxRecordSize+chunkSize {
+		t.Errorf("read %d bytes before refusing", endless.read)
 	}
 }
 

@@ -156,7 +156,8 @@ func (c *sourceConfig) expand(p engine.Path) ([]string, error) {
 	}
 }
 
-// locate returns the path of the file that a split stands for, or false if no entry of paths covers it.
+// locate returns the path of the file that a split stands for, if an entry of paths covers it.
+// named says that an entry names the file with no wildcard.
 func (c *sourceConfig) locate(id string) (path string, named, covered bool) {
 	for _, p := range c.Paths {
 		pattern := newPattern(p)

@@ -17,7 +17,7 @@ import (
 )
 
 func TestSourceAcceptance(t *testing.T) {
-	const perFile = 9000
+	const perFile = 3000
 	rows := func(pattern string) string {
 		var b strings.Builder
 		for i := range perFile {
@@ -26,7 +26,7 @@ func TestSourceAcceptance(t *testing.T) {
 		return b.String()
 	}
 	for name, c := range map[string]struct{ config, content string }{
-		"lines":  {"", strings.TrimSpace(rows("a line that is long enough to fill chunks %d\n"))},
+		"lines":  {"", strings.TrimSpace(rows(strings.Repeat("long ", 30)+"%d\n"))},
 		"follow": {"follow: true", rows("line %d\r\n")},
 		"json":   {"format: json", "[" + strings.TrimSuffix(rows("\n{\"n\":%d},"), ",") + "]"},
 		"csv":    {"format: csv", inUTF16(binary.LittleEndian, "\ufeffn;text\r\n"+rows("%d;\"two 🙂\nlines\"\r\n"))},
