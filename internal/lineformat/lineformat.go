@@ -50,7 +50,8 @@ func (w *Writer) Write(batch []engine.Record, rejects *engine.Rejects) error {
 			rejects.Reject(&batch[i], fmt.Errorf("cannot be written as JSON: %w; correct the data at its source", err))
 			continue
 		}
-		w.buf = append(extended, '\n')
+		extended = append(extended, '\n')
+		w.buf = extended
 		if len(w.buf) >= chunkSize {
 			if err := w.flush(); err != nil {
 				return err
