@@ -26,7 +26,7 @@ func TestSourceAcceptance(t *testing.T) {
 		return b.String()
 	}
 	for name, c := range map[string]struct{ config, content string }{
-		"lines":  {"", strings.TrimSpace(rows(strings.Repeat("long ", 30)+"%d\n"))},
+		"lines":  {"", strings.TrimSpace(rows(strings.Repeat("long ", 30) + "%d\n"))},
 		"follow": {"follow: true", rows("line %d\r\n")},
 		"json":   {"format: json", "[" + strings.TrimSuffix(rows("\n{\"n\":%d},"), ",") + "]"},
 		"csv":    {"format: csv", inUTF16(binary.LittleEndian, "\ufeffn;text\r\n"+rows("%d;\"two 🙂\nlines\"\r\n"))},
