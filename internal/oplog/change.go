@@ -19,7 +19,7 @@ const (
 	Insert Kind = iota
 	// Replace carries the whole document.
 	Replace
-	// Modify carries a diff.
+	// Modify carries a diff, or a patch if it did not come from the oplog.
 	Modify
 	Delete
 	// Drop ends a collection, or its life under that name.
@@ -70,11 +70,14 @@ func (c *Change) Record() (engine.Record, error) {
 	case Replace:
 		r.Op = engine.OpUpdate
 	case Modify:
+		if r.Op = engine.OpPatch; c.Body.Kind() == value.KindArray {
+			break
+		}
 		steps, err := diffSteps(c.Body)
 		if err != nil {
 			return r, fmt.Errorf("update of %s at %s: %w", c.Table, c.Time, err)
 		}
-		r.Op, r.Value = engine.OpPatch, patch.Encode(steps)
+		r.Value = patch.Encode(steps)
 	case Delete:
 		r.Op, r.Value = engine.OpDelete, value.Value{}
 		if c.Body != r.Key {

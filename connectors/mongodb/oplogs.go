@@ -1,0 +1,274 @@
+package mongodb
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/internal/oplog"
+	"streamctl/internal/retry"
+)
+
+// oplogs is one spell of following every shard's oplog.
+type oplogs struct {
+	*follower
+	merger merger
+	feeds  map[string]*feed
+	// listed is the time up to which no shard exists that has no feed.
+	listed   oplog.Time
+	listedAt time.Time
+	lister   *chaser
+
+	arrivals chan arrival
+	listings chan listing
+
+	ctx        context.Context
+	fail       context.CancelCauseFunc
+	goroutines sync.WaitGroup
+}
+
+// feed is a shard that is being read.
+type feed struct {
+	shard  *shard
+	lane   *lane
+	nudger *chaser
+	// paused says that the tailer waits for a token in more.
+	paused bool
+	more   chan struct{}
+	// last is, for a shard that has left the cluster, the time after which its log holds no change.
+	last oplog.Time
+	stop context.CancelFunc
+}
+
+type arrival struct {
+	feed    *feed
+	entries []oplog.Entry
+}
+
+type listing struct {
+	shards []shardInfo
+	asOf   oplog.Time
+}
+
+// followOplogs returns nil at the follower's end.
+func (f *follower) followOplogs(ctx context.Context) error {
+	if f.position.Frontier >= f.end {
+		return nil
+	}
+	o := &oplogs{follower: f, feeds: map[string]*feed{}, listed: endOfTime, arrivals: make(chan arrival), listings: make(chan listing)}
+	o.ctx, o.fail = context.WithCancelCause(ctx)
+	err := o.run()
+	if err != nil && o.ctx.Err() != nil {
+		err = context.Cause(o.ctx)
+	}
+	o.fail(nil)
+	o.goroutines.Wait()
+	f.lag.set(placeMerge, time.Time{})
+	return err
+}
+
+func (o *oplogs) run() error {
+	if err := o.openFeeds(); err != nil {
+		return err
+	}
+	for {
+		if err := o.emitReady(); err != nil || o.position.Frontier >= o.end {
+			return err
+		}
+		if o.retireFeed() {
+			continue
+		}
+		o.askForMore()
+		if err := o.receive(); err != nil {
+			return err
+		}
+	}
+}
+
+func (o *oplogs) openFeeds() error {
+	var first listing
+	err := persist(o.ctx, o.task.Log, "listing the shards", func() (err error) {
+		first.shards, first.asOf, err = o.cluster.listShards(o.ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.position.Shards)) {
+		o.openFeed(name)
+	}
+	if !o.cluster.sharded {
+		return nil
+	}
+	o.lister = o.chase(o.ctx, retry.New(o.task.Log, "listing the shards"), func(ctx context.Context, _ oplog.Time) (oplog.Time, error) {
+		shards, asOf, err := o.cluster.listShards(ctx)
+		if err != nil {
+			return 0, err
+		}
+		return asOf, send(ctx, o.listings, listing{shards, asOf})
+	})
+	return o.applyListing(first)
+}
+
+func (o *oplogs) openFeed(name string) {
+	stored := o.position.Shards[name]
+	f := &feed{shard: o.cluster.shard(name, stored.Hosts), more: make(chan struct{}, 1), last: endOfTime}
+	f.lane = o.merger.addLane(name, stored.Resume, max(o.position.Frontier, stored.Joined), o.position.has)
+	o.feeds[name] = f
+
+	var ctx context.Context
+	ctx, f.stop = context.WithCancel(o.ctx)
+	f.nudger = o.chase(ctx, retry.New(f.shard.log, "asking an idle shard for its time"), func(ctx context.Context, t oplog.Time) (oplog.Time, error) {
+		return t, f.shard.advanceTo(ctx, t)
+	})
+	t := &tailer{shard: f.shard, lag: &o.lag, last: stored.Resume, unsent: true}
+	t.send = func(ctx context.Context, entries []oplog.Entry) error {
+		if err := send(ctx, o.arrivals, arrival{f, entries}); err != nil {
+			return err
+		}
+		select {
+		case <-f.more:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	o.spawn(ctx, t.run)
+}
+
+// spawn runs work until ctx ends. Any other outcome ends the whole spell.
+func (o *oplogs) spawn(ctx context.Context, work func(context.Context) error) {
+	o.goroutines.Go(func() {
+		if err := work(ctx); ctx.Err() == nil {
+			o.fail(err)
+		}
+	})
+}
+
+func send[T any](ctx context.Context, to chan<- T, item T) error {
+	select {
+	case to <- item:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (o *oplogs) receive() error {
+	select {
+	case a := <-o.arrivals:
+		a.feed.paused = true
+		if err := o.merger.add(a.feed.lane, a.entries); err != nil {
+			return err
+		}
+		o.resumeFeeds()
+		return nil
+	case l := <-o.listings:
+		return o.applyListing(l)
+	case <-o.ctx.Done():
+		return o.ctx.Err()
+	}
+}
+
+func (o *oplogs) resumeFeeds() {
+	for _, f := range o.feeds {
+		if f.paused && f.lane.wantsMore(o.position.Frontier) {
+			f.paused = false
+			f.more <- struct{}{}
+		}
+	}
+}
+
+func (o *oplogs) emitReady() error {
+	for limit := min(o.merger.watermark(), o.listed, o.end); o.position.Frontier < limit; {
+		changes, through := o.merger.take(limit)
+		if err := o.emit(o.ctx, changes, func(last *change) { o.advance(last.Time) }); err != nil {
+			return err
+		}
+		if o.position.Frontier < through {
+			// No-ops move the position too, or that of a quiet collection would fall off the oplog.
+			o.advance(through)
+			if err := o.deliver(o.ctx, engine.Output{}); err != nil {
+				return err
+			}
+		}
+		o.resumeFeeds()
+	}
+	return nil
+}
+
+func (o *oplogs) advance(frontier oplog.Time) {
+	o.position.advance(frontier)
+	for name, f := range o.feeds {
+		stored := o.position.Shards[name]
+		stored.Resume = f.lane.resumeAt(frontier)
+		o.position.Shards[name] = stored
+	}
+}
+
+// askForMore has every server that holds a waiting change back move on.
+func (o *oplogs) askForMore() {
+	// Without changes to hurry, the list of shards is read at a leisurely pace.
+	const idleListing = time.Second
+	goal, oldest := o.merger.waiting()
+	o.lag.set(placeMerge, oldest)
+	if o.end != endOfTime {
+		goal = o.end
+	}
+	o.resumeFeeds()
+	for _, f := range o.feeds {
+		if f.lane.read < goal {
+			f.nudger.want(goal)
+		}
+	}
+	if time.Since(o.listedAt) > idleListing {
+		goal = max(goal, o.merger.watermark())
+	}
+	if goal > o.listed {
+		o.lister.want(goal)
+	}
+}
+
+// chaser repeats a call in the background until it has covered the highest time that anyone wants.
+type chaser struct {
+	wanted atomic.Uint64
+	raised chan struct{}
+}
+
+func (o *oplogs) chase(ctx context.Context, backoff *retry.Backoff, cover func(context.Context, oplog.Time) (oplog.Time, error)) *chaser {
+	c := &chaser{raised: make(chan struct{}, 1)}
+	o.spawn(ctx, func(ctx context.Context) error {
+		for covered := oplog.Time(0); ; {
+			for oplog.Time(c.wanted.Load()) <= covered {
+				select {
+				case <-c.raised:
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			}
+			err := persistWith(ctx, backoff, func() (err error) {
+				covered, err = cover(ctx, oplog.Time(c.wanted.Load()))
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+	})
+	return c
+}
+
+// want must be called from one goroutine only.
+func (c *chaser) want(t oplog.Time) {
+	if uint64(t) > c.wanted.Load() {
+		c.wanted.Store(uint64(t))
+		select {
+		case c.raised <- struct{}{}:
+		default:
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package mongodb
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"streamctl/engine"
+	"streamctl/internal/oplog"
+)
+
+// applyListing follows shards that join or leave. The frontier never passes a
+// time before the shards as of that time are known: a new one gives no other sign.
+func (o *oplogs) applyListing(l listing) error {
+	someoneLeft := false
+	for name, f := range o.feeds {
+		if i := slices.IndexFunc(l.shards, func(s shardInfo) bool { return s.name == name }); i >= 0 {
+			f.shard.setSeeds(l.shards[i].hosts)
+			continue
+		}
+		someoneLeft = true
+		if err := o.noteDeparture(f); err != nil {
+			return err
+		}
+	}
+	for _, info := range l.shards {
+		if o.feeds[info.name] != nil {
+			continue
+		}
+		// A departure overwrites the time of joining. The frontier is before it in any case.
+		from := max(info.changed, o.position.Frontier)
+		if someoneLeft {
+			from = o.position.Frontier
+		}
+		if err := persist(o.ctx, o.task.Log, "opening a new shard", func() error { return o.admit(info, from) }); err != nil {
+			return err
+		}
+		o.task.Log.Info("following a new shard", "shard", info.name)
+	}
+	o.listed, o.listedAt = l.asOf, time.Now()
+	if len(o.position.Copies) > 0 {
+		return errCopyNeeded
+	}
+	return nil
+}
+
+func (o *oplogs) admit(info shardInfo, from oplog.Time) error {
+	stored, err := o.cluster.shard(info.name, info.hosts).positionBefore(o.ctx, from)
+	if err != nil {
+		return err
+	}
+	brought, err := o.broughtAlong(info)
+	if err != nil {
+		return err
+	}
+	for _, table := range brought {
+		o.position.copyLater(table)
+	}
+	stored.Joined = from
+	o.position.Shards[info.name] = stored
+	o.openFeed(info.name)
+	return nil
+}
+
+// broughtAlong returns the selected collections that a shard may have held before it joined.
+func (o *oplogs) broughtAlong(info shardInfo) ([]engine.Table, error) {
+	if o.cluster.config.Emit == emitEntries {
+		return nil, nil
+	}
+	databases, err := o.cluster.router.all(o.ctx, "config", bson.D{field("find", "databases"), majorityAfter(o.cluster.clock.now())})
+	if err != nil {
+		return nil, err
+	}
+	homed := map[string]bool{}
+	for _, db := range databases {
+		cameWithShard := oplog.TimeOf(db.Get("version").Get("timestamp")) == info.changed
+		homed[db.Get("_id").Text()] = cameWithShard || db.Get("primary").Text() == info.name
+	}
+	tables, err := o.cluster.collections(o.ctx)
+	return slices.DeleteFunc(tables, func(t engine.Table) bool { return !homed[t.DB] }), err
+}
+
+// noteDeparture finds where the log of a removed shard ends. All its data had moved away by then.
+func (o *oplogs) noteDeparture(f *feed) error {
+	if f.last != endOfTime {
+		return nil
+	}
+	return persist(o.ctx, f.shard.log, "reading a removed shard to its end (start it again if it is down; if it is gone for good, the job must start over)", func() error {
+		_, hello, err := f.shard.findPrimary(o.ctx)
+		if err != nil {
+			return fmt.Errorf("shard %s has left the cluster: %w", f.shard.name, err)
+		}
+		f.last = committedThrough(hello).Time
+		return nil
+	})
+}
+
+// retireFeed drops a removed shard whose every change has been emitted, and reports whether there was one.
+func (o *oplogs) retireFeed() bool {
+	for name, f := range o.feeds {
+		if f.lane.watermark() >= f.last && len(f.lane.queue) == 0 {
+			f.stop()
+			o.merger.removeLane(f.lane)
+			delete(o.feeds, name)
+			delete(o.position.Shards, name)
+			o.task.Log.Info("a removed shard has been read to its end", "shard", name)
+			return true
+		}
+	}
+	return false
+}
