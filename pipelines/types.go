@@ -4,6 +4,7 @@ import (
 	"streamctl/connectors/elasticsearch"
 	"streamctl/connectors/file"
 	"streamctl/connectors/generate"
+	"streamctl/connectors/mongodb"
 	"streamctl/connectors/stdout"
 	"streamctl/engine"
 	"streamctl/operators/cdcmerge"
@@ -16,6 +17,7 @@ var builtin = catalog{
 	sources: []engine.Type[engine.Source]{
 		file.Source,
 		generate.Source,
+		mongodb.Source,
 	},
 	operators: []engine.Type[engine.Operator]{
 		cdcmerge.Operator,
