@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
@@ -41,7 +42,7 @@ func (s *sender) deliver(ctx context.Context, actions []action) error {
 			if err != nil {
 				return err
 			}
-			pending = append(again, rest...)
+			pending = slices.Concat(again, rest)
 		}
 	}
 	return nil

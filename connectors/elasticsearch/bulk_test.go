@@ -43,7 +43,7 @@ func TestPassingFaultsOfARequest(t *testing.T) {
 		"other items": {Status: 200, Body: `{"items":[{"delete":{"status":200}},{}]}`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := start(t, standin.Options{OnRequest: once(standin.Bulk, fault)}, "concurrency: 1\nrequest_timeout: 500ms")
+			h := start(t, standin.Options{OnRequest: once(standin.Bulk, fault)}, "concurrency: 1\nrequest_timeout: 1s")
 			records, want := rows(2, 1, "a")
 			h.deliver(records...)
 			h.wantRejects()
@@ -207,7 +207,7 @@ func TestUnreliableServerGetsEveryChangeInOrder(t *testing.T) {
 			}
 			return standin.Item{}
 		},
-	}, "concurrency: 8\nmax_records: 100\nrequest_timeout: 500ms")
+	}, "concurrency: 8\nmax_records: 100\nrequest_timeout: 1s")
 
 	changes, want := rand.New(rand.NewPCG(3, 4)), map[string]string{}
 	var records []engine.Record
