@@ -1,0 +1,36 @@
+GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: build test test-unit test-e2e lint docs bench demo up down devstack
+
+build:
+	CGO_ENABLED=0 go build -o bin/streamctl ./cmd/streamctl
+
+# Everything. Tests that need a server which cannot be installed are left out and named, or fail if CI=true.
+test: test-unit test-e2e
+
+test-unit:
+	go test -race ./...
+
+# One package at a time: the servers need the machine.
+test-e2e:
+	go test -race -tags e2e -p 1 -count 1 -timeout 40m -v ./e2e/...
+
+lint:
+	go vet -tags e2e ./...
+	$(GOLANGCI_LINT) run ./...
+
+# Rewrites docs/reference from the config structs. "make test" fails if it is out of date.
+docs:
+	go test ./pipelines -run TestReference -update
+
+bench:
+	go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 40m ./e2e
+
+demo: build devstack
+	@bin/devstack demo
+
+up down: devstack
+	@bin/devstack $@
+
+devstack:
+	go build -o bin/devstack ./e2e/internal/devstack

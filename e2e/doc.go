@@ -1,0 +1,3 @@
+// Package e2e tests the streamctl binary against real servers, which it starts
+// on loopback. The tests need the build tag e2e.
+package e2e
