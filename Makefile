@@ -24,7 +24,7 @@ docs:
 	go test ./pipelines -run TestReference -update
 
 bench:
-	go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 40m ./e2e
+	go test -tags e2e -run '^$$' -bench . -benchtime 1x -p 1 -timeout 40m ./internal/dataflow ./e2e
 
 demo: build devstack
 	@bin/devstack demo

@@ -23,7 +23,7 @@ import (
 )
 
 // patience bounds every wait. No test relies on it passing.
-const patience = 2 * time.Minute
+const patience = 90 * time.Second
 
 // binary is streamctl, built with the race detector if the tests are.
 var binary string

@@ -267,7 +267,7 @@ func TestMongoRollback(t *testing.T) {
 
 func TestMongoOldHistory(t *testing.T) {
 	options := servers.MongoOptions{ReplicaSet: 1, OplogMB: 1, MongodArgs: []string{"--syncdelay", "1"}}
-	d := startMongo(t, options, "minSnapshotHistoryWindowInSeconds=0")
+	d := startMongo(t, options, "minSnapshotHistoryWindowInSeconds=1")
 	d.insert("shop.items", `{"_id": 1, "n": 0}`)
 	began := time.Now().UTC().Format(time.RFC3339)
 	oplog, stream := d.printing("include: shop.*"), d.printing("include: shop.*, mode: change_stream")
@@ -276,7 +276,7 @@ func TestMongoOldHistory(t *testing.T) {
 
 	// The server keeps no version from the time of this update, so the lookup needs a later one.
 	d.update("shop.items", `{"_id": 1}`, `{"$set": {"n": 1}}`)
-	d.insert("other.filler", `{}`)
+	d.awaitOldVersionsGone()
 	wantRecords(t, oplog.once(), `update items {"_id":1,"n":1}`)
 
 	d.insert("shop.items", `{"_id": "lost"}`)

@@ -184,7 +184,7 @@ func shardsComeAndGo(t *testing.T, d deployment) {
 	d.spread("grow.items")
 	stopped := d.printing("include: grow.*, emit: patches")
 	stopped.once()
-	p := d.printing("include: [grow.*, dowry.*], emit: patches").start()
+	p := d.printing("include: grow.*, emit: patches").start()
 
 	third, err := d.AddShard(t.Context(), 1)
 	must(t, err)

@@ -61,7 +61,7 @@ func (s *ByteSize) UnmarshalText(text []byte) error {
 	digits := strings.TrimRight(lower, "abcdefghijklmnopqrstuvwxyz")
 	unit, known := byteUnits[lower[len(digits):]]
 	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-	if !known || err != nil || n < 0 {
+	if !known || err != nil || n < 0 || math.IsNaN(n) {
 		return errors.New("write a size such as 500KB, 5MB or 5MiB")
 	}
 	if n*unit >= math.MaxInt64 {

@@ -197,10 +197,7 @@ func numberText(v value.Value) (text, numberType string) {
 	if n, whole := keys.Integer(v); whole {
 		return strconv.FormatInt(n, 10), "number"
 	}
-	// The canonical form of any other number is a tag, a length and its exact text.
-	canonical := keys.Append(nil, v)[1:]
-	_, lengthSize := binary.Uvarint(canonical)
-	exact := string(canonical[lengthSize:])
+	exact := keys.ExactText(v)
 	mantissa, exponent, _ := strings.Cut(exact, "e")
 	digits := strings.TrimPrefix(mantissa, "-")
 	const decimal128Digits = 34

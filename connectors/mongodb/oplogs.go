@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"streamctl/engine"
@@ -13,15 +12,16 @@ import (
 	"streamctl/internal/retry"
 )
 
+const listingInterval = time.Second
+
 // oplogs is one spell of following every shard's oplog.
 type oplogs struct {
 	*follower
 	merger merger
 	feeds  map[string]*feed
 	// listed is the time up to which no shard exists that has no feed.
-	listed   oplog.Time
-	listedAt time.Time
-	lister   *chaser
+	listed oplog.Time
+	lister *chaser
 
 	arrivals chan arrival
 	listings chan listing
@@ -104,13 +104,15 @@ func (o *oplogs) openFeeds() error {
 	if !o.cluster.sharded {
 		return nil
 	}
-	o.lister = o.chase(o.ctx, retry.New(o.task.Log, "listing the shards"), func(ctx context.Context, _ oplog.Time) (oplog.Time, error) {
+	// Also at intervals, because writes to a new shard show on none of the known ones.
+	o.lister = newChaser(retry.New(o.task.Log, "listing the shards"), listingInterval, func(ctx context.Context, _ oplog.Time) (oplog.Time, error) {
 		shards, asOf, err := o.cluster.listShards(ctx)
 		if err != nil {
 			return 0, err
 		}
 		return asOf, send(ctx, o.listings, listing{shards, asOf})
 	})
+	o.spawn(o.ctx, o.lister.run)
 	return o.applyListing(first)
 }
 
@@ -122,9 +124,10 @@ func (o *oplogs) openFeed(name string) {
 
 	var ctx context.Context
 	ctx, f.stop = context.WithCancel(o.ctx)
-	f.nudger = o.chase(ctx, retry.New(f.shard.log, "asking an idle shard for its time"), func(ctx context.Context, t oplog.Time) (oplog.Time, error) {
+	f.nudger = newChaser(retry.New(f.shard.log, "moving an idle shard on"), 0, func(ctx context.Context, t oplog.Time) (oplog.Time, error) {
 		return t, f.shard.advanceTo(ctx, t)
 	})
+	o.spawn(ctx, f.nudger.run)
 	t := &tailer{shard: f.shard, lag: &o.lag, last: stored.Resume, unsent: true}
 	t.send = func(ctx context.Context, entries []oplog.Entry) error {
 		if err := send(ctx, o.arrivals, arrival{f, entries}); err != nil {
@@ -212,8 +215,6 @@ func (o *oplogs) advance(frontier oplog.Time) {
 
 // askForMore has every server that holds a waiting change back move on.
 func (o *oplogs) askForMore() {
-	// Without changes to hurry, the list of shards is read at a leisurely pace.
-	const idleListing = time.Second
 	goal, oldest := o.merger.waiting()
 	o.lag.set(placeMerge, oldest)
 	if o.end != endOfTime {
@@ -225,50 +226,7 @@ func (o *oplogs) askForMore() {
 			f.nudger.want(goal)
 		}
 	}
-	if time.Since(o.listedAt) > idleListing {
-		goal = max(goal, o.merger.watermark())
-	}
 	if goal > o.listed {
 		o.lister.want(goal)
-	}
-}
-
-// chaser repeats a call in the background until it has covered the highest time that anyone wants.
-type chaser struct {
-	wanted atomic.Uint64
-	raised chan struct{}
-}
-
-func (o *oplogs) chase(ctx context.Context, backoff *retry.Backoff, cover func(context.Context, oplog.Time) (oplog.Time, error)) *chaser {
-	c := &chaser{raised: make(chan struct{}, 1)}
-	o.spawn(ctx, func(ctx context.Context) error {
-		for covered := oplog.Time(0); ; {
-			for oplog.Time(c.wanted.Load()) <= covered {
-				select {
-				case <-c.raised:
-				case <-ctx.Done():
-					return ctx.Err()
-				}
-			}
-			err := persistWith(ctx, backoff, func() (err error) {
-				covered, err = cover(ctx, oplog.Time(c.wanted.Load()))
-				return err
-			})
-			if err != nil {
-				return err
-			}
-		}
-	})
-	return c
-}
-
-// want must be called from one goroutine only.
-func (c *chaser) want(t oplog.Time) {
-	if uint64(t) > c.wanted.Load() {
-		c.wanted.Store(uint64(t))
-		select {
-		case c.raised <- struct{}{}:
-		default:
-		}
 	}
 }

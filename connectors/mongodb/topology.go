@@ -3,7 +3,6 @@ package mongodb
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -39,7 +38,7 @@ func (o *oplogs) applyListing(l listing) error {
 		}
 		o.task.Log.Info("following a new shard", "shard", info.name)
 	}
-	o.listed, o.listedAt = l.asOf, time.Now()
+	o.listed = l.asOf
 	if len(o.position.Copies) > 0 {
 		return errCopyNeeded
 	}

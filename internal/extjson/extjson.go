@@ -19,6 +19,8 @@ const (
 	wrapperStart = `{"` + wrapperField + `":`
 )
 
+var errZeroByte = errors.New("BSON cannot hold a name with a zero byte")
+
 // Parser reads canonical and relaxed Extended JSON. The zero Parser is ready.
 // It is not safe for concurrent use.
 type Parser struct {
@@ -28,7 +30,11 @@ type Parser struct {
 // Parse reads exactly one value.
 func (p *Parser) Parse(text string) (value.Value, error) {
 	// The driver mends broken strings in silence and ignores trailing text, so look first.
-	if _, err := p.plain.Parse(text); err != nil {
+	plain, err := p.plain.Parse(text)
+	if err == nil {
+		err = checkFitsBSON(plain)
+	}
+	if err != nil {
 		return value.Value{}, err
 	}
 	var wrapper bson.Raw
@@ -36,6 +42,22 @@ func (p *Parser) Parse(text string) (value.Value, error) {
 		return value.Value{}, fmt.Errorf("invalid Extended JSON: %w", err)
 	}
 	return value.FromPayload(value.KindObject, string(wrapper)).Get(wrapperField), nil
+}
+
+// checkFitsBSON finds what the driver would round, or refuse obscurely.
+func checkFitsBSON(v value.Value) error {
+	if digits := v.Text(); v.Kind() == value.KindNumber && digits != "-0" && !strings.ContainsAny(digits, ".eE") {
+		return errors.New("an integer does not fit 64 bits; write it as a $numberDecimal")
+	}
+	for name, field := range v.Fields() {
+		if strings.ContainsRune(name, 0) {
+			return errZeroByte
+		}
+		if err := checkFitsBSON(field); err != nil {
+			return fmt.Errorf("field %q: %w", name, err)
+		}
+	}
+	return nil
 }
 
 // Format returns the canonical form of v. An exact decimal that did not come
@@ -55,7 +77,7 @@ func Format(v value.Value) (string, error) {
 
 func addAsBSON(b *value.Builder, name string, v value.Value) error {
 	if strings.ContainsRune(name, 0) {
-		return errors.New("BSON cannot hold a name with a zero byte")
+		return errZeroByte
 	}
 	if !utf8.ValidString(name) || !utf8.ValidString(v.Text()) {
 		return jsonvalue.ErrNotUTF8

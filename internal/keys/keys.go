@@ -38,7 +38,7 @@ func appendPart(dst []byte, v value.Value) []byte {
 	case value.KindInt32, value.KindInt64:
 		return appendInteger(dst, v.Int())
 	case value.KindDouble, value.KindDecimal128, value.KindNumber:
-		text := exactText(v)
+		text := ExactText(v)
 		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 			return appendInteger(dst, n)
 		}
@@ -70,16 +70,17 @@ func Integer(v value.Value) (int64, bool) {
 	case value.KindInt32, value.KindInt64:
 		return v.Int(), true
 	case value.KindDouble, value.KindDecimal128, value.KindNumber:
-		n, err := strconv.ParseInt(exactText(v), 10, 64)
+		n, err := strconv.ParseInt(ExactText(v), 10, 64)
 		return n, err == nil
 	default:
 		return 0, false
 	}
 }
 
-// exactText returns one text per numeric value. A double counts with all of
-// its digits, so the double 0.1 differs from the decimal 0.1, as it does in MongoDB.
-func exactText(v value.Value) string {
+// ExactText returns one text per numeric value, for a double, Decimal128 or
+// number. A double counts with all of its digits, so the double 0.1 differs
+// from the decimal 0.1, as it does in MongoDB.
+func ExactText(v value.Value) string {
 	if v.Kind() == value.KindNumber {
 		return normalize(v.Text())
 	}

@@ -156,6 +156,7 @@ func (d *Decoder) appendCommand(changes []Change, c Change) ([]Change, error) {
 		c.Kind = Command
 	default:
 		// Commands on a whole database name no collection. dropDatabase follows a drop of each.
+		c.Table.Name = strings.TrimPrefix(c.Table.Name, c.Table.DB+".")
 		if c.Table.Name != "" && d.watches(c.Table) && !strings.HasSuffix(command, "DatabaseMetadata") {
 			return changes, fmt.Errorf("unknown command %q on %s: %w", command, c.Table, ErrUnknownFormat)
 		}

@@ -47,8 +47,11 @@ type OpTime struct {
 	Term int64 `json:"t"`
 }
 
-// OpTimeOf reads the fields ts and t of a document.
-func OpTimeOf(doc value.Value) OpTime { return OpTime{TimeOf(doc.Get("ts")), doc.Get("t").Int()} }
+// OpTimeOf reads the fields ts and t of a document. A set's very first entry
+// has no term, which the server reports as -1 in some places.
+func OpTimeOf(doc value.Value) OpTime {
+	return OpTime{TimeOf(doc.Get("ts")), max(doc.Get("t").Int(), 0)}
+}
 
 // Entry is an oplog entry, or one of the operations inside an applyOps.
 type Entry struct {
@@ -90,7 +93,7 @@ func parseOperation(doc value.Value) Entry {
 		case "ts":
 			e.Time = TimeOf(field)
 		case "t":
-			e.Term = field.Int()
+			e.Term = max(field.Int(), 0)
 		case "wall":
 			e.wall = field
 		case "lsid":

@@ -10,18 +10,23 @@ import (
 func Compact(steps []Step) []Step {
 	// overwriter holds, per path, the earliest step so far that replaces or removes all that is there.
 	overwriter := map[string]*Step{}
+	putSeen := false
 	for i := range slices.Backward(steps) {
 		step := &steps[i]
-		for parent := parentOf(step.Path); parent != "" && step.Op != ""; parent = parentOf(parent) {
-			switch {
-			case step.Op == Put:
-				// It may create the parent, which fixes the parent's place among its siblings.
-				delete(overwriter, parent)
-			case overwriter[parent] != nil:
-				step.Op = ""
-			}
+		covered := false
+		for parent := parentOf(step.Path); parent != "" && !covered; parent = parentOf(parent) {
+			covered = overwriter[parent] != nil
 		}
-		if later := overwriter[step.Path]; step.Op != "" && later != nil {
+		switch {
+		case covered && step.Op != Put:
+			step.Op = ""
+			continue
+		case covered, putSeen && step.Op == Resize:
+			// A put may create its parents, which fixes their place, or brings back what was cut. Nothing merges across that.
+			clear(overwriter)
+		}
+		putSeen = putSeen || step.Op == Put
+		if later := overwriter[step.Path]; later != nil {
 			absorb(step, later)
 		}
 		if step.Op != "" && step.Op != Resize {

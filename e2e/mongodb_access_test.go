@@ -1,0 +1,124 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+	"testing"
+
+	"streamctl/e2e/internal/servers"
+)
+
+// Every password below has this in it, and must be escaped in a URI.
+const secretMark = "s3cr3t"
+
+func TestMongoAccess(t *testing.T) {
+	options := servers.MongoOptions{Shards: []int{3, 1}, Auth: true, TLS: true}
+	d := startMongo(t, options, noPeriodicNoOps)
+	d.spread("shop.items")
+	d.insert("shop.items", `{"_id": 1, "k": 1}`)
+	const routerPassword, shardPassword = "router/" + secretMark + "@", "shard:" + secretMark
+	const createUser = `{"createUser": %q, "pwd": %q, "roles": ["clusterMonitor", {"role": "read", "db": %q}], "writeConcern": {"w": "majority"}}`
+	d.admin(createUser, "reader", routerPassword, "shop")
+	for shard := range d.Shards {
+		d.adminOn(d.primary(shard).Client, createUser, "tailer", shardPassword, "local")
+		d.adminOn(d.primary(shard).Client, `{"createUser": "unfit", "pwd": %q, "roles": []}`, shardPassword)
+	}
+	bare := "mongodb://" + d.Router.Addr
+	login := func(password string) string {
+		return fmt.Sprintf("mongodb://%s@%s", url.UserPassword("reader", password), d.Router.Addr)
+	}
+	trust := fmt.Sprintf("timeout: 3s, tls: {ca_file: %q}", d.CAFile)
+	onShards := func(user, password string) string {
+		return fmt.Sprintf("%s, shard_username: %s, shard_password: %q", trust, user, password)
+	}
+
+	j := newJob(t, printingPipeline, login(routerPassword), onShards("tailer", shardPassword)+", replica_depth: all")
+	checking := j.spawn(nil, "validate", "--connect")
+	checking.wantExit(0)
+	p := j.start("--log-level", "debug")
+	d.update("shop.items", `{"_id": 1, "k": 1}`, `{"$set": {"n": 1}}`)
+	p.awaitRecords(2)
+	wantRecords(t, p.drain(), `read items {"_id":1,"k":1}`, `update items {"_id":1,"k":1,"n":1}`)
+	graph := j.spawn(nil, "graph")
+	graph.wantExit(0)
+	wantNoSecret(t, checking, p, graph)
+
+	d.insert("shop.items", `{"_id": 2, "k": 101}`)
+	for _, c := range []struct {
+		uri, keys string
+		want      []string
+	}{
+		{login("wrong" + secretMark), onShards("tailer", shardPassword), []string{d.Router.Addr, "refused the user name or password"}},
+		{login(routerPassword), onShards("tailer", "wrong"+secretMark), []string{"refused the user name or password", "shard_password"}},
+		{login(routerPassword), trust, []string{"does not exist on the shards", "shard_username"}},
+		{login(routerPassword), onShards("unfit", shardPassword), []string{"not authorized", "read on the database local"}},
+		{bare, onShards("tailer", shardPassword), []string{"requires authentication", "log in"}},
+		{login(routerPassword), "timeout: 1s", []string{"cannot reach", "TLS"}},
+		{login(routerPassword) + "/?tls=true", "timeout: 1s", []string{"certificate", "tls.ca_file"}},
+	} {
+		j.rewrite(printingPipeline, c.uri, c.keys)
+		failed := j.wantFailure(c.want...)
+		t.Log(failed.stderr.String())
+		wantNoSecret(t, failed)
+	}
+
+	j.rewrite(printingPipeline, bare, fmt.Sprintf("%s, username: reader, password: %q", onShards("tailer", shardPassword), routerPassword))
+	wantRecords(t, j.once(), `insert items {"_id":2,"k":101}`)
+	must(t, fs.WalkDir(os.DirFS(j.dir), ".streamctl", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && strings.Contains(j.read(path), secretMark) {
+			t.Errorf("%s holds a password", path)
+		}
+		return err
+	}))
+}
+
+func wantNoSecret(t *testing.T, processes ...*process) {
+	t.Helper()
+	for _, p := range processes {
+		if strings.Contains(p.stdout.String()+p.stderr.String(), secretMark) {
+			t.Errorf("%v shows a password", p.cmd.Args)
+		}
+	}
+}
+
+func TestMongoStandalone(t *testing.T) {
+	startMongo(t, servers.MongoOptions{}).printing("").wantFailure("standalone", "--replSet", "rs.initiate()")
+}
+
+func TestMongoUnreachable(t *testing.T) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	must(t, listener.Close())
+	j := newJob(t, printingPipeline, fmt.Sprintf("mongodb://user:%s@%s", secretMark, listener.Addr()), "timeout: 1s")
+	p := j.wantFailure("cannot reach MongoDB at "+listener.Addr().String(), "connection refused", "check that the server runs")
+	wantNoSecret(t, p)
+	if lines := strings.Count(p.stderr.String(), "\n"); lines != 1 {
+		t.Errorf("there are %d messages, want one", lines)
+	}
+}
+
+// A job that is running sits out an outage, and an arbiter, which has no oplog, does not count for the depth.
+func TestMongoOutage(t *testing.T) {
+	d := startMongo(t, servers.MongoOptions{ReplicaSet: 3, Roles: map[servers.MemberIndex]servers.Role{{Member: 2}: servers.Arbiter}})
+	p := d.printing("replica_depth: all, timeout: 1s").start()
+	d.insert("shop.items", `{"_id": 1}`)
+	p.awaitRecords(1)
+	members := d.Shards[0].Members[:2]
+	for _, member := range members {
+		must(t, member.Kill())
+	}
+	p.awaitLog("trying again")
+	for _, member := range members {
+		must(t, member.Restart(t.Context()))
+	}
+	d.primary(0)
+	d.insert("shop.items", `{"_id": 2}`)
+	p.awaitRecords(2)
+	wantRecords(t, p.drain(), `insert items {"_id":1}`, `insert items {"_id":2}`)
+}

@@ -1,0 +1,220 @@
+package dataflow
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/engine/value"
+	"streamctl/internal/config/configtest"
+	"streamctl/internal/vfs"
+	"streamctl/operators/cdcmerge"
+)
+
+func run(t *testing.T, options Options, parallelism int, nodes ...Node) error {
+	return NewJob(NewPlan(nodes, parallelism), options).Run(t.Context())
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	if (err == nil) != (len(parts) == 0) {
+		t.Fatalf("got the error %v, want %q", err, parts)
+	}
+	for _, part := range parts {
+		if !strings.Contains(err.Error(), part) {
+			t.Errorf("%q lacks %q", err, part)
+		}
+	}
+}
+
+func wantLines(t *testing.T, target *ledgerSink, want ...string) {
+	t.Helper()
+	if got := target.lines(); !slices.Equal(got, want) {
+		t.Errorf("the target holds %q, want %q", got, want)
+	}
+}
+
+// background runs a job on a fake clock, with a checkpoint every second. wait returns its outcome.
+func background(t *testing.T, options Options, parallelism int, nodes ...Node) (job *Job, wait func() error) {
+	options.Interval = time.Second
+	job = NewJob(NewPlan(nodes, parallelism), options)
+	done := make(chan error, 1)
+	go func() { done <- job.Run(t.Context()) }()
+	synctest.Wait()
+	return job, func() error { return <-done }
+}
+
+func TestPlan(t *testing.T) {
+	shuffle := funcOperator{traits: engine.OperatorTraits{Shuffles: true}}
+	lone := funcOperator{traits: engine.OperatorTraits{Stateful: true}}
+	plan := NewPlan([]Node{
+		sink("late", nil, "lone"), source("one", listOf("")), source("many", &listSource{traits: engine.SourceTraits{Parallel: true}}),
+		operator("key", shuffle, "one"), operator("after", passThrough, "key"), operator("keyed", counting, "many"),
+		operator("both", passThrough, "one", "keyed"), operator("lone", lone, "after"), operator("rejects", passThrough, "key.errors"),
+	}, 4)
+	var got []string
+	for _, step := range plan.Steps {
+		line := fmt.Sprint(step.ID, " ", step.Subtasks)
+		for _, edge := range step.Edges {
+			line += " " + [...]string{Chained: "chained", Forward: "forward", ByKey: "by-key"}[edge.Route]
+		}
+		got = append(got, line)
+	}
+	want := []string{"one 1", "key 1 chained", "after 4 by-key", "lone 1 forward", "late 1 chained", "many 4", "keyed 4 by-key", "both 4 forward forward", "rejects 1 chained"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestKeyGroupsAreCoveredOnce(t *testing.T) {
+	for subtasks := 1; subtasks <= 128; subtasks++ {
+		for group := range 128 {
+			if first, last := groupsOf(subtaskOf(group, subtasks), subtasks); group < first || group > last {
+				t.Fatalf("of %d subtasks, the owner of group %d has %d to %d", subtasks, group, first, last)
+			}
+		}
+	}
+}
+
+func TestFenceReachesASinkOnce(t *testing.T) {
+	target := newLedger()
+	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 4,
+		source("in", listOf("insert 1 0\ntruncate\ninsert 1 0")),
+		operator("left", counting, "in"), operator("right", counting, "in"), sink("out", target, "left", "right")))
+	wantLines(t, target, "insert 1 1", "insert 1 1", "truncate", "insert 1 1", "insert 1 1")
+}
+
+func TestRejectThatNobodyReadsStopsTheJob(t *testing.T) {
+	in, target := listOf("insert 1 {}\npatch 2 []\ninsert 3 {}"), newLedger()
+	in.splits["only"][1].Origin = engine.Origin{Split: "only", Position: 7}
+	target.traits.Refuses = []engine.Op{engine.OpPatch}
+	options, nodes := eagerOptions(vfs.NewMemory()), []Node{source("in", in), sink("out", target, "in")}
+	wantError(t, run(t, options, 1, nodes...), "sink out rejected the patch of t with key 2 (source in, only, position 7)", "materialize", "out.errors")
+
+	// Adding the reader of the errors, as the message asks, leaves no gap.
+	rejected := newLedger()
+	wantError(t, run(t, options, 1, append(nodes, sink("rejected", rejected, "out.errors"))...))
+	wantLines(t, target, "insert 1 {}", "insert 3 {}")
+	if lines := rejected.lines(); len(lines) != 1 || !strings.Contains(lines[0], `"node":"out"`) {
+		t.Errorf("got %q", lines)
+	}
+}
+
+func TestPassingFaults(t *testing.T) {
+	// failingAt fails once, at its nth call.
+	failingAt := func(n int32) hook {
+		var calls atomic.Int32
+		return func() error {
+			if calls.Add(1) == n {
+				return engine.Passing(errors.New("connection lost"))
+			}
+			return nil
+		}
+	}
+	for name, c := range map[string]struct {
+		call      int32
+		ephemeral bool
+		want      []string
+	}{
+		"restart a running job":           {call: 3},
+		"stop a job that has never begun": {call: 1, want: []string{"sink out: connection lost"}},
+		"stop a job that cannot replay":   {call: 3, ephemeral: true, want: []string{"connection lost", "cannot be read again"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in, target := listOf("insert 1\ninsert 2\ninsert 3"), newLedger()
+			in.traits.Ephemeral, target.hook = c.ephemeral, failingAt(c.call)
+			wantError(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), sink("out", target, "in")), c.want...)
+			if c.want == nil {
+				wantLines(t, target, "insert 1", "insert 2", "insert 3")
+			}
+		})
+	}
+}
+
+func TestDrainCommitsEverything(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in, target := listOf("insert 1\ninsert 2"), newLedger()
+		in.endless = true
+		job, wait := background(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), sink("out", target, "in"))
+		wantLines(t, target) // Nothing shows before its checkpoint is stored.
+		job.Drain()
+		wantError(t, wait())
+		wantLines(t, target, "insert 1", "insert 2")
+		if status := job.Status(); status.Read != 2 || status.Written != 2 || in.durable["only"] != "2" {
+			t.Errorf("the status is %+v, and the source was told of %v", status, in.durable)
+		}
+	})
+}
+
+func TestNewSplitsAreFound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in, target := listOf("insert 1"), newLedger()
+		in.endless, in.traits, in.hidden = true, engine.SourceTraits{Parallel: true, Rediscover: time.Minute}, map[string]bool{"only": true}
+		job, wait := background(t, eagerOptions(vfs.NewMemory()), 2, source("in", in), sink("out", target, "in"))
+		in.mu.Lock()
+		in.hidden = nil
+		in.mu.Unlock()
+		time.Sleep(3 * time.Minute)
+		wantLines(t, target, "insert 1")
+		job.Drain()
+		wantError(t, wait())
+	})
+}
+
+func TestMaxWaitFlushesBetweenCheckpoints(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := listOf("insert 1 1\nupdate 1 2")
+		in.endless = true
+		merge := configtest.Node(t, cdcmerge.Operator, `max_wait: 50ms`)
+		job, wait := background(t, eagerOptions(vfs.NewMemory()), 2, source("in", in), operator("merge", merge, "in"), sink("out", newLedger(), "merge"))
+		time.Sleep(49 * time.Millisecond)
+		early := job.Status().Written
+		time.Sleep(2 * time.Millisecond)
+		if late := job.Status().Written; early != 0 || late != 1 {
+			t.Errorf("the sink had %d records before max_wait and %d after, want 0 and 1", early, late)
+		}
+		job.Drain()
+		wantError(t, wait())
+	})
+}
+
+func TestStuckSinkSlowsTheSourceAndIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const records, size = 2000, 100 << 10
+		in, target := listOf(""), newLedger()
+		row := value.String(strings.Repeat("x", size))
+		for i := range int64(records) {
+			in.splits["only"] = append(in.splits["only"], engine.Record{Op: engine.OpInsert, Key: value.Int64(i), Value: row})
+		}
+		unstick, opened := make(chan struct{}), false
+		target.hook = func() error {
+			if opened {
+				<-unstick
+				return errCrash
+			}
+			opened = true
+			return nil
+		}
+		var log strings.Builder
+		options := eagerOptions(vfs.NewMemory())
+		options.Log, options.Timeout = slog.New(slog.NewTextHandler(&log, nil)), time.Minute
+		spread := funcOperator{traits: engine.OperatorTraits{Keyed: true}, each: passThrough.each}
+		job, wait := background(t, options, 2, source("in", in), operator("spread", spread, "in"), sink("out", target, "spread"))
+		time.Sleep(90 * time.Second)
+		if read := job.Status().Read; read*size > 4*inboxBytes {
+			t.Errorf("the source is %d records ahead", read)
+		}
+		close(unstick)
+		wantError(t, wait(), "sink out: crash")
+		if text := log.String(); strings.Count(text, "overdue") != 1 || !strings.Contains(text, "out]") {
+			t.Errorf("the log is %s", text)
+		}
+	})
+}

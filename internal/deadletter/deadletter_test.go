@@ -1,0 +1,61 @@
+package deadletter
+
+import (
+	"encoding/base64"
+	"errors"
+	"math"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/engine/value"
+	"streamctl/internal/valuetest"
+)
+
+func TestFormat1(t *testing.T) {
+	letter := New("search", &engine.Reject{Reason: errors.New("mapping conflict"), Record: engine.Record{
+		Op: engine.OpUpdate, Table: engine.Table{DB: "shop", Schema: "s", Name: "orders"},
+		Key: valuetest.Extended(`{"_id":1}`), Value: valuetest.JSON(`{"price":1.10}`), Before: value.Raw("\xff"),
+		Time: time.Unix(1, 2), Version: 1<<63 + 1, Headers: []engine.Header{{Name: "h", Value: value.Raw("")}, {Name: "h"}},
+		Origin: engine.Origin{Source: "shop", Split: "shard0", Topic: "orders", Position: 1<<62 + 1, Index: 3},
+	}})
+	want, err := os.ReadFile("testdata/v1.json")
+	if got := valuetest.Text(letter.Value); err != nil || got != strings.TrimSpace(string(want)) {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+// Each value comes back from the JSON text of its dead letter, by the documented meaning of its encoding.
+func TestLosesNothing(t *testing.T) {
+	for v, wantEncoding := range map[value.Value]string{
+		value.Raw("é"):                   asText,
+		value.Raw("\xff"):                asBase64,
+		value.Null():                     asJSON,
+		valuetest.JSON(`{"$oid":1e400}`): asJSON,
+		value.Double(5):                  asExtendedJSON,
+		value.DateTime(math.MaxInt64):    asExtendedJSON,
+		value.String("\xff"):             asBinary,
+		value.Double(math.Float64frombits(0x7ff8000000000123)):                        asBinary,
+		valuetest.Extended(`{"a":[1,{"$numberDecimal":"1.10"},{"$minKey":1}],"a":2}`): asExtendedJSON,
+	} {
+		letter := New("node", &engine.Reject{Record: engine.Record{Value: v}, Reason: errors.New("why")})
+		record := valuetest.JSON(valuetest.Text(letter.Value)).Get("record")
+		written, encoding := record.Get("value"), record.Get("value_encoding").Text()
+		back := written
+		switch bytes, _ := base64.StdEncoding.DecodeString(written.Text()); encoding {
+		case asText:
+			back = value.Raw(written.Text())
+		case asBase64:
+			back = value.Raw(string(bytes))
+		case asExtendedJSON:
+			back = valuetest.Extended(valuetest.Text(written))
+		case asBinary:
+			back = value.FromPayload(value.Kind(bytes[0]), string(bytes[1:]))
+		}
+		if back != v || encoding != wantEncoding {
+			t.Errorf("%q came back as %q through %s, want %s", v.Payload(), back.Payload(), encoding, wantEncoding)
+		}
+	}
+}

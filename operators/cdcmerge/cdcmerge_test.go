@@ -1,0 +1,132 @@
+package cdcmerge_test
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"streamctl/engine"
+	"streamctl/engine/value"
+	"streamctl/internal/acceptance"
+	"streamctl/internal/config/configtest"
+	"streamctl/internal/patch"
+	"streamctl/internal/proptest"
+	"streamctl/internal/valuetest"
+	"streamctl/operators/cdcmerge"
+)
+
+func open(t *testing.T, config string) engine.Processor {
+	operator := configtest.Node(t, cdcmerge.Operator, config)
+	var state engine.State
+	if operator.Traits().Stateful {
+		state = valuetest.State{}
+	}
+	p, err := operator.Open(t.Context(), acceptance.Task(t), state)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func set(field string, n int) string {
+	return fmt.Sprintf(`{"op":"set","path":"/%s","value":%d}`, field, n)
+}
+
+func TestMerging(t *testing.T) {
+	for name, c := range map[string]struct {
+		config   string
+		in, want []string
+	}{
+		"insert then delete still deletes": {`{}`, []string{`insert 1 {"a":1}`, `delete 1`}, []string{`delete 1`}},
+		"delete then insert":               {`{}`, []string{`delete 1 - {"a":0}`, `insert 1 {"a":1}`}, []string{`update 1 {"a":1} {"a":0}`}},
+		"the first before and last row":    {`{}`, []string{`update 1 {"a":1} {"a":0}`, `update 1.0 {"a":2} {"a":1}`}, []string{`update 1.0 {"a":2} {"a":0}`}},
+		"order of first change":            {`{}`, []string{`insert 2 {}`, `insert 1 {}`, `update 2 {"a":1}`}, []string{`insert 2 {"a":1}`, `insert 1 {}`}},
+		"patch onto a row":                 {`{}`, []string{`read 1 {"a":1,"b":1}`, `patch 1 [` + set("a", 2) + `]`}, []string{`read 1 {"a":2,"b":1}`}},
+		"patches merge per field": {
+			`{}`, []string{`patch 1 [` + set("a", 1) + `]`, `patch 1 [` + set("b", 2) + `]`, `patch 1 [` + set("a", 3) + `]`},
+			[]string{`patch 1 [` + set("a", 3) + `,` + set("b", 2) + `]`},
+		},
+		"patch after a delete":    {`{}`, []string{`delete 1`, `patch 1 []`}, []string{`delete 1`, `rejected: just deleted`}},
+		"patch that does not fit": {`{}`, []string{`insert 1 {}`, `patch 1 [` + set("a/b", 1) + `]`}, []string{`insert 1 {}`, `rejected: does not fit`}},
+		"no patch at all":         {`{}`, []string{`patch 1 {"a":1}`}, []string{`rejected: array of steps`}},
+		"no key":                  {`{}`, []string{`insert 1 {}`, `update - {"a":1}`, `patch - 5`}, []string{`insert 1 {}`, `update - {"a":1}`, `patch - 5`}},
+		"events stay in place":    {`{}`, []string{`insert 1 1`, `append 1 2`, `append 1 3`, `update 1 4`}, []string{`insert 1 1`, `append 1 2`, `append 1 3`, `update 1 4`}},
+		"max_records":             {`max_records: 2`, []string{`insert 1 1`, `update 1 2`, `update 1 3`}, []string{`insert 1 2`, `update 1 3`}},
+		"max_bytes":               {`max_bytes: 1`, []string{`insert 1 1`, `update 1 2`}, []string{`insert 1 1`, `update 1 2`}},
+		"split_updates":           {`split_updates: true`, []string{`update 1 {"a":1} {"a":0}`, `insert 2 {}`}, []string{`delete 1 - {"a":0}`, `insert 1 {"a":1}`, `insert 2 {}`}},
+		"materialize": {
+			`{materialize: true, max_records: 1}`, []string{`read 1 {"a":1}`, `patch 1 [` + set("b", 2) + `]`, `delete 1`, `patch 1 []`},
+			[]string{`read 1 {"a":1}`, `update 1 {"a":1,"b":2} {"a":1}`, `delete 1 - {"a":1,"b":2}`, `rejected: never seen`},
+		},
+		"truncate forgets rows": {`materialize: true`, []string{`read 1 {}`, `truncate`, `patch 1 []`}, []string{`read 1 {}`, `truncate`, `rejected: never seen`}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			out := valuetest.Process(t, open(t, c.config), valuetest.Records(strings.Join(c.in, "\n"))...)
+			valuetest.WantOutput(t, out, strings.Join(c.want, "\n"))
+		})
+	}
+}
+
+func TestTenThousandChangesComeOutAsOne(t *testing.T) {
+	for _, form := range []string{`update 1 {"n":%d,"text":"` + strings.Repeat("x", 1000) + `"}`, `patch 1 [{"op":"set","path":"/n","value":%d}]`} {
+		records := make([]engine.Record, 10_000)
+		for i := range records {
+			records[i] = valuetest.Record(fmt.Sprintf(form, i))
+			records[i].Version = uint64(i)
+		}
+		out := valuetest.Process(t, open(t, `{}`), records...)
+		valuetest.WantOutput(t, out, fmt.Sprintf(form, 9999))
+		if got := out.Records[0].Version; got != 9999 {
+			t.Errorf("the version is %d, want the last", got)
+		}
+	}
+}
+
+func TestTablesStayApart(t *testing.T) {
+	records := valuetest.Records("insert 1 1\ninsert 1 2\nupdate 1 3")
+	records[1].Table.DB = "other"
+	valuetest.WantOutput(t, valuetest.Process(t, open(t, `{}`), records...), "insert 1 3\ninsert 1 2")
+}
+
+func TestMergingKeepsTheFinalState(t *testing.T) {
+	apply := func(rt *rapid.T, rows map[value.Value]value.Value, r *engine.Record) {
+		switch r.Op {
+		case engine.OpDelete:
+			delete(rows, r.Key)
+		case engine.OpPatch:
+			steps, err := patch.AppendSteps(nil, r.Value)
+			if err == nil {
+				rows[r.Key], err = patch.Apply(rows[r.Key], steps)
+			}
+			if err != nil {
+				rt.Fatal(err)
+			}
+		default:
+			rows[r.Key] = r.Value
+		}
+	}
+	proptest.Check(t, func(rt *rapid.T) {
+		want, got := map[value.Value]value.Value{}, map[value.Value]value.Value{}
+		var records []engine.Record
+		for n := range rapid.IntRange(0, 60).Draw(rt, "changes") {
+			key, forms := rapid.Int64Range(0, 3).Draw(rt, "key"), []string{`insert %d {"a":%d}`}
+			if !want[value.Int64(key)].Missing() {
+				forms = []string{`delete %d - %d`, `update %d {"a":%d}`, `patch %d [{"op":"set","path":"/a","value":%d}]`, `patch %d [{"op":"add","path":"/b","value":%d}]`}
+			}
+			records = append(records, valuetest.Record(fmt.Sprintf(rapid.SampledFrom(forms).Draw(rt, "form"), key, n)))
+			apply(rt, want, &records[n])
+		}
+		config := fmt.Sprintf("{max_records: %d, materialize: %t, split_updates: %t}",
+			rapid.IntRange(1, 20).Draw(rt, "window"), rapid.Bool().Draw(rt, "materialize"), rapid.Bool().Draw(rt, "split"))
+		out := valuetest.Process(t, open(t, config), records...)
+		for i := range out.Records {
+			apply(rt, got, &out.Records[i])
+		}
+		if len(out.Rejected) > 0 || !maps.Equal(got, want) {
+			rt.Fatalf("the rows are %v with %d rejects, want %v", got, len(out.Rejected), want)
+		}
+	})
+}
