@@ -33,7 +33,7 @@ type Node struct {
 	// Type is the node's role and type, such as "source mongodb".
 	Type string `json:"type"`
 
-	// Splits holds a source's position per split.
+	// Splits holds a source's position, or what an operator remembers, per split.
 	Splits map[string][]byte `json:"splits,omitempty"`
 	// Started says that a source has emitted a record.
 	Started bool `json:"started,omitempty"`

@@ -11,6 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+
 	"streamctl/e2e/internal/servers"
 )
 
@@ -18,8 +21,7 @@ import (
 const secretMark = "s3cr3t"
 
 func TestMongoAccess(t *testing.T) {
-	options := servers.MongoOptions{Shards: []int{3, 1}, Auth: true, TLS: true}
-	d := startMongo(t, options, noPeriodicNoOps)
+	d := startMongo(t, servers.MongoOptions{Shards: []int{3, 1}, Auth: true, TLS: true}, noPeriodicNoOps)
 	d.spread("shop.items")
 	d.insert("shop.items", `{"_id": 1, "k": 1}`)
 	const routerPassword, shardPassword = "router/" + secretMark + "@", "shard:" + secretMark
@@ -110,6 +112,16 @@ func TestMongoOutage(t *testing.T) {
 	d.insert("shop.items", `{"_id": 1}`)
 	p.awaitRecords(1)
 	members := d.Shards[0].Members[:2]
+
+	// The arbiter keeps the primary in office, but its writes reach no majority.
+	must(t, members[1].Kill())
+	alone := d.Client.Database("shop").Collection("items", options.Collection().SetWriteConcern(writeconcern.W1()))
+	_, err := alone.InsertOne(t.Context(), ejson(`{"_id": 2}`))
+	must(t, err)
+	p.awaitLog("needed=majority missing=" + members[1].Addr + " ")
+	must(t, members[1].Restart(t.Context()))
+	p.awaitRecords(2)
+
 	for _, member := range members {
 		must(t, member.Kill())
 	}
@@ -118,7 +130,7 @@ func TestMongoOutage(t *testing.T) {
 		must(t, member.Restart(t.Context()))
 	}
 	d.primary(0)
-	d.insert("shop.items", `{"_id": 2}`)
-	p.awaitRecords(2)
-	wantRecords(t, p.drain(), `insert items {"_id":1}`, `insert items {"_id":2}`)
+	d.insert("shop.items", `{"_id": 3}`)
+	p.awaitRecords(3)
+	wantRecords(t, p.drain(), `insert items {"_id":1}`, `insert items {"_id":2}`, `insert items {"_id":3}`)
 }

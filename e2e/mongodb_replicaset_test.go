@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+	"go.uber.org/goleak"
 
 	"streamctl/connectors/mongodb"
 	"streamctl/e2e/internal/servers"
@@ -35,13 +36,15 @@ func TestMongoReplicaSet(t *testing.T) {
 
 func mongoAcceptance(t *testing.T, d deployment) {
 	d.fill("accept.items", 0, 12_000, 10)
+	// The test's own client starts these with every heartbeat. A leaked client would still show by its monitor.
+	heartbeats := goleak.IgnoreAnyFunction("go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology.(*contextDoneListener).Listen")
 	for _, keys := range []string{"start: snapshot", "start: earliest", "emit: entries"} {
 		t.Run(keys, func(t *testing.T) {
 			records := 12_000
 			if keys == "emit: entries" {
 				records++ // the create command
 			}
-			acceptance.Source(t, configtest.Node(t, mongodb.Source, fmt.Sprintf("{uri: %q, include: accept.*, %s}", d.URI, keys)), records)
+			acceptance.Source(t, configtest.Node(t, mongodb.Source, fmt.Sprintf("{uri: %q, include: accept.*, %s}", d.URI, keys)), records, heartbeats)
 		})
 	}
 }
@@ -163,11 +166,13 @@ func refusals(t *testing.T, d deployment) {
 	d.printing("include: refused.view").wantFailure("refused.view is a view")
 	d.printing("include: refused.*, start: 2100-01-01T00:00:00Z").wantFailure("in the future")
 
-	running := d.printing("include: refused.*").start()
+	running := []*process{d.printing("include: refused.*").start(), d.printing("include: refused.*, mode: change_stream").start()}
 	must(t, db.CreateCollection(t.Context(), "series", options.CreateCollection().SetTimeSeriesOptions(options.TimeSeries().SetTimeField("at"))))
 	d.insert("refused.series", `{"at": {"$date": "2026-01-01T00:00:00Z"}}`)
-	running.awaitLog("refused.series is a time-series collection")
-	running.wantExit(1)
+	for _, p := range running {
+		p.awaitLog("refused.series is a time-series collection")
+		p.wantExit(1)
+	}
 	d.printing("include: refused.*").wantFailure("time-series", "exclude")
 	wantRecords(t, d.printing("include: refused.*, exclude: refused.series").once())
 }

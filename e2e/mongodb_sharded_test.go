@@ -26,6 +26,7 @@ func TestMongoSharded(t *testing.T) {
 	d.subtest(t, "lookups after a database has moved", movedDatabase)
 	d.subtest(t, "a sharded collection is renamed and dropped", shardedDDL)
 	d.subtest(t, "shards come and go", shardsComeAndGo)
+	d.subtest(t, "a new shard brings its own data", shardWithData)
 }
 
 func migrations(t *testing.T, d deployment) {
@@ -182,8 +183,9 @@ func shardedDDL(t *testing.T, d deployment) {
 
 func shardsComeAndGo(t *testing.T, d deployment) {
 	d.spread("grow.items")
-	stopped := d.printing("include: grow.*, emit: patches")
+	stopped, absent := d.printing("include: grow.*, emit: patches"), d.printing("include: grow.*")
 	stopped.once()
+	absent.once()
 	p := d.printing("include: grow.*, emit: patches").start()
 
 	third, err := d.AddShard(t.Context(), 1)
@@ -211,4 +213,16 @@ func shardsComeAndGo(t *testing.T, d deployment) {
 	p.awaitRecords(4)
 	wantRecords(t, p.drain(), inserted(1, 2, 3, 4)...)
 	wantRecords(t, stopped.once(), inserted(4)...)
+	absent.wantFailure("history is lost", "added and removed again")
+}
+
+func shardWithData(t *testing.T, d deployment) {
+	p := d.printing("include: brought.*").start()
+	set := startMongo(t, servers.MongoOptions{ReplicaSet: 1, MongodArgs: []string{"--shardsvr"}})
+	set.insert("brought.items", `{"_id": 1}`)
+	d.admin(`{"addShard": "%s/%s"}`, set.Shards[0].Name, set.Shards[0].Members[0].Addr)
+	p.awaitRecords(1)
+	d.insert("brought.items", `{"_id": 2}`)
+	p.awaitRecords(2)
+	wantRecords(t, p.drain(), `read items {"_id":1}`, `insert items {"_id":2}`)
 }

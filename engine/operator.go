@@ -38,6 +38,18 @@ type Processor interface {
 	Flush(out *Output) error
 }
 
+// SplitProcessor is a Processor that remembers a little about each split that it
+// reads, such as its last record. Unlike State, that works at any parallelism
+// without an exchange. Ids must be unique across the operator's sources.
+type SplitProcessor interface {
+	Processor
+	// Restore is called once, before the first record, with what all subtasks have stored.
+	Restore(splits []Split) error
+	// Snapshot returns the splits that this subtask has had records of since
+	// Restore. The others stay in the checkpoint as they were.
+	Snapshot() ([]Split, error)
+}
+
 // State holds one value per table and key, and is part of every checkpoint.
 // Keys are compared as they are hashed: numbers by value, top-level field names left out.
 // Only the engine implements it, and may add methods.

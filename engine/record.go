@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"streamctl/engine/schema"
 	"streamctl/engine/value"
 )
 
@@ -109,6 +110,9 @@ type Record struct {
 	Value value.Value
 	// Before is the row before the change, or as much of it as the source knows.
 	Before value.Value
+	// Schema describes the row, and KeySchema the key, if their format came with one. Whatever
+	// changes the shape of a row or key must replace its schema or set it to nil.
+	Schema, KeySchema *schema.Schema
 	// Time is when the change happened, or zero.
 	Time time.Time
 	// Version never falls from one change of a key to the next. Zero means that there is none.
@@ -119,7 +123,7 @@ type Record struct {
 
 // Size returns roughly how many bytes of memory the record holds.
 func (r *Record) Size() int {
-	const fixedPart = 256
+	const fixedPart = 272
 	size := fixedPart + len(r.Key.Payload()) + len(r.Value.Payload()) + len(r.Before.Payload())
 	for _, h := range r.Headers {
 		size += len(h.Name) + len(h.Value.Payload())

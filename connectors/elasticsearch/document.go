@@ -75,7 +75,7 @@ func (e *documentEncoder) substitute(v value.Value) (value.Value, error) {
 			return value.String(text), nil
 		}
 	default:
-		if millis := v.Int(); millis < earliestDate || millis > latestDate {
+		if millis := v.Time().UnixMilli(); millis < earliestDate || millis > latestDate {
 			// A string, because a number would make dynamic mapping type the field as long and refuse every later date.
 			e.changes.farDates++
 			return value.String(strconv.FormatInt(millis, 10)), nil

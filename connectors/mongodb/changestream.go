@@ -116,7 +116,9 @@ func (f *follower) followBatch(ctx context.Context, stream *changeStream) (ended
 		if ended = oplog.TimeOf(event.Get("clusterTime")) > f.end; ended {
 			break
 		}
-		changes = appendEvent(changes, event, f.position.has)
+		if changes, err = appendEvent(changes, event, f.position.has); err != nil {
+			return false, err
+		}
 	}
 	err = f.emit(ctx, changes, func(last *change) {
 		f.position.Token = last.token

@@ -2,8 +2,11 @@ package mongodb
 
 import (
 	"context"
+	"log/slog"
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"streamctl/engine/value"
@@ -23,15 +26,12 @@ func committedThrough(hello value.Value) oplog.OpTime {
 // awaitDepth waits until enough members hold the committed entries up to t,
 // and returns how far they hold them.
 func (s *shard) awaitDepth(ctx context.Context, t oplog.Time) (oplog.Time, error) {
-	const (
-		shortestPause, longestPause = time.Millisecond, 200 * time.Millisecond
-		firstWarning, laterWarnings = 2 * time.Second, 30 * time.Second
-	)
+	const shortestPause, longestPause = time.Millisecond, 200 * time.Millisecond
 	wanted := s.cluster.config.ReplicaDepth
 	if wanted == depthMajority {
 		return endOfTime, nil
 	}
-	began, warnAfter := time.Now(), firstWarning
+	var waiting stall
 	for {
 		roster, err := s.currentRoster(ctx)
 		if err != nil {
@@ -42,17 +42,13 @@ func (s *shard) awaitDepth(ctx context.Context, t oplog.Time) (oplog.Time, error
 			needed = len(roster.members)
 		}
 		reached, missing := roster.depthAt(t, needed)
-		waited := time.Since(began)
 		if reached >= t {
-			if warnAfter > firstWarning {
-				s.log.Info("replica_depth is met again", "waited", waited.Round(time.Millisecond))
-			}
+			waiting.end(s.log)
 			return reached, nil
 		}
-		if waited > warnAfter {
-			warnAfter += laterWarnings
-			s.log.Warn("waiting for replica_depth; if this outlasts the oplog, the job will have to start over",
-				"needed", needed, "missing", hostsOf(missing), "waited", waited.Round(time.Second))
+		waited, warn := waiting.check()
+		if warn {
+			warnOfDepth(s.log, strconv.Itoa(needed), hostsOf(missing), waited)
 		}
 		for _, m := range missing {
 			s.probe(m)
@@ -61,6 +57,37 @@ func (s *shard) awaitDepth(ctx context.Context, t oplog.Time) (oplog.Time, error
 			return 0, err
 		}
 	}
+}
+
+// stall paces the messages about a depth that is not met. The zero stall has not begun.
+type stall struct {
+	began    time.Time
+	warnings int
+}
+
+// check begins the stall if need be, and says whether a warning is due.
+func (s *stall) check() (waited time.Duration, warn bool) {
+	const firstWarning, laterWarnings = 2 * time.Second, 30 * time.Second
+	if s.began.IsZero() {
+		s.began = time.Now()
+	}
+	waited = time.Since(s.began)
+	if warn = waited > firstWarning+time.Duration(s.warnings)*laterWarnings; warn {
+		s.warnings++
+	}
+	return waited, warn
+}
+
+func (s *stall) end(log *slog.Logger) {
+	if s.warnings > 0 {
+		log.Info("replica_depth is met again", "waited", time.Since(s.began).Round(time.Millisecond))
+	}
+	*s = stall{}
+}
+
+func warnOfDepth(log *slog.Logger, needed string, missing []string, waited time.Duration) {
+	log.Warn("waiting for replica_depth; if this outlasts the oplog, the job will have to start over",
+		"needed", needed, "missing", strings.Join(missing, ","), "waited", waited.Round(time.Second))
 }
 
 // depthAt returns the latest time that the needed number of members hold, and the members that lack t.

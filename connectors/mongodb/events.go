@@ -2,6 +2,7 @@ package mongodb
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"streamctl/engine"
@@ -11,7 +12,7 @@ import (
 )
 
 // appendEvent appends the changes that a change stream's event stands for.
-func appendEvent(changes []change, event value.Value, selects func(engine.Table) bool) []change {
+func appendEvent(changes []change, event value.Value, selects func(engine.Table) bool) ([]change, error) {
 	at := oplog.TimeOf(event.Get("clusterTime"))
 	c := change{split: splitID, token: []byte(event.Get("_id").Payload()), Change: oplog.Change{
 		ID: event.Get("documentKey").Get("_id"), Time: at, Wall: at.Wall(), Operation: event,
@@ -23,7 +24,7 @@ func appendEvent(changes []change, event value.Value, selects func(engine.Table)
 		c.Wall = time.UnixMilli(wall.Int()).UTC()
 	}
 	add := func(kind oplog.Kind, ns, body value.Value) {
-		c.Kind, c.Body, c.Table = kind, body, engine.Table{DB: ns.Get("db").Text(), Name: ns.Get("coll").Text()}
+		c.Kind, c.Body, c.Table = kind, body, tableOf(ns)
 		if selects(c.Table) {
 			changes = append(changes, c)
 		}
@@ -38,6 +39,12 @@ func appendEvent(changes []change, event value.Value, selects func(engine.Table)
 		add(oplog.Modify, ns, describedPatch(event.Get("updateDescription")))
 	case "delete":
 		add(oplog.Delete, ns, event.Get("documentKey"))
+	case "create":
+		details := event.Get("operationDescription")
+		series := !details.Get("timeseries").Missing() || strings.HasPrefix(details.Get("viewOn").Text(), "system.buckets.")
+		if series && selects(tableOf(ns)) {
+			return changes, oplog.TimeSeriesError(tableOf(ns))
+		}
 	case "drop":
 		add(oplog.Drop, ns, value.Value{})
 	case "rename":
@@ -47,7 +54,11 @@ func appendEvent(changes []change, event value.Value, selects func(engine.Table)
 		}
 		add(oplog.RenamedOnto, event.Get("to"), value.Value{})
 	}
-	return changes
+	return changes, nil
+}
+
+func tableOf(ns value.Value) engine.Table {
+	return engine.Table{DB: ns.Get("db").Text(), Name: ns.Get("coll").Text()}
 }
 
 // describedPatch turns an updateDescription into a patch, or a missing one into a missing one.

@@ -19,8 +19,6 @@ type oplogs struct {
 	*follower
 	merger merger
 	feeds  map[string]*feed
-	// listed is the time up to which no shard exists that has no feed.
-	listed oplog.Time
 	lister *chaser
 
 	arrivals chan arrival
@@ -59,7 +57,7 @@ func (f *follower) followOplogs(ctx context.Context) error {
 	if f.position.Frontier >= f.end {
 		return nil
 	}
-	o := &oplogs{follower: f, feeds: map[string]*feed{}, listed: endOfTime, arrivals: make(chan arrival), listings: make(chan listing)}
+	o := &oplogs{follower: f, feeds: map[string]*feed{}, arrivals: make(chan arrival), listings: make(chan listing)}
 	o.ctx, o.fail = context.WithCancelCause(ctx)
 	err := o.run()
 	if err != nil && o.ctx.Err() != nil {
@@ -186,8 +184,16 @@ func (o *oplogs) resumeFeeds() {
 	}
 }
 
+// listed returns the time up to which every shard has a feed.
+func (o *oplogs) listed() oplog.Time {
+	if !o.cluster.sharded {
+		return endOfTime
+	}
+	return o.position.Listed
+}
+
 func (o *oplogs) emitReady() error {
-	for limit := min(o.merger.watermark(), o.listed, o.end); o.position.Frontier < limit; {
+	for limit := min(o.merger.watermark(), o.listed(), o.end); o.position.Frontier < limit; {
 		changes, through := o.merger.take(limit)
 		if err := o.emit(o.ctx, changes, func(last *change) { o.advance(last.Time) }); err != nil {
 			return err
@@ -226,7 +232,7 @@ func (o *oplogs) askForMore() {
 			f.nudger.want(goal)
 		}
 	}
-	if goal > o.listed {
+	if goal > o.listed() {
 		o.lister.want(goal)
 	}
 }

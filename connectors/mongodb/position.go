@@ -19,6 +19,8 @@ type position struct {
 	Frontier oplog.Time `json:"frontier"`
 	// Shards is set in oplog mode.
 	Shards map[string]shardPosition `json:"shards,omitempty"`
+	// Listed is when Shards was last known to be complete.
+	Listed oplog.Time `json:"listed,omitempty"`
 	// Token is a change stream's resume token, once it has given one.
 	Token []byte `json:"token,omitempty"`
 

@@ -115,7 +115,7 @@ func (s *shard) findPrimary(ctx context.Context) (*member, value.Value, error) {
 		})
 	}
 	var failure error
-	failures := 0
+	var silent []string
 	for range members {
 		select {
 		case a := <-answers:
@@ -126,7 +126,7 @@ func (s *shard) findPrimary(ctx context.Context) (*member, value.Value, error) {
 				return a.from, a.hello, nil
 			}
 			if a.err != nil {
-				failures++
+				silent = append(silent, a.from.host)
 			}
 			if failure == nil || (a.err != nil && !engine.IsPassing(a.err)) {
 				failure = a.err
@@ -136,8 +136,8 @@ func (s *shard) findPrimary(ctx context.Context) (*member, value.Value, error) {
 		}
 	}
 	// An arbiter knows no users, so one refusal among several answers proves nothing.
-	if failures < len(members) {
-		failure = engine.Passing(fmt.Errorf("%s has no primary that can be reached", s.name))
+	if len(silent) < len(members) {
+		failure = engine.Passing(fmt.Errorf("%s has no primary; members that do not answer: %v", s.name, silent))
 	}
 	return nil, value.Value{}, failure
 }

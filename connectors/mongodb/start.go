@@ -58,7 +58,7 @@ func (c *cluster) firstPosition(ctx context.Context) (*position, error) {
 }
 
 func (c *cluster) placeShards(ctx context.Context, p *position, kind startKind) error {
-	p.Shards = map[string]shardPosition{}
+	p.Shards, p.Listed = map[string]shardPosition{}, c.clock.now()
 	fromNow := kind == startSnapshot || kind == startLatest
 	err := c.eachShard(ctx, func(s *shard) (err error) {
 		if fromNow {
@@ -188,7 +188,7 @@ func (c *cluster) checkShards(ctx context.Context, p *position) error {
 func (c *cluster) checkPassingShards(ctx context.Context, p *position) error {
 	added, err := c.router.all(ctx, "config", bson.D{
 		field("find", "changelog"),
-		field("filter", bson.D{field("what", "addShard"), field("time", bson.D{field("$gt", p.Frontier.Wall())})}),
+		field("filter", bson.D{field("what", "addShard"), field("time", bson.D{field("$gt", p.Listed.Wall())})}),
 	})
 	if err != nil {
 		return err

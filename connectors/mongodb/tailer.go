@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"streamctl/engine"
+	"streamctl/engine/value"
 	"streamctl/internal/oplog"
 	"streamctl/internal/retry"
 )
@@ -36,6 +37,7 @@ type tailer struct {
 	// send blocks while the shard is far enough ahead.
 	send    func(ctx context.Context, entries []oplog.Entry) error
 	backoff *retry.Backoff
+	stall   stall
 }
 
 // perRead returns the batch size that gives replies of about readBytes.
@@ -79,18 +81,49 @@ func (t *tailer) tailOneMember(ctx context.Context) error {
 			return engine.Passing(fmt.Errorf("%s closed the cursor", m.name))
 		}
 		// Silence is normal on an idle primary. On any other member it may mean that it is cut off.
-		t.lag.set(t.shard.name, time.Time{})
 		hello, err := m.hello(ctx)
 		if err != nil || !hello.Get("isWritablePrimary").Bool() {
 			return err
 		}
+		if err := t.watchMajority(ctx, m, hello); err != nil {
+			return err
+		}
 	}
+}
+
+// watchMajority tells an idle primary from one whose writes reach no majority, since the cursor is silent on both.
+func (t *tailer) watchMajority(ctx context.Context, primary *member, hello value.Value) error {
+	committed := committedThrough(hello)
+	if committed == oplog.OpTimeOf(hello.Get("lastWrite").Get("opTime")) || committed.Time > t.last.Time {
+		t.stall.end(t.shard.log)
+		t.lag.set(t.shard.name, time.Time{})
+		return nil
+	}
+	waited, warn := t.stall.check()
+	t.lag.set(t.shard.name, time.Now().Add(-waited))
+	if !warn {
+		return nil
+	}
+	status, err := primary.command(ctx, "admin", bson.D{field("replSetGetStatus", 1)})
+	if err != nil {
+		return err
+	}
+	var missing []string
+	for _, m := range status.Get("members").Fields() {
+		const arbiter = 7
+		if m.Get("state").Int() != arbiter && oplog.OpTimeOf(m.Get("optime")).Time <= committed.Time {
+			missing = append(missing, m.Get("name").Text())
+		}
+	}
+	warnOfDepth(t.shard.log, "majority", missing, waited)
+	return nil
 }
 
 func (t *tailer) pass(ctx context.Context, c *cursor, entries []oplog.Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
+	t.stall.end(t.shard.log)
 	bytes := 0
 	for i := range entries {
 		bytes += len(entries[i].Doc.Payload())

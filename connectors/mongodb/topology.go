@@ -38,7 +38,7 @@ func (o *oplogs) applyListing(l listing) error {
 		}
 		o.task.Log.Info("following a new shard", "shard", info.name)
 	}
-	o.listed = l.asOf
+	o.position.Listed = l.asOf
 	if len(o.position.Copies) > 0 {
 		return errCopyNeeded
 	}

@@ -59,11 +59,11 @@ func payloadSize(kind Kind, s string) int {
 		return 0
 	case KindBool:
 		return 1
-	case KindInt32:
+	case KindInt32, KindDate:
 		return 4
-	case KindDouble, KindDateTime, KindTimestamp, KindInt64:
+	case KindDouble, KindDateTime, KindTimestamp, KindInt64, KindTimeOfDay:
 		return 8
-	case KindObjectID:
+	case KindObjectID, KindInstant, KindLocalTime:
 		return 12
 	case KindDecimal128:
 		return 16

@@ -50,6 +50,14 @@ const (
 	KindNumber Kind = 0x40
 	// KindRaw is bytes that nobody has parsed. It never occurs inside an object or array.
 	KindRaw Kind = 0x41
+	// KindDate is a calendar day, with no time and no zone.
+	KindDate Kind = 0x42
+	// KindTimeOfDay is nanoseconds since midnight. Some databases let it be negative or exceed a day.
+	KindTimeOfDay Kind = 0x43
+	// KindInstant is a point in time, to the nanosecond.
+	KindInstant Kind = 0x44
+	// KindLocalTime is a date and a time, to the nanosecond, with no zone.
+	KindLocalTime Kind = 0x45
 )
 
 // Value is an immutable value. Two values are == when kind and payload agree
@@ -95,13 +103,23 @@ func DateTime(millis int64) Value { return fixed64(KindDateTime, uint64(millis))
 func Timestamp(bits uint64) Value { return fixed64(KindTimestamp, bits) }
 
 // String returns a text value.
-func String(s string) Value {
+func String(s string) Value { return text(KindString, s) }
+
+// Number returns an exact decimal. The text must be a JSON number.
+func Number(digits string) Value { return text(KindNumber, digits) }
+
+// Binary returns binary data of the generic subtype.
+func Binary(bytes string) Value {
+	return Value{string(binary.LittleEndian.AppendUint32(make([]byte, 0, 4), uint32(len(bytes)))) + "\x00" + bytes, KindBinary}
+}
+
+func text(kind Kind, s string) Value {
 	var b strings.Builder
 	b.Grow(len(s) + 5)
 	b.Write(binary.LittleEndian.AppendUint32(make([]byte, 0, 4), uint32(len(s)+1)))
 	b.WriteString(s)
 	b.WriteByte(0)
-	return Value{b.String(), KindString}
+	return Value{b.String(), kind}
 }
 
 func fixed64(kind Kind, bits uint64) Value {
@@ -124,13 +142,13 @@ func (v Value) Clone() Value { return Value{strings.Clone(v.payload), v.kind} }
 // Bool returns the content of a boolean.
 func (v Value) Bool() bool { return v.kind == KindBool && v.payload[0] != 0 }
 
-// Int returns the content of an integer, the milliseconds of a KindDateTime
-// or the bits of a KindTimestamp.
+// Int returns the content of an integer, the milliseconds of a KindDateTime, the
+// bits of a KindTimestamp, the days of a KindDate or the nanoseconds of a KindTimeOfDay.
 func (v Value) Int() int64 {
 	switch v.kind {
-	case KindInt32:
+	case KindInt32, KindDate:
 		return int64(int32At(v.payload))
-	case KindInt64, KindDateTime, KindTimestamp:
+	case KindInt64, KindDateTime, KindTimestamp, KindTimeOfDay:
 		return int64(uint64At(v.payload))
 	default:
 		return 0

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"go.uber.org/goleak"
+
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/value"
@@ -31,8 +33,8 @@ const (
 )
 
 // Sink checks that a sink keeps the guarantee that it declares. newTarget is
-// called once per case. The test must not run in parallel with others.
-func Sink(t *testing.T, newTarget func(t *testing.T) Target) {
+// called once per case. The test must not run in parallel with others. others is as for Source.
+func Sink(t *testing.T, newTarget func(t *testing.T) Target, others ...goleak.Option) {
 	cases := map[string]func(s *sinkRun){
 		"uninterrupted": func(s *sinkRun) {
 			s.write(0, sinkChanges)
@@ -76,7 +78,7 @@ func Sink(t *testing.T, newTarget func(t *testing.T) Target) {
 			must(t, "acquiring a store", err)
 			s.stored.Blobs = lease.Blobs()
 
-			checkGoroutines := watchGoroutines(t)
+			checkGoroutines := watchGoroutines(t, others)
 			s.open()
 			cases[name](s)
 			s.drain()

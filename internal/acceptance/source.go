@@ -9,14 +9,17 @@ import (
 	"slices"
 	"testing"
 
+	"go.uber.org/goleak"
+
 	"streamctl/engine"
 )
 
 // Source checks a source whose data does not change during the test. It must
 // hold the given number of records, enough to take at least three polls.
 // The test must not run in parallel with others.
-func Source(t *testing.T, source engine.Source, records int) {
-	defer watchGoroutines(t)()
+// others names the goroutines that the test's own clients and servers start.
+func Source(t *testing.T, source engine.Source, records int, others ...goleak.Option) {
+	defer watchGoroutines(t, others)()
 
 	whole := readToEnd(t, source, nil, false)
 	if len(whole.records) != records {

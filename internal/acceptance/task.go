@@ -56,11 +56,11 @@ func (m *Monitor) Counter(name string) int64 {
 }
 
 // watchGoroutines returns a check that fails if goroutines started since the call still run.
-func watchGoroutines(t *testing.T) func() {
-	before := goleak.IgnoreCurrent()
+func watchGoroutines(t *testing.T, others []goleak.Option) func() {
+	ignored := append([]goleak.Option{goleak.IgnoreCurrent()}, others...)
 	return func() {
 		t.Helper()
-		goleak.VerifyNone(t, before)
+		goleak.VerifyNone(t, ignored...)
 	}
 }
 

@@ -192,7 +192,7 @@ func (a *attempt) store(c *coordinator, collected []snapshot) error {
 	job := a.job
 	m := &checkpoint.Manifest{
 		ID: c.barrier.ID, Pipeline: job.options.Pipeline, Lineage: a.from.Lineage,
-		Time: time.Now().UTC(), Drained: c.drained(), Nodes: mergeSubtasks(collected),
+		Time: time.Now().UTC(), Drained: c.drained(), Nodes: a.mergeSubtasks(collected),
 	}
 	if err := a.lease.Commit(a.ctx, m); err != nil {
 		return err
@@ -216,7 +216,7 @@ func (a *attempt) store(c *coordinator, collected []snapshot) error {
 	return nil
 }
 
-func mergeSubtasks(collected []snapshot) map[string]checkpoint.Node {
+func (a *attempt) mergeSubtasks(collected []snapshot) map[string]checkpoint.Node {
 	slices.SortFunc(collected, func(a, b snapshot) int { return cmp.Compare(a.stage.subtask, b.stage.subtask) })
 	nodes := map[string]checkpoint.Node{}
 	for _, s := range collected {
@@ -228,6 +228,12 @@ func mergeSubtasks(collected []snapshot) map[string]checkpoint.Node {
 		} else {
 			node = s.node
 			node.Type = s.stage.step.storedType()
+			if s.stage.step.Operator != nil && node.Splits != nil {
+				// A split that has been quiet since the restore is in no subtask's snapshot.
+				node.Splits = map[string][]byte{}
+				maps.Copy(node.Splits, a.from.Nodes[s.stage.step.ID].Splits)
+				maps.Copy(node.Splits, s.node.Splits)
+			}
 		}
 		nodes[s.stage.step.ID] = node
 	}

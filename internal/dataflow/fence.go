@@ -2,6 +2,7 @@ package dataflow
 
 import (
 	"slices"
+	"sync"
 
 	"streamctl/engine"
 )
@@ -19,6 +20,13 @@ type fence struct {
 	// channels is, per worker, the number of channels that the fence comes in on.
 	channels map[*worker]int
 	passed   chan struct{}
+	// rejected holds a fenceReject for each record that a step has rejected, which all its subtasks would do.
+	rejected sync.Map
+}
+
+type fenceReject struct {
+	step  *Step
+	table engine.Table
 }
 
 type fenceArrival struct {
@@ -69,7 +77,7 @@ func (w *worker) fenceArrived(f *fence, records []engine.Record) error {
 	}
 	for _, r := range records {
 		same := func(seen engine.Record) bool {
-			return seen.Op == r.Op && seen.Table == r.Table && seen.Value == r.Value
+			return seen.Op == r.Op && seen.Table == r.Table
 		}
 		if !slices.ContainsFunc(arrival.records, same) {
 			arrival.records = append(arrival.records, r)
@@ -97,6 +105,13 @@ func (s *stage) passFence(f *fence, records []engine.Record) error {
 			return s.step.blame(err)
 		}
 	}
+	s.out.Rejected = slices.DeleteFunc(s.out.Rejected, func(reject engine.Reject) bool {
+		if !reject.Record.Op.IsFence() {
+			return false
+		}
+		_, repeated := f.rejected.LoadOrStore(fenceReject{s.step, reject.Record.Table}, true)
+		return repeated
+	})
 	var onward []engine.Record
 	s.out.Records = slices.DeleteFunc(s.out.Records, func(r engine.Record) bool {
 		if r.Op.IsFence() {

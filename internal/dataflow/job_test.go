@@ -1,9 +1,11 @@
 package dataflow
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -89,6 +91,58 @@ func TestFenceReachesASinkOnce(t *testing.T) {
 		source("in", listOf("insert 1 0\ntruncate\ninsert 1 0")),
 		operator("left", counting, "in"), operator("right", counting, "in"), sink("out", target, "left", "right")))
 	wantLines(t, target, "insert 1 1", "insert 1 1", "truncate", "insert 1 1", "insert 1 1")
+}
+
+func TestRejectedFenceIsOneDeadLetter(t *testing.T) {
+	refusing := funcOperator{traits: engine.OperatorTraits{Keyed: true}, each: func(r engine.Record, _ engine.State, out *engine.Output) error {
+		out.Reject(&r, errors.New("no"))
+		return nil
+	}}
+	target := newLedger()
+	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 4, source("in", listOf("truncate")), operator("op", refusing, "in"), sink("out", target, "op.errors")))
+	if lines := target.lines(); len(lines) != 1 {
+		t.Errorf("got %q", lines)
+	}
+}
+
+// previousValue puts the value of its split's previous record into each record's Before.
+type previousValue struct {
+	funcOperator
+	restored, seen map[string][]byte
+}
+
+func (p previousValue) Open(context.Context, engine.Task, engine.State) (engine.Processor, error) {
+	p.restored, p.seen = map[string][]byte{}, map[string][]byte{}
+	p.each = func(r engine.Record, _ engine.State, out *engine.Output) error {
+		split := r.Origin.Split
+		out.Emit(&r).Before = value.String(string(p.restored[split]))
+		p.seen[split] = []byte(r.Value.Text())
+		p.restored[split] = p.seen[split]
+		return nil
+	}
+	return p, nil
+}
+
+func (p previousValue) Restore(splits []engine.Split) error {
+	maps.Copy(p.restored, splitMap(splits))
+	return nil
+}
+
+func (p previousValue) Snapshot() (splits []engine.Split, _ error) {
+	for id, position := range p.seen {
+		splits = append(splits, engine.Split{ID: id, Position: position})
+	}
+	return splits, nil
+}
+
+func TestSplitStateFollowsItsSplit(t *testing.T) {
+	in, target := &listSource{splits: map[string][]engine.Record{}, traits: engine.SourceTraits{Parallel: true}}, newLedger()
+	options := eagerOptions(vfs.NewMemory())
+	for n, split := range []string{"b", "a", "b", "a"} {
+		in.splits[split] = append(in.splits[split], engine.Record{Value: value.String(fmt.Sprint(split, n)), Origin: engine.Origin{Split: split}})
+		wantError(t, run(t, options, 1+n, source("in", in), operator("op", previousValue{}, "in"), sink("out", target, "op")))
+	}
+	wantLines(t, target, `append - "b0" ""`, `append - "a1" ""`, `append - "b2" "b0"`, `append - "a3" "a1"`)
 }
 
 func TestRejectThatNobodyReadsStopsTheJob(t *testing.T) {

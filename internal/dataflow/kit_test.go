@@ -180,7 +180,8 @@ type ledgerSink struct {
 
 	mu        sync.Mutex
 	rows      []row
-	committed uint64 // the barrier of the last commit
+	lineage   string
+	committed uint64 // the barrier of that lineage's last commit
 }
 
 func newLedger() *ledgerSink {
@@ -189,7 +190,10 @@ func newLedger() *ledgerSink {
 
 func (s *ledgerSink) Traits() engine.SinkTraits { return s.traits }
 
-func (s *ledgerSink) Open(_ context.Context, _ engine.Task, from engine.Restored) (engine.Writer, error) {
+func (s *ledgerSink) Open(_ context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
+	if s.lineage != task.Lineage {
+		s.lineage, s.committed = task.Lineage, 0
+	}
 	return &ledgerWriter{sink: s, blobs: from.Blobs}, s.hook.call()
 }
 
@@ -222,6 +226,12 @@ func (w *ledgerWriter) Write(_ context.Context, batch []engine.Record, rejects *
 }
 
 func (w *ledgerWriter) Prepare(ctx context.Context, barrier engine.Barrier, _ *engine.Rejects) (engine.Prepared, error) {
+	w.sink.mu.Lock()
+	ahead := w.sink.committed >= barrier.ID
+	w.sink.mu.Unlock()
+	if ahead {
+		return engine.Prepared{}, fmt.Errorf("checkpoint %d was committed, and then lost", barrier.ID)
+	}
 	if len(w.staged) == 0 {
 		return engine.Prepared{}, nil
 	}

@@ -34,6 +34,15 @@ func (a *attempt) openOperator(step *Step, stages []*stage) error {
 			return err
 		}
 		s.node, s.consumer = n, n
+		if keeper, ok := n.processor.(engine.SplitProcessor); ok {
+			var splits []engine.Split
+			for id, position := range a.from.Nodes[step.ID].Splits {
+				splits = append(splits, engine.Split{ID: id, Position: position})
+			}
+			if err := keeper.Restore(splits); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -57,12 +66,18 @@ func (n *operatorNode) stopTimer() {
 	}
 }
 
-func (n *operatorNode) snapshot(engine.Barrier, *engine.Output) (checkpoint.Node, error) {
-	if n.state == nil {
-		return checkpoint.Node{}, nil
+func (n *operatorNode) snapshot(engine.Barrier, *engine.Output) (saved checkpoint.Node, err error) {
+	if keeper, ok := n.processor.(engine.SplitProcessor); ok {
+		splits, err := keeper.Snapshot()
+		if err != nil {
+			return saved, err
+		}
+		saved.Splits = splitMap(splits)
 	}
-	saved, err := n.state.save(n.stage.attempt.ctx, n.stage.attempt.lease.Blobs())
-	return checkpoint.Node{Keyed: saved}, err
+	if n.state != nil {
+		saved.Keyed, err = n.state.save(n.stage.attempt.ctx, n.stage.attempt.lease.Blobs())
+	}
+	return saved, err
 }
 
 func (n *operatorNode) close() error {

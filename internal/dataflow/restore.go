@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"streamctl/checkpoint"
@@ -65,9 +66,9 @@ func (j *Job) checkOwner(from *checkpoint.Manifest, id string) error {
 	switch {
 	case len(stored.Pending) > 0:
 		holds = "output that is not committed yet"
-	case len(stored.Splits) > 0:
+	case len(stored.Splits) > 0 && strings.HasPrefix(stored.Type, "source"):
 		holds = "positions"
-	case len(stored.Keyed) > 0, len(stored.State) > 0:
+	case len(stored.Splits) > 0, len(stored.Keyed) > 0, len(stored.State) > 0:
 		holds = "state"
 	default:
 		return nil

@@ -158,11 +158,15 @@ func (n *sourceNode) announceDurable(last bool) {
 func (n *sourceNode) snapshot(engine.Barrier, *engine.Output) (checkpoint.Node, error) {
 	splits, err := n.reader.Snapshot()
 	n.lastSnapshot = splits
+	return checkpoint.Node{Splits: splitMap(splits), Started: n.emitted}, err
+}
+
+func splitMap(splits []engine.Split) map[string][]byte {
 	positions := make(map[string][]byte, len(splits))
 	for _, split := range splits {
 		positions[split.ID] = split.Position
 	}
-	return checkpoint.Node{Splits: positions, Started: n.emitted}, err
+	return positions
 }
 
 func (n *sourceNode) close() error { return n.reader.Close() }

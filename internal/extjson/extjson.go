@@ -62,6 +62,7 @@ func checkFitsBSON(v value.Value) error {
 
 // Format returns the canonical form of v. An exact decimal that did not come
 // from BSON is written as a Decimal128, or fails if it has too many digits for one.
+// A date or time that BSON's date cannot hold exactly is written as ISO 8601 text.
 func Format(v value.Value) (string, error) {
 	var b value.Builder
 	b.BeginObject("")
@@ -91,6 +92,13 @@ func addAsBSON(b *value.Builder, name string, v value.Value) error {
 		decimal, err := toDecimal128(v.Text())
 		b.Add(name, decimal)
 		return err
+	case value.KindDate, value.KindTimeOfDay, value.KindInstant, value.KindLocalTime:
+		if asDate := value.DateTime(v.Time().UnixMilli()); v.Kind() == value.KindInstant && asDate.Time().Equal(v.Time()) {
+			b.Add(name, asDate)
+		} else {
+			b.AddString(name, string(jsonvalue.AppendTime(nil, v)))
+		}
+		return nil
 	default:
 		b.Add(name, v)
 		return nil

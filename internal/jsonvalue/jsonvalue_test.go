@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"streamctl/engine/value"
@@ -61,6 +62,20 @@ func TestBSONTypes(t *testing.T) {
 	} {
 		if got := valuetest.Text(valuetest.Extended(extended)); got != want {
 			t.Errorf("%s gives %s, want %s", extended, got, want)
+		}
+	}
+}
+
+func TestTimes(t *testing.T) {
+	at := time.Date(1969, 12, 31, 23, 59, 59, 1000, time.UTC)
+	for v, want := range map[value.Value]string{
+		value.Date(-1):      `"1969-12-31"`,
+		value.Instant(at):   `"1969-12-31T23:59:59.000001Z"`,
+		value.LocalTime(at): `"1969-12-31T23:59:59.000001"`,
+		value.TimeOfDay(-838*time.Hour - time.Millisecond): `"-838:00:00.001"`,
+	} {
+		if got := valuetest.Text(v); got != want || v.Validate() != nil {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

@@ -33,8 +33,8 @@ var plain = func() (table [256]bool) {
 // text form: hex for an ObjectId, RFC 3339 for a date, Base64 for binary data,
 // and the strings "NaN", "Infinity" and "-Infinity".
 type Writer struct {
-	// Substitute, if set, is asked about each double, Decimal128 and date, and
-	// returns the value to write in its place.
+	// Substitute, if set, is asked about each double, Decimal128, KindDateTime,
+	// KindInstant, KindLocalTime and KindDate, and returns the value to write in its place.
 	Substitute func(value.Value) (value.Value, error)
 }
 
@@ -46,7 +46,7 @@ func (w Writer) Append(dst []byte, v value.Value) ([]byte, error) {
 	switch v.Kind() {
 	case value.KindObject, value.KindArray:
 		return w.appendContainer(dst, v)
-	case value.KindDouble, value.KindDecimal128, value.KindDateTime:
+	case value.KindDouble, value.KindDecimal128, value.KindDateTime, value.KindInstant, value.KindLocalTime, value.KindDate:
 		if w.Substitute != nil {
 			other, err := w.Substitute(v)
 			if err != nil {
@@ -116,8 +116,8 @@ func appendScalar(dst []byte, v value.Value) ([]byte, error) {
 		return strconv.AppendBool(dst, v.Bool()), nil
 	case value.KindObjectID:
 		return append(hex.AppendEncode(append(dst, '"'), []byte(v.Payload())), '"'), nil
-	case value.KindDateTime:
-		return append(appendDate(append(dst, '"'), v.Int()), '"'), nil
+	case value.KindDateTime, value.KindDate, value.KindTimeOfDay, value.KindInstant, value.KindLocalTime:
+		return append(AppendTime(append(dst, '"'), v), '"'), nil
 	case value.KindBinary:
 		return append(appendBinary(append(dst, '"'), v), '"'), nil
 	case value.KindTimestamp:
@@ -161,13 +161,34 @@ func appendDouble(dst []byte, f float64) []byte {
 	return dst
 }
 
-// appendDate gives a year outside 0000 to 9999 a sign, as ISO 8601 does.
-func appendDate(dst []byte, millis int64) []byte {
-	t := time.UnixMilli(millis).UTC()
+// AppendTime appends the ISO 8601 text of a date or time of any kind. A year outside 0000 to 9999 gets a sign.
+func AppendTime(dst []byte, v value.Value) []byte {
+	layout := "2006-01-02T15:04:05.000Z07:00"
+	switch v.Kind() {
+	case value.KindTimeOfDay:
+		return appendTimeOfDay(dst, v.Int())
+	case value.KindDate:
+		layout = time.DateOnly
+	case value.KindInstant:
+		layout = time.RFC3339Nano
+	case value.KindLocalTime:
+		layout = "2006-01-02T15:04:05.999999999"
+	default:
+	}
+	t := v.Time()
 	if t.Year() > 9999 {
 		dst = append(dst, '+')
 	}
-	return t.AppendFormat(dst, "2006-01-02T15:04:05.000Z07:00")
+	return t.AppendFormat(dst, layout)
+}
+
+func appendTimeOfDay(dst []byte, nanos int64) []byte {
+	since := uint64(nanos)
+	if nanos < 0 {
+		dst, since = append(dst, '-'), -since
+	}
+	const hour = uint64(time.Hour)
+	return time.Unix(0, int64(since%hour)).UTC().AppendFormat(fmt.Appendf(dst, "%02d", since/hour), ":04:05.999999999")
 }
 
 func appendBinary(dst []byte, v value.Value) []byte {

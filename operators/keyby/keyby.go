@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"streamctl/engine"
+	"streamctl/engine/schema"
 	"streamctl/engine/value"
 	"streamctl/internal/keys"
 )
@@ -49,6 +50,8 @@ func (c *config) Open(context.Context, engine.Task, engine.State) (engine.Proces
 type processor struct {
 	fields  []string
 	builder value.Builder
+	// The last row schema, and the key schema that was made from it.
+	rowSchema, madeSchema *schema.Schema
 }
 
 func (*processor) Flush(*engine.Output) error { return nil }
@@ -85,7 +88,8 @@ func (p *processor) rekey(r *engine.Record, out *engine.Output) error {
 		}
 	}
 	if err == nil {
-		out.Emit(r).Key = key
+		emitted := out.Emit(r)
+		emitted.Key, emitted.KeySchema = key, p.keySchema(r.Schema)
 	}
 	return err
 }
@@ -100,7 +104,7 @@ func (p *processor) deleteOldKey(update *engine.Record, key value.Value, out *en
 		return
 	}
 	removal := out.Emit(update)
-	removal.Op, removal.Key, removal.Value = engine.OpDelete, old, value.Value{}
+	removal.Op, removal.Key, removal.KeySchema, removal.Value = engine.OpDelete, old, p.keySchema(update.Schema), value.Value{}
 }
 
 // keyFrom takes each field from the first row that has it.
@@ -121,6 +125,24 @@ func (p *processor) keyFrom(rows ...value.Value) (value.Value, error) {
 		p.builder.Add(name, field)
 	}
 	return p.builder.Finish(), nil
+}
+
+// keySchema returns nil unless the row's schema has every field at its top level.
+func (p *processor) keySchema(row *schema.Schema) *schema.Schema {
+	if row == p.rowSchema {
+		return p.madeSchema
+	}
+	p.rowSchema, p.madeSchema = row, nil
+	key := &schema.Schema{Type: schema.Struct}
+	for _, name := range p.fields {
+		field := row.Field(name)
+		if field == nil {
+			return nil
+		}
+		key.Fields = append(key.Fields, schema.Field{Name: name, Schema: field})
+	}
+	p.madeSchema = key
+	return key
 }
 
 // lookUp prefers a field whose own name has dots in it to a nested one.

@@ -1,0 +1,49 @@
+// Package formats is the contract between the convert operator and the formats
+// that have one value per message. Each format is a package below it.
+package formats
+
+import (
+	"context"
+	"errors"
+
+	"streamctl/engine"
+	"streamctl/engine/schema"
+	"streamctl/engine/value"
+)
+
+// Datum is a structured value, with its schema if it has one.
+type Datum struct {
+	Value  value.Value
+	Schema *schema.Schema
+}
+
+// Part says which part of a record a Decoder or Encoder is made for.
+type Part string
+
+// The parts, as Schema Registry subjects spell them.
+const (
+	Key   Part = "key"
+	Value Part = "value"
+)
+
+// Decoder reads messages. It is used from one goroutine, and never sees a tombstone.
+type Decoder interface {
+	// Decode reads one part of r, which it must not change. An error rejects the record, unless it is Fatal.
+	Decode(ctx context.Context, r *engine.Record, message string) (Datum, error)
+}
+
+// Encoder writes messages. It is used from one goroutine, and never sees a missing value.
+type Encoder interface {
+	// Encode writes one part of r, which it must not change. An error rejects the record, unless it is Fatal.
+	Encode(ctx context.Context, r *engine.Record, d Datum) (string, error)
+}
+
+type fatalError struct{ error }
+
+func (e fatalError) Unwrap() error { return e.error }
+
+// Fatal marks an error that is not the record's fault, such as a refused login. It stops the job.
+func Fatal(err error) error { return fatalError{err} }
+
+// IsFatal reports whether err was marked by Fatal.
+func IsFatal(err error) bool { return errors.As(err, new(fatalError)) }
