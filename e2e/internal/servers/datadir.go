@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // newDataDir creates a server's folder in parent, or else in the system's temporary folder,
@@ -16,4 +17,8 @@ func newDataDir(parent, server string) (string, error) {
 		return "", err
 	}
 	return os.MkdirTemp(parent, "streamctl-"+server+"-")
+}
+
+func writeLines(dir, name string, lines ...string) error {
+	return os.WriteFile(filepath.Join(dir, name), []byte(strings.Join(lines, "\n")+"\n"), 0o644)
 }

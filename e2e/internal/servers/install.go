@@ -3,7 +3,6 @@
 package servers
 
 import (
-	"archive/zip"
 	"context"
 	"errors"
 	"fmt"
@@ -28,8 +27,6 @@ const (
 	// completeMarker is written last, so that an interrupted install counts as missing.
 	// Installing elsewhere and renaming would not do: conda writes the prefix into its files.
 	completeMarker = ".install-complete"
-
-	javaVersion = "17"
 )
 
 // cacheDir creates the folder that holds the installs and returns its absolute path.
@@ -106,42 +103,6 @@ func condaCreate(ctx context.Context, server, spec, prefix string) error {
 	}
 	return fmt.Errorf("%s is left out: it %w without micromamba, mamba or conda; put one of them on the PATH and run again",
 		server, ErrNotInstallable)
-}
-
-// installJava returns the home of a JDK for server. The one on the PATH will not do: it may be
-// of any version, lack the compiler, or be out of the reach of the user nobody.
-func installJava(ctx context.Context, server string) (string, error) {
-	prefix, err := install(ctx, "openjdk-"+javaVersion, func(dir string) error {
-		return condaCreate(ctx, server, "openjdk="+javaVersion, dir)
-	})
-	if err != nil {
-		return "", err
-	}
-	return filepath.Join(prefix, "lib", "jvm"), nil
-}
-
-// mavenUnzip fetches a zip, named as "group:artifact:version", and unpacks it into a new folder.
-// server is what the user goes without if there is no Maven.
-func mavenUnzip(ctx context.Context, server, artifact, dir string) error {
-	mvn, err := exec.LookPath("mvn")
-	if err != nil {
-		return fmt.Errorf("%s is left out: it %w without Maven; put mvn on the PATH and run again", server, ErrNotInstallable)
-	}
-	if err := os.Mkdir(dir, 0o755); err != nil {
-		return err
-	}
-	cmd := exec.CommandContext(ctx, mvn, "--batch-mode", "--quiet", "dependency:copy",
-		"-Dartifact="+artifact+":zip", "-DoutputDirectory="+dir, "-Dmdep.stripVersion=true")
-	cmd.Dir = dir // Away from any pom.xml.
-	if err := runTool(cmd); err != nil {
-		return err
-	}
-	path := filepath.Join(dir, strings.Split(artifact, ":")[1]+".zip")
-	archive, err := zip.OpenReader(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(os.CopyFS(dir, archive), archive.Close(), os.Remove(path))
 }
 
 // runTool runs cmd to its end. A failure includes what it printed last.

@@ -108,12 +108,7 @@ func (m *Member) Thaw() error {
 }
 
 // Kill ends the process, frozen or not, with SIGKILL and waits for it. The data stays.
-func (m *Member) Kill() error {
-	if proc := m.proc.Load(); proc != nil {
-		return proc.kill()
-	}
-	return nil
-}
+func (m *Member) Kill() error { return m.proc.Load().kill() }
 
 // Restart kills the member if it runs and starts it on the same port and data. It returns once
 // the member serves again, which may be as a secondary: Shard.Primary waits for an election.

@@ -112,8 +112,12 @@ func (p *process) signal(sig syscall.Signal) error {
 	return nil
 }
 
-// kill returns once the server is gone. One that has already exited is no error.
+// kill returns once the server is gone. One that has already exited is no error, nor is a nil
+// p, which stands for one that never started.
 func (p *process) kill() error {
+	if p == nil {
+		return nil
+	}
 	if err := p.signal(syscall.SIGKILL); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		return err
 	}

@@ -50,9 +50,6 @@ type Search struct {
 	transport *http.Transport
 }
 
-// jvmOptions favour a quick start on few cores over peak speed.
-var jvmOptions = []string{"-Xms512m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError"}
-
 var consoleLogging = []string{
 	"appender.console.type = Console",
 	"appender.console.name = console",
@@ -202,10 +199,6 @@ func hashPassword(password string) (string, error) {
 	return fmt.Sprintf("{PBKDF2}%d$%s$%s", rounds, encode(salt), encode(key)), nil
 }
 
-func writeLines(dir, name string, lines ...string) error {
-	return os.WriteFile(filepath.Join(dir, name), []byte(strings.Join(lines, "\n")+"\n"), 0o644)
-}
-
 // Do sends a request as the superuser. path starts with a slash and may have a query; body is
 // JSON, the lines of a bulk request, or empty. No HTTP status counts as an error.
 func (s *Search) Do(ctx context.Context, method, path, body string) (status int, reply []byte, err error) {
@@ -228,9 +221,5 @@ func (s *Search) Do(ctx context.Context, method, path, body string) (status int,
 // Stop kills the server and deletes its data. It may be called again.
 func (s *Search) Stop() error {
 	s.transport.CloseIdleConnections()
-	var err error
-	if s.proc != nil {
-		err = s.proc.kill()
-	}
-	return errors.Join(err, os.RemoveAll(s.dir))
+	return errors.Join(s.proc.kill(), os.RemoveAll(s.dir))
 }
