@@ -112,13 +112,15 @@ func (p *process) signal(sig syscall.Signal) error {
 	return nil
 }
 
-// kill returns once the server is gone. One that has already exited is no error, nor is a nil
-// p, which stands for one that never started.
-func (p *process) kill() error {
+func (p *process) kill() error { return p.end(syscall.SIGKILL) }
+
+// end sends sig and returns once the server is gone. One that has already exited is no error,
+// nor is a nil p, which stands for one that never started.
+func (p *process) end(sig syscall.Signal) error {
 	if p == nil {
 		return nil
 	}
-	if err := p.signal(syscall.SIGKILL); err != nil && !errors.Is(err, os.ErrProcessDone) {
+	if err := p.signal(sig); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		return err
 	}
 	<-p.exited

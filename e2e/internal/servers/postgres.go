@@ -1,0 +1,121 @@
+//go:build unix
+
+package servers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const postgresVersion = "17"
+
+// PostgresOptions describes a server. The zero value will do.
+type PostgresOptions struct {
+	// Dir is where the folder for data and logs is created. The default is os.TempDir.
+	// Under root the server runs as nobody, who must be able to enter Dir.
+	Dir string
+}
+
+// Postgres is a running server that allows logical replication. It uses UTF-8 and UTC.
+type Postgres struct {
+	// URL includes all of the fields below.
+	URL  string
+	Host string
+	Port int
+	// Superuser may do anything.
+	Superuser Credentials
+	// Database exists and is empty.
+	Database string
+
+	binDir string
+	dir    string
+	proc   *process
+}
+
+// StartPostgres installs PostgreSQL if need be and returns once it accepts connections.
+// After a failure nothing is left running.
+func StartPostgres(ctx context.Context, opts PostgresOptions) (*Postgres, error) {
+	p := &Postgres{Host: loopback, Superuser: newCredentials("postgres"), Database: "postgres"}
+	if err := p.start(ctx, opts); err != nil {
+		return nil, errors.Join(fmt.Errorf("start PostgreSQL: %w", err), p.Stop())
+	}
+	return p, nil
+}
+
+func (p *Postgres) start(ctx context.Context, opts PostgresOptions) error {
+	prefix, err := install(ctx, "postgresql-"+postgresVersion, func(dir string) error {
+		return condaCreate(ctx, "PostgreSQL "+postgresVersion, "postgresql="+postgresVersion, dir)
+	})
+	if err != nil {
+		return err
+	}
+	p.binDir = filepath.Join(prefix, "bin")
+	if p.dir, err = newDataDir(opts.Dir, "postgresql"); err != nil {
+		return err
+	}
+	if err := p.initData(ctx); err != nil {
+		return err
+	}
+	if p.Port, err = pickPort(ctx, 0); err != nil {
+		return err
+	}
+	p.URL = (&url.URL{
+		Scheme:   "postgres",
+		User:     url.UserPassword(p.Superuser.Username, p.Superuser.Password),
+		Host:     address(p.Port),
+		Path:     p.Database,
+		RawQuery: "sslmode=disable",
+	}).String()
+
+	cmd, err := p.command(context.WithoutCancel(ctx), "postgres", "--listen_addresses="+p.Host, "--port="+strconv.Itoa(p.Port),
+		"--unix_socket_directories=", "--wal_level=logical", "--fsync=off")
+	if err != nil {
+		return err
+	}
+	if p.proc, err = startProcess("postgres", filepath.Join(p.dir, "server.log"), cmd); err != nil {
+		return err
+	}
+	return p.proc.await(ctx, "to be ready", func(ctx context.Context) error {
+		conn, err := pgx.Connect(ctx, p.URL)
+		if err != nil {
+			return err
+		}
+		return conn.Close(ctx)
+	})
+}
+
+func (p *Postgres) initData(ctx context.Context) error {
+	const passwordFile = "password"
+	if err := writeLines(p.dir, passwordFile, p.Superuser.Password); err != nil {
+		return err
+	}
+	cmd, err := p.command(ctx, "initdb", "--username", p.Superuser.Username, "--pwfile", passwordFile,
+		"--auth", "scram-sha-256", "--encoding", "UTF8", "--no-locale", "--no-sync")
+	if err != nil {
+		return err
+	}
+	return runTool(cmd)
+}
+
+// command prepares one of PostgreSQL's programs for this server's data.
+func (p *Postgres) command(ctx context.Context, program string, args ...string) (*exec.Cmd, error) {
+	cmd := exec.CommandContext(ctx, filepath.Join(p.binDir, program), args...)
+	cmd.Dir = p.dir
+	cmd.Env = []string{"PGDATA=" + filepath.Join(p.dir, "data"), "TZ=UTC", "LC_ALL=C"}
+	return cmd, dropRoot(cmd, p.dir)
+}
+
+// Stop ends the server at once and deletes its data. It may be called again.
+func (p *Postgres) Stop() error {
+	// SIGKILL would leave the server's shared memory allocated until the machine restarts.
+	return errors.Join(p.proc.end(syscall.SIGQUIT), os.RemoveAll(p.dir))
+}
