@@ -25,10 +25,14 @@ const (
 	stopTimeout        = 30 * time.Second
 )
 
-var usualPorts = ports{mongo: 27017, search: 9200}
+var usualPorts = ports{mongo: 27017, search: 9200, kafka: 9092}
 
 // up leaves a supervisor running in the background and returns once its servers are ready.
-func up(ctx context.Context) error {
+func up(ctx context.Context, names []string) error {
+	want, err := parseServices(names)
+	if err != nil {
+		return err
+	}
 	pid, err := supervisorPID()
 	if err != nil {
 		return err
@@ -36,12 +40,12 @@ func up(ctx context.Context) error {
 	if pid != 0 {
 		return reportRunning()
 	}
-	fmt.Println(startingNote)
+	fmt.Println(want.startingNote())
 	ready, readyWriter, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	supervisor, err := startSupervisor(context.WithoutCancel(ctx), readyWriter)
+	supervisor, err := startSupervisor(context.WithoutCancel(ctx), names, readyWriter)
 	if err := errors.Join(err, readyWriter.Close()); err != nil {
 		return errors.Join(err, ready.Close())
 	}
@@ -76,12 +80,12 @@ func reportRunning() error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("The servers are already running.\n%s", addresses)
+	fmt.Printf("The servers are already running.\n%sTo start a different set, stop these first.\n", addresses)
 	return nil
 }
 
 // startSupervisor starts a copy of this program, detached from the terminal.
-func startSupervisor(ctx context.Context, ready *os.File) (*exec.Cmd, error) {
+func startSupervisor(ctx context.Context, names []string, ready *os.File) (*exec.Cmd, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -93,7 +97,7 @@ func startSupervisor(ctx context.Context, ready *os.File) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, self, superviseCommand)
+	cmd := exec.CommandContext(ctx, self, append([]string{superviseCommand}, names...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.ExtraFiles = []*os.File{ready}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -101,7 +105,11 @@ func startSupervisor(ctx context.Context, ready *os.File) (*exec.Cmd, error) {
 }
 
 // supervise is the parent of the background servers. It runs them until ctx ends.
-func supervise(ctx context.Context) error {
+func supervise(ctx context.Context, names []string) error {
+	want, err := parseServices(names)
+	if err != nil {
+		return err
+	}
 	// A server that inherited the pipe would keep up waiting for its end.
 	syscall.CloseOnExec(readyFD)
 	ready := os.NewFile(readyFD, "ready")
@@ -116,13 +124,13 @@ func supervise(ctx context.Context) error {
 		if err := os.Symlink(dir, dataLink); err != nil {
 			return errors.Join(err, os.Remove(dir))
 		}
-		return errors.Join(serve(ctx, dir, ready), clearState())
+		return errors.Join(serve(ctx, dir, want, ready), clearState())
 	})
 }
 
 // serve starts the stack, announces it on ready, and stops it when ctx ends.
-func serve(ctx context.Context, dir string, ready io.WriteCloser) (err error) {
-	s, err := startStack(ctx, dir, usualPorts)
+func serve(ctx context.Context, dir string, want services, ready io.WriteCloser) (err error) {
+	s, err := startStack(ctx, dir, want, usualPorts)
 	if err != nil {
 		return err
 	}

@@ -54,8 +54,8 @@ func demo(ctx context.Context, streamctl string) (err error) {
 		return err
 	}
 
-	fmt.Println(startingNote)
-	s, err := startStack(ctx, dir, ports{})
+	fmt.Println(defaultServices.startingNote())
+	s, err := startStack(ctx, dir, defaultServices, ports{})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,6 @@
 //go:build unix
 
-// Command devstack runs a sharded MongoDB and an OpenSearch with sample data, for trying
+// Command devstack runs a sharded MongoDB, OpenSearch and Kafka with sample data, for trying
 // streamctl by hand. Run it from the root of the repository.
 package main
 
@@ -16,7 +16,8 @@ import (
 
 const usage = `usage: devstack <command>
 
-  up                      start MongoDB and OpenSearch in the background, on their usual ports
+  up [server...]          start servers in the background, on their usual ports: any of
+                          mongodb, search and kafka, or all (default: mongodb search)
   down                    stop what up started and delete its data
   demo [-streamctl path]  run the example job on servers of its own, with live changes, until Ctrl-C`
 
@@ -46,11 +47,11 @@ func run(args []string) error {
 	var command func(context.Context) error
 	switch args[0] {
 	case "up":
-		command = up
+		return up(ctx, args[1:])
+	case superviseCommand:
+		return supervise(ctx, args[1:])
 	case "down":
 		command = down
-	case superviseCommand:
-		command = supervise
 	case "demo":
 		streamctl := flags.String("streamctl", "bin/streamctl", "the streamctl binary")
 		command = func(ctx context.Context) error { return demo(ctx, *streamctl) }

@@ -13,21 +13,20 @@ import (
 	"streamctl/e2e/internal/servers"
 )
 
-const (
-	dataDirPrefix = "streamctl-devstack-"
-	startingNote  = "Starting MongoDB and OpenSearch. The first run installs them, which can take a few minutes."
-)
+const dataDirPrefix = "streamctl-devstack-"
 
 // ports says where the servers listen. Zero stands for any free port.
 type ports struct {
 	mongo  int
 	search int
+	kafka  int
 }
 
-// A stack is the running servers and their sample data.
+// A stack is the running servers and their sample data. A server that was not asked for is nil.
 type stack struct {
 	mongo  *servers.Mongo
 	search *servers.Search
+	kafka  *servers.Kafka
 	shop   *shop
 }
 
@@ -45,21 +44,34 @@ func newDataDir() (string, error) {
 }
 
 // startStack starts the servers with their data under dir. After a failure none is left running.
-func startStack(ctx context.Context, dir string, at ports) (*stack, error) {
+func startStack(ctx context.Context, dir string, want services, at ports) (*stack, error) {
 	s := &stack{}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		s.mongo, err = servers.StartMongo(ctx, servers.MongoOptions{Shards: []int{3, 1}, OplogMB: 64, RouterPort: at.mongo, Dir: dir})
-		if err != nil {
+	if want.mongo {
+		group.Go(func() (err error) {
+			s.mongo, err = servers.StartMongo(ctx, servers.MongoOptions{Shards: []int{3, 1}, OplogMB: 64, RouterPort: at.mongo, Dir: dir})
+			if err != nil {
+				return err
+			}
+			s.shop, err = openShop(ctx, s.mongo.Client)
 			return err
-		}
-		s.shop, err = openShop(ctx, s.mongo.Client)
-		return err
-	})
-	group.Go(func() (err error) {
-		s.search, err = servers.StartSearch(ctx, servers.SearchOptions{Port: at.search, Dir: dir})
-		return err
-	})
+		})
+	}
+	if want.search {
+		group.Go(func() (err error) {
+			s.search, err = servers.StartSearch(ctx, servers.SearchOptions{Port: at.search, Dir: dir})
+			return err
+		})
+	}
+	if want.kafka {
+		group.Go(func() (err error) {
+			s.kafka, err = servers.StartKafka(ctx, servers.KafkaOptions{Port: at.kafka, Dir: dir})
+			if err != nil {
+				return err
+			}
+			return createOrdersTopic(ctx, s.kafka.Addr)
+		})
+	}
 	err := group.Wait()
 	if errors.Is(err, servers.ErrPortBusy) {
 		err = fmt.Errorf("%w; stop the program that listens there, or try the demo, which picks free ports", err)
@@ -78,10 +90,23 @@ func (s *stack) stop() error {
 	if s.search != nil {
 		errs = append(errs, s.search.Stop())
 	}
+	if s.kafka != nil {
+		errs = append(errs, s.kafka.Stop())
+	}
 	return errors.Join(errs...)
 }
 
 // addresses describes the servers to the user.
 func (s *stack) addresses() string {
-	return fmt.Sprintf("  MongoDB     %s  (two shards; shop.orders and shop.customers)\n  OpenSearch  %s\n", s.mongo.URI, s.search.URL)
+	var text string
+	if s.mongo != nil {
+		text += "  MongoDB     " + s.mongo.URI + "  (two shards; shop.orders and shop.customers)\n"
+	}
+	if s.search != nil {
+		text += "  OpenSearch  " + s.search.URL + "\n"
+	}
+	if s.kafka != nil {
+		text += "  Kafka       " + s.kafka.Addr + "  (topic " + ordersTopic + ")\n"
+	}
+	return text
 }
