@@ -11,9 +11,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -22,11 +24,21 @@ import (
 // KafkaVersion is the release of both the broker and Kafka Connect.
 const KafkaVersion = "4.4.0"
 
-const brokerConfig = "server.properties"
+// The roles of the two processes. Each names its process's settings, data folder and log.
+const (
+	brokerRole     = "broker"
+	controllerRole = "controller"
+)
+
+const (
+	brokerID, controllerID = "1", "2"
+	// brokerSession is how long the controller counts on a silent broker.
+	brokerSession = 1500 * time.Millisecond
+)
 
 // KafkaOptions describes a broker. The zero value is one with a plaintext listener on a free port.
 type KafkaOptions struct {
-	// Properties add to the broker's settings, and override them.
+	// Properties add to the settings of both the broker and the controller, and override them.
 	Properties map[string]string
 	// Port fixes the port of the plaintext listener. The default is a free one.
 	Port int
@@ -36,7 +48,8 @@ type KafkaOptions struct {
 	Dir string
 }
 
-// Kafka is a running cluster of one node, which is both broker and controller.
+// Kafka is a running cluster of one broker. Its controller is a process of its own, which only
+// Stop ends: see Restart.
 // As in Kafka's defaults, a client may create a topic, of one partition, by asking for it.
 type Kafka struct {
 	// Addr is the host and port of the plaintext listener.
@@ -44,10 +57,11 @@ type Kafka struct {
 	// Secure is zero without the option Security.
 	Secure KafkaSecurity
 
-	java JavaRuntime
-	dir  string
-	port int
-	proc atomic.Pointer[process] // The latest run; nil before the first.
+	java       JavaRuntime
+	dir        string
+	port       int
+	controller *process
+	broker     atomic.Pointer[process] // The latest run; nil before the first.
 }
 
 // A kafkaListener is a port of the broker.
@@ -78,18 +92,36 @@ func (k *Kafka) start(ctx context.Context, opts KafkaOptions) (err error) {
 	if err := k.configure(ctx, opts); err != nil {
 		return err
 	}
-	clusterID := base64.RawURLEncoding.EncodeToString([]byte(rand.Text()[:16]))
-	format := []string{"kafka.tools.StorageTool", "format", "--config", filepath.Join(k.dir, brokerConfig), "--cluster-id", clusterID}
-	if opts.Security {
-		format = append(format, k.Secure.scramArgs()...)
-	}
-	if err := runTool(k.java.Command(ctx, format...)); err != nil {
+	if err := k.format(ctx, opts); err != nil {
 		return err
 	}
-	return k.run(ctx)
+	if k.controller, err = k.startRole(ctx, controllerRole); err != nil {
+		return err
+	}
+	return k.controller.withLog(ctx, k.runBroker(ctx))
 }
 
-// configure picks the ports and writes the broker's settings.
+// format creates the data folders.
+func (k *Kafka) format(ctx context.Context, opts KafkaOptions) error {
+	clusterID := base64.RawURLEncoding.EncodeToString([]byte(rand.Text()[:16]))
+	args := []string{"kafka.tools.StorageTool", "format", "--config", controllerRole + ".properties", "--cluster-id", clusterID}
+	if opts.Security {
+		args = append(args, k.Secure.scramArgs()...)
+	}
+	cmd := k.java.Command(ctx, args...)
+	cmd.Dir = k.dir
+	if err := runTool(cmd); err != nil {
+		return err
+	}
+	// A broker needs only this file, which spares a second run of the tool.
+	data := filepath.Join(k.dir, brokerRole)
+	if err := os.Mkdir(data, 0o755); err != nil {
+		return err
+	}
+	return writeProperties(data, "meta.properties", map[string]string{"version": "1", "cluster.id": clusterID, "node.id": brokerID})
+}
+
+// configure picks the ports and writes the settings.
 func (k *Kafka) configure(ctx context.Context, opts KafkaOptions) (err error) {
 	if k.port, err = pickPort(ctx, opts.Port); err != nil {
 		return err
@@ -99,14 +131,10 @@ func (k *Kafka) configure(ctx context.Context, opts KafkaOptions) (err error) {
 	if err != nil {
 		return err
 	}
-	listeners := []kafkaListener{{"PLAINTEXT", "PLAINTEXT", k.Addr}, {"CONTROLLER", "PLAINTEXT", address(controllerPort)}}
-	properties := map[string]string{
-		"process.roles":              "broker,controller",
-		"node.id":                    "1",
-		"controller.quorum.voters":   "1@" + address(controllerPort),
-		"controller.listener.names":  "CONTROLLER",
-		"inter.broker.listener.name": "PLAINTEXT",
-		"log.dirs":                   filepath.Join(k.dir, "data"),
+	listeners := []kafkaListener{{"PLAINTEXT", "PLAINTEXT", k.Addr}}
+	controller := map[string]string{"node.id": controllerID, "listeners": "CONTROLLER://" + address(controllerPort)}
+	broker := map[string]string{
+		"node.id": brokerID,
 
 		"offsets.topic.replication.factor":                 "1",
 		"offsets.topic.num.partitions":                     "1",
@@ -116,9 +144,6 @@ func (k *Kafka) configure(ctx context.Context, opts KafkaOptions) (err error) {
 		"share.coordinator.state.topic.replication.factor": "1",
 		"share.coordinator.state.topic.min.isr":            "1",
 		"group.initial.rebalance.delay.ms":                 "0",
-		// After a SIGKILL the broker cannot register again until its old session has run out.
-		"broker.session.timeout.ms":    "2000",
-		"broker.heartbeat.interval.ms": "250",
 		// The default takes a quarter of the heap.
 		"log.cleaner.dedupe.buffer.size": "8388608",
 	}
@@ -127,28 +152,47 @@ func (k *Kafka) configure(ctx context.Context, opts KafkaOptions) (err error) {
 			return err
 		}
 		listeners = append(listeners, k.Secure.listeners()...)
-		maps.Copy(properties, k.Secure.properties())
+		maps.Copy(broker, k.Secure.properties())
 	}
-	var urls, protocols []string
+	var urls []string
+	protocols := []string{"CONTROLLER:PLAINTEXT"}
 	for _, listener := range listeners {
 		urls = append(urls, listener.name+"://"+listener.addr)
 		protocols = append(protocols, listener.name+":"+listener.protocol)
 	}
-	properties["listeners"] = strings.Join(urls, ",")
-	properties["listener.security.protocol.map"] = strings.Join(protocols, ",")
-	maps.Copy(properties, opts.Properties)
-	return writeProperties(k.dir, brokerConfig, properties)
+	broker["listeners"] = strings.Join(urls, ",")
+	broker["listener.security.protocol.map"] = strings.Join(protocols, ",")
+
+	for role, properties := range map[string]map[string]string{brokerRole: broker, controllerRole: controller} {
+		maps.Copy(properties, map[string]string{
+			"process.roles":                role,
+			"log.dirs":                     filepath.Join(k.dir, role),
+			"controller.quorum.voters":     controllerID + "@" + address(controllerPort),
+			"controller.listener.names":    "CONTROLLER",
+			"broker.session.timeout.ms":    strconv.FormatInt(brokerSession.Milliseconds(), 10),
+			"broker.heartbeat.interval.ms": "250",
+		})
+		maps.Copy(properties, opts.Properties)
+		if err := writeProperties(k.dir, role+".properties", properties); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// run starts the process and waits until it serves.
-func (k *Kafka) run(ctx context.Context) error {
-	cmd := k.java.Command(context.WithoutCancel(ctx), "kafka.Kafka", filepath.Join(k.dir, brokerConfig))
+func (k *Kafka) startRole(ctx context.Context, role string) (*process, error) {
+	cmd := k.java.Command(context.WithoutCancel(ctx), "kafka.Kafka", role+".properties")
 	cmd.Dir = k.dir
-	proc, err := startProcess("kafka", filepath.Join(k.dir, "server.log"), cmd)
+	return startProcess("the "+role, filepath.Join(k.dir, role+".log"), cmd)
+}
+
+// runBroker starts the broker and waits until it serves.
+func (k *Kafka) runBroker(ctx context.Context) error {
+	proc, err := k.startRole(ctx, brokerRole)
 	if err != nil {
 		return err
 	}
-	k.proc.Store(proc)
+	k.broker.Store(proc)
 	// A client that finds the port closed backs off for seconds.
 	if err := proc.await(ctx, "to listen", func(ctx context.Context) error { return dialPort(ctx, k.port) }); err != nil {
 		return err
@@ -176,14 +220,14 @@ func (k *Kafka) checkReady(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// Freeze suspends the process. Its connections stay open and silent, as behind a cut cable.
-func (k *Kafka) Freeze() error { return k.proc.Load().signal(syscall.SIGSTOP) }
+// Freeze suspends the broker. Its connections stay open and silent, as behind a cut cable.
+func (k *Kafka) Freeze() error { return k.broker.Load().signal(syscall.SIGSTOP) }
 
-// Thaw resumes a frozen process.
-func (k *Kafka) Thaw() error { return k.proc.Load().signal(syscall.SIGCONT) }
+// Thaw resumes a frozen broker.
+func (k *Kafka) Thaw() error { return k.broker.Load().signal(syscall.SIGCONT) }
 
-// Kill ends the process, frozen or not, with SIGKILL and waits for it. The data stays.
-func (k *Kafka) Kill() error { return k.proc.Load().kill() }
+// Kill ends the broker, frozen or not, with SIGKILL and waits for it. The data stays.
+func (k *Kafka) Kill() error { return k.broker.Load().kill() }
 
 // Restart kills the broker if it runs and starts it on the same ports and data. It returns once
 // every partition has a leader again.
@@ -191,8 +235,16 @@ func (k *Kafka) Restart(ctx context.Context) error {
 	if err := k.Kill(); err != nil {
 		return err
 	}
-	return k.run(ctx)
+	// The controller must give up on the old broker first. A broker that starts sooner acts on
+	// its old leaderships, and as it loses them it can complete a transaction without writing
+	// the markers. A node that is its own controller cannot avoid that.
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(brokerSession):
+	}
+	return k.runBroker(ctx)
 }
 
-// Stop kills the broker and deletes its data. It may be called again.
-func (k *Kafka) Stop() error { return errors.Join(k.Kill(), os.RemoveAll(k.dir)) }
+// Stop kills both processes and deletes the data. It may be called again.
+func (k *Kafka) Stop() error { return errors.Join(k.Kill(), k.controller.kill(), os.RemoveAll(k.dir)) }
