@@ -1,0 +1,217 @@
+package avroformat
+
+import (
+	"encoding/hex"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/avro"
+
+	"streamctl/engine/schema"
+	"streamctl/engine/value"
+	"streamctl/internal/formats/plaintext"
+)
+
+const (
+	logicalDecimal = "decimal"
+	logicalUUID    = "uuid"
+	uuidName       = "io.debezium.data.Uuid"
+	zonedName      = "io.debezium.time.ZonedTimestamp"
+	day            = 24 * time.Hour
+)
+
+// meaning is a logical type: the way between what Avro stores and the value that it stands for.
+type meaning interface {
+	// kind is the kind of what lift returns.
+	kind() value.Kind
+	lift(stored value.Value) (value.Value, error)
+	// lower fails if v cannot be stored without changing it.
+	lower(v value.Value) (stored value.Value, err error)
+}
+
+// temporal is a count of units since 1970 or since midnight.
+type temporal struct {
+	logicalType, connectName, avroType string
+	valueKind                          value.Kind
+	unit                               time.Duration
+}
+
+// temporals lists first the row that each logical type is read as.
+var temporals = []temporal{
+	{"date", schema.Date, typeInt, value.KindDate, day},
+	{"time-millis", schema.Time, typeInt, value.KindTimeOfDay, time.Millisecond},
+	{"time-micros", "io.debezium.time.MicroTime", typeLong, value.KindTimeOfDay, time.Microsecond},
+	{"timestamp-millis", schema.Timestamp, typeLong, value.KindDateTime, time.Millisecond},
+	{"timestamp-micros", zonedName, typeLong, value.KindInstant, time.Microsecond},
+	{"timestamp-nanos", zonedName, typeLong, value.KindInstant, time.Nanosecond},
+	{"local-timestamp-millis", "io.debezium.time.Timestamp", typeLong, value.KindLocalTime, time.Millisecond},
+	{"local-timestamp-micros", "io.debezium.time.MicroTimestamp", typeLong, value.KindLocalTime, time.Microsecond},
+	{"local-timestamp-nanos", "io.debezium.time.NanoTimestamp", typeLong, value.KindLocalTime, time.Nanosecond},
+	{"date", "io.debezium.time.Date", typeInt, value.KindDate, day},
+	{"time-millis", "io.debezium.time.Time", typeInt, value.KindTimeOfDay, time.Millisecond},
+	{"", "io.debezium.time.NanoTime", typeLong, value.KindTimeOfDay, time.Nanosecond},
+}
+
+// meaningOf returns nil for a logical type that is unknown or on the wrong type, which Avro says to ignore.
+func meaningOf(n *node, s *avro.SchemaNode) (meaning, error) {
+	holdsBytes := n.avroType == typeBytes || n.avroType == typeFixed
+	switch scale, hasScale := intParameter(&n.connect, scaleParameter); {
+	case holdsBytes && n.logicalType == logicalDecimal && s.Precision > 0:
+		return newDecimal(s.Precision, s.Scale, n.size)
+	case holdsBytes && n.connect.Name == schema.Decimal && hasScale:
+		return newDecimal(0, scale, n.size)
+	case n.avroType == typeFixed && n.logicalType == logicalUUID && n.size == guidSize:
+		return fixedUUID{}, nil
+	}
+	i := slices.IndexFunc(temporals, func(t temporal) bool {
+		if n.logicalType != "" {
+			return t.avroType == n.avroType && t.logicalType == n.logicalType
+		}
+		return t.avroType == n.avroType && t.connectName == n.connect.Name
+	})
+	if i < 0 {
+		return nil, nil
+	}
+	return &temporals[i], nil
+}
+
+func (t *temporal) kind() value.Kind { return t.valueKind }
+
+func (t *temporal) lift(stored value.Value) (value.Value, error) {
+	count := stored.Int()
+	switch t.valueKind {
+	case value.KindDate:
+		return value.Date(int32(count)), nil
+	case value.KindDateTime:
+		return value.DateTime(count), nil
+	case value.KindTimeOfDay:
+		since := time.Duration(count) * t.unit
+		if int64(since/t.unit) != count {
+			return value.Value{}, fmt.Errorf("%d is too large for a time of day", count)
+		}
+		return value.TimeOfDay(since), nil
+	default:
+	}
+	perSecond := int64(time.Second / t.unit)
+	moment := time.Unix(count/perSecond, count%perSecond*int64(t.unit))
+	if t.valueKind == value.KindInstant {
+		return value.Instant(moment), nil
+	}
+	return value.LocalTime(moment), nil
+}
+
+// lower takes an integer for the count itself.
+func (t *temporal) lower(v value.Value) (value.Value, error) {
+	if v.Kind() == value.KindString {
+		v = t.parse(v)
+	}
+	isInstant := func(kind value.Kind) bool { return kind == value.KindDateTime || kind == value.KindInstant }
+	var seconds, nanos int64
+	switch kind := v.Kind(); {
+	case kind == value.KindInt32, kind == value.KindInt64:
+		return v, nil
+	case kind != t.valueKind && (!isInstant(kind) || !isInstant(t.valueKind)):
+		return v, mismatch(v, t.String())
+	case kind == value.KindDate:
+		return value.Int64(v.Int()), nil
+	case kind == value.KindTimeOfDay:
+		seconds, nanos = v.Int()/int64(time.Second), v.Int()%int64(time.Second)
+	default:
+		seconds, nanos = v.Time().Unix(), int64(v.Time().Nanosecond())
+	}
+	if seconds < 0 && nanos > 0 {
+		seconds, nanos = seconds+1, nanos-int64(time.Second)
+	}
+	perSecond, fraction := int64(time.Second/t.unit), nanos/int64(t.unit)
+	if nanos%int64(t.unit) != 0 {
+		return v, fmt.Errorf("%s would cut off its fraction of a second; use a finer type", t)
+	}
+	if seconds > (math.MaxInt64-max(fraction, 0))/perSecond || seconds < (math.MinInt64-min(fraction, 0))/perSecond {
+		return v, fmt.Errorf("it is out of the range of %s", t)
+	}
+	return value.Int64(seconds*perSecond + fraction), nil
+}
+
+func (t *temporal) String() string {
+	if t.logicalType == "" {
+		return t.connectName
+	}
+	return t.logicalType
+}
+
+// parse returns what a text in ISO 8601 stands for, or else the text.
+func (t *temporal) parse(text value.Value) value.Value {
+	const nanosecondDigits = 9
+	if _, fraction, _ := strings.Cut(strings.Replace(text.Text(), ",", ".", 1), "."); len(fraction)-len(strings.TrimLeft(fraction, "0123456789")) > nanosecondDigits {
+		return text // time.Parse would drop digits.
+	}
+	layout, convert := time.RFC3339, value.Instant
+	switch t.valueKind {
+	case value.KindDate:
+		layout, convert = time.DateOnly, func(t time.Time) value.Value { return value.Date(int32(t.Unix() / int64(day/time.Second))) }
+	case value.KindTimeOfDay:
+		layout, convert = time.TimeOnly, func(t time.Time) value.Value { return value.TimeOfDay(t.Sub(t.Truncate(day))) }
+	case value.KindLocalTime:
+		layout, convert = "2006-01-02T15:04:05", value.LocalTime
+	default:
+	}
+	if parsed, err := time.Parse(layout, text.Text()); err == nil {
+		return convert(parsed)
+	}
+	return text
+}
+
+// fixedUUID is a UUID in 16 bytes.
+type fixedUUID struct{}
+
+func (fixedUUID) kind() value.Kind { return value.KindString }
+
+func (fixedUUID) lift(stored value.Value) (value.Value, error) {
+	_, bytes := stored.Binary()
+	return value.String(uuidText(bytes)), nil
+}
+
+func (fixedUUID) lower(v value.Value) (value.Value, error) {
+	if v.Kind() == value.KindBinary {
+		return v, nil
+	}
+	bytes, isUUID := uuidBytes(v.Text())
+	if !isUUID {
+		return v, mismatch(v, logicalUUID)
+	}
+	return value.Binary(bytes), nil
+}
+
+func uuidText(b string) string {
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+}
+
+func uuidBytes(text string) (bytes string, isUUID bool) {
+	decoded, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+	return string(decoded), err == nil && len(decoded) == guidSize && strings.EqualFold(uuidText(string(decoded)), text)
+}
+
+// mismatch reports a value that an Avro type cannot hold.
+func mismatch(v value.Value, avroType string) error {
+	var what string
+	switch v.Kind() {
+	case value.KindNull:
+		what = "null"
+	case value.KindObject:
+		what = "an object"
+	case value.KindArray:
+		what = "an array"
+	case value.KindString:
+		what = fmt.Sprintf("the text %.40q", v.Text())
+	default:
+		text, err := plaintext.Of(v)
+		if err != nil {
+			return err
+		}
+		what = fmt.Sprintf("the value %.40s", text)
+	}
+	return fmt.Errorf("the Avro type %s cannot hold %s unchanged; convert it with map, or set avro_schema to a schema that fits", avroType, what)
+}
