@@ -1,0 +1,108 @@
+package debezium
+
+import (
+	"cmp"
+	"time"
+
+	"streamctl/engine/schema"
+	"streamctl/engine/value"
+)
+
+// event holds the members of a message as plain JSON.
+type event struct {
+	op, before, after, source value.Value
+	// schema describes the whole event. It may be nil.
+	schema *schema.Schema
+	target target
+	// postgres says that the PostgreSQL connector wrote it.
+	postgres bool
+	// changed is when the database changed, and seen when the connector read the change.
+	changed, seen timestamps
+}
+
+func eventOf(payload value.Value, s *schema.Schema) event {
+	e := event{schema: s}
+	for name, member := range payload.Fields() {
+		switch name {
+		case "op":
+			e.op = member
+		case "before":
+			e.before = member
+		case "after":
+			e.after = member
+		case "source":
+			e.source = member
+		default:
+			e.seen.take(name, member)
+		}
+	}
+	for name, member := range e.source.Fields() {
+		switch name {
+		case "db":
+			e.target.DB = member.Text()
+		case "schema":
+			e.target.Schema = member.Text()
+		case "table":
+			e.target.Table = member.Text()
+		case "collection":
+			e.target.Table, e.target.MongoDB = member.Text(), true
+		case "connector":
+			e.postgres = member.Text() == "postgresql"
+		default:
+			e.changed.take(name, member)
+		}
+	}
+	return e
+}
+
+// time falls back on the connector's clock, because a snapshot's rows may have no time of their own.
+func (e *event) time(otherwise time.Time) time.Time {
+	return cmp.Or(e.changed.time(), e.seen.time(), otherwise)
+}
+
+// timestamps is one time in the three units that an event may give. Zero is unknown.
+type timestamps struct{ millis, micros, nanos int64 }
+
+func timestampsOf(t time.Time) timestamps {
+	if t.IsZero() {
+		return timestamps{}
+	}
+	stamps := timestamps{millis: t.UnixMilli()}
+	if time.UnixMicro(t.UnixMicro()).Unix() == t.Unix() {
+		stamps.micros = t.UnixMicro()
+	}
+	if time.Unix(0, t.UnixNano()).Equal(t) {
+		stamps.nanos = t.UnixNano()
+	}
+	return stamps
+}
+
+func (t *timestamps) take(name string, member value.Value) {
+	switch name {
+	case "ts_ms":
+		t.millis = member.Int()
+	case "ts_us":
+		t.micros = member.Int()
+	case "ts_ns":
+		t.nanos = member.Int()
+	}
+}
+
+func (t timestamps) addTo(b *value.Builder) {
+	b.AddInt64("ts_ms", t.millis)
+	b.AddInt64("ts_us", t.micros)
+	b.AddInt64("ts_ns", t.nanos)
+}
+
+func (t timestamps) time() time.Time {
+	switch {
+	case t.nanos != 0:
+		return time.Unix(0, t.nanos).UTC()
+	case t.micros != 0:
+		return time.UnixMicro(t.micros).UTC()
+	case t.millis != 0:
+		return time.UnixMilli(t.millis).UTC()
+	default:
+		return time.Time{}
+	}
+}
