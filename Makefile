@@ -29,8 +29,12 @@ bench:
 demo: build devstack
 	@bin/devstack demo
 
-up down: devstack
-	@bin/devstack $@
+# SERVERS may name mongodb, search, kafka or all. The default is the first two.
+up: devstack
+	@bin/devstack up $(SERVERS)
+
+down: devstack
+	@bin/devstack down
 
 devstack:
 	go build -o bin/devstack ./e2e/internal/devstack

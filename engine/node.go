@@ -47,6 +47,10 @@ type Task struct {
 	Slot, Slots int
 	// Owner is a fencing token. It grows each time the checkpoint store is acquired.
 	Owner int64
+	// CheckOwner fails once another process has taken the task over.
+	CheckOwner func(context.Context) error
+	// Resumed says that the node is in the checkpoint that the task starts from.
+	Resumed bool
 	// Once asks a source to end after what exists now.
 	Once    bool
 	Log     *slog.Logger

@@ -33,6 +33,8 @@ type SinkTraits struct {
 	Guarantee Guarantee
 	// Rewinds says that the guarantee also holds from a checkpoint older than the last.
 	Rewinds bool
+	// NeedsStore says that the sink keeps output in checkpoints, so it cannot run without a store.
+	NeedsStore bool
 	// Target says, without secrets, where the records go. A sink whose target
 	// changes lacks the earlier records, and is treated like a new one.
 	Target string

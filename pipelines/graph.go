@@ -137,6 +137,14 @@ func (g *graph) outputsFor(reader *node, errors bool) (names []string) {
 	return names
 }
 
+func (g *graph) checkNoneNeedsStore() {
+	for _, n := range g.nodes {
+		if n.sound && n.Sink != nil && n.Sink.Traits().NeedsStore {
+			g.doc.Report(n.entry.Position, n.entry.Path, "this sink keeps its output in checkpoints until it is committed, so checkpoint.store must not be none")
+		}
+	}
+}
+
 func (g *graph) checkReaders() {
 	if g.lacksNodes || g.lacksEdges {
 		return

@@ -45,6 +45,7 @@ func (p *Pipeline) NewJob(options Options) *dataflow.Job {
 		Interval:  saving.Interval,
 		Timeout:   saving.Timeout,
 		Once:      options.Once,
+		Rehearsal: options.Print,
 		DropState: options.DropState,
 		AcceptGap: options.AcceptGap,
 		Log:       options.Log,

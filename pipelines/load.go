@@ -43,6 +43,9 @@ func compile(path string, data []byte, env config.Environment, types catalog) (*
 		p.settings = readSettings(doc, top, path, env)
 		g := readGraph(doc, top, types)
 		g.check()
+		if !p.settings.Checkpoint.durable() {
+			g.checkNoneNeedsStore()
+		}
 		p.nodes = g.compiled()
 	}
 	var problems []error

@@ -4,6 +4,7 @@ import (
 	"streamctl/connectors/elasticsearch"
 	"streamctl/connectors/file"
 	"streamctl/connectors/generate"
+	"streamctl/connectors/kafka"
 	"streamctl/connectors/mongodb"
 	"streamctl/connectors/stdout"
 	"streamctl/engine"
@@ -17,6 +18,7 @@ var builtin = catalog{
 	sources: []engine.Type[engine.Source]{
 		file.Source,
 		generate.Source,
+		kafka.Source,
 		mongodb.Source,
 	},
 	operators: []engine.Type[engine.Operator]{
@@ -27,6 +29,7 @@ var builtin = catalog{
 	sinks: []engine.Type[engine.Sink]{
 		elasticsearch.Sink,
 		file.Sink,
+		kafka.Sink,
 		stdout.Sink,
 	},
 }

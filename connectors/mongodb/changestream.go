@@ -91,7 +91,7 @@ func (f *follower) followChangeStream(ctx context.Context) error {
 		return nil
 	}
 	backoff := retry.New(f.task.Log, "reading the change stream")
-	return persistWith(ctx, backoff, func() error {
+	return backoff.Persist(ctx, func() error {
 		stream, err := f.cluster.watch(ctx, f.position)
 		if err != nil {
 			return err

@@ -48,7 +48,7 @@ func (c *chaser) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		err := persistWith(ctx, c.backoff, func() (err error) {
+		err := c.backoff.Persist(ctx, func() (err error) {
 			covered, err = c.cover(ctx, oplog.Time(c.wanted.Load()))
 			return err
 		})

@@ -39,7 +39,7 @@ func (f *follower) copyCollections(ctx context.Context) error {
 	f.lag.set(placeEmit, f.position.Frontier.Wall())
 	defer f.lag.set(placeEmit, time.Time{})
 	defer f.task.Monitor.SetCopy(0, 0)
-	if err := persist(ctx, f.task.Log, "planning the copy", func() error { return f.planCopies(ctx) }); err != nil {
+	if err := retry.New(f.task.Log, "planning the copy").Persist(ctx, func() error { return f.planCopies(ctx) }); err != nil {
 		return err
 	}
 	began := time.Now()
@@ -194,7 +194,7 @@ type rangeReader struct {
 
 func (r *rangeReader) run(ctx context.Context) error {
 	r.backoff = retry.New(r.cluster.log, "copying "+r.table.String())
-	return persistWith(ctx, r.backoff, func() error {
+	return r.backoff.Persist(ctx, func() error {
 		err := r.read(ctx)
 		// A long copy outlasts the server's old versions. The first safe time may have expired as well.
 		for tries := 0; tries < 2 && snapshotGone(err); tries++ {

@@ -1,12 +1,10 @@
 package mongodb
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"net"
 	"slices"
 	"strings"
@@ -16,7 +14,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology"
 
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // Server error codes.
@@ -121,25 +118,5 @@ func environmentalCause(err error) error {
 		return file
 	default:
 		return nil
-	}
-}
-
-// persist calls try until it succeeds, fails for good, or ctx ends.
-func persist(ctx context.Context, log *slog.Logger, activity string, try func() error) error {
-	return persistWith(ctx, retry.New(log, activity), try)
-}
-
-func persistWith(ctx context.Context, backoff *retry.Backoff, try func() error) error {
-	for {
-		err := try()
-		if err == nil {
-			backoff.Succeeded()
-		}
-		if !engine.IsPassing(err) {
-			return err
-		}
-		if err := backoff.Wait(ctx, err); err != nil {
-			return err
-		}
 	}
 }

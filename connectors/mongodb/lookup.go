@@ -11,6 +11,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/oplog"
+	"streamctl/internal/retry"
 )
 
 const (
@@ -105,7 +106,7 @@ func (f *follower) judge(ctx context.Context, piece []change) ([]verdict, error)
 	}
 	for _, l.table = range tables {
 		l.histories = byTable[l.table]
-		if err := persist(ctx, f.task.Log, "looking up documents", func() error { return l.judgeTable(ctx) }); err != nil {
+		if err := retry.New(f.task.Log, "looking up documents").Persist(ctx, func() error { return l.judgeTable(ctx) }); err != nil {
 			return nil, err
 		}
 	}

@@ -89,7 +89,7 @@ func (o *oplogs) run() error {
 
 func (o *oplogs) openFeeds() error {
 	var first listing
-	err := persist(o.ctx, o.task.Log, "listing the shards", func() (err error) {
+	err := retry.New(o.task.Log, "listing the shards").Persist(o.ctx, func() (err error) {
 		first.shards, first.asOf, err = o.cluster.listShards(o.ctx)
 		return err
 	})

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -78,22 +77,14 @@ func (r *reader) Add(ctx context.Context, splits []engine.Split) error {
 	return nil
 }
 
-// connectAnd identifies the deployment and calls then. It sits out an election, but not an outage.
+// connectAnd identifies the deployment and calls then.
 func (c *cluster) connectAnd(ctx context.Context, then func() error) error {
-	const pause = 200 * time.Millisecond
-	deadline := time.Now().Add(c.config.Timeout)
-	for {
-		err := c.identify(ctx)
-		if err == nil {
-			err = then()
-		}
-		if !engine.IsPassing(err) || time.Now().After(deadline) {
+	return retry.Briefly(ctx, c.config.Timeout, func() error {
+		if err := c.identify(ctx); err != nil {
 			return err
 		}
-		if err := retry.Sleep(ctx, pause); err != nil {
-			return err
-		}
-	}
+		return then()
+	})
 }
 
 func (r *reader) Poll(ctx context.Context, out *engine.Output) error {

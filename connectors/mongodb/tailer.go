@@ -49,7 +49,7 @@ func (t *tailer) run(ctx context.Context) error {
 	defer t.lag.set(t.shard.name, time.Time{})
 	t.backoff = retry.New(t.shard.log, "reading the oplog")
 	for {
-		err := persistWith(ctx, t.backoff, func() error {
+		err := t.backoff.Persist(ctx, func() error {
 			t.lag.set(t.shard.name, t.last.Time.Wall())
 			return t.tailOneMember(ctx)
 		})

@@ -8,6 +8,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/internal/oplog"
+	"streamctl/internal/retry"
 )
 
 // applyListing follows shards that join or leave. The frontier never passes a
@@ -33,7 +34,7 @@ func (o *oplogs) applyListing(l listing) error {
 		if someoneLeft {
 			from = o.position.Frontier
 		}
-		if err := persist(o.ctx, o.task.Log, "opening a new shard", func() error { return o.admit(info, from) }); err != nil {
+		if err := retry.New(o.task.Log, "opening a new shard").Persist(o.ctx, func() error { return o.admit(info, from) }); err != nil {
 			return err
 		}
 		o.task.Log.Info("following a new shard", "shard", info.name)
@@ -86,7 +87,7 @@ func (o *oplogs) noteDeparture(f *feed) error {
 	if f.last != endOfTime {
 		return nil
 	}
-	return persist(o.ctx, f.shard.log, "reading a removed shard to its end (start it again if it is down; if it is gone for good, the job must start over)", func() error {
+	return retry.New(f.shard.log, "reading a removed shard to its end (start it again if it is down; if it is gone for good, the job must start over)").Persist(o.ctx, func() error {
 		_, hello, err := f.shard.findPrimary(o.ctx)
 		if err != nil {
 			return fmt.Errorf("shard %s has left the cluster: %w", f.shard.name, err)

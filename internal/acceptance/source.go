@@ -65,16 +65,23 @@ type stop struct {
 
 // OpenReader starts one reader on all of a source's splits, as the engine would.
 func OpenReader(t testing.TB, source engine.Source, task engine.Task, restored []engine.Split) (engine.Reader, error) {
+	task.Resumed = restored != nil
 	ids, err := source.Discover(t.Context(), task)
 	if err != nil {
 		return nil, err
 	}
-	splits := slices.Clone(restored)
+	var splits []engine.Split
 	for _, id := range ids {
-		if !slices.ContainsFunc(restored, func(s engine.Split) bool { return s.ID == id }) {
-			splits = append(splits, engine.Split{ID: id})
+		splits = append(splits, engine.Split{ID: id})
+	}
+	for _, split := range restored {
+		if i := slices.Index(ids, split.ID); i >= 0 {
+			splits[i] = split
+		} else {
+			splits = append(splits, split)
 		}
 	}
+
 	reader, err := source.Open(t.Context(), task)
 	if err != nil {
 		return nil, err

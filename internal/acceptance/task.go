@@ -3,6 +3,7 @@
 package acceptance
 
 import (
+	"context"
 	"io"
 	"log/slog"
 	"strings"
@@ -19,10 +20,11 @@ import (
 func Task(t testing.TB) engine.Task {
 	return engine.Task{
 		Pipeline: "test", Node: "node", Lineage: "lineage", Slots: 1, Owner: 1,
-		Log:     slog.New(slog.NewTextHandler(t.Output(), nil)),
-		Monitor: new(Monitor),
-		Stdin:   strings.NewReader(""),
-		Stdout:  io.Discard,
+		CheckOwner: func(context.Context) error { return nil },
+		Log:        slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Monitor:    new(Monitor),
+		Stdin:      strings.NewReader(""),
+		Stdout:     io.Discard,
 	}
 }
 

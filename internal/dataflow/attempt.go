@@ -82,7 +82,8 @@ func (a *attempt) spawn(work func() error) {
 
 func (a *attempt) task(step *Step) engine.Task {
 	task := a.job.task(step)
-	task.Lineage, task.Owner = a.from.Lineage, a.lease.Owner()
+	task.Lineage, task.Owner, task.CheckOwner = a.from.Lineage, a.lease.Owner(), a.lease.Check
+	_, task.Resumed = a.from.Nodes[step.ID]
 	return task
 }
 

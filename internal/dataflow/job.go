@@ -28,6 +28,8 @@ type Options struct {
 	// Interval is the time between checkpoints. One that takes longer than Timeout is reported.
 	Interval, Timeout time.Duration
 	Once              bool
+	// Rehearsal keeps sources from telling the outside how far they have come.
+	Rehearsal bool
 	// DropState lists ids whose stored state may be dropped because no node can take it.
 	DropState []string
 	// AcceptGap lists sinks that may start without the records that their sources have already emitted.
@@ -115,7 +117,7 @@ func (j *Job) task(step *Step) engine.Task {
 		Slots:    1,
 		Once:     j.options.Once,
 		Log:      j.options.Log.With("node", step.ID),
-		Monitor:  j.meters.nodes[step.ID],
+		Monitor:  subtaskMeter{j.meters.nodes[step.ID], 0},
 		Stdin:    j.options.Stdin,
 		Stdout:   j.options.Stdout,
 	}

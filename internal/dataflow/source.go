@@ -38,6 +38,7 @@ func (a *attempt) openSource(step *Step, stages []*stage) error {
 	}
 	splits := &assigner{assigned: map[string]bool{}}
 	for _, s := range stages {
+		task.Monitor = subtaskMeter{a.job.meters.nodes[step.ID], s.subtask}
 		reader, err := step.Source.Open(a.ctx, task)
 		if err != nil {
 			return err
@@ -78,16 +79,14 @@ func (s *assigner) rediscover(ctx context.Context, source engine.Source, task en
 		if err := retry.Sleep(ctx, every); err != nil {
 			return err
 		}
-		ids, err := source.Discover(ctx, task)
-		for engine.IsPassing(err) {
-			if err = backoff.Wait(ctx, err); err == nil {
-				ids, err = source.Discover(ctx, task)
-			}
-		}
+		var ids []string
+		err := backoff.Persist(ctx, func() (err error) {
+			ids, err = source.Discover(ctx, task)
+			return err
+		})
 		if err != nil {
 			return err
 		}
-		backoff.Succeeded()
 		for i, share := range s.deal(ids, nil) {
 			if n := s.readers[i]; len(share) > 0 {
 				n.stage.worker.post(func() error { return n.stage.step.blame(n.reader.Add(ctx, share)) })
@@ -142,7 +141,7 @@ func (n *sourceNode) announceDurable(last bool) {
 	n.stage.worker.post(func() error {
 		defer close(told)
 		n.mayPoll = !n.stopped
-		if reader, ok := n.reader.(engine.DurableReader); ok {
+		if reader, ok := n.reader.(engine.DurableReader); ok && !n.stage.attempt.job.options.Rehearsal {
 			reader.Durable(ctx, n.lastSnapshot)
 		}
 		return nil

@@ -39,7 +39,7 @@ type meters struct {
 func newMeters(plan *Plan) *meters {
 	m := &meters{nodes: map[string]*nodeMeter{}}
 	for _, step := range plan.Steps {
-		m.nodes[step.ID] = &nodeMeter{counters: map[string]int64{}}
+		m.nodes[step.ID] = &nodeMeter{lags: map[int]time.Duration{}, counters: map[string]int64{}}
 	}
 	return m
 }
@@ -85,20 +85,24 @@ func (s Status) summary(took time.Duration) []any {
 	return args
 }
 
-// nodeMeter implements engine.Monitor.
 type nodeMeter struct {
 	mu                  sync.Mutex
-	lag                 time.Duration
-	hasLag              bool
+	lags                map[int]time.Duration // per subtask
 	copyDone, copyTotal int64
 	counters            map[string]int64
 	rejectLoggedAt      time.Time
 }
 
-func (m *nodeMeter) SetLag(lag time.Duration) {
+// subtaskMeter implements engine.Monitor.
+type subtaskMeter struct {
+	*nodeMeter
+	subtask int
+}
+
+func (m subtaskMeter) SetLag(lag time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.lag, m.hasLag = lag, true
+	m.lags[m.subtask] = lag
 }
 
 func (m *nodeMeter) SetCopy(done, total int64) {
@@ -116,7 +120,9 @@ func (m *nodeMeter) Count(name string, n int64) {
 func (m *nodeMeter) addTo(status *Status, id string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	status.Lag, status.HasLag = max(status.Lag, m.lag), status.HasLag || m.hasLag
+	for _, lag := range m.lags {
+		status.Lag, status.HasLag = max(status.Lag, lag), true
+	}
 	status.CopyDone += m.copyDone
 	status.CopyTotal += m.copyTotal
 	for name, n := range m.counters {

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"time"
+
+	"streamctl/engine"
 )
 
 const (
@@ -52,6 +54,37 @@ func (b *Backoff) Succeeded() {
 		b.log.Info(b.activity+" works again", "failures", b.failures)
 	}
 	b.pause, b.failures, b.announced = 0, 0, false
+}
+
+// Persist calls try until it succeeds, fails with an error that is not passing, or ctx ends.
+func (b *Backoff) Persist(ctx context.Context, try func() error) error {
+	for {
+		err := try()
+		if err == nil {
+			b.Succeeded()
+		}
+		if !engine.IsPassing(err) {
+			return err
+		}
+		if err := b.Wait(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// Briefly calls try again after passing errors, quietly, for about as long as
+// limit. At a start, that sits out an election but reports an outage.
+func Briefly(ctx context.Context, limit time.Duration, try func() error) error {
+	const pause = 100 * time.Millisecond
+	for deadline := time.Now().Add(limit); ; {
+		err := try()
+		if !engine.IsPassing(err) || time.Now().After(deadline) {
+			return err
+		}
+		if err := Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
 }
 
 // Sleep pauses for d, or returns ctx's error if that ends first.

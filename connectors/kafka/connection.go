@@ -1,0 +1,124 @@
+// Package kafka is the kafka source and sink.
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"streamctl/engine"
+	"streamctl/internal/tlsconfig"
+)
+
+// connection is the keys that the source and the sink share.
+type connection struct {
+	Brokers []string      `yaml:"brokers" required:"true" doc:"Addresses of one or more brokers of the cluster, as host:port."`
+	TLS     tlsSettings   `yaml:"tls" doc:"Any key here turns TLS on."`
+	SASL    saslSettings  `yaml:"sasl" doc:"How to log in."`
+	Timeout time.Duration `yaml:"timeout" default:"15s" min:"1s" doc:"How long the cluster may take to answer a question before it counts as unreachable."`
+}
+
+type tlsSettings struct {
+	Enabled          bool `yaml:"enabled" doc:"Use TLS with the system's authorities."`
+	tlsconfig.Config `yaml:",inline"`
+}
+
+func (c *connection) problems() (problems []engine.Problem) {
+	for i, broker := range c.Brokers {
+		if _, _, err := net.SplitHostPort(broker); err != nil || strings.ContainsAny(broker, "/@,") {
+			problems = append(problems, engine.Problem{Key: fmt.Sprintf("brokers.%d", i), Message: "write one host:port per entry, such as kafka1:9092, with no scheme"})
+		}
+	}
+	return problems
+}
+
+// client is a connection to a cluster.
+type client struct {
+	*kgo.Client
+	admin      *kadm.Client
+	connection *connection
+	events     *events
+}
+
+// dial does not wait for a broker.
+func (c *connection) dial(log *slog.Logger, more ...kgo.Opt) (*client, error) {
+	e := &events{log: log}
+	opts := []kgo.Opt{
+		kgo.SeedBrokers(c.Brokers...), kgo.ClientID("streamctl"), kgo.DialTimeout(c.Timeout), kgo.WithLogger(e), kgo.WithHooks(e),
+		// Answers about topics come from a cache of this age, which must not hide one that was just created.
+		kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.DisableClientMetrics(),
+	}
+	if c.TLS.Enabled || c.TLS.IsSet() {
+		loaded, err := c.TLS.Load()
+		if err != nil {
+			return nil, err
+		}
+		opts = append(opts, kgo.DialTLSConfig(loaded))
+	}
+	if mechanism := c.SASL.mechanism(); mechanism != nil {
+		opts = append(opts, kgo.SASL(mechanism))
+	}
+	cl, err := kgo.NewClient(append(opts, more...)...)
+	if err != nil {
+		return nil, err
+	}
+	return &client{cl, kadm.NewClient(cl), c, e}, nil
+}
+
+// connect returns a client once a broker has answered. Without that, a wrong password would only make polls hang.
+func (c *connection) connect(ctx context.Context, log *slog.Logger, more ...kgo.Opt) (*client, error) {
+	cl, err := c.dial(log, more...)
+	if err != nil {
+		return nil, err
+	}
+	if err := cl.ask(ctx, "connecting", cl.Ping); err != nil {
+		cl.Close()
+		return nil, err
+	}
+	return cl, nil
+}
+
+// ask bounds a question by the timeout, and explains its failure.
+func (cl *client) ask(ctx context.Context, doing string, question func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, cl.connection.Timeout)
+	defer cancel()
+	err := question(limited)
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return cl.explain(doing, err)
+}
+
+// events passes on what the library does by itself. It reconnects without end, and would do so in silence.
+type events struct {
+	log *slog.Logger
+	// warning is set by those who let the library retry for them.
+	warning  atomic.Bool
+	warnedAt atomic.Int64
+}
+
+func (e *events) Level() kgo.LogLevel { return kgo.LogLevelWarn }
+
+func (e *events) Log(_ kgo.LogLevel, message string, pairs ...any) { e.log.Debug(message, pairs...) }
+
+// OnBrokerConnect implements kgo.HookBrokerConnect.
+func (e *events) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	const interval = 30 * time.Second
+	last := e.warnedAt.Load()
+	if err != nil && e.warning.Load() && time.Since(time.Unix(last, 0)) > interval && e.warnedAt.CompareAndSwap(last, time.Now().Unix()) {
+		e.log.Warn("connecting to a broker failed; trying again", "broker", fmt.Sprintf("%s:%d", broker.Host, broker.Port), "error", err)
+	}
+}
+
+func (cl *client) Close() {
+	cl.events.warning.Store(false)
+	cl.Client.Close()
+}

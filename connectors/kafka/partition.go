@@ -1,0 +1,88 @@
+package kafka
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"streamctl/engine"
+)
+
+const (
+	positionVersion = 1
+	noEpoch         = -1
+	noEnd           = math.MaxInt64
+)
+
+type partitionID struct {
+	topic  string
+	number int32
+}
+
+func (id partitionID) String() string { return id.topic + "/" + strconv.Itoa(int(id.number)) }
+
+// position is what a checkpoint holds of a partition.
+type position struct {
+	Version int `json:"version"`
+	// TopicID tells a topic from a later one of the same name. Brokers before 2.8 give none.
+	TopicID string `json:"topic_id,omitempty"`
+	// Next is the offset after what has been emitted.
+	Next int64 `json:"next"`
+	// Epoch is the leader epoch of the message before Next. It shows when the log was cut back and written anew.
+	Epoch int32 `json:"epoch"`
+}
+
+// partition is a split.
+type partition struct {
+	partitionID
+	position
+	split string
+	// placed says that position is set.
+	placed bool
+	// dormant says that the partition is not read. It keeps its position for when it is selected again.
+	dormant bool
+	// end is the offset before which reading stops.
+	end int64
+}
+
+func newPartition(split engine.Split) (*partition, error) {
+	topic, digits, _ := strings.Cut(split.ID, "/")
+	number, err := strconv.ParseInt(digits, 10, 32)
+	if err != nil {
+		return nil, fmt.Errorf("%q names no partition", split.ID)
+	}
+	p := &partition{partitionID: partitionID{topic, int32(number)}, split: split.ID, end: noEnd}
+	if p.placed = split.Position != nil; p.placed {
+		err = decodeVersioned("position of "+split.ID, split.Position, positionVersion, &p.position)
+	}
+	return p, err
+}
+
+func (p *partition) place(topicID string, offset int64) {
+	p.position, p.placed = position{positionVersion, topicID, offset, noEpoch}, true
+}
+
+// awaited reports that a partition was deleted, with the user's consent, and is read from its start if it comes back.
+func (p *partition) awaited() bool { return p.TopicID == "" && p.Next == 0 }
+
+func (p *partition) finished() bool { return p.dormant || p.Next >= p.end }
+
+// decodeVersioned reads JSON whose member "version" must be the given one.
+func decodeVersioned[T any](what string, data []byte, version int, into *T) error {
+	var header struct {
+		Version int `json:"version"`
+	}
+	err := json.Unmarshal(data, &header)
+	if err == nil && header.Version != version {
+		return fmt.Errorf("the stored %s has format %d, but this streamctl reads format %d; run the release that wrote it", what, header.Version, version)
+	}
+	if err == nil {
+		err = json.Unmarshal(data, into)
+	}
+	if err != nil {
+		return fmt.Errorf("the stored %s is unreadable: %w", what, err)
+	}
+	return nil
+}

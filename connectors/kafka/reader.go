@@ -1,0 +1,277 @@
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"streamctl/engine"
+	"streamctl/internal/retry"
+)
+
+const (
+	pollRecords = 1000
+	// These bound a reader's memory, before decompression.
+	fetchBytes, fetchPartitionBytes, concurrentFetches = 4 << 20, 2 << 20, 2
+	// fetchWait is also how long a new partition waits for the fetch in flight.
+	fetchWait = 250 * time.Millisecond
+	// stallAfter is how long a reader with an end waits before it asks why nothing comes.
+	stallAfter = time.Second
+)
+
+// reader reads partitions by direct assignment. It joins no group.
+type reader struct {
+	config     *sourceConfig
+	task       engine.Task
+	client     *client
+	partitions map[partitionID]*partition
+	// added says that the partitions which existed at the start have been handed over.
+	added bool
+	// heardAt is when a poll last gave a message.
+	heardAt time.Time
+
+	committed     map[partitionID]int64
+	commitWarning time.Time
+}
+
+func (c *sourceConfig) Open(ctx context.Context, task engine.Task) (engine.Reader, error) {
+	return c.openReader(ctx, task)
+}
+
+func (c *sourceConfig) openReader(ctx context.Context, task engine.Task) (*reader, error) {
+	r := &reader{config: c, task: task, partitions: map[partitionID]*partition{}, committed: map[partitionID]int64{}}
+	var err error
+	r.client, err = c.connect(ctx, task.Log, c.consumerOptions()...)
+	return r, err
+}
+
+func (c *sourceConfig) isolation() kgo.IsolationLevel {
+	if c.Isolation == readCommitted {
+		return kgo.ReadCommitted()
+	}
+	return kgo.ReadUncommitted()
+}
+
+func (c *sourceConfig) consumerOptions() []kgo.Opt {
+	return []kgo.Opt{
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{}), kgo.FetchIsolationLevel(c.isolation()),
+		// Otherwise an offset that is out of range is replaced in silence.
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		// Transaction markers take offsets, so a position must move past them to reach the end.
+		kgo.KeepControlRecords(),
+		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(fetchPartitionBytes),
+		kgo.MaxConcurrentFetches(concurrentFetches), kgo.FetchMaxWait(fetchWait),
+	}
+}
+
+func (r *reader) Add(ctx context.Context, splits []engine.Split) error {
+	firstStart := !r.task.Resumed && !r.added
+	var active []*partition
+	for _, split := range splits {
+		p, err := newPartition(split)
+		if err != nil {
+			return err
+		}
+		if p.dormant = !r.config.selects(p.topic); !p.dormant {
+			active = append(active, p)
+		}
+		r.partitions[p.partitionID] = p
+	}
+	if len(active) > 0 {
+		if err := r.placeSoon(ctx, active, firstStart); err != nil {
+			return err
+		}
+	}
+	r.added = true
+	r.consume(active)
+	return nil
+}
+
+// placeSoon sits out the election of a leader, but not an outage.
+func (r *reader) placeSoon(ctx context.Context, partitions []*partition, firstStart bool) error {
+	return retry.Briefly(ctx, r.config.Timeout, func() error { return r.place(ctx, partitions, firstStart) })
+}
+
+func (r *reader) consume(partitions []*partition) {
+	offsets := map[string]map[int32]kgo.Offset{}
+	for _, p := range partitions {
+		if p.finished() {
+			continue
+		}
+		if offsets[p.topic] == nil {
+			offsets[p.topic] = map[int32]kgo.Offset{}
+		}
+		offsets[p.topic][p.number] = kgo.NoResetOffset().At(p.Next).WithEpoch(p.Epoch)
+	}
+	r.client.events.warning.Store(true)
+	r.client.AddConsumePartitions(offsets)
+	r.heardAt = time.Now()
+}
+
+func (r *reader) unfinished() []*partition {
+	return slices.DeleteFunc(slices.Collect(maps.Values(r.partitions)), (*partition).finished)
+}
+
+func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
+	waiting := ctx
+	if r.task.Once {
+		if len(r.unfinished()) == 0 {
+			return io.EOF
+		}
+		if time.Since(r.heardAt) > stallAfter {
+			r.heardAt = time.Now()
+			// Not to be cut short by the next barrier, or frequent ones would never let it finish.
+			return r.passEmptyStretches(context.WithoutCancel(ctx))
+		}
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, stallAfter)
+		defer cancel()
+	}
+	fetches := r.client.PollRecords(waiting, pollRecords)
+	// Errors first: after a gap the library may already have read on.
+	for _, failure := range fetches.Errors() {
+		if waiting.Err() == nil || !errors.Is(failure.Err, waiting.Err()) {
+			return r.recoverFrom(context.WithoutCancel(ctx), failure)
+		}
+	}
+	if fetches.NumRecords() == 0 {
+		return nil
+	}
+	var lag time.Duration
+	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) { lag = max(lag, r.emit(&fetched, out)) })
+	r.task.Monitor.SetLag(lag)
+	r.heardAt = time.Now()
+	return nil
+}
+
+// emit returns how far the partition is behind.
+func (r *reader) emit(fetched *kgo.FetchTopicPartition, out *engine.Output) (lag time.Duration) {
+	p := r.partitions[partitionID{fetched.Topic, fetched.Partition}]
+	if len(fetched.Records) == 0 || p.finished() {
+		return 0
+	}
+	record := engine.Record{Origin: engine.Origin{Split: p.split, Topic: p.topic}}
+	for _, m := range fetched.Records {
+		if m.Offset >= p.end {
+			p.Next = p.end
+			break
+		}
+		p.Next, p.Epoch = m.Offset+1, m.LeaderEpoch
+		if m.Attrs.IsControl() {
+			continue
+		}
+		record.Key, record.Value, record.Time, record.Origin.Position = rawOf(m.Key), rawOf(m.Value), m.Timestamp, uint64(m.Offset)
+		record.Headers = nil
+		for _, h := range m.Headers {
+			record.Headers = append(record.Headers, engine.Header{Name: h.Key, Value: rawOf(h.Value)})
+		}
+		if len(m.Key)+len(m.Value) > engine.MaxRecordSize {
+			out.Reject(&record, errors.New("the message is larger than the limit of 64 MiB"))
+		} else {
+			out.Emit(&record)
+		}
+	}
+	if p.finished() {
+		r.client.PauseFetchPartitions(map[string][]int32{p.topic: {p.number}})
+	}
+	last := fetched.HighWatermark
+	if r.config.Isolation == readCommitted {
+		last = fetched.LastStableOffset
+	}
+	if p.Next >= min(last, p.end) || record.Time.IsZero() {
+		return 0
+	}
+	return time.Since(record.Time)
+}
+
+// recoverFrom deals with a partition that the library has given up on, or has moved by itself.
+func (r *reader) recoverFrom(ctx context.Context, failure kgo.FetchError) error {
+	p := r.partitions[partitionID{failure.Topic, failure.Partition}]
+	var loss *kgo.ErrDataLoss
+	switch err := failure.Err; {
+	case p != nil && errors.As(err, &loss):
+		gap := fmt.Sprintf("its log was cut back to offset %d or earlier and written anew, although the job is at %d", loss.ResetTo, p.Next)
+		if loss.ResetTo < p.Next {
+			if err := r.acceptGap(p, gap); err != nil {
+				return err
+			}
+		}
+		p.place(p.TopicID, min(loss.ResetTo, p.Next))
+	case !errors.Is(err, kerr.OffsetOutOfRange) && !errors.Is(err, kerr.UnknownTopicID) && !errors.Is(err, kerr.UnknownTopicOrPartition):
+		return r.client.explain(fmt.Sprintf("reading %s/%d", failure.Topic, failure.Partition), err)
+	}
+	// A new client starts from what was emitted, and the survey names any gap.
+	fresh, err := r.config.dial(r.task.Log, r.config.consumerOptions()...)
+	if err != nil {
+		return err
+	}
+	r.client.Close()
+	r.client = fresh
+	active := r.unfinished()
+	if err := r.placeSoon(ctx, active, false); err != nil {
+		return err
+	}
+	r.consume(active)
+	return nil
+}
+
+func (r *reader) Snapshot() ([]engine.Split, error) {
+	splits := make([]engine.Split, 0, len(r.partitions))
+	for _, p := range r.partitions {
+		data, err := json.Marshal(p.position)
+		if err != nil {
+			return nil, err
+		}
+		splits = append(splits, engine.Split{ID: p.split, Position: data})
+	}
+	return splits, nil
+}
+
+// Durable implements engine.DurableReader. The group's offsets are only for others to look at, so a failure is a warning.
+func (r *reader) Durable(ctx context.Context, splits []engine.Split) {
+	const warningInterval = time.Minute
+	if r.config.Group == "" {
+		return
+	}
+	if err := r.commitToGroup(ctx, splits); err != nil && ctx.Err() == nil && time.Since(r.commitWarning) > warningInterval {
+		r.commitWarning = time.Now()
+		r.task.Log.Warn("the group's offsets are out of date; that affects only tools that watch them", "error", err)
+	}
+}
+
+func (r *reader) commitToGroup(ctx context.Context, splits []engine.Split) error {
+	offsets := kadm.Offsets{}
+	for _, split := range splits {
+		p, err := newPartition(split)
+		if err != nil {
+			return err
+		}
+		if at, known := r.committed[p.partitionID]; r.config.selects(p.topic) && !p.awaited() && (!known || at != p.Next) {
+			offsets.AddOffset(p.topic, p.number, p.Next, p.Epoch)
+		}
+	}
+	if len(offsets) == 0 {
+		return nil
+	}
+	return r.client.ask(ctx, "committing to group "+r.config.Group+", which must have no members", func(ctx context.Context) error {
+		err := r.client.admin.CommitAllOffsets(ctx, r.config.Group, offsets)
+		if err == nil {
+			offsets.Each(func(o kadm.Offset) { r.committed[partitionID{o.Topic, o.Partition}] = o.At })
+		}
+		return err
+	})
+}
+
+func (r *reader) Close() error {
+	r.client.Close()
+	return nil
+}

@@ -1,0 +1,119 @@
+package kafka
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"streamctl/checkpoint"
+)
+
+// A segment is a blob with the messages of one checkpoint. Each message is its
+// length, then: the topic, the number for a message with no key, the timestamp
+// in milliseconds plus one (or zero), the key, the value, the number of headers,
+// and each header's name and value. Numbers are unsigned varints. Bytes follow
+// their length plus one, where zero stands for null.
+const segmentVersion = 1
+
+// segment describes such a blob. It is the data of a checkpoint.Committable.
+type segment struct {
+	Version int `json:"version"`
+	// Number counts a sink's segments from 1, without gaps.
+	Number   int64 `json:"number"`
+	Messages int64 `json:"messages"`
+}
+
+// segmentEncoder reuses its buffer from message to message.
+type segmentEncoder struct{ body []byte }
+
+func (e *segmentEncoder) append(dst []byte, m *kgo.Record) []byte {
+	b := appendBytes(e.body[:0], bytesOf(m.Topic))
+	b = binary.AppendUvarint(b, uint64(m.Partition))
+	if m.Timestamp.IsZero() {
+		b = append(b, 0)
+	} else {
+		b = binary.AppendUvarint(b, uint64(m.Timestamp.UnixMilli())+1)
+	}
+	b = binary.AppendUvarint(appendBytes(appendBytes(b, m.Key), m.Value), uint64(len(m.Headers)))
+	for _, h := range m.Headers {
+		b = appendBytes(appendBytes(b, bytesOf(h.Key)), h.Value)
+	}
+	e.body = b
+	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
+
+func appendBytes(dst, b []byte) []byte {
+	if b == nil {
+		return append(dst, 0)
+	}
+	return append(binary.AppendUvarint(dst, uint64(len(b))+1), b...)
+}
+
+type segmentDecoder struct {
+	in *bufio.Reader
+	// topic is that of the previous message, so that the next can share its memory.
+	topic   string
+	rest    []byte
+	damaged bool
+}
+
+func newSegmentDecoder(r io.Reader) *segmentDecoder {
+	const bufferSize = 256 << 10
+	return &segmentDecoder{in: bufio.NewReaderSize(r, bufferSize)}
+}
+
+// next returns a message and its size, or io.EOF after the last.
+func (d *segmentDecoder) next() (*kgo.Record, int, error) {
+	size, err := binary.ReadUvarint(d.in)
+	if err != nil {
+		return nil, 0, err
+	}
+	if size > 2*bufferedBytes {
+		return nil, 0, checkpoint.ErrDamaged
+	}
+	d.rest = make([]byte, size)
+	if _, err := io.ReadFull(d.in, d.rest); errors.Is(err, io.EOF) {
+		return nil, 0, io.ErrUnexpectedEOF
+	} else if err != nil {
+		return nil, 0, err
+	}
+	if topic := d.bytes(); string(topic) != d.topic {
+		d.topic = string(topic)
+	}
+	m := &kgo.Record{Topic: d.topic, Partition: int32(d.number() & (1<<31 - 1))}
+	if millis := d.number(); millis > 0 {
+		m.Timestamp = time.UnixMilli(int64(millis - 1))
+	}
+	m.Key, m.Value = d.bytes(), d.bytes()
+	for headers := d.number(); headers > 0 && !d.damaged; headers-- {
+		m.Headers = append(m.Headers, kgo.RecordHeader{Key: string(d.bytes()), Value: d.bytes()})
+	}
+	if d.damaged || len(d.rest) > 0 {
+		return nil, 0, checkpoint.ErrDamaged
+	}
+	return m, int(size), nil
+}
+
+func (d *segmentDecoder) number() uint64 {
+	n, size := binary.Uvarint(d.rest)
+	if size <= 0 {
+		d.damaged = true
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return n
+}
+
+func (d *segmentDecoder) bytes() []byte {
+	n := d.number()
+	if d.damaged = d.damaged || n > uint64(len(d.rest))+1; n == 0 || d.damaged {
+		return nil
+	}
+	b := d.rest[: n-1 : n-1]
+	d.rest = d.rest[n-1:]
+	return b
+}

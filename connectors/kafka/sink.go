@@ -1,0 +1,134 @@
+package kafka
+
+import (
+	"context"
+	_ "embed" // for the reference page
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"streamctl/engine"
+	"streamctl/internal/nametemplate"
+)
+
+//go:embed sink.md
+var sinkDoc string
+
+// Sink is the kafka sink.
+var Sink = engine.Type[engine.Sink]{Name: "kafka", Doc: sinkDoc, New: func() engine.Sink { return new(sinkConfig) }}
+
+const (
+	exactlyOnce          = "exactly_once"
+	defaultProgressTopic = "_streamctl_progress"
+	// bufferedBytes bounds the messages that a producer holds.
+	bufferedBytes = 16 << 20
+)
+
+type sinkConfig struct {
+	connection   `yaml:",inline"`
+	Topic        nametemplate.Template `yaml:"topic" required:"true" doc:"Topic to write to. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}."`
+	Delivery     string                `yaml:"delivery" default:"at_least_once" enum:"at_least_once,exactly_once" doc:"With exactly_once, messages appear after each checkpoint, for readers that use read_committed."`
+	Compression  string                `yaml:"compression" default:"snappy" enum:"none,gzip,snappy,lz4,zstd" doc:"How batches are compressed."`
+	Timestamp    string                `yaml:"timestamp" default:"send" enum:"send,record" doc:"Stamp each message with the time of sending, or with the record's own time if it has one."`
+	Keyless      string                `yaml:"keyless" default:"by_split" enum:"by_split,spread" doc:"Messages with no key go to one partition per split of the source, which keeps their order, or are spread over all."`
+	CreateTopics bool                  `yaml:"create_topics" default:"true" doc:"Create a missing topic, with the brokers' default settings."`
+
+	ProgressTopic      string        `yaml:"progress_topic" default:"_streamctl_progress" doc:"For exactly_once: the compacted topic of one partition that records how much is published."`
+	TransactionalID    string        `yaml:"transactional_id" doc:"For exactly_once: the start of the transactional id, which no other sink may share. By default the pipeline's name and the sink's id."`
+	TransactionTimeout time.Duration `yaml:"transaction_timeout" default:"1m" min:"1s" doc:"For exactly_once: how long a transaction that a crash leaves open can hold readers up."`
+	AcceptDuplicates   bool          `yaml:"accept_duplicates" doc:"For exactly_once: go on although the progress topic and the checkpoint disagree. Set it for one run only."`
+}
+
+func (c *sinkConfig) Validate() []engine.Problem {
+	problems := c.problems()
+	if err := checkTopicName(c.Topic.Sample()); c.Topic.IsSet() && err != nil {
+		problems = append(problems, engine.Problem{Key: "topic", Message: err.Error()})
+	}
+	if err := checkTopicName(c.ProgressTopic); err != nil {
+		problems = append(problems, engine.Problem{Key: "progress_topic", Message: err.Error()})
+	}
+	if c.Delivery != exactlyOnce && (c.TransactionalID != "" || c.AcceptDuplicates || c.ProgressTopic != defaultProgressTopic) {
+		problems = append(problems, engine.Problem{Key: "delivery", Message: "progress_topic, transactional_id and accept_duplicates apply only with delivery: exactly_once"})
+	}
+	return problems
+}
+
+func (c *sinkConfig) Traits() engine.SinkTraits {
+	traits := engine.SinkTraits{Refuses: []engine.Op{engine.OpPatch}, Guarantee: engine.AtLeastOnce, Rewinds: true, Target: "topic " + c.Topic.String()}
+	if c.Delivery == exactlyOnce {
+		traits.Guarantee, traits.Rewinds, traits.NeedsStore = engine.ExactlyOnce, false, true
+	}
+	return traits
+}
+
+func (c *sinkConfig) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
+	topics, err := openCatalog(ctx, c, task.Log)
+	if err != nil {
+		return nil, err
+	}
+	var w engine.Writer
+	if c.Delivery == exactlyOnce {
+		w, err = openStagingWriter(ctx, task, topics, from)
+	} else {
+		w, err = openDirectWriter(topics)
+	}
+	if err != nil {
+		topics.client.Close()
+	}
+	return w, err
+}
+
+// Check implements engine.Checker. It creates nothing, and fences no running job.
+func (c *sinkConfig) Check(ctx context.Context, task engine.Task) error {
+	cl, err := c.connect(ctx, task.Log)
+	if err != nil {
+		return err
+	}
+	defer cl.Close()
+	if c.Topic.IsFixed() {
+		if err := cl.checkWritable(ctx, c.Topic.String(), c.CreateTopics); err != nil {
+			return err
+		}
+	}
+	if c.Delivery != exactlyOnce {
+		return nil
+	}
+	if err := cl.checkWritable(ctx, c.ProgressTopic, true); err != nil {
+		return err
+	}
+	progress, err := cl.inspect(ctx, c.ProgressTopic)
+	if err != nil || progress == nil {
+		return err
+	}
+	return progress.fitForProgress()
+}
+
+func (c *sinkConfig) transactionalID(task engine.Task) string {
+	if c.TransactionalID != "" {
+		return fmt.Sprintf("%s-%d", c.TransactionalID, task.Slot)
+	}
+	return fmt.Sprintf("%s-%s-%d", task.Pipeline, task.Node, task.Slot)
+}
+
+func (c *sinkConfig) producerOptions(topics *catalog) []kgo.Opt {
+	codec := map[string]kgo.CompressionCodec{
+		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	}[c.Compression]
+	return []kgo.Opt{
+		kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytesFn(topics.batchLimit),
+		kgo.MaxBufferedBytes(bufferedBytes), kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(partitionerFor)),
+	}
+}
+
+// partitionerFor hashes keys as Kafka's Java client does. A message with no key brings a number of its own.
+func partitionerFor(topic string) func(*kgo.Record, int) int {
+	byKey := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
+	return func(m *kgo.Record, partitions int) int {
+		if m.Key != nil {
+			return byKey.Partition(m, partitions)
+		}
+		return int(m.Partition) % partitions
+	}
+}

@@ -1,0 +1,167 @@
+package kafka
+
+import (
+	"context"
+	_ "embed" // for the reference page
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"streamctl/engine"
+)
+
+//go:embed source.md
+var sourceDoc string
+
+// Source is the kafka source.
+var Source = engine.Type[engine.Source]{Name: "kafka", Doc: sourceDoc, New: func() engine.Source { return new(sourceConfig) }}
+
+const (
+	readCommitted = "read_committed"
+	skipGaps      = "skip"
+)
+
+type sourceConfig struct {
+	connection        `yaml:",inline"`
+	Topics            []string      `yaml:"topics" doc:"Topics to read. Set this or topic_pattern."`
+	TopicPattern      topicPattern  `yaml:"topic_pattern" doc:"Regular expression that a topic's whole name must match."`
+	Start             start         `yaml:"start" default:"earliest" doc:"Where a job with no checkpoint begins: earliest, latest, or an RFC 3339 time."`
+	Group             string        `yaml:"group" doc:"Consumer group that gets the offsets of each checkpoint. A job with no checkpoint starts from its offsets, where it has any."`
+	Isolation         string        `yaml:"isolation" default:"read_committed" enum:"read_committed,read_uncommitted" doc:"Whether to wait for transactions, and leave out those that abort."`
+	OnGap             string        `yaml:"on_gap" default:"stop" enum:"stop,skip" doc:"What to do when unread messages are gone: stop, or warn and go on with what is there."`
+	DiscoveryInterval time.Duration `yaml:"discovery_interval" default:"30s" min:"100ms" doc:"How often to look for new topics and partitions."`
+}
+
+func (c *sourceConfig) Validate() []engine.Problem {
+	problems := c.problems()
+	if (len(c.Topics) > 0) == (c.TopicPattern.Regexp != nil) {
+		problems = append(problems, engine.Problem{Key: "topic_pattern", Message: "set either topics or topic_pattern"})
+	}
+	for i, topic := range c.Topics {
+		if err := checkTopicName(topic); err != nil {
+			problems = append(problems, engine.Problem{Key: fmt.Sprintf("topics.%d", i), Message: err.Error()})
+		}
+	}
+	return problems
+}
+
+func (c *sourceConfig) Traits() engine.SourceTraits {
+	return engine.SourceTraits{Emits: engine.Bytes, Parallel: true, Rediscover: c.DiscoveryInterval}
+}
+
+func (c *sourceConfig) selects(topic string) bool {
+	if c.TopicPattern.Regexp == nil {
+		return slices.Contains(c.Topics, topic)
+	}
+	return topic != defaultProgressTopic && c.TopicPattern.MatchString(topic)
+}
+
+func (c *sourceConfig) Discover(ctx context.Context, task engine.Task) ([]string, error) {
+	cl, err := c.connect(ctx, task.Log)
+	if err != nil {
+		return nil, err
+	}
+	defer cl.Close()
+	topics, err := cl.describeTopics(ctx, c.Topics...)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range c.Topics {
+		// A topic that the job has read before is the reader's to report, with what was lost.
+		if _, exists := topics[name]; !exists && !task.Resumed && c.OnGap != skipGaps {
+			return nil, fmt.Errorf("there is no topic %s; create it, or use topic_pattern to wait for it", name)
+		} else if !exists {
+			task.Log.Warn("there is no such topic", "topic", name)
+		}
+	}
+	var ids []string
+	for _, topic := range topics.Sorted() {
+		if c.selects(topic.Topic) && (!topic.IsInternal || len(c.Topics) > 0) {
+			for _, p := range topic.Partitions.Sorted() {
+				ids = append(ids, partitionID{topic.Topic, p.Partition}.String())
+			}
+		}
+	}
+	if len(ids) == 0 && len(c.Topics) == 0 {
+		task.Log.Info("no topic matches topic_pattern yet")
+	}
+	return ids, nil
+}
+
+// describeTopics returns those of the topics that exist, or all if none is named.
+func (cl *client) describeTopics(ctx context.Context, names ...string) (topics kadm.TopicDetails, err error) {
+	err = cl.ask(ctx, "describing topics", func(ctx context.Context) error {
+		metadata, err := cl.admin.Metadata(ctx, names...)
+		if topics = metadata.Topics; err != nil {
+			return err
+		}
+		for name, topic := range topics {
+			if errors.Is(topic.Err, kerr.UnknownTopicOrPartition) {
+				delete(topics, name)
+			} else if topic.Err != nil {
+				return fmt.Errorf("%s: %w", name, topic.Err)
+			}
+		}
+		return nil
+	})
+	return topics, err
+}
+
+// Check implements engine.Checker.
+func (c *sourceConfig) Check(ctx context.Context, task engine.Task) error {
+	ids, err := c.Discover(ctx, task)
+	if err != nil {
+		return err
+	}
+	r, err := c.openReader(ctx, task)
+	if err != nil {
+		return err
+	}
+	splits := make([]engine.Split, len(ids))
+	for i, id := range ids {
+		splits[i].ID = id
+	}
+	if err = r.Add(ctx, splits); err == nil {
+		err = r.tryEachTopic(ctx)
+	}
+	return errors.Join(err, r.Close())
+}
+
+type topicPattern struct{ *regexp.Regexp }
+
+// UnmarshalText anchors the expression, as Kafka's own clients do.
+func (p *topicPattern) UnmarshalText(text []byte) (err error) {
+	if _, err := regexp.Compile(string(text)); err != nil {
+		return err
+	}
+	p.Regexp, err = regexp.Compile(`^(?:` + string(text) + `)$`)
+	return err
+}
+
+// start is a time in milliseconds, or one of the constants.
+type start int64
+
+const (
+	startEarliest start = -2
+	startLatest   start = -1
+)
+
+func (s *start) UnmarshalText(text []byte) error {
+	at, err := time.Parse(time.RFC3339, string(text))
+	switch {
+	case string(text) == "earliest":
+		*s = startEarliest
+	case string(text) == "latest":
+		*s = startLatest
+	case err == nil && at.UnixMilli() >= 0:
+		*s = start(at.UnixMilli())
+	default:
+		return errors.New("write earliest, latest, or a time such as 2026-05-04T09:30:00Z")
+	}
+	return nil
+}
