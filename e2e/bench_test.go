@@ -79,11 +79,13 @@ func countIs(t testing.TB, search *servers.Search, query string, want int) error
 	return err
 }
 
-// peakMiB returns the most memory that the running process has had resident. It needs Linux.
+// peakMiB returns the most memory that the process has had resident, or zero once it has ended. It needs Linux.
 func (p *process) peakMiB() float64 {
 	status, err := os.ReadFile(filepath.Join("/proc", fmt.Sprint(p.cmd.Process.Pid), "status"))
-	must(p.t, err)
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, rest, found := strings.Cut(string(status), "VmHWM:")
+	if err != nil || !found {
+		return 0
+	}
 	var kib float64
 	_, err = fmt.Sscan(rest, &kib)
 	must(p.t, err)
