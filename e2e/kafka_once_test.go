@@ -88,8 +88,9 @@ func (p *payments) freezeInTransaction(job *process) {
 		p.feed(100)
 		for range 20 {
 			must(p.t, job.cmd.Process.Signal(syscall.SIGSTOP))
-			// Twice, because a commit may have been on its way.
-			if p.transactionIs("Ongoing") == nil && p.transactionIs("Ongoing") == nil {
+			// The ping gives a commit that was on its way the time to land.
+			must(p.t, p.client.Ping(p.t.Context()))
+			if p.transactionIs("Ongoing") == nil {
 				return nil
 			}
 			must(p.t, job.cmd.Process.Signal(syscall.SIGCONT))

@@ -140,7 +140,7 @@ func lateDelete(t *testing.T, d deployment) {
 	}
 }
 
-func duplicateID(t *testing.T, d deployment) {
+func duplicateID(_ *testing.T, d deployment) {
 	d.spread("twice.items")
 	d.insert("twice.items", `{"_id": 1, "k": 1}`)
 	following := d.printing("include: twice.*")

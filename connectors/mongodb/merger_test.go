@@ -81,21 +81,26 @@ func (s *simulation) prepare(commits bool) {
 	}
 }
 
+// simulate returns logs in which every transaction is decided, and a time that both have passed.
+func simulate(t *rapid.T) (*simulation, oplog.Time) {
+	s := &simulation{t: t}
+	s.log(0, `"op":"n"`)
+	s.log(1, `"op":"n"`)
+	for range 40 {
+		s.step()
+	}
+	for _, decide := range s.undecided {
+		decide()
+	}
+	end := s.log(0, `"op":"n"`)
+	s.log(1, `"op":"n"`)
+	return s, end
+}
+
 // However the shards' entries arrive, and wherever the job restarts, each change comes once, in the order of effect.
 func TestMergeAcrossRestarts(t *testing.T) {
 	proptest.Check(t, func(t *rapid.T) {
-		s := &simulation{t: t}
-		s.log(0, `"op":"n"`)
-		s.log(1, `"op":"n"`)
-		for range 40 {
-			s.step()
-		}
-		for _, decide := range s.undecided {
-			decide()
-		}
-		end := s.log(0, `"op":"n"`)
-		s.log(1, `"op":"n"`)
-
+		s, end := simulate(t)
 		var got []effect
 		resume := [2]oplog.OpTime{s.logs[0][0].OpTime, s.logs[1][0].OpTime}
 		for frontier := oplog.Time(0); frontier < end; {
