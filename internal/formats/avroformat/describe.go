@@ -7,6 +7,7 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
+	"streamctl/internal/formats/connectjson"
 )
 
 // The names and parameters that keep, in a record's schema, what only Avro can say.
@@ -119,14 +120,14 @@ func describeScalar(n *node, s *schema.Schema) {
 		}
 	case *temporal:
 		s.Name, s.Version = cmp.Or(s.Name, m.connectName), cmp.Or(s.Version, 1)
-		if m.connectName == zonedName {
+		if m.connectName == connectjson.ZonedTimestamp {
 			// Connect's only instant finer than a millisecond is stored as text.
 			s.Type = schema.String
 			set(logicalTypeParameter, m.logicalType)
 		}
 	default:
 		if n.logicalType == logicalUUID && n.kind() == value.KindString {
-			s.Type, s.Name = schema.String, cmp.Or(s.Name, uuidName)
+			s.Type, s.Name = schema.String, cmp.Or(s.Name, connectjson.UUID)
 		}
 		if n.logicalType != "" {
 			set(logicalTypeParameter, n.logicalType)

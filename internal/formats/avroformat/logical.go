@@ -12,14 +12,13 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
+	"streamctl/internal/formats/connectjson"
 	"streamctl/internal/formats/plaintext"
 )
 
 const (
 	logicalDecimal = "decimal"
 	logicalUUID    = "uuid"
-	uuidName       = "io.debezium.data.Uuid"
-	zonedName      = "io.debezium.time.ZonedTimestamp"
 	day            = 24 * time.Hour
 )
 
@@ -43,16 +42,16 @@ type temporal struct {
 var temporals = []temporal{
 	{"date", schema.Date, typeInt, value.KindDate, day},
 	{"time-millis", schema.Time, typeInt, value.KindTimeOfDay, time.Millisecond},
-	{"time-micros", "io.debezium.time.MicroTime", typeLong, value.KindTimeOfDay, time.Microsecond},
+	{"time-micros", connectjson.MicroTime, typeLong, value.KindTimeOfDay, time.Microsecond},
 	{"timestamp-millis", schema.Timestamp, typeLong, value.KindDateTime, time.Millisecond},
-	{"timestamp-micros", zonedName, typeLong, value.KindInstant, time.Microsecond},
-	{"timestamp-nanos", zonedName, typeLong, value.KindInstant, time.Nanosecond},
-	{"local-timestamp-millis", "io.debezium.time.Timestamp", typeLong, value.KindLocalTime, time.Millisecond},
-	{"local-timestamp-micros", "io.debezium.time.MicroTimestamp", typeLong, value.KindLocalTime, time.Microsecond},
-	{"local-timestamp-nanos", "io.debezium.time.NanoTimestamp", typeLong, value.KindLocalTime, time.Nanosecond},
-	{"date", "io.debezium.time.Date", typeInt, value.KindDate, day},
-	{"time-millis", "io.debezium.time.Time", typeInt, value.KindTimeOfDay, time.Millisecond},
-	{"", "io.debezium.time.NanoTime", typeLong, value.KindTimeOfDay, time.Nanosecond},
+	{"timestamp-micros", connectjson.ZonedTimestamp, typeLong, value.KindInstant, time.Microsecond},
+	{"timestamp-nanos", connectjson.ZonedTimestamp, typeLong, value.KindInstant, time.Nanosecond},
+	{"local-timestamp-millis", connectjson.DebeziumTimestamp, typeLong, value.KindLocalTime, time.Millisecond},
+	{"local-timestamp-micros", connectjson.MicroTimestamp, typeLong, value.KindLocalTime, time.Microsecond},
+	{"local-timestamp-nanos", connectjson.NanoTimestamp, typeLong, value.KindLocalTime, time.Nanosecond},
+	{"date", connectjson.DebeziumDate, typeInt, value.KindDate, day},
+	{"time-millis", connectjson.DebeziumTime, typeInt, value.KindTimeOfDay, time.Millisecond},
+	{"", connectjson.NanoTime, typeLong, value.KindTimeOfDay, time.Nanosecond},
 }
 
 // meaningOf returns nil for a logical type that is unknown or on the wrong type, which Avro says to ignore.
@@ -75,7 +74,43 @@ func meaningOf(n *node, s *avro.SchemaNode) (meaning, error) {
 	if i < 0 {
 		return nil, nil
 	}
-	return &temporals[i], nil
+	t := &temporals[i]
+	if t.connectName == n.connect.Name && (t.valueKind == value.KindDateTime || t.valueKind == value.KindLocalTime) {
+		return endless{t}, nil
+	}
+	return t, nil
+}
+
+// endless is a timestamp of Connect's, in which Debezium keeps two counts for PostgreSQL's infinities.
+type endless struct{ *temporal }
+
+// infinities pairs each value with its count.
+func (e endless) infinities() [2][2]value.Value {
+	var first, last int64 = -9223372036832400000, 9223372036825200000
+	if e.unit == time.Nanosecond {
+		first, last = math.MinInt64, math.MaxInt64
+	}
+	return [2][2]value.Value{{negativeInfinity, value.Int64(first)}, {infinity, value.Int64(last)}}
+}
+
+var negativeInfinity, infinity = value.String("-infinity"), value.String("infinity")
+
+func (e endless) lift(stored value.Value) (value.Value, error) {
+	for _, pair := range e.infinities() {
+		if stored == pair[1] {
+			return pair[0], nil
+		}
+	}
+	return e.temporal.lift(stored)
+}
+
+func (e endless) lower(v value.Value) (value.Value, error) {
+	for _, pair := range e.infinities() {
+		if v == pair[0] {
+			return pair[1], nil
+		}
+	}
+	return e.temporal.lower(v)
 }
 
 func (t *temporal) kind() value.Kind { return t.valueKind }

@@ -11,6 +11,7 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
+	"streamctl/internal/formats/connectjson"
 )
 
 // Avro's types, under the names that its schemas give them.
@@ -62,6 +63,8 @@ type node struct {
 	nullBranch int
 	// isEntry marks the record of a key and a value, of which an array stands for a map.
 	isEntry bool
+	// isDecimal marks Debezium's record of a scale and an unscaled value, which stands for a number.
+	isDecimal bool
 
 	// connect holds what the properties say: a name, a version, a doc, parameters and a narrower integer type.
 	connect schema.Schema
@@ -210,6 +213,8 @@ func (c *compiler) compileFields(n *node, s *avro.SchemaNode) error {
 	}
 	n.isEntry = len(n.fields) == 2 && n.fields[0].name == "key" && n.fields[1].name == "value" &&
 		(n.name == confluentNamespace+"."+mapEntry || s.Props[internalProperty] == mapEntry)
+	n.isDecimal = n.connect.Name == connectjson.VariableScaleDecimal && len(n.fields) == 2 &&
+		n.fields[0].avroType == typeInt && n.fields[1].avroType == typeBytes
 	return nil
 }
 

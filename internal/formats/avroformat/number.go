@@ -24,6 +24,8 @@ var (
 type exact struct {
 	sign, digits string
 	exponent     int
+	// scale is the number of decimal places that it was written with.
+	scale int
 }
 
 // exactOf takes a number of any kind, or the text of one. A double counts as its shortest decimal form.
@@ -48,12 +50,13 @@ func exactOf(v value.Value) (_ exact, isNumber bool) {
 	if parts[4] != "" && err != nil {
 		return exact{}, false
 	}
+	scale := len(parts[3]) - exponent
 	all := strings.TrimLeft(parts[2]+parts[3], "0")
 	if all == "" {
-		return exact{}, true
+		return exact{scale: scale}, true
 	}
 	digits := strings.TrimRight(all, "0")
-	return exact{parts[1], digits, exponent - len(parts[3]) + len(all) - len(digits)}, true
+	return exact{parts[1], digits, len(all) - len(digits) - scale, scale}, true
 }
 
 // unscaled returns the digits of the number times 10^scale, if that is whole and has at most limit digits.
@@ -88,7 +91,7 @@ func doubleOf(v value.Value) (f float64, fits bool) {
 	e, isNumber := exactOf(v)
 	f, err := strconv.ParseFloat(e.sign+"0"+e.digits+"e"+strconv.Itoa(e.exponent), 64)
 	again, _ := exactOf(value.Double(f))
-	return f, isNumber && err == nil && again == e
+	return f, isNumber && err == nil && again.digits == e.digits && again.exponent == e.exponent
 }
 
 // floatOf returns the float that is v, or whose shortest decimal form is.

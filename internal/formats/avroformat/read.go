@@ -98,6 +98,9 @@ func (r *reader) begin(name string, asArray bool, depth int) error {
 }
 
 func (r *reader) readRecord(n *node, name string, depth int) error {
+	if n.isDecimal {
+		return r.readDecimal(n, name)
+	}
 	if err := r.begin(name, n.isEntry, depth); err != nil {
 		return err
 	}
@@ -110,6 +113,18 @@ func (r *reader) readRecord(n *node, name string, depth int) error {
 	}
 	r.builder.End()
 	return nil
+}
+
+func (r *reader) readDecimal(n *node, name string) error {
+	scale, err := r.stored(n.fields[0].node)
+	if err != nil {
+		return err
+	}
+	scaled, err := newDecimal(0, int(scale.Int()), 0)
+	if err != nil {
+		return err
+	}
+	return r.readScalar(&node{avroType: typeBytes, meaning: scaled}, name)
 }
 
 func (r *reader) readUnion(n *node, name string, depth int) error {

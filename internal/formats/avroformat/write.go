@@ -52,6 +52,8 @@ func (w *writer) write(n *node, v value.Value) error {
 	switch kind := v.Kind(); {
 	case n.avroType == typeUnion:
 		return w.writeUnion(n, v)
+	case n.isDecimal && kind != value.KindObject:
+		return w.writeDecimal(v)
 	case n.avroType == typeRecord && kind == value.KindObject, n.isEntry && kind == value.KindArray:
 		return w.writeRecord(n, v)
 	case n.avroType == typeArray && kind == value.KindArray, n.avroType == typeMap && kind == value.KindObject:
@@ -98,6 +100,16 @@ func (w *writer) writeRecord(n *node, v value.Value) error {
 	}
 	w.members = w.members[:start]
 	return nil
+}
+
+func (w *writer) writeDecimal(v value.Value) error {
+	number, _ := exactOf(v)
+	scaled, err := newDecimal(0, number.scale, 0)
+	if err != nil {
+		return err
+	}
+	w.long(int64(number.scale))
+	return w.write(&node{avroType: typeBytes, meaning: scaled}, v)
 }
 
 func (w *writer) writeBlock(n *node, v value.Value) error {
