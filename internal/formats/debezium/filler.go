@@ -26,12 +26,9 @@ func isFiller(column value.Value, s *schema.Schema) bool {
 	}
 	switch column.Kind() {
 	case value.KindString:
-		switch column.Text() {
-		case "", "{}", "AA==", "00:00:00Z", "00000000-0000-0000-0000-000000000000":
-			return true
-		default:
-			return strings.HasPrefix(column.Text(), "1970-01-01") && strings.Trim(column.Text()[len("1970-01-01"):], "T0:.Z") == ""
-		}
+		// Zero as text: empty, a decimal (also in Base64), midnight, the epoch, or an empty map.
+		text := column.Text()
+		return text == "AA==" || text == "{}" || strings.Trim(strings.TrimPrefix(text, "1970-01-01"), "T0:.Z") == ""
 	case value.KindNumber:
 		digits, _, _ := strings.Cut(strings.ToLower(column.Text()), "e")
 		return strings.Trim(digits, "0.") == ""

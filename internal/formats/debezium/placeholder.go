@@ -10,6 +10,7 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
+	"streamctl/internal/formats/connectjson"
 )
 
 // placeholder is what a connector sends for a large column that an update left alone.
@@ -23,7 +24,7 @@ func newPlaceholder(setting string) (*placeholder, error) {
 	if digits, isHex := strings.CutPrefix(setting, "hex:"); isHex {
 		var err error
 		if bytes, err = hex.DecodeString(digits); err != nil {
-			return nil, errors.New("write pairs of hex digits after hex:")
+			return nil, errors.New("hex: must be followed by pairs of hex digits")
 		}
 	}
 	if len(bytes) == 0 {
@@ -99,9 +100,10 @@ func (p *placeholder) of(column *schema.Schema) value.Value {
 	var b value.Builder
 	b.BeginArray("")
 	switch items := column.Items; {
-	case items.Name == "io.debezium.data.Uuid":
+	case items.Name == connectjson.UUID:
 		b.AddString("", p.uuid)
-	case items.Name == "" && (items.Type == schema.Int32 || items.Type == schema.Int64):
+	case items.Name == connectjson.DebeziumDate, items.Name == schema.Date,
+		items.Name == "" && (items.Type == schema.Int32 || items.Type == schema.Int64):
 		for _, c := range []byte(p.bytes) {
 			b.AddInt64("", int64(int8(c)))
 		}

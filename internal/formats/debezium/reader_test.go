@@ -49,7 +49,7 @@ func TestReading(t *testing.T) {
 		{"key columns called schema and payload", `{"schema":"a","payload":"b"}`, insert, `insert {"schema":"a","payload":"b"} {"id":1}`},
 		{"scalar key", `{"schema":{"type":"int32"},"payload":7}`, insert, `insert 7 {"id":1}`},
 
-		{"fillers", key, rowEvent("d", `{"id":1,"a":null,"b":"","c":0,"d":0.0,"e":false,"f":[],"g":"1970-01-01T00:00:00.000000Z"}`, "null"), `delete {"id":1}`},
+		{"fillers", key, rowEvent("d", `{"id":1,"a":null,"b":"","c":0,"d":0.0,"e":false,"f":[],"g":"1970-01-01T00:00:00Z","h":"00:00:00Z","i":"0.00","j":{"scale":0,"value":"AA=="}}`, "null"), `delete {"id":1}`},
 		{"typed fillers", key, typed("d", `{"id":1,"price":"AA==","state":"new"}`, "null"), `delete {"id":1}`},
 		{"other connectors fill nothing", key, strings.Replace(rowEvent("d", `{"id":1,"n":0}`, "null"), "postgresql", "mysql", 1), `delete {"id":1} - {"id":1,"n":0}`},
 		{"delete without a key", "", rowEvent("d", `{"id":0,"n":null}`, "null"), `delete - - {"id":0,"n":null}`},

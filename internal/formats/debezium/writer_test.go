@@ -99,8 +99,9 @@ func TestUnwritableRecords(t *testing.T) {
 
 func TestPatchesBecomePlaceholders(t *testing.T) {
 	const list = `{"type":"array","items":{"type":"int32"},"field":"list"}`
-	event := rowEvent("u", "null", `{"id":1,"price":"BNI=","body":"text","list":[1]}`)
-	r := only(t, read(t, message(typedKey, withSchema(event, idField, priceField, bodyField, list))))
+	const days = `{"type":"array","items":{"type":"int32","name":"io.debezium.time.Date"},"field":"days"}`
+	event := rowEvent("u", "null", `{"id":1,"price":"BNI=","body":"text","list":[1],"days":[]}`)
+	r := only(t, read(t, message(typedKey, withSchema(event, idField, priceField, bodyField, list, days))))
 	r.Op = engine.OpPatch
 	const id, price = `{"op":"set","path":"/id","value":1}`, `{"op":"set","path":"/price","value":12.34}`
 	r.Value = valuetest.JSON(`[` + id + `,` + price + `]`)
