@@ -171,7 +171,7 @@ func TestInferredSchemasFollowTheValues(t *testing.T) {
 }
 
 func TestReferencesAndHeaders(t *testing.T) {
-	fake, d, _ := start(t, Config{})
+	fake, d, e := start(t, Config{})
 	fake.SeedSchema("kind", 1, 1, sr.Schema{Schema: `{"type":"enum","name":"shop.Kind","symbols":["A","B"]}`})
 	fake.SeedSchema("in", 1, 2, sr.Schema{
 		Schema:     `{"type":"record","name":"shop.R","fields":[{"name":"k","type":"Kind"},{"name":"l","type":"shop.Kind"}]}`,
@@ -186,6 +186,8 @@ func TestReferencesAndHeaders(t *testing.T) {
 		if got := valuetest.Text(read.Value); got != `{"k":"B","l":"A"}` || len(WithoutSchemaID(r.Headers, formats.Value)) != 0 {
 			t.Errorf("read %s", got)
 		}
+		_, err = e.Encode(t.Context(), r, read)
+		wantError(t, err, "still has the header", false)
 	}
 	_, err := d.Decode(t.Context(), order, `{"a":1}`)
 	wantError(t, err, "not framed", false)

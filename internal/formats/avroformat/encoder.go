@@ -77,6 +77,9 @@ func newPlan(text string) (*plan, error) {
 
 // Encode writes the body first, so that a rejected record registers no schema.
 func (e *encoder) Encode(ctx context.Context, r *engine.Record, d formats.Datum) (string, error) {
+	if len(WithoutSchemaID(r.Headers, e.part)) != len(r.Headers) {
+		return "", fmt.Errorf("the record still has the header %s, by which a consumer would misread the new message; remove the header", headerName(e.part))
+	}
 	parts := nametemplate.PartsOf(r)
 	t, err := e.targets.get(parts, func() (*target, error) {
 		subject, err := e.subjectOf(parts)

@@ -264,10 +264,10 @@ func (w *writer) writeScalar(n *node, v value.Value) error {
 
 // holds reports whether an integer type has room for i.
 func (n *node) holds(i int64) bool {
-	switch {
-	case n.connect.Type == schema.Int8:
+	switch n.connect.Type {
+	case schema.Int8:
 		return int64(int8(i)) == i
-	case n.connect.Type == schema.Int16:
+	case schema.Int16:
 		return int64(int16(i)) == i
 	default:
 		return n.avroType == typeLong || int64(int32(i)) == i
