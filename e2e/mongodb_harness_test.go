@@ -63,6 +63,10 @@ func (d deployment) admin(format string, args ...any) bson.Raw {
 	return d.adminOn(d.Client, format, args...)
 }
 
+func (d deployment) version() string {
+	return d.admin(`{"buildInfo": 1}`).Lookup("version").StringValue()
+}
+
 func (d deployment) insert(ns, format string, args ...any) {
 	d.t.Helper()
 	_, err := d.collection(ns).InsertOne(d.t.Context(), ejson(format, args...))

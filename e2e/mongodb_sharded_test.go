@@ -164,8 +164,13 @@ func movedDatabase(t *testing.T, d deployment) {
 
 	d.update("moved.items", `{"_id": 1}`, `{"$set": {"n": 1}}`)
 	d.admin(`{"movePrimary": "moved", "to": %q}`, d.Shards[1].Name)
-	wantRecords(t, following.once(), `update items {"_id":1,"n":1}`)
-	wantRecords(t, copying.once(), `read items {"_id":1,"n":1}`, `update items {"_id":1,"n":1}`)
+	const read = `read items {"_id":1,"n":1}`
+	want := []string{`update items {"_id":1,"n":1}`}
+	if d.version() < "8" { // The move is logged as a drop.
+		want = append(want, `truncate items`, read)
+	}
+	wantRecords(t, following.once(), want...)
+	wantRecords(t, copying.once(), append([]string{read}, want...)...)
 }
 
 func shardedDDL(t *testing.T, d deployment) {
@@ -175,6 +180,7 @@ func shardedDDL(t *testing.T, d deployment) {
 	d.admin(`{"renameCollection": "ddl.items", "to": "ddl.things"}`)
 	p.awaitRecords(5)
 	must(t, d.Client.Database("ddl").Drop(t.Context()))
+	p.awaitRecords(6)
 	d.insert("ddl.end", `{"_id": 0}`)
 	p.awaitRecords(7)
 	wantRecords(t, p.drain(), append(inserted(1, 101),
@@ -217,6 +223,9 @@ func shardsComeAndGo(t *testing.T, d deployment) {
 }
 
 func shardWithData(t *testing.T, d deployment) {
+	if d.version() >= "8.3" {
+		t.Skip("this version takes only empty shards")
+	}
 	p := d.printing("include: brought.*").start()
 	set := startMongo(t, servers.MongoOptions{ReplicaSet: 1, MongodArgs: []string{"--shardsvr"}})
 	set.insert("brought.items", `{"_id": 1}`)

@@ -21,6 +21,8 @@ const (
 	routerPatience = 2 * time.Minute
 	// snapshotWireVersion is MongoDB 5.0, the first to read as of a time outside a transaction.
 	snapshotWireVersion = 13
+	// markedMovesWireVersion is MongoDB 8.0, which marks the drops that movePrimary makes on the old shard.
+	markedMovesWireVersion = 25
 )
 
 // cluster is the connections to a sharded cluster, or to a replica set as a cluster of one shard.
@@ -31,6 +33,8 @@ type cluster struct {
 	clock         clock
 	router        *server
 	sharded       bool
+	// doubtfulDrops says that a logged drop may only mean that the collection has moved.
+	doubtfulDrops bool
 	// set is the only shard of a cluster that is not sharded.
 	set shardInfo
 
@@ -82,6 +86,7 @@ func (c *cluster) identify(ctx context.Context) error {
 		return err
 	}
 	c.sharded, c.set = hello.Get("msg").Text() == "isdbgrid", shardInfo{name: hello.Get("setName").Text()}
+	c.doubtfulDrops = c.sharded && hello.Get("maxWireVersion").Int() < markedMovesWireVersion
 	for _, host := range hello.Get("hosts").Fields() {
 		c.set.hosts = append(c.set.hosts, host.Text())
 	}

@@ -83,6 +83,9 @@ func (f *follower) records(ctx context.Context, piece []change) (engine.Output, 
 			f.position.copyLater(c.Table)
 		case c.Kind == oplog.Command:
 		default:
+			if c.Kind == oplog.Drop && f.cluster.doubtfulDrops {
+				f.position.copyLater(c.Table) // If it is really gone, there is nothing to copy.
+			}
 			if err := verdicts[i].apply(c, &out); err != nil {
 				return out, fmt.Errorf("%s: %w", c.split, err)
 			}
