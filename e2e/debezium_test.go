@@ -24,6 +24,8 @@ var debeziumColumns = []struct{ name, sqlType, literal, want string }{
 	{"nan", "double precision", `'NaN'`, `"NaN"`},
 	{"price", "numeric(30,4)", `-12345678901234567890123456.7800`, `-12345678901234567890123456.7800`},
 	{"ratio", "numeric", `1.125`, `1.125`},
+	{"never", "timestamp", `'infinity'`, `"infinity"`},
+	{"always", "timestamp(3)", `'-infinity'`, `"-infinity"`},
 	{"flag", "boolean", `true`, `true`},
 	{"words", "text", `E'é😀\n"<'`, `"é😀\n\"<"`},
 	{"padded", "char(3)", `'a'`, `"a  "`},

@@ -89,9 +89,9 @@ func (c clock) add(b *value.Builder, name string, n int64) error {
 			return errors.New("the time of day is more than 292 years from midnight")
 		}
 		b.Add(name, value.TimeOfDay(since))
-	case n == negative:
+	case n == negative || n == math.MinInt64: // Debezium 3.7 writes the limits in every unit.
 		b.AddString(name, negativeInfinity)
-	case n == positive:
+	case n == positive || n == math.MaxInt64:
 		b.AddString(name, infinity)
 	case c.kind == value.KindDateTime:
 		b.Add(name, value.DateTime(n))
