@@ -70,15 +70,8 @@ func (s *changeStream) close() {
 	s.session.EndSession(context.Background())
 }
 
-func (s *changeStream) batch(ctx context.Context) (events []value.Value, err error) {
-	err = s.server.roundTrip(ctx, s.session, func(ctx context.Context) error {
-		for s.TryNext(ctx) {
-			if events = append(events, document(s.Current)); s.RemainingBatchLength() == 0 {
-				break
-			}
-		}
-		return s.Err()
-	})
+func (s *changeStream) batch(ctx context.Context) ([]value.Value, error) {
+	events, err := s.server.readBatch(ctx, s.session, s.ChangeStream, &s.Current)
 	if err == nil && len(events) == 0 && s.ID() == 0 {
 		err = engine.Passing(fmt.Errorf("%s closed the change stream", s.server.name))
 	}

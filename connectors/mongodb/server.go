@@ -172,14 +172,26 @@ func (s *server) query(ctx context.Context, db string, command bson.D) (*cursor,
 }
 
 // batch returns the documents at hand, after at most one round trip. A tailing cursor may give none.
-func (c *cursor) batch(ctx context.Context) (docs []value.Value, err error) {
-	err = c.server.roundTrip(ctx, c.session, func(ctx context.Context) error {
-		for c.TryNext(ctx) {
-			if docs = append(docs, document(c.Current)); c.RemainingBatchLength() == 0 {
+func (c *cursor) batch(ctx context.Context) ([]value.Value, error) {
+	return c.server.readBatch(ctx, c.session, c.Cursor, &c.Current)
+}
+
+// batchSource is the driver's cursor or change stream.
+type batchSource interface {
+	TryNext(ctx context.Context) bool
+	RemainingBatchLength() int
+	Err() error
+}
+
+// readBatch empties one batch of from, which leaves each document in current.
+func (s *server) readBatch(ctx context.Context, session *mongo.Session, from batchSource, current *bson.Raw) (docs []value.Value, err error) {
+	err = s.roundTrip(ctx, session, func(ctx context.Context) error {
+		for from.TryNext(ctx) {
+			if docs = append(docs, document(*current)); from.RemainingBatchLength() == 0 {
 				break
 			}
 		}
-		return c.Err()
+		return from.Err()
 	})
 	return docs, err
 }
