@@ -124,8 +124,11 @@ func (d *Document) decodeValue(e Entry, v reflect.Value, f Field) bool {
 			return false
 		}
 		v.Set(reflect.MakeMap(v.Type()))
-		for _, child := range e.Children() {
+		for i, child := range e.Children() {
 			item := reflect.New(v.Type().Elem()).Elem()
+			if ordered, is := reflect.TypeAssert[*Ordered](item.Addr()); is {
+				ordered.place = i
+			}
 			ok = d.decodeValue(child, item, f) && ok
 			v.SetMapIndex(reflect.ValueOf(child.Key).Convert(v.Type().Key()), item)
 		}
@@ -178,7 +181,11 @@ func (d *Document) validate(e Entry, v reflect.Value, faulty []string) bool {
 
 // locate returns the entry at a dotted path, or else the last one on the way there.
 func locate(e Entry, path string) (at Entry, found bool) {
-	for key := range strings.SplitSeq(path, ".") {
+	keys := strings.Split(path, ".")
+	for i, key := range keys {
+		if child, present := e.Get(strings.Join(keys[i:], ".")); present {
+			return child, true // The key of a map may have dots of its own.
+		}
 		if key == "0" && e.Value.Kind != List {
 			continue // One value stands for a list of one.
 		}
