@@ -10,7 +10,9 @@ import (
 	"streamctl/engine"
 	"streamctl/operators/cdcmerge"
 	"streamctl/operators/convert"
+	"streamctl/operators/filter"
 	"streamctl/operators/keyby"
+	"streamctl/operators/mapping"
 )
 
 // builtin lists every node type. After a change, run "make docs".
@@ -24,7 +26,9 @@ var builtin = catalog{
 	operators: []engine.Type[engine.Operator]{
 		cdcmerge.Operator,
 		convert.Operator,
+		filter.Operator,
 		keyby.Operator,
+		mapping.Operator,
 	},
 	sinks: []engine.Type[engine.Sink]{
 		elasticsearch.Sink,

@@ -1,0 +1,195 @@
+// Package expression compiles expr-lang expressions and runs them on records.
+//
+// expr parses, checks and runs them. Its own field access and arithmetic need
+// Go maps and float64, so they are rewritten into calls of this package, which
+// reads fields where they lie and calculates exactly.
+package expression
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/checker"
+	"github.com/expr-lang/expr/compiler"
+	"github.com/expr-lang/expr/conf"
+	"github.com/expr-lang/expr/file"
+	"github.com/expr-lang/expr/parser"
+	"github.com/expr-lang/expr/vm"
+
+	"streamctl/engine"
+	"streamctl/engine/schema"
+	"streamctl/engine/value"
+)
+
+// Expression is a compiled expression. It serves one goroutine at a time.
+type Expression struct {
+	source string
+	// checked is the tree as written, with its types.
+	checked ast.Node
+	reads   Inputs
+	program *vm.Program
+	machine vm.VM
+}
+
+// Compile checks source. An error is one line that says where in source the fault is.
+func Compile(source string) (*Expression, error) {
+	if strings.TrimSpace(source) == "" {
+		return nil, errors.New(`the expression is empty; the empty text is written '""'`)
+	}
+	config := newConfig()
+	tree, err := parser.ParseWithConfig(source, config)
+	if err != nil {
+		return nil, oneLine(err)
+	}
+	found := inspect(tree.Node)
+	if found.fault != nil {
+		return nil, oneLine(found.fault.Bind(tree.Source))
+	}
+	if _, err := checker.Check(tree, config); err != nil {
+		return nil, oneLine(explainUnknownName(err))
+	}
+	e := &Expression{source: source, checked: tree.Node, reads: found.reads}
+	e.program, err = assemble(source, 0)
+	return e, err
+}
+
+// CompileCondition is Compile for an expression that must be true or false.
+func CompileCondition(source string) (*Expression, error) {
+	e, err := Compile(source)
+	if err != nil {
+		return nil, err
+	}
+	kind := e.checked.Type().Kind()
+	binary, isBinary := e.checked.(*ast.BinaryNode)
+	_, isNil := e.checked.(*ast.NilNode)
+	if kind != reflect.Bool && kind != reflect.Interface || isNil || isBinary && arithmetic[binary.Operator] != nil {
+		return nil, errors.New(`the expression must be true or false; compare it with something, as in value.status == "paid"`)
+	}
+	return e, nil
+}
+
+// Without returns a condition that does not read the unknown inputs, and is
+// false only where e is false whatever they hold.
+func (e *Expression) Without(unknown Inputs) (*Expression, error) {
+	program, err := assemble(e.source, unknown)
+	return &Expression{source: e.source, checked: e.checked, reads: e.reads &^ unknown, program: program}, err
+}
+
+// Reads reports whether the expression reads any of the inputs.
+func (e *Expression) Reads(inputs Inputs) bool { return e.reads&inputs != 0 }
+
+// Value returns the result for r. What is only copied keeps its kind and bytes, or stays missing.
+func (e *Expression) Value(r *engine.Record) (value.Value, error) {
+	result, err := e.machine.Run(e.program, r)
+	if err != nil {
+		return value.Value{}, oneLine(err)
+	}
+	return store(result)
+}
+
+// Matches returns the result of a condition for r.
+func (e *Expression) Matches(r *engine.Record) (bool, error) {
+	result, err := e.machine.Run(e.program, r)
+	if err != nil {
+		return false, oneLine(err)
+	}
+	return as[bool](result)
+}
+
+// Schema describes every result for rows of a schema, or is nil if their type may vary.
+func (e *Expression) Schema(row *schema.Schema) *schema.Schema {
+	switch n := e.checked.(type) {
+	case *ast.MemberNode:
+		if name, named := n.Property.(*ast.StringNode); named && isName(n.Node, "value") {
+			return row.Field(name.Value)
+		}
+	case *ast.IntegerNode:
+		return &schema.Schema{Type: schema.Int64}
+	case *ast.StringNode, *ast.BoolNode, *ast.IdentifierNode, *ast.UnaryNode:
+		return scalarSchema(n)
+	case *ast.BinaryNode:
+		if n.Operator != "??" {
+			return scalarSchema(n)
+		}
+	case *ast.BuiltinNode:
+		if !picksAnItem[n.Name] {
+			return scalarSchema(n)
+		}
+	}
+	return nil
+}
+
+// picksAnItem holds the builtins whose result may be nil, or of another type than expr infers.
+var picksAnItem = setOf("find findLast first last reduce min max sum")
+
+func scalarSchema(n ast.Node) *schema.Schema {
+	switch n.Type().Kind() {
+	case reflect.String:
+		return &schema.Schema{Type: schema.String}
+	case reflect.Bool:
+		return &schema.Schema{Type: schema.Boolean}
+	default:
+		return nil
+	}
+}
+
+func newConfig() *conf.Config {
+	config := conf.New(declarations{})
+	for _, f := range additions {
+		config.Functions[f.Name] = f
+	}
+	return config
+}
+
+// assemble parses source anew: the compiler would trust the types in a checked tree, which rewriting changes.
+func assemble(source string, unknown Inputs) (*vm.Program, error) {
+	config := newConfig()
+	tree, err := parser.ParseWithConfig(source, config)
+	if err != nil {
+		return nil, oneLine(err)
+	}
+	assume(&tree.Node, unknown, true)
+	w := rewriter{source: []rune(source), functions: config.Functions}
+	ast.Walk(&tree.Node, &w)
+	if w.err != nil {
+		return nil, w.err
+	}
+	program, err := compiler.Compile(tree, config)
+	if err != nil {
+		return nil, oneLine(err)
+	}
+	return program, nil
+}
+
+// assume gives each test of an unknown input the outcome that favours a match.
+func assume(node *ast.Node, unknown Inputs, outcome bool) {
+	if n, is := (*node).(*ast.BinaryNode); is && connectives[n.Operator] {
+		assume(&n.Left, unknown, outcome)
+		assume(&n.Right, unknown, outcome)
+	} else if n, is := (*node).(*ast.UnaryNode); is && connectives[n.Operator] {
+		assume(&n.Node, unknown, !outcome)
+	} else if inspect(*node).reads&unknown != 0 {
+		ast.Patch(node, &ast.BoolNode{Value: outcome})
+	}
+}
+
+// oneLine drops the excerpt that expr draws below a message.
+func oneLine(err error) error {
+	message, place := err.Error(), ""
+	if located, is := errors.AsType[*file.Error](err); is {
+		message, place = located.Message, fmt.Sprintf(" (at character %d of the expression)", located.From+1)
+	}
+	message, _, _ = strings.Cut(message, "\n")
+	return errors.New(message + place)
+}
+
+func setOf(words string) map[string]bool {
+	set := map[string]bool{}
+	for word := range strings.FieldsSeq(words) {
+		set[word] = true
+	}
+	return set
+}

@@ -1,0 +1,151 @@
+package expression
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/builtin"
+	"github.com/expr-lang/expr/conf"
+
+	"streamctl/engine"
+)
+
+var connectives = setOf("and && or || not !")
+
+// rewriter turns a tree, from its leaves up, into one that works on stored values.
+//
+// A field stays a value.Value for as long as it is only handed on, as by ??, a
+// branch or a list. It is loaded where something looks at it.
+type rewriter struct {
+	source    []rune
+	functions conf.FunctionsTable
+	err       error
+}
+
+// Visit may meet a node twice, because the parser shares the middle of a < b < c.
+func (w *rewriter) Visit(node *ast.Node) {
+	switch n := (*node).(type) {
+	case *ast.IdentifierNode:
+		if name, known := names[n.Value]; known {
+			*node = w.call(n, unary(func(env any) (any, error) {
+				r, err := as[*engine.Record](env)
+				return name.read(r), err
+			}), &ast.IdentifierNode{Value: "$env"})
+		}
+	case *ast.FloatNode:
+		// The parser has rounded the literal, so it is read again.
+		exact, err := parseDecimal(strings.ReplaceAll(string(w.source[n.Location().From:n.Location().To]), "_", ""))
+		if err != nil {
+			w.err = err
+		}
+		ast.Patch(node, &ast.ConstantNode{Value: exact})
+	case *ast.MemberNode:
+		if n.Method {
+			w.wrap(&n.Node, receiver)
+		} else {
+			*node = w.call(n, func(args ...any) (any, error) { return member(args[0], args[1], n.Optional) }, n.Node, n.Property)
+		}
+	case *ast.CallNode:
+		if _, isMethod := n.Callee.(*ast.MemberNode); isMethod {
+			w.loadAll(n.Arguments)
+		}
+	case *ast.SliceNode:
+		w.wrap(&n.Node, loaded)
+		w.wrap(&n.From, checked[int])
+		w.wrap(&n.To, checked[int])
+	case *ast.ConditionalNode:
+		w.wrap(&n.Cond, checked[bool])
+	case *ast.MapNode:
+		var parts []ast.Node
+		for _, item := range n.Pairs {
+			if pair, is := item.(*ast.PairNode); is {
+				parts = append(parts, pair.Key, pair.Value)
+			}
+		}
+		*node = w.call(n, object, parts...)
+	case *ast.UnaryNode:
+		*node = w.unary(n)
+	case *ast.BinaryNode:
+		*node = w.binary(n)
+	case *ast.BuiltinNode:
+		*node = w.builtin(n)
+	}
+}
+
+func (w *rewriter) unary(n *ast.UnaryNode) ast.Node {
+	if connectives[n.Operator] {
+		w.wrap(&n.Node, checked[bool])
+		return n
+	}
+	sign := 1
+	if n.Operator == "-" {
+		sign = -1
+	}
+	return w.call(n, unary(func(x any) (any, error) { return multiply(sign, load(x)) }), n.Node)
+}
+
+func (w *rewriter) binary(n *ast.BinaryNode) ast.Node {
+	operate := arithmetic[n.Operator]
+	if operate == nil {
+		operate = comparisons[n.Operator]
+	}
+	switch {
+	case operate != nil:
+		return w.call(n, func(args ...any) (any, error) { return operate(load(args[0]), load(args[1])) }, n.Left, n.Right)
+	case connectives[n.Operator]:
+		w.wrap(&n.Left, checked[bool])
+		w.wrap(&n.Right, checked[bool])
+	case n.Operator == "??":
+		w.wrap(&n.Left, present)
+	case n.Operator == "..":
+		w.wrap(&n.Left, checked[int])
+		w.wrap(&n.Right, checked[int])
+	default:
+		w.wrap(&n.Left, textOrNil)
+		w.wrap(&n.Right, textOrNil)
+	}
+	return n
+}
+
+func (w *rewriter) builtin(n *ast.BuiltinNode) ast.Node {
+	if n.Name == "sum" && len(n.Arguments) == 2 {
+		return w.call(n, replacements[n.Name], w.builtin(&ast.BuiltinNode{Name: "map", Arguments: n.Arguments}))
+	}
+	if replacement := replacements[n.Name]; replacement != nil {
+		return w.call(n, replacement, n.Arguments...)
+	}
+	if !listBuiltins[n.Name] {
+		w.loadAll(n.Arguments)
+		return n
+	}
+	w.wrap(&n.Arguments[0], checked[[]any])
+	if len(n.Arguments) > 1 && n.Name != "map" && n.Name != "reduce" {
+		if predicate, is := n.Arguments[1].(*ast.PredicateNode); is {
+			w.wrap(&predicate.Node, checked[bool])
+		}
+	}
+	return n
+}
+
+func (w *rewriter) loadAll(nodes []ast.Node) {
+	for i := range nodes {
+		w.wrap(&nodes[i], loaded)
+	}
+}
+
+// wrap passes a node's result through f. A literal text is left for the compiler to see, as the pattern of matches.
+func (w *rewriter) wrap(node *ast.Node, f func(any) (any, error)) {
+	if _, isText := (*node).(*ast.StringNode); *node != nil && !isText {
+		*node = w.call(*node, unary(f), *node)
+	}
+}
+
+// call returns a call of f whose errors point at origin.
+func (w *rewriter) call(origin ast.Node, f function, args ...ast.Node) ast.Node {
+	name := fmt.Sprintf("$%d", len(w.functions))
+	w.functions[name] = &builtin.Function{Name: name, Func: f}
+	call := &ast.CallNode{Callee: &ast.IdentifierNode{Value: name}, Arguments: args}
+	call.SetLocation(origin.Location())
+	return call
+}

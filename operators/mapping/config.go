@@ -1,0 +1,147 @@
+// Package mapping is the map operator.
+package mapping
+
+import (
+	"context"
+	_ "embed" // for the reference page
+	"fmt"
+	"slices"
+	"strings"
+
+	"streamctl/engine"
+	"streamctl/engine/value"
+	"streamctl/internal/config"
+	"streamctl/internal/expression"
+)
+
+//go:embed doc.md
+var doc string
+
+// Operator is the map operator.
+var Operator = engine.Type[engine.Operator]{Name: "map", Doc: doc, New: func() engine.Operator { return new(settings) }}
+
+type settings struct {
+	Remove []string                  `yaml:"remove" doc:"Fields to remove."`
+	Rename map[string]config.Ordered `yaml:"rename" doc:"Fields to rename, each with its new name."`
+	Set    map[string]config.Ordered `yaml:"set" doc:"Fields to add or replace, each with the expression that gives its value."`
+}
+
+// plan is the settings, compiled and in the file's order.
+type plan struct {
+	removals    []string
+	renames     []rename
+	assignments []assignment
+}
+
+type rename struct{ from, to string }
+
+type assignment struct {
+	field string
+	*expression.Expression
+}
+
+func (*settings) Traits() engine.OperatorTraits {
+	return engine.OperatorTraits{Needs: engine.Structured}
+}
+
+func (c *settings) Validate() []engine.Problem {
+	_, problems := c.compile()
+	return problems
+}
+
+func (c *settings) Open(context.Context, engine.Task, engine.State) (engine.Processor, error) {
+	p, problems := c.compile()
+	if len(problems) > 0 {
+		return nil, fmt.Errorf("%s: %s", problems[0].Key, problems[0].Message)
+	}
+	return &processor{plan: p, rowSchemas: schemaCache{derive: p.rowSchema}, keySchemas: schemaCache{derive: p.keySchema}}, nil
+}
+
+func (c *settings) compile() (*plan, []engine.Problem) {
+	p := &plan{removals: c.Remove}
+	var problems []engine.Problem
+	report := func(key, message string) {
+		if message != "" {
+			problems = append(problems, engine.Problem{Key: key, Message: message})
+		}
+	}
+	if len(c.Remove)+len(c.Rename)+len(c.Set) == 0 {
+		report("", "give at least one of set, remove and rename")
+	}
+	for from, to := range config.InOrder(c.Rename) {
+		report("rename."+from, p.checkRename(rename{from, to}))
+		p.renames = append(p.renames, rename{from, to})
+	}
+	for field, source := range config.InOrder(c.Set) {
+		report("set."+field, p.checkAssignment(field))
+		compiled, err := expression.Compile(source)
+		if err != nil {
+			report("set."+field, err.Error())
+		}
+		p.assignments = append(p.assignments, assignment{field, compiled})
+	}
+	for i, field := range c.Remove {
+		report(fmt.Sprintf("remove.%d", i), p.checkRemoval(field))
+	}
+	return p, problems
+}
+
+const badName = "write a field's name, or up to 256 names joined by single dots"
+
+func isName(name string) bool {
+	parts := strings.Split(name, ".")
+	return !slices.Contains(parts, "") && len(parts) <= value.MaxDepth
+}
+
+func isInside(inner, outer string) bool { return strings.HasPrefix(inner, outer+".") }
+
+func covers(outer, inner string) bool { return inner == outer || isInside(inner, outer) }
+
+// checkRename returns what is wrong with r beside the earlier renames, or the empty text.
+func (p *plan) checkRename(r rename) string {
+	if !isName(r.from) || !isName(r.to) {
+		return badName
+	}
+	if slices.ContainsFunc(p.removals, func(removed string) bool { return covers(removed, r.from) }) {
+		return "the field is removed before it could be renamed; to keep a part of what is removed, copy it with set"
+	}
+	for _, earlier := range p.renames {
+		if covers(earlier.to, r.to) || covers(r.to, earlier.to) {
+			return fmt.Sprintf("the new name collides with that of %q; choose another", earlier.from)
+		}
+		if covers(earlier.from, r.from) || covers(r.from, earlier.from) {
+			return fmt.Sprintf("it overlaps with the rename of %q; move one of them to a second map", earlier.from)
+		}
+	}
+	return ""
+}
+
+func (p *plan) checkAssignment(field string) string {
+	if !isName(field) {
+		return badName
+	}
+	for _, r := range p.renames {
+		if covers(field, r.to) {
+			return fmt.Sprintf("it would overwrite the renamed field %q; remove that field instead of renaming it", r.from)
+		}
+	}
+	return ""
+}
+
+// checkRemoval refuses a removal that would come too early to remove anything.
+func (p *plan) checkRemoval(field string) string {
+	if !isName(field) {
+		return badName
+	}
+	for _, r := range p.renames {
+		if isInside(field, r.to) {
+			return fmt.Sprintf("remove comes before rename, so write %q", r.from+strings.TrimPrefix(field, r.to))
+		}
+	}
+	for _, a := range p.assignments {
+		if isInside(field, a.field) {
+			return fmt.Sprintf("remove comes before set, which would bring the field back with %q; remove it in a second map", a.field)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,176 @@
+package mapping
+
+import (
+	"fmt"
+	"strings"
+
+	"streamctl/engine/value"
+)
+
+// node is a part of a row, taken apart only if an edit goes into it. One whose value is missing is gone.
+type node struct {
+	name     string
+	value    value.Value
+	opened   bool
+	children []*node
+}
+
+var emptyObject = value.FromPayload(value.KindObject, "\x05\x00\x00\x00\x00")
+
+func (n *node) fields() []*node {
+	if !n.opened {
+		count := 0
+		for range n.value.Fields() {
+			count++
+		}
+		nodes := make([]node, 0, count)
+		n.opened, n.children = true, make([]*node, 0, count+1)
+		for name, field := range n.value.Fields() {
+			nodes = append(nodes, node{name: name, value: field})
+			n.children = append(n.children, &nodes[len(nodes)-1])
+		}
+	}
+	return n.children
+}
+
+func (n *node) child(name string) *node {
+	if n.value.Kind() != value.KindObject {
+		return nil
+	}
+	for _, child := range n.fields() {
+		if child.name == name && !child.value.Missing() {
+			return child
+		}
+	}
+	return nil
+}
+
+// remove removes all that a dotted name can mean: repeated fields, those with dots in their own names, and those in each item of an array.
+func (n *node) remove(name string) {
+	for _, child := range n.fields() {
+		if n.value.Kind() == value.KindArray {
+			child.remove(name)
+		} else if child.name == name {
+			*child = node{}
+		} else if isInside(name, child.name) {
+			child.remove(name[len(child.name)+1:])
+		}
+	}
+}
+
+// find returns a field and its object, or nils. It prefers a field whose own name has dots in it to a nested one.
+func (n *node) find(name string) (parent, field *node, err error) {
+	if field := n.child(name); field != nil {
+		return n, field, nil
+	}
+	outer, inner, dotted := strings.Cut(name, ".")
+	child := n.child(outer)
+	if !dotted || child == nil {
+		return nil, nil, nil
+	}
+	if child.value.Kind() == value.KindArray {
+		return nil, nil, fmt.Errorf("%q is an array; rebuild it with set and the function map", outer)
+	}
+	return child.find(inner)
+}
+
+// reach returns the object that holds or would hold a field, and the field's name in it. It makes objects that are missing or null.
+func (n *node) reach(name string) (parent *node, last string, err error) {
+	outer, inner, dotted := strings.Cut(name, ".")
+	if !dotted || n.child(name) != nil {
+		return n, name, nil
+	}
+	child := n.child(outer)
+	if child == nil || child.value.Kind() == value.KindNull {
+		child = n.put(node{name: outer, value: emptyObject})
+	}
+	if child.value.Kind() != value.KindObject {
+		return nil, "", fmt.Errorf("%q is not an object; remove or rename it in the same map", outer)
+	}
+	return child.reach(inner)
+}
+
+// put replaces a field of an object where it stands, and drops its repeats, or else adds it at the end.
+func (n *node) put(field node) *node {
+	var place *node
+	for _, child := range n.fields() {
+		if child.name == field.name && !child.value.Missing() {
+			if *child = (node{}); place == nil {
+				place = child
+			}
+		}
+	}
+	if place == nil {
+		place = new(node)
+		n.children = append(n.children, place)
+	}
+	*place = field
+	return place
+}
+
+// set removes the field if v is missing.
+func (n *node) set(name string, v value.Value) error {
+	if v.Missing() {
+		parent, field, err := n.find(name)
+		if field != nil {
+			parent.put(node{name: field.name})
+		}
+		return err
+	}
+	parent, last, err := n.reach(name)
+	if err == nil {
+		parent.put(node{name: last, value: v})
+	}
+	return err
+}
+
+// rename takes all the fields out before it puts any back, so two may swap names.
+func (n *node) rename(renames []rename) error {
+	type move struct {
+		rename
+		parent, place *node
+		field         node
+	}
+	moves := make([]move, 0, len(renames))
+	for _, r := range renames {
+		parent, place, err := n.find(r.from)
+		if err != nil {
+			return fmt.Errorf("cannot rename %q: %w", r.from, err)
+		}
+		if place != nil {
+			moves = append(moves, move{r, parent, place, *place})
+			*place = node{}
+		}
+	}
+	for _, m := range moves {
+		parent, last, err := n.reach(m.to)
+		m.field.name = last
+		switch {
+		case err != nil:
+			return fmt.Errorf("cannot rename %q to %q: %w", m.from, m.to, err)
+		case parent.child(last) != nil:
+			return fmt.Errorf("cannot rename %q to %q, which exists; to replace it, list it under remove", m.from, m.to)
+		case parent == m.parent:
+			*m.place = m.field
+		default:
+			parent.put(m.field)
+		}
+	}
+	return nil
+}
+
+func (n *node) build(b *value.Builder) {
+	switch {
+	case !n.opened || len(n.children) == 0:
+		b.Add(n.name, n.value)
+		return
+	case n.value.Kind() == value.KindArray:
+		b.BeginArray(n.name)
+	default:
+		b.BeginObject(n.name)
+	}
+	for _, child := range n.children {
+		child.build(b)
+	}
+	b.End()
+}
