@@ -48,11 +48,12 @@ func (n *node) child(name string) *node {
 // remove removes all that a dotted name can mean: repeated fields, those with dots in their own names, and those in each item of an array.
 func (n *node) remove(name string) {
 	for _, child := range n.fields() {
-		if n.value.Kind() == value.KindArray {
+		switch {
+		case n.value.Kind() == value.KindArray:
 			child.remove(name)
-		} else if child.name == name {
+		case child.name == name:
 			*child = node{}
-		} else if isInside(name, child.name) {
+		case isInside(name, child.name):
 			child.remove(name[len(child.name)+1:])
 		}
 	}
