@@ -9,8 +9,10 @@ import (
 	"unicode/utf8"
 
 	"streamctl/engine"
+	"streamctl/engine/schema"
 	"streamctl/engine/value"
 	"streamctl/internal/extjson"
+	"streamctl/internal/formats/connectjson"
 	"streamctl/internal/jsonvalue"
 )
 
@@ -22,6 +24,8 @@ const (
 	asBase64       = "base64"
 	asJSON         = "json"
 	asExtendedJSON = "extended_json"
+	// asConnectJSON is a payload of Connect's JSON under the record's schema, to be read with its nulls kept.
+	asConnectJSON = "connect_json"
 	// asBinary is Base64 of the kind's byte and the payload, for what no JSON form gives back exactly.
 	asBinary = "binary"
 )
@@ -55,9 +59,11 @@ func addRecord(b *value.Builder, r *engine.Record) {
 	addText(b, "db", r.Table.DB)
 	addText(b, "schema", r.Table.Schema)
 	addText(b, "table", r.Table.Name)
-	addExactly(b, "key", r.Key)
-	addExactly(b, "value", r.Value)
-	addExactly(b, "before", r.Before)
+	addExactly(b, "key", r.Key, r.KeySchema)
+	addExactly(b, "value", r.Value, r.Schema)
+	addExactly(b, "before", r.Before, r.Schema)
+	addSchema(b, "key_schema", r.KeySchema)
+	addSchema(b, "value_schema", r.Schema)
 	if !r.Time.IsZero() {
 		b.AddString("time", r.Time.UTC().Format(time.RFC3339Nano))
 	}
@@ -70,8 +76,8 @@ func addRecord(b *value.Builder, r *engine.Record) {
 	b.BeginArray("headers")
 	for _, h := range r.Headers {
 		b.BeginObject("")
-		addExactly(b, "name", value.Raw(h.Name))
-		addExactly(b, "value", h.Value)
+		addExactly(b, "name", value.Raw(h.Name), nil)
+		addExactly(b, "value", h.Value, nil)
 		b.End()
 	}
 	b.End()
@@ -83,17 +89,17 @@ func addText(b *value.Builder, name, text string) {
 	}
 }
 
-func addExactly(b *value.Builder, name string, v value.Value) {
+func addExactly(b *value.Builder, name string, v value.Value, s *schema.Schema) {
 	if v.Missing() {
 		return
 	}
-	written, encoding := encode(v)
+	written, encoding := encode(v, s)
 	b.Add(name, written)
 	b.AddString(name+"_encoding", encoding)
 }
 
 // encode picks the most readable form that gives v back byte for byte.
-func encode(v value.Value) (written value.Value, encoding string) {
+func encode(v value.Value, s *schema.Schema) (written value.Value, encoding string) {
 	if v.Kind() == value.KindRaw {
 		if utf8.ValidString(v.Payload()) {
 			return value.String(v.Payload()), asText
@@ -106,6 +112,9 @@ func encode(v value.Value) (written value.Value, encoding string) {
 			return v, asJSON
 		}
 	}
+	if payload, exact := connectPayload(v, s); exact {
+		return payload, asConnectJSON
+	}
 	if text, err := extjson.Format(v); err == nil {
 		back, backErr := new(extjson.Parser).Parse(text)
 		if tree, err := plain.Parse(text); err == nil && backErr == nil && back == v {
@@ -113,4 +122,62 @@ func encode(v value.Value) (written value.Value, encoding string) {
 		}
 	}
 	return value.String(base64.StdEncoding.EncodeToString(append([]byte{byte(v.Kind())}, v.Payload()...))), asBinary
+}
+
+// connectPayload returns v as Connect's JSON, and whether reading that under s gives v back.
+func connectPayload(v value.Value, s *schema.Schema) (payload value.Value, exact bool) {
+	if s == nil {
+		return payload, false
+	}
+	writer := connectjson.Writer{Nulls: connectjson.NullsKeep, Decimals: connectjson.DecimalsNumeric}
+	text, err := writer.AppendPayload(nil, v, s)
+	if err == nil {
+		payload, err = new(jsonvalue.Parser).Parse(string(text))
+	}
+	if err != nil {
+		return payload, false
+	}
+	back, err := (&connectjson.Reader{Nulls: connectjson.NullsKeep}).Typed(payload, s)
+	return payload, err == nil && back == v
+}
+
+// addSchema adds s in the layout of Connect's JSON, but with each default
+// written like any other value here: Connect's own form cannot hold them all.
+func addSchema(b *value.Builder, name string, s *schema.Schema) {
+	if s != nil {
+		b.BeginObject(name)
+		addSchemaMembers(b, s)
+		b.End()
+	}
+}
+
+func addSchemaMembers(b *value.Builder, s *schema.Schema) {
+	b.AddString("type", string(s.Type))
+	addSchema(b, "items", s.Items)
+	addSchema(b, "keys", s.Keys)
+	addSchema(b, "values", s.Values)
+	if s.Type == schema.Struct {
+		b.BeginArray("fields")
+		for _, field := range s.Fields {
+			b.BeginObject("")
+			addSchemaMembers(b, field.Schema)
+			b.AddString("field", field.Name)
+			b.End()
+		}
+		b.End()
+	}
+	b.Add("optional", value.Bool(s.Optional))
+	addText(b, "name", s.Name)
+	if s.Version != 0 {
+		b.AddInt64("version", int64(s.Version))
+	}
+	addText(b, "doc", s.Doc)
+	if len(s.Parameters) > 0 {
+		b.BeginObject("parameters")
+		for _, parameter := range s.Parameters {
+			b.AddString(parameter.Name, parameter.Value)
+		}
+		b.End()
+	}
+	addExactly(b, "default", s.Default, s)
 }

@@ -1,47 +1,146 @@
 package convert
 
 import (
-	"errors"
+	"slices"
 
-	"streamctl/engine/value"
+	"streamctl/engine"
 	"streamctl/internal/extjson"
+	"streamctl/internal/formats"
+	"streamctl/internal/formats/avroformat"
+	"streamctl/internal/formats/connectjson"
+	"streamctl/internal/formats/debezium"
+	"streamctl/internal/formats/delimited"
+	"streamctl/internal/formats/xmlformat"
 	"streamctl/internal/jsonvalue"
 )
 
-// newReader returns the conversion from bytes for a format with one value per message, or nil.
-func newReader(format string) conversion {
-	var parse func(string) (value.Value, error)
-	switch format {
-	case "json":
-		parse = new(jsonvalue.Parser).Parse
-	case "extended_json":
-		parse = new(extjson.Parser).Parse
-	default:
-		return nil
-	}
-	return func(v value.Value) (value.Value, error) {
-		if v.Kind() != value.KindRaw {
-			return v, errors.New("it is structured already, so there are no bytes to read as " + format)
-		}
-		return parse(v.Payload())
-	}
+// use is a set of the things that a format can be chosen for.
+type use uint8
+
+const (
+	readValues use = 1 << iota
+	readKeys
+	writeValues
+	writeKeys
+
+	reading   = readValues | readKeys
+	writing   = writeValues | writeKeys
+	forValues = readValues | writeValues
+	forKeys   = readKeys | writeKeys
+	always    = reading | writing
+)
+
+// format is what convert knows of one format.
+type format struct {
+	name string
+	// doc is its section of the reference page, unless the opening covers it.
+	doc string
+	// keys says for which uses each of its config keys counts.
+	keys map[string]use
+	// check, if set, finds what the config lacks when the format is chosen.
+	check func(*config) []engine.Problem
+
+	// A format with one value per message has a decoder and an encoder.
+	decoder func(*setup, formats.Part) (formats.Decoder, error)
+	encoder func(*setup, formats.Part) (formats.Encoder, error)
+	// anyValue says that it takes what is no whole row too: a patch, a ddl record, the value before.
+	anyValue bool
+
+	// A format whose messages are whole changes has a reader, which passes them to next, and may have a writer.
+	reader   func(s *setup, next engine.Processor) (engine.Processor, error)
+	writer   func(*setup) (engine.Processor, error)
+	stateful bool
 }
 
-// newWriter returns the conversion to bytes for a format, or nil.
-func newWriter(format string) conversion {
-	switch format {
-	case "json":
-		var buf []byte
-		return func(v value.Value) (_ value.Value, err error) {
-			buf, err = jsonvalue.Append(buf[:0], v)
-			return value.Raw(string(buf)), err
-		}
-	case "extended_json":
-		return func(v value.Value) (value.Value, error) {
-			text, err := extjson.Format(v)
-			return value.Raw(text), err
-		}
-	default:
-		return nil
+// formatNamed returns the zero format for the empty name.
+func formatNamed(name string) *format {
+	if i := slices.IndexFunc(allFormats, func(f format) bool { return f.name == name }); i >= 0 {
+		return &allFormats[i]
 	}
+	return new(format)
+}
+
+// allFormats is in the order of the reference page. A test holds config's tags to it.
+var allFormats = []format{
+	{
+		name: "json", anyValue: true,
+		decoder: func(*setup, formats.Part) (formats.Decoder, error) {
+			return jsonDecoder(new(jsonvalue.Parser).Parse), nil
+		},
+		encoder: func(*setup, formats.Part) (formats.Encoder, error) { return new(jsonEncoder), nil },
+	},
+	{
+		name: "extended_json", anyValue: true,
+		decoder: func(*setup, formats.Part) (formats.Decoder, error) {
+			return jsonDecoder(new(extjson.Parser).Parse), nil
+		},
+		encoder: func(*setup, formats.Part) (formats.Encoder, error) { return extendedEncoder{}, nil },
+	},
+	{name: "mongodb_oplog", reader: openOplog, stateful: true},
+	{
+		name: "connect_json", doc: connectjson.Doc,
+		keys: map[string]use{
+			"read_envelope": reading, "read_nulls": reading, replaceNull: always,
+			"write_envelope": writing, "write_nulls": writing, "decimal_format": writing, acceptOptionalNull: writing,
+		},
+		decoder: func(s *setup, _ formats.Part) (formats.Decoder, error) {
+			return connectjson.NewDecoder(s.Connect.ReadEnvelope, s.Connect.readNulls(connectjson.NullsDefault)), nil
+		},
+		encoder: func(s *setup, _ formats.Part) (formats.Encoder, error) {
+			return connectjson.NewEncoder(s.Connect.WriteEnvelope, s.Connect.writeNulls(connectjson.NullsDefault), s.Connect.Decimals), nil
+		},
+	},
+	{
+		name: "debezium", doc: debezium.Doc,
+		keys: map[string]use{
+			"read_nulls": readValues, replaceNull: forValues, "unavailable_value": forValues,
+			"write_envelope": writeValues, "write_nulls": writeValues, "decimal_format": writeValues, acceptOptionalNull: writeValues,
+			"flavor": writeValues, "tombstones": writeValues, "server_name": writeValues,
+		},
+		reader: func(s *setup, next engine.Processor) (engine.Processor, error) {
+			reader, err := debezium.NewReader(&s.Debezium, s.Connect.readNulls(connectjson.NullsKeepOptional), s.task.Monitor)
+			return splitChain{reader, s.chain(reader, next)}, err
+		},
+		writer: func(s *setup) (engine.Processor, error) {
+			return debezium.NewWriter(&s.Debezium, s.Connect.writeNulls(connectjson.NullsKeepOptional), s.Connect.Decimals, s.Connect.WriteEnvelope)
+		},
+	},
+	{
+		name: "delimited", doc: delimited.Doc,
+		keys: map[string]use{
+			"delimiter": always, "quote": always, "null_marker": always, "columns": forValues, "header_line": forValues, "key_columns": forKeys,
+		},
+		decoder: func(s *setup, part formats.Part) (formats.Decoder, error) {
+			return delimited.NewDecoder(s.Delimited, part), nil
+		},
+		encoder: func(s *setup, part formats.Part) (formats.Encoder, error) {
+			return delimited.NewEncoder(s.Delimited, part), nil
+		},
+	},
+	{
+		name: "xml", doc: xmlformat.Doc,
+		keys: map[string]use{"xml_root": forValues, "xml_key_root": forKeys, "xml_arrays": always},
+		decoder: func(s *setup, part formats.Part) (formats.Decoder, error) {
+			return xmlformat.NewDecoder(s.XML, part), nil
+		},
+		encoder: func(s *setup, part formats.Part) (formats.Encoder, error) {
+			return xmlformat.NewEncoder(s.XML, part), nil
+		},
+	},
+	{
+		name: "avro", doc: avroformat.Doc,
+		keys: map[string]use{"registry": always, "avro_schema": writeValues, "avro_key_schema": writeKeys, "avro_missing_as_null": writing},
+		check: func(c *config) []engine.Problem {
+			if c.Avro.Registry.URL != "" {
+				return nil
+			}
+			return []engine.Problem{{Key: "registry", Message: `avro needs a Schema Registry; add registry: {url: "http://..."}`}}
+		},
+		decoder: func(s *setup, part formats.Part) (formats.Decoder, error) {
+			return avroformat.NewDecoder(s.Avro, part, s.task.Log)
+		},
+		encoder: func(s *setup, part formats.Part) (formats.Encoder, error) {
+			return avroformat.NewEncoder(s.Avro, part, s.task.Log)
+		},
+	},
 }

@@ -6,6 +6,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
+	"streamctl/internal/extjson"
 	"streamctl/internal/oplog"
 )
 
@@ -19,17 +20,18 @@ var (
 type oplogReader struct {
 	log      *slog.Logger
 	state    engine.State
-	parse    conversion
-	writer   *converter
+	parser   extjson.Parser
+	writer   engine.Processor
 	decoders map[string]*oplog.Decoder
 	changes  []oplog.Change
+	records  []engine.Record
 	// held is the number of entries in the state.
 	held int
 }
 
-func openOplog(log *slog.Logger, state engine.State, writer *converter) (*oplogReader, error) {
-	o := &oplogReader{log: log, state: state, parse: newReader("extended_json"), writer: writer, decoders: map[string]*oplog.Decoder{}}
-	stored, err := state.Get(heldTable, heldKey)
+func openOplog(s *setup, writer engine.Processor) (engine.Processor, error) {
+	o := &oplogReader{log: s.task.Log, state: s.state, writer: writer, decoders: map[string]*oplog.Decoder{}}
+	stored, err := o.state.Get(heldTable, heldKey)
 	if err != nil {
 		return nil, err
 	}
@@ -63,20 +65,30 @@ func (o *oplogReader) Process(batch []engine.Record, out *engine.Output) error {
 			out.Emit(r)
 			continue
 		}
-		doc, err := o.parse.apply(r.Value)
-		if err == nil {
-			err = o.decode(r.Origin.Source+"/"+r.Origin.Split, doc)
-		}
-		if err != nil {
+		if err := o.read(r); err != nil {
 			out.Reject(r, err)
-			continue
+		} else if err := o.emitChanges(r, out); err != nil {
+			return err
 		}
-		o.emitChanges(r, out)
 	}
 	return nil
 }
 
-func (o *oplogReader) emitChanges(from *engine.Record, out *engine.Output) {
+func (o *oplogReader) read(r *engine.Record) (err error) {
+	var doc value.Value
+	if !r.Value.Missing() {
+		if r.Value.Kind() != value.KindRaw {
+			return errStructured
+		}
+		if doc, err = parseJSON(o.parser.Parse, r.Value.Payload()); err != nil {
+			return err
+		}
+	}
+	return o.decode(r.Origin.Source+"/"+r.Origin.Split, doc)
+}
+
+func (o *oplogReader) emitChanges(from *engine.Record, out *engine.Output) error {
+	o.records = o.records[:0]
 	for i := range o.changes {
 		change := &o.changes[i]
 		if change.Kind == oplog.Command {
@@ -91,8 +103,9 @@ func (o *oplogReader) emitChanges(from *engine.Record, out *engine.Output) {
 			out.Reject(&r, err)
 			continue
 		}
-		o.writer.convert(&r, out)
+		o.records = append(o.records, r)
 	}
+	return o.writer.Process(o.records, out)
 }
 
 func (o *oplogReader) Flush(*engine.Output) error {

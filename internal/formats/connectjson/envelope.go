@@ -28,6 +28,8 @@ const (
 	payloadStart = `,"payload":`
 )
 
+var errSchema = errors.New("invalid schema")
+
 // Split parses a message into its payload, as plain JSON, and its schema, which
 // is nil if it has none. Messages with the same schema share one, parsed once.
 func (r *Reader) Split(message string) (payload value.Value, s *schema.Schema, err error) {
@@ -45,7 +47,7 @@ func (r *Reader) Split(message string) (payload value.Value, s *schema.Schema, e
 		return whole, nil, err
 	case isEnvelope(whole):
 		if s, err = r.cachedSchema(whole.Get("schema")); err != nil {
-			return payload, nil, fmt.Errorf("invalid schema (if the message is no envelope, set read_envelope: never): %w", err)
+			return payload, nil, fmt.Errorf("%w: %w", errSchema, err)
 		}
 		return whole.Get("payload"), s, nil
 	case r.Envelope == EnvelopeAlways:

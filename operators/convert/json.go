@@ -1,0 +1,40 @@
+package convert
+
+import (
+	"context"
+
+	"streamctl/engine"
+	"streamctl/engine/value"
+	"streamctl/internal/extjson"
+	"streamctl/internal/formats"
+	"streamctl/internal/formats/connectjson"
+	"streamctl/internal/jsonvalue"
+)
+
+// jsonDecoder is the parser of a dialect of JSON that has no schema.
+type jsonDecoder func(string) (value.Value, error)
+
+func (parse jsonDecoder) Decode(_ context.Context, _ *engine.Record, message string) (formats.Datum, error) {
+	v, err := parseJSON(parse, message)
+	return formats.Datum{Value: v}, err
+}
+
+func parseJSON(parse jsonDecoder, message string) (value.Value, error) {
+	if err := connectjson.CheckUnframed(message); err != nil {
+		return value.Value{}, err
+	}
+	return parse(message)
+}
+
+type jsonEncoder struct{ buf []byte }
+
+func (e *jsonEncoder) Encode(_ context.Context, _ *engine.Record, d formats.Datum) (_ string, err error) {
+	e.buf, err = jsonvalue.Append(e.buf[:0], d.Value)
+	return string(e.buf), err
+}
+
+type extendedEncoder struct{}
+
+func (extendedEncoder) Encode(_ context.Context, _ *engine.Record, d formats.Datum) (string, error) {
+	return extjson.Format(d.Value)
+}

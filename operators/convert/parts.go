@@ -1,0 +1,118 @@
+package convert
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"streamctl/engine"
+	"streamctl/engine/value"
+	"streamctl/internal/formats"
+)
+
+var errStructured = errors.New("it is structured already, so there are no bytes to read")
+
+// conversion reads or writes one part of a record. A nil conversion changes nothing.
+type conversion func(*engine.Record, formats.Datum) (formats.Datum, error)
+
+// apply leaves a missing value missing: a tombstone never becomes a null.
+func (c conversion) apply(r *engine.Record, d formats.Datum) (formats.Datum, error) {
+	switch {
+	case c == nil:
+		return d, nil
+	case d.Value.Missing():
+		return formats.Datum{}, nil
+	default:
+		return c(r, d)
+	}
+}
+
+func (s *setup) decoding(f *format, part formats.Part) (conversion, error) {
+	decoder, err := f.decoder(s, part)
+	return func(r *engine.Record, d formats.Datum) (formats.Datum, error) {
+		if d.Value.Kind() != value.KindRaw {
+			return d, fmt.Errorf("%w as %s", errStructured, f.name)
+		}
+		return decoder.Decode(s.ctx, r, d.Value.Payload())
+	}, err
+}
+
+func (s *setup) encoding(f *format, part formats.Part) (conversion, error) {
+	encoder, err := f.encoder(s, part)
+	return func(r *engine.Record, d formats.Datum) (formats.Datum, error) {
+		message, err := encoder.Encode(s.ctx, r, d)
+		return formats.Datum{Value: value.Raw(message)}, err
+	}, err
+}
+
+// onlyRaw returns a conversion that leaves structured values as they are.
+func (c conversion) onlyRaw() conversion {
+	return func(r *engine.Record, d formats.Datum) (formats.Datum, error) {
+		if d.Value.Kind() != value.KindRaw {
+			return d, nil
+		}
+		return c(r, d)
+	}
+}
+
+// parts converts the key and the value of each record, each on its own.
+type parts struct {
+	ctx                context.Context
+	key, value, before conversion
+	// format is that of the values.
+	format *format
+}
+
+func (*parts) Flush(*engine.Output) error { return nil }
+
+func (p *parts) Process(batch []engine.Record, out *engine.Output) error {
+	for i := range batch {
+		r := &batch[i]
+		switch err := p.convert(r, out); {
+		case err == nil:
+		case formats.IsFatal(err):
+			return err
+		case p.ctx.Err() != nil:
+			// The stop may have cut a call to a registry short, which is not the record's fault.
+			return context.Cause(p.ctx)
+		default:
+			out.Reject(r, err)
+		}
+	}
+	return nil
+}
+
+func (p *parts) convert(r *engine.Record, out *engine.Output) error {
+	if err := p.checkIsRow(r); err != nil {
+		return err
+	}
+	key, err := p.key.apply(r, formats.Datum{Value: r.Key, Schema: r.KeySchema})
+	if err != nil {
+		return fmt.Errorf("key: %w", err)
+	}
+	row, err := p.value.apply(r, formats.Datum{Value: r.Value, Schema: r.Schema})
+	if err != nil {
+		return err
+	}
+	before, err := p.before.apply(r, formats.Datum{Value: r.Before})
+	if err != nil {
+		return fmt.Errorf("value before: %w", err)
+	}
+	converted := out.Emit(r)
+	converted.Key, converted.KeySchema = key.Value, key.Schema
+	converted.Value, converted.Schema, converted.Before = row.Value, row.Schema, before.Value
+	return nil
+}
+
+func (p *parts) checkIsRow(r *engine.Record) error {
+	switch {
+	case p.value == nil || p.format.anyValue || r.Value.Missing():
+		return nil
+	case r.Op == engine.OpPatch:
+		return fmt.Errorf("a patch holds steps, not a row, so it has no form in %s; put a cdc_merge with materialize: true in front", p.format.name)
+	case r.Op == engine.OpDDL:
+		return fmt.Errorf("a ddl record is no row, so it has no form in %s; read this node's errors output to keep such records", p.format.name)
+	default:
+		return nil
+	}
+}
