@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"streamctl/engine"
+	"streamctl/engine/schema"
 	"streamctl/engine/value"
+	"streamctl/internal/formats/connectjson"
 	"streamctl/internal/valuetest"
 )
 
@@ -18,6 +20,11 @@ func TestFormat1(t *testing.T) {
 	letter := New("search", &engine.Reject{Reason: errors.New("mapping conflict"), Record: engine.Record{
 		Op: engine.OpUpdate, Table: engine.Table{DB: "shop", Schema: "s", Name: "orders"},
 		Key: valuetest.Extended(`{"_id":1}`), Value: valuetest.JSON(`{"price":1.10}`), Before: value.Raw("\xff"),
+		KeySchema: &schema.Schema{Type: schema.Map, Keys: &schema.Schema{Type: schema.String}, Values: &schema.Schema{Type: schema.Int64}},
+		Schema: &schema.Schema{Type: schema.Struct, Name: "order", Doc: "An order.", Fields: []schema.Field{{Name: "price", Schema: &schema.Schema{
+			Type: schema.Bytes, Optional: true, Name: schema.Decimal, Version: 1,
+			Parameters: []schema.Parameter{{Name: "scale", Value: "2"}}, Default: value.Number("0.00"),
+		}}}},
 		Time: time.Unix(1, 2), Version: 1<<63 + 1, Headers: []engine.Header{{Name: "h", Value: value.Raw("")}, {Name: "h"}},
 		Origin: engine.Origin{Source: "shop", Split: "shard0", Topic: "orders", Position: 1<<62 + 1, Index: 3},
 	}})
@@ -57,5 +64,25 @@ func TestLosesNothing(t *testing.T) {
 		if back != v || encoding != wantEncoding {
 			t.Errorf("%q came back as %q through %s, want %s", v.Payload(), back.Payload(), encoding, wantEncoding)
 		}
+	}
+}
+
+func TestDatesStayReadableUnderASchema(t *testing.T) {
+	s := &schema.Schema{Type: schema.Array, Items: &schema.Schema{Type: schema.Int32, Name: schema.Date, Optional: true, Default: value.Date(9)}}
+	var b value.Builder
+	b.BeginArray("")
+	b.Add("", value.Date(3))
+	b.Add("", value.Null())
+	dates := b.Finish()
+	record := New("node", &engine.Reject{Record: engine.Record{Value: dates, Schema: s}, Reason: errors.New("why")}).Value.Get("record")
+	if got := valuetest.Text(record.Get("value")); got != `[3,null]` || record.Get("value_encoding").Text() != asConnectJSON {
+		t.Fatalf("got %s", valuetest.Text(record))
+	}
+	written, err := connectjson.ParseSchema(record.Get("value_schema"))
+	if err != nil || written.Items.Default != s.Items.Default {
+		t.Fatalf("got %s, %v", valuetest.Text(record), err)
+	}
+	if back, err := (&connectjson.Reader{Nulls: connectjson.NullsKeep}).Typed(record.Get("value"), written); err != nil || back != dates {
+		t.Errorf("got %s, %v", valuetest.Text(back), err)
 	}
 }

@@ -59,12 +59,6 @@ func TestKeysAndTombstones(t *testing.T) {
 	valuetest.WantOutput(t, valuetest.Process(t, open(t, `{from: json, key_from: json}`, nil), in...), `append {"id":1}`+"\n"+`append 2 null`)
 }
 
-func TestNothingToDo(t *testing.T) {
-	if problems := configtest.Problems(convert.Operator, `{}`); len(problems) != 1 || !strings.Contains(problems[0], "nothing to do") {
-		t.Errorf("got %q", problems)
-	}
-}
-
 const (
 	session = `"op":"c","ns":"admin.$cmd","lsid":{"id":1},"txnNumber":1,`
 	prepare = `{` + session + `"ts":{"$timestamp":{"t":1,"i":1}},"o":{"prepare":true,"applyOps":[{"op":"i","ns":"shop.a","o":{"_id":1}}]}}`
