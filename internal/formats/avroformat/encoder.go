@@ -19,8 +19,9 @@ type encoder struct {
 	// subject is the template that subjectKey sets.
 	subject    nametemplate.Template
 	subjectKey string
-	// fixed is nil unless the config gives a schema.
-	fixed *plan
+	// fixed is nil unless schemaKey gives a schema.
+	fixed     *plan
+	schemaKey string
 
 	targets cache[nametemplate.Parts, *target]
 	plans   cache[*schema.Schema, *plan]
@@ -51,13 +52,14 @@ func NewEncoder(c Config, part formats.Part, log *slog.Logger) (formats.Encoder,
 		return nil, err
 	}
 	e := &encoder{
-		registry: registry, part: part, subject: c.Registry.Subject, subjectKey: "registry.subject",
+		registry: registry, part: part, subject: c.Registry.Subject, subjectKey: "registry.subject", schemaKey: "avro_schema",
 		targets: cache[nametemplate.Parts, *target]{}, plans: cache[*schema.Schema, *plan]{},
 		writer: writer{missingAsNull: c.MissingAsNull},
 	}
 	fixed := c.Schema
 	if part == formats.Key {
-		e.subject, e.subjectKey, fixed = c.Registry.KeySubject, "registry.key_subject", c.KeySchema
+		e.subject, e.subjectKey = c.Registry.KeySubject, "registry.key_subject"
+		fixed, e.schemaKey = c.KeySchema, "avro_key_schema"
 	}
 	if fixed != "" {
 		if e.fixed, err = newPlan(fixed); err != nil {
@@ -103,7 +105,7 @@ func (e *encoder) Encode(ctx context.Context, r *engine.Record, d formats.Datum)
 		return "", err
 	}
 	if p != t.last {
-		id, err := t.ids.get(p.text, func() (uint32, error) { return e.registry.idOf(ctx, t.subject, p.text) })
+		id, err := t.ids.get(p.text, func() (uint32, error) { return e.registry.idOf(ctx, t.subject, p.text, e.schemaKey) })
 		if err != nil {
 			return "", err
 		}

@@ -126,7 +126,8 @@ func (r *registry) resolve(ctx context.Context, references []sr.SchemaReference,
 }
 
 // idOf returns the id of a schema under a subject, and registers it if that is allowed.
-func (r *registry) idOf(ctx context.Context, subject, text string) (uint32, error) {
+// A refusal advises setting schemaKey.
+func (r *registry) idOf(ctx context.Context, subject, text, schemaKey string) (uint32, error) {
 	var id int
 	err := r.callOn(ctx, subject, func() (err error) {
 		if !r.lookupOnly {
@@ -139,7 +140,7 @@ func (r *registry) idOf(ctx context.Context, subject, text string) (uint32, erro
 		return err
 	})
 	if err != nil {
-		return 0, fmt.Errorf("subject %q: %w", subject, explain(err, "set avro_schema to a schema that the subject accepts, or choose another subject"))
+		return 0, fmt.Errorf("subject %q: %w", subject, explain(err, "set "+schemaKey+" to a schema that the subject accepts, or choose another subject"))
 	}
 	return uint32(id), nil
 }

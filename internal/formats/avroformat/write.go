@@ -16,7 +16,8 @@ import (
 var (
 	errUnlisted = errors.New("the schema has no such field; add it there, or remove it with map")
 	errTwice    = errors.New("it occurs twice, and Avro holds one value for a name")
-	errMissing  = errors.New("the record lacks it; set it with map or, if it may be null, set avro_missing_as_null")
+	errMissing  = errors.New("the record lacks it; set it with map, or set avro_missing_as_null")
+	errRequired = errors.New("the record lacks it, and the schema does not allow null there; set it with map")
 )
 
 // writer turns a value into Avro's binary encoding, and fails rather than change it.
@@ -89,7 +90,10 @@ func (w *writer) writeRecord(n *node, v value.Value) error {
 	for i, f := range n.fields {
 		member := w.members[start+i]
 		if member.Missing() {
-			if !w.missingAsNull || f.nullBranch < 0 && f.avroType != typeNull {
+			if f.nullBranch < 0 && f.avroType != typeNull {
+				return inField(f.name, errRequired)
+			}
+			if !w.missingAsNull {
 				return inField(f.name, errMissing)
 			}
 			member = value.Null()

@@ -38,12 +38,16 @@ type Config struct {
 // Validate implements engine.Validator.
 func (c *Config) Validate() (problems []engine.Problem) {
 	check := func(key, name string) {
-		if name != "" && !isName(name) {
+		if !isName(name) {
 			problems = append(problems, engine.Problem{Key: key, Message: fmt.Sprintf("%q is not an XML name; give the element's name alone, such as row or t:row", name)})
 		}
 	}
-	check("xml_root", c.Root)
-	check("xml_key_root", c.KeyRoot)
+	if c.Root != "" {
+		check("xml_root", c.Root)
+	}
+	if c.KeyRoot != "" {
+		check("xml_key_root", c.KeyRoot)
+	}
 	for i, name := range c.Arrays {
 		check(fmt.Sprintf("xml_arrays.%d", i), name)
 	}
