@@ -21,7 +21,7 @@ import (
 const (
 	pollRecords = 1000
 	// These bound a reader's memory, before decompression.
-	fetchBytes, fetchPartitionBytes, concurrentFetches = 4 << 20, 2 << 20, 2
+	fetchBytes, fetchPartitionBytes, concurrentFetches = 2 << 20, 1 << 20, 2
 	// fetchWait is also how long a new partition waits for the fetch in flight.
 	fetchWait = 250 * time.Millisecond
 	// stallAfter is how long a reader with an end waits before it asks why nothing comes.

@@ -21,8 +21,8 @@ var Sink = engine.Type[engine.Sink]{Name: "kafka", Doc: sinkDoc, New: func() eng
 const (
 	exactlyOnce          = "exactly_once"
 	defaultProgressTopic = "_streamctl_progress"
-	// bufferedBytes bounds the messages that a producer holds.
-	bufferedBytes = 16 << 20
+	// These bound the messages that a producer holds.
+	bufferedBytes, bufferedMessages = 16 << 20, 20_000
 )
 
 type sinkConfig struct {
@@ -118,7 +118,8 @@ func (c *sinkConfig) producerOptions(topics *catalog) []kgo.Opt {
 	}[c.Compression]
 	return []kgo.Opt{
 		kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytesFn(topics.batchLimit),
-		kgo.MaxBufferedBytes(bufferedBytes), kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(partitionerFor)),
+		kgo.MaxBufferedBytes(bufferedBytes), kgo.MaxBufferedRecords(bufferedMessages),
+		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(partitionerFor)),
 	}
 }
 
