@@ -274,7 +274,7 @@ func kafkaGaps(t *testing.T, b broker) {
 	trimmed.rewrite(kafkaPrinting, b.addr, "topics: gappy, on_gap: skip")
 	wantRecords(t, trimmed.once(), `append  "d"`)
 
-	running := b.printing("topics: gappy").start()
+	running := b.printing("topic_pattern: gappy, discovery_interval: 100ms").start()
 	running.awaitRecords(1)
 	_, err = b.admin.DeleteTopic(t.Context(), "gappy")
 	must(t, err)

@@ -133,6 +133,14 @@ func newlyIncluded(t *testing.T, d deployment) {
 	wantRecords(t, j.once(), `read a {"_id":1}`)
 	j.rewrite(printingPipeline, d.URI, "include: grow.*")
 	wantRecords(t, j.once(), `read b {"_id":2}`)
+
+	// What is deleted while a collection is left out must not stay in the sinks.
+	j.rewrite(printingPipeline, d.URI, "include: grow.b")
+	d.insert("grow.a", `{"_id": 3}`)
+	d.remove("grow.a", `{"_id": 1}`)
+	wantRecords(t, j.once())
+	j.rewrite(printingPipeline, d.URI, "include: grow.*")
+	wantRecords(t, j.once(), `truncate a`, `read a {"_id":3}`)
 	wantRecords(t, j.once())
 }
 

@@ -51,6 +51,9 @@ type Task struct {
 	CheckOwner func(context.Context) error
 	// Resumed says that the node is in the checkpoint that the task starts from.
 	Resumed bool
+	// Rekeyed says that an operator downstream Rekeys. A change that is merged or
+	// skipped before it can leave a row behind under a key that the row once had.
+	Rekeyed bool
 	// Once asks a source to end after what exists now.
 	Once    bool
 	Log     *slog.Logger

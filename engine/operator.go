@@ -22,6 +22,8 @@ type OperatorTraits struct {
 	Keyed bool
 	// Stateful asks for State. An operator that is Stateful but not Keyed runs as one subtask.
 	Stateful bool
+	// Rekeys says that records leave under a key made from their contents.
+	Rekeys bool
 	// Shuffles spreads the output by key over the subtasks of the operators that read it.
 	Shuffles bool
 	// MaxWait, if set, is the longest time from a Process to the next Flush.

@@ -51,9 +51,8 @@ func (p *publisher) claim(ctx context.Context) error {
 	case ours && found.Segment >= known.Segment:
 		p.marker = found
 		return nil
-	case p.published == 0:
-		p.marker = &known
-		return nil
+	case p.sealed == 0:
+		return p.setMarker(ctx, known)
 	case found == nil:
 		mismatch = "it holds no marker, so the topic was deleted, or brokers or the transactional id have changed"
 	case ours:
@@ -66,9 +65,14 @@ func (p *publisher) claim(ctx context.Context) error {
 			errProgressMismatch, p.id, p.topics.config.ProgressTopic, mismatch)
 	}
 	p.task.Log.Warn("going on from the checkpoint, as asked, although the progress topic disagrees: " + mismatch)
-	// At once, or a crash could leave the old marker to vouch for new segments.
-	p.marker = &known
-	return p.transact(ctx, func(context.Context) (*kgo.Record, error) { return p.markerMessage(known) })
+	return p.setMarker(ctx, known)
+}
+
+// setMarker writes a marker ahead of any segment. From then on a missing one
+// always means trouble, and an old one cannot vouch for new segments.
+func (p *publisher) setMarker(ctx context.Context, m marker) error {
+	p.marker = &m
+	return p.transact(ctx, func(context.Context) (*kgo.Record, error) { return p.markerMessage(m) })
 }
 
 // readMarker returns the sink's last marker before an offset, or nil.

@@ -60,8 +60,9 @@ func newPartition(split engine.Split) (*partition, error) {
 	return p, err
 }
 
+// place also forgets the end, which belonged to the log as it was.
 func (p *partition) place(topicID string, offset int64) {
-	p.position, p.placed = position{positionVersion, topicID, offset, noEpoch}, true
+	p.position, p.placed, p.end = position{positionVersion, topicID, offset, noEpoch}, true, noEnd
 }
 
 // awaited reports that a partition was deleted, with the user's consent, and is read from its start if it comes back.

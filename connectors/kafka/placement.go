@@ -35,12 +35,7 @@ func (cl *client) listOffsets(ctx context.Context, list offsetLister, topics []s
 }
 
 func (r *reader) survey(ctx context.Context, partitions []*partition) (s survey, err error) {
-	var names []string
-	for _, p := range partitions {
-		names = append(names, p.topic)
-	}
-	slices.Sort(names)
-	if s.topics, err = r.client.describeTopics(ctx, slices.Compact(names)...); err != nil {
+	if s.topics, err = r.client.describeTopics(ctx, topicsOf(partitions)...); err != nil {
 		return s, err
 	}
 	admin, existing := r.client.admin, s.topics.Names()
@@ -58,16 +53,26 @@ func (r *reader) survey(ctx context.Context, partitions []*partition) (s survey,
 	return s, err
 }
 
+func topicsOf(partitions []*partition) (names []string) {
+	for _, p := range partitions {
+		names = append(names, p.topic)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func offsetIn(offsets kadm.ListedOffsets, p *partition) (int64, bool) {
 	listed, found := offsets.Lookup(p.topic, p.number)
 	return listed.Offset, found
 }
 
-func (s survey) topicID(p *partition) string {
-	if id := s.topics[p.topic].ID; id != (kadm.TopicID{}) {
-		return id.String()
+func (s survey) topicID(p *partition) string { return idText(s.topics[p.topic].ID) }
+
+func idText(id kadm.TopicID) string {
+	if id == (kadm.TopicID{}) {
+		return ""
 	}
-	return ""
+	return id.String()
 }
 
 // place gives partitions that have no position one, and makes sure that the others can go on from theirs.

@@ -36,8 +36,8 @@ type reader struct {
 	partitions map[partitionID]*partition
 	// added says that the partitions which existed at the start have been handed over.
 	added bool
-	// heardAt is when a poll last gave a message.
-	heardAt time.Time
+	// heardAt is when a poll last gave a message, and checkedAt when the topics were last seen to exist.
+	heardAt, checkedAt time.Time
 
 	committed     map[partitionID]int64
 	commitWarning time.Time
@@ -114,7 +114,7 @@ func (r *reader) consume(partitions []*partition) {
 	}
 	r.client.events.warning.Store(true)
 	r.client.AddConsumePartitions(offsets)
-	r.heardAt = time.Now()
+	r.heardAt, r.checkedAt = time.Now(), time.Now()
 }
 
 func (r *reader) unfinished() []*partition {
@@ -122,20 +122,19 @@ func (r *reader) unfinished() []*partition {
 }
 
 func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
-	waiting := ctx
-	if r.task.Once {
-		if len(r.unfinished()) == 0 {
-			return io.EOF
-		}
-		if time.Since(r.heardAt) > stallAfter {
-			r.heardAt = time.Now()
-			// Not to be cut short by the next barrier, or frequent ones would never let it finish.
-			return r.passEmptyStretches(context.WithoutCancel(ctx))
-		}
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, stallAfter)
-		defer cancel()
+	// The questions below must not be cut short by the next barrier, or frequent ones would never let them finish.
+	switch {
+	case r.task.Once && len(r.unfinished()) == 0:
+		return io.EOF
+	case time.Since(r.checkedAt) > r.config.DiscoveryInterval:
+		r.checkedAt = time.Now()
+		return r.checkTopics(context.WithoutCancel(ctx))
+	case r.task.Once && time.Since(r.heardAt) > stallAfter:
+		r.heardAt, r.checkedAt = time.Now(), time.Time{}
+		return r.passEmptyStretches(context.WithoutCancel(ctx))
 	}
+	waiting, cancel := context.WithTimeout(ctx, stallAfter)
+	defer cancel()
 	fetches := r.client.PollRecords(waiting, pollRecords)
 	// Errors first: after a gap the library may already have read on.
 	for _, failure := range fetches.Errors() {
@@ -147,17 +146,26 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 		return nil
 	}
 	var lag time.Duration
-	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) { lag = max(lag, r.emit(&fetched, out)) })
+	for _, fetch := range fetches {
+		for _, topic := range fetch.Topics {
+			for i := range topic.Partitions {
+				lag = max(lag, r.emit(&topic, &topic.Partitions[i], out))
+			}
+		}
+	}
 	r.task.Monitor.SetLag(lag)
 	r.heardAt = time.Now()
 	return nil
 }
 
 // emit returns how far the partition is behind.
-func (r *reader) emit(fetched *kgo.FetchTopicPartition, out *engine.Output) (lag time.Duration) {
-	p := r.partitions[partitionID{fetched.Topic, fetched.Partition}]
+func (r *reader) emit(topic *kgo.FetchTopic, fetched *kgo.FetchPartition, out *engine.Output) (lag time.Duration) {
+	p := r.partitions[partitionID{topic.Topic, fetched.Partition}]
 	if len(fetched.Records) == 0 || p.finished() {
 		return 0
+	}
+	if p.TopicID == "" {
+		p.TopicID = idText(topic.TopicID)
 	}
 	record := engine.Record{Origin: engine.Origin{Split: p.split, Topic: p.topic}}
 	for _, m := range fetched.Records {
@@ -209,7 +217,29 @@ func (r *reader) recoverFrom(ctx context.Context, failure kgo.FetchError) error 
 	case !errors.Is(err, kerr.OffsetOutOfRange) && !errors.Is(err, kerr.UnknownTopicID) && !errors.Is(err, kerr.UnknownTopicOrPartition):
 		return r.client.explain(fmt.Sprintf("reading %s/%d", failure.Topic, failure.Partition), err)
 	}
-	// A new client starts from what was emitted, and the survey names any gap.
+	return r.startAgain(ctx)
+}
+
+// checkTopics notices a topic that was deleted, for which the library would wait in silence.
+func (r *reader) checkTopics(ctx context.Context) error {
+	active := slices.DeleteFunc(r.unfinished(), (*partition).awaited)
+	if len(active) == 0 {
+		return nil
+	}
+	topics, err := r.client.describeTopics(ctx, topicsOf(active)...)
+	if engine.IsPassing(err) {
+		r.task.Log.Debug("checking the topics failed", "error", err)
+		return nil
+	}
+	gone := func(p *partition) bool { return !topics.Has(p.topic) || idText(topics[p.topic].ID) != p.TopicID }
+	if err != nil || !slices.ContainsFunc(active, gone) {
+		return err
+	}
+	return r.startAgain(ctx)
+}
+
+// startAgain has a new client read on from what was emitted, after a survey that names any gap.
+func (r *reader) startAgain(ctx context.Context) error {
 	fresh, err := r.config.dial(r.task.Log, r.config.consumerOptions()...)
 	if err != nil {
 		return err

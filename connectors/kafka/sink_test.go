@@ -309,6 +309,16 @@ func TestProgressThatDisagrees(t *testing.T) {
 	}
 }
 
+func TestFirstSegmentIsNotRepeatedUnderAnotherID(t *testing.T) {
+	w := newWriting(newCluster(t))
+	must(t, w.start(once))
+	w.stage(plainEvents("a")...)
+	beforeCommit := w.stored
+	must(t, w.commit())
+	w.stored = beforeCommit
+	wantError(t, w.start(once+", transactional_id: renamed"), "holds no marker")
+}
+
 func TestUnfitTopics(t *testing.T) {
 	w := newWriting(newCluster(t))
 	wantError(t, w.start(once+", progress_topic: in"), "progress topic in", "compact")

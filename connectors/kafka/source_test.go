@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -166,18 +167,35 @@ func TestGaps(t *testing.T) {
 			r.want(in)
 		})
 	}
-	t.Run("recreated while running", func(t *testing.T) {
+	for name, harm := range map[string]func(*reading){"created again": recreate, "it was deleted": func(r *reading) { must(r.t, r.DeleteTopic("in")) }} {
+		t.Run(name+" while running", func(t *testing.T) {
+			r := &reading{cluster: newCluster(t)}
+			r.produce(messages("in", 0, "a", "b")...)
+			reader, err := r.open(in+", discovery_interval: 100ms", false)
+			must(t, err)
+			defer func() { must(t, reader.Close()) }()
+			_, err = r.poll(reader, 2)
+			must(t, err)
+			harm(r)
+			values, err := r.poll(reader, 1)
+			wantError(t, err, "messages are lost in partition in/0", "deleted")
+			wantTexts(t, values)
+		})
+	}
+	t.Run("a topic that comes back is known by its new id", func(t *testing.T) {
 		r := &reading{cluster: newCluster(t)}
-		r.produce(messages("in", 0, "a", "b")...)
-		reader, err := r.open(in, false)
+		r.want(in)
+		must(t, r.DeleteTopic("in"))
+		reader, err := r.open(in+", on_gap: skip", false)
 		must(t, err)
-		defer func() { must(t, reader.Close()) }()
-		_, err = r.poll(reader, 2)
+		must(t, r.CreateTopic("in", 1, nil))
+		r.produce(messages("in", 0, "a")...)
+		_, err = r.poll(reader, 1)
 		must(t, err)
+		r.position, err = reader.Snapshot()
+		must(t, errors.Join(err, reader.Close()))
 		recreate(r)
-		values, err := r.poll(reader, 1)
-		wantError(t, err, "messages are lost in partition in/0")
-		wantTexts(t, values)
+		r.wantFailure(in, "created again")
 	})
 }
 

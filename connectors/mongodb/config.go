@@ -23,8 +23,9 @@ var Source = engine.Type[engine.Source]{Name: "mongodb", Doc: doc, New: func() e
 const (
 	modeChangeStream = "change_stream"
 
-	emitPatches = "patches"
-	emitEntries = "entries"
+	emitDocuments = "documents"
+	emitPatches   = "patches"
+	emitEntries   = "entries"
 
 	// splitID is the source's only split: shards are merged by time, so one reader needs them all.
 	splitID = "cluster"

@@ -42,6 +42,9 @@ func (f *follower) copyCollections(ctx context.Context) error {
 	if err := retry.New(f.task.Log, "planning the copy").Persist(ctx, func() error { return f.planCopies(ctx) }); err != nil {
 		return err
 	}
+	if err := f.truncateReplaced(ctx); err != nil {
+		return err
+	}
 	began := time.Now()
 	copied, total := f.reportCopy()
 	f.task.Log.Info("copying", "collections", len(tasks), "copied", copied, "of_about", total)
@@ -78,6 +81,22 @@ func (f *follower) copyCollections(ctx context.Context) error {
 	f.task.Log.Info("copy finished", "documents", copied, "took", time.Since(began).Round(time.Millisecond))
 	f.position.Copies = nil
 	return f.deliver(ctx, engine.Output{})
+}
+
+func (f *follower) truncateReplaced(ctx context.Context) error {
+	var out engine.Output
+	for i := range f.position.Copies {
+		if task := &f.position.Copies[i]; task.Replaces {
+			at := f.position.Ahead[task.Namespace]
+			out.Emit(&engine.Record{Op: engine.OpTruncate, Table: oplog.TableOf(task.Namespace), Time: at.Wall(), Version: at.Version(false), Origin: copyOrigin(at)})
+			task.Replaces = false
+		}
+	}
+	return f.deliver(ctx, out)
+}
+
+func copyOrigin(at oplog.Time) engine.Origin {
+	return engine.Origin{Split: "copy", Position: uint64(at)}
 }
 
 func countRanges(tasks []copyTask) (n int) {
@@ -255,7 +274,7 @@ func (r *rangeReader) sendPage(ctx context.Context, docs []value.Value, ended bo
 		}
 		record := engine.Record{
 			Op: engine.OpRead, Table: r.table, Key: oplog.Key(id), Value: docs[0], Version: p.readAt.Version(true),
-			Time: p.readAt.Wall(), Origin: engine.Origin{Split: "copy", Position: uint64(p.readAt)},
+			Time: p.readAt.Wall(), Origin: copyOrigin(p.readAt),
 		}
 		if same == len(docs) && !ended {
 			p.left.From = []byte(record.Key.Payload())

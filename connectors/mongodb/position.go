@@ -25,6 +25,8 @@ type position struct {
 	Token []byte `json:"token,omitempty"`
 
 	selection
+	// Former holds the selections that the job has had before.
+	Former []selection `json:"former,omitempty"`
 	// Copies must all finish before the log is followed further.
 	Copies []copyTask `json:"copies,omitempty"`
 	// Ahead holds, per collection, the latest time as of which documents were
@@ -48,6 +50,8 @@ type copyTask struct {
 	Namespace string `json:"namespace"`
 	// Late says that the collection must be read as of now, not as of the frontier.
 	Late bool `json:"late,omitempty"`
+	// Replaces says that a truncate must go first.
+	Replaces bool `json:"replaces,omitempty"`
 	// Ranges is empty until the copy is planned.
 	Ranges []idRange `json:"ranges,omitempty"`
 	Copied int64     `json:"copied"`

@@ -42,6 +42,9 @@ func (c *config) Open(ctx context.Context, task engine.Task) (engine.Reader, err
 	if err != nil {
 		return nil, err
 	}
+	if task.Rekeyed && c.Emit == emitDocuments {
+		task.Log.Warn("a key_by with fields follows; if those fields can change in a document, rows can stay behind under old keys unless emit is patches")
+	}
 	r := &reader{task: task, cluster: cluster, deliveries: make(chan delivery, 1)}
 	r.ctx, r.stop = context.WithCancel(ctx)
 	return r, nil

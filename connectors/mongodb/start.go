@@ -150,13 +150,30 @@ func (c *cluster) restoredPosition(ctx context.Context, stored []byte) (*positio
 	if !before.equal(selected) {
 		c.warnOfUnmatched(tables)
 	}
+	if c.config.Emit != emitEntries {
+		c.scheduleNewlySelected(p, before, tables)
+	}
+	return p, nil
+}
+
+func (c *cluster) scheduleNewlySelected(p *position, before selection, tables []engine.Table) {
 	for _, table := range tables {
-		if !before.has(table) && c.config.Emit != emitEntries {
+		if !before.has(table) {
 			c.log.Info("a collection is newly included and will be copied", "collection", table.String())
 			p.copyLater(table)
 		}
 	}
-	return p, nil
+	// The sinks still hold what was deleted while such a collection was left out.
+	wasSelected := func(ns string) bool {
+		return slices.ContainsFunc(p.Former, func(s selection) bool { return s.has(oplog.TableOf(ns)) })
+	}
+	for i := range p.Copies {
+		task := &p.Copies[i]
+		task.Replaces = task.Replaces || (!before.has(oplog.TableOf(task.Namespace)) && wasSelected(task.Namespace))
+	}
+	if !before.equal(p.selection) && !slices.ContainsFunc(p.Former, before.equal) {
+		p.Former = append(slices.Clone(p.Former), before)
+	}
 }
 
 // checkShards makes sure that a position belongs to this cluster, before any copy goes on from it.
@@ -178,13 +195,10 @@ func (c *cluster) checkShards(ctx context.Context, p *position) error {
 	if err == nil && known == 0 {
 		err = fmt.Errorf("the checkpoint belongs to another deployment: %s has none of its shards; check uri. %s", c.router.name, startOver)
 	}
-	if err != nil || !c.sharded {
-		return err
-	}
-	return c.checkPassingShards(ctx, p)
+	return err
 }
 
-// checkPassingShards looks for a shard that came and went while the job was stopped, and took its log along.
+// checkPassingShards looks for a shard that came and went since the last list was read, and took its log along.
 func (c *cluster) checkPassingShards(ctx context.Context, p *position) error {
 	added, err := c.router.all(ctx, "config", bson.D{
 		field("find", "changelog"),

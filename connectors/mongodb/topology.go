@@ -14,6 +14,13 @@ import (
 // applyListing follows shards that join or leave. The frontier never passes a
 // time before the shards as of that time are known: a new one gives no other sign.
 func (o *oplogs) applyListing(l listing) error {
+	// No list is read while the job is stopped, copies, or waits for a sink.
+	if l.asOf.Wall().Sub(o.position.Listed.Wall()) > listingInterval {
+		err := retry.New(o.task.Log, "reading the history of shards").Persist(o.ctx, func() error { return o.cluster.checkPassingShards(o.ctx, o.position) })
+		if err != nil {
+			return err
+		}
+	}
 	someoneLeft := false
 	for name, f := range o.feeds {
 		if i := slices.IndexFunc(l.shards, func(s shardInfo) bool { return s.name == name }); i >= 0 {

@@ -95,6 +95,9 @@ func (j *Job) runWithLease(ctx context.Context) (err error) {
 		return err
 	}
 	fault := newAttempt(j, lease, from).run(ctx)
+	if errors.Is(fault, errStoppedEarly) && (j.started || holdsStagedOutput(from)) {
+		return errors.New("stopped before everything was committed; the next run goes on from the last checkpoint")
+	}
 	if !j.started || !engine.IsPassing(fault) {
 		return fault
 	}
@@ -110,11 +113,21 @@ func (j *Job) runWithLease(ctx context.Context) (err error) {
 	return errRestart
 }
 
+func holdsStagedOutput(m *checkpoint.Manifest) bool {
+	for _, node := range m.Nodes {
+		if len(node.Pending) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func (j *Job) task(step *Step) engine.Task {
 	return engine.Task{
 		Pipeline: j.options.Pipeline,
 		Node:     step.ID,
 		Slots:    1,
+		Rekeyed:  j.plan.rekeyedAfter(step),
 		Once:     j.options.Once,
 		Log:      j.options.Log.With("node", step.ID),
 		Monitor:  subtaskMeter{j.meters.nodes[step.ID], 0},

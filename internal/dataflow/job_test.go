@@ -18,6 +18,7 @@ import (
 	"streamctl/internal/config/configtest"
 	"streamctl/internal/vfs"
 	"streamctl/operators/cdcmerge"
+	"streamctl/operators/keyby"
 )
 
 func run(t *testing.T, options Options, parallelism int, nodes ...Node) error {
@@ -237,6 +238,23 @@ func TestMaxWaitFlushesBetweenCheckpoints(t *testing.T) {
 		job.Drain()
 		wantError(t, wait())
 	})
+}
+
+// Row 2 takes the name that row 1 gives up. Merged, its update would come before the delete of that name.
+func TestNothingIsMergedBeforeANewKey(t *testing.T) {
+	in := listOf(`insert 1 {"n":"x"}
+		insert 2 {"n":"z"}
+		ddl
+		update 2 {"n":"z"}
+		update 1 {"n":"y"}
+		update 2 {"n":"x"}`)
+	in.batchSize = 10
+	merge, byName := configtest.Node(t, cdcmerge.Operator, `materialize: true`), configtest.Node(t, keyby.Operator, `fields: n`)
+	target := newLedger()
+	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), operator("merge", merge, "in"), operator("key", byName, "merge"), sink("out", target, "key")))
+	if lines := target.lines(); lines[len(lines)-1] != `update {"n":"x"} {"n":"x"} {"n":"z"}` {
+		t.Errorf("got %q", lines)
+	}
 }
 
 func TestStuckSinkSlowsTheSourceAndIsReported(t *testing.T) {

@@ -156,6 +156,20 @@ func (s *Step) Sources() []*Step {
 	return sources
 }
 
+// rekeyedAfter reports whether the records of a step reach an operator that Rekeys.
+func (p *Plan) rekeyedAfter(step *Step) bool {
+	reached := map[*Step]bool{step: true}
+	for _, s := range p.Steps {
+		if !slices.ContainsFunc(s.Edges, func(e Edge) bool { return reached[e.From] && !e.Errors }) {
+			continue
+		}
+		if reached[s] = true; s.Operator != nil && s.Operator.Traits().Rekeys {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *Plan) step(id string) *Step {
 	if i := slices.IndexFunc(p.Steps, func(s *Step) bool { return s.ID == id }); i >= 0 {
 		return p.Steps[i]

@@ -1,6 +1,7 @@
 package dataflow
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -76,6 +77,18 @@ func TestStagedOutputIsNotAbandoned(t *testing.T) {
 	wantError(t, run(t, options, 1, append(nodes, sink("renamed", newLedger(), "count"))...), "output that is not committed yet", "--drop-state out")
 	relaxed := ledgerWith(engine.SinkTraits{Guarantee: engine.AtLeastOnce})
 	wantError(t, run(t, options, 1, append(nodes, sink("out", relaxed, "count"))...), "did not stop cleanly")
+
+	// A stop that comes while the nodes open is no clean one either.
+	job := NewJob(NewPlan(append(nodes, sink("out", slowToOpen{newLedger()}, "count")), 1), options)
+	job.Drain()
+	wantError(t, job.Run(t.Context()), "before everything was committed")
+}
+
+type slowToOpen struct{ engine.Sink }
+
+func (slowToOpen) Open(ctx context.Context, _ engine.Task, _ engine.Restored) (engine.Writer, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
 }
 
 // The sample was written by stopWithStagedOutput. It must never be rewritten.

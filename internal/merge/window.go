@@ -51,7 +51,8 @@ func (w *Window) Pass(r *engine.Record) {
 func (w *Window) Merge(r *engine.Record) error {
 	w.seek(r)
 	at, found := w.index[string(w.key)]
-	if !found {
+	// A sink that compares versions would let the earlier change win, so both must reach it.
+	if !found || (r.Version != 0 && r.Version < w.slots[at].record.Version) {
 		steps, err := stepsOf(nil, r)
 		if err == nil {
 			w.index[string(w.key)] = len(w.slots)

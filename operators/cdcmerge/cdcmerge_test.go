@@ -85,6 +85,12 @@ func TestTenThousandChangesComeOutAsOne(t *testing.T) {
 	}
 }
 
+func TestFallingVersionIsNotMerged(t *testing.T) {
+	records := valuetest.Records("update 1 3\ndelete 1")
+	records[0].Version, records[1].Version = 3, 2
+	valuetest.WantOutput(t, valuetest.Process(t, open(t, `{}`), records...), "update 1 3\ndelete 1")
+}
+
 func TestTablesStayApart(t *testing.T) {
 	records := valuetest.Records("insert 1 1\ninsert 1 2\nupdate 1 3")
 	records[1].Table.DB = "other"

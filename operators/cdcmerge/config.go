@@ -27,6 +27,10 @@ func (c *config) Traits() engine.OperatorTraits {
 	return engine.OperatorTraits{Needs: engine.Structured, Keyed: true, Stateful: c.Materialize, MaxWait: c.MaxWait}
 }
 
-func (c *config) Open(_ context.Context, _ engine.Task, state engine.State) (engine.Processor, error) {
-	return &processor{config: c, rows: state}, nil
+func (c *config) Open(_ context.Context, task engine.Task, state engine.State) (engine.Processor, error) {
+	settings := *c
+	if task.Rekeyed {
+		settings.MaxRecords = 1
+	}
+	return &processor{config: &settings, rows: state}, nil
 }

@@ -38,7 +38,7 @@ func (c *config) Validate() []engine.Problem {
 func (c *config) Traits() engine.OperatorTraits {
 	traits := engine.OperatorTraits{Shuffles: true}
 	if len(c.Fields) > 0 {
-		traits.Needs = engine.Structured
+		traits.Needs, traits.Rekeys = engine.Structured, true
 	}
 	return traits
 }
@@ -83,7 +83,7 @@ func (p *processor) rekey(r *engine.Record, out *engine.Output) error {
 	case r.Op == engine.OpDelete || r.Value.Missing():
 		key, err = p.keyFrom(r.Before, r.Key)
 	default:
-		if key, err = p.keyFrom(r.Value); err == nil && r.Op == engine.OpUpdate {
+		if key, err = p.keyFrom(r.Value); err == nil && r.Op != engine.OpAppend {
 			p.deleteOldKey(r, key, out)
 		}
 	}
@@ -94,7 +94,7 @@ func (p *processor) rekey(r *engine.Record, out *engine.Output) error {
 	return err
 }
 
-// deleteOldKey keeps a row from staying behind under the key that an update took from it.
+// deleteOldKey keeps a row from staying behind under the key that a change took from it.
 func (p *processor) deleteOldKey(update *engine.Record, key value.Value, out *engine.Output) {
 	if update.Before.Missing() {
 		return
