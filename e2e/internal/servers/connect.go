@@ -13,8 +13,21 @@ import (
 	"strconv"
 )
 
-// DebeziumVersion is the release of the PostgreSQL connector that StartConnect offers.
-const DebeziumVersion = "3.7.1.Final"
+const (
+	postgresConnector = "io.debezium.connector.postgresql.PostgresConnector"
+	mongoConnector    = "io.debezium.connector.mongodb.MongoDbConnector"
+)
+
+// A connectorRelease is a connector's Maven artifact and a version of Kafka Connect that can run it.
+type connectorRelease struct{ artifact, connect string }
+
+// connectorReleases holds the connector classes that StartConnect offers. Each needs its own
+// version of Debezium's core, so two cannot share a classpath.
+var connectorReleases = map[string]connectorRelease{
+	postgresConnector: {"io.debezium:debezium-connector-postgres:3.7.1.Final", KafkaVersion},
+	// Debezium 3.6 uses the class org.apache.kafka.common.utils.Sanitizer, which KafkaVersion lacks.
+	mongoConnector: {"io.debezium:debezium-connector-mongodb:3.6.1.Final", "4.3.0"},
+}
 
 // Connect is a running standalone Kafka Connect worker.
 type Connect struct {
@@ -27,7 +40,7 @@ type Connect struct {
 
 // StartConnect installs Kafka Connect and Debezium if need be and runs the connectors, each
 // given as its properties, against kafka. Keys and values go through JsonConverter, with
-// schemas, unless a connector says otherwise.
+// schemas, unless a connector says otherwise. The connectors must all be of one class.
 //
 // It returns once every task runs, or with the trace of one that failed. A Debezium task may
 // still have its snapshot before it then: wait for a row of that before making the changes that
@@ -46,7 +59,7 @@ func StartConnect(ctx context.Context, kafka *Kafka, connectors ...map[string]st
 func (p *Postgres) DebeziumConnector(name string) map[string]string {
 	return map[string]string{
 		"name":              name,
-		"connector.class":   "io.debezium.connector.postgresql.PostgresConnector",
+		"connector.class":   postgresConnector,
 		"topic.prefix":      name,
 		"plugin.name":       "pgoutput",
 		"slot.name":         name,
@@ -59,11 +72,44 @@ func (p *Postgres) DebeziumConnector(name string) map[string]string {
 	}
 }
 
+// DebeziumConnector returns the properties, for StartConnect, of a connector that captures every
+// collection into the topic "<name>.<database>.<collection>". The caller may add to the map.
+func (m *Mongo) DebeziumConnector(name string) map[string]string {
+	return map[string]string{
+		"name":                      name,
+		"connector.class":           mongoConnector,
+		"topic.prefix":              name,
+		"mongodb.connection.string": m.URI,
+	}
+}
+
+// releaseFor returns the one release that runs all of connectors.
+func releaseFor(connectors []map[string]string) (connectorRelease, error) {
+	if len(connectors) == 0 {
+		return connectorRelease{}, errors.New("no connector is given")
+	}
+	class := connectors[0]["connector.class"]
+	for _, connector := range connectors[1:] {
+		if other := connector["connector.class"]; other != class {
+			return connectorRelease{}, fmt.Errorf("connector classes %q and %q need a worker each", class, other)
+		}
+	}
+	release, ok := connectorReleases[class]
+	if !ok {
+		return connectorRelease{}, fmt.Errorf("connector class %q is not offered", class)
+	}
+	return release, nil
+}
+
 func (c *Connect) start(ctx context.Context, kafka *Kafka, connectors []map[string]string) error {
-	java, err := installRuntime(ctx, "Kafka Connect "+KafkaVersion,
-		"org.apache.kafka:connect-runtime:"+KafkaVersion,
-		"org.apache.kafka:connect-json:"+KafkaVersion,
-		"io.debezium:debezium-connector-postgres:"+DebeziumVersion,
+	release, err := releaseFor(connectors)
+	if err != nil {
+		return err
+	}
+	java, err := installRuntime(ctx, "Kafka Connect "+release.connect,
+		"org.apache.kafka:connect-runtime:"+release.connect,
+		"org.apache.kafka:connect-json:"+release.connect,
+		release.artifact,
 		consoleLogger)
 	if err != nil {
 		return err

@@ -1,7 +1,6 @@
 package debezium
 
 import (
-	"strings"
 	"testing"
 
 	"streamctl/internal/valuetest"
@@ -10,12 +9,24 @@ import (
 const objectID = `{"$oid": "0102030405060708090a0b0c"}`
 
 func TestDialects(t *testing.T) {
+	const (
+		doubles = `[-0.0,0.001,1.0E-4,9999999.5,1.0E7,-1.5E100,4.9E-324]`
+		escapes = `{"\ud83d\ude00": "é\u0301\b\u000b\r\u007f\"\\/"}`
+		rare    = `[{"$timestamp": {"t": 4294967295,"i": 2}},{"$minKey": 1},{"$maxKey": 1},{"$undefined": true},{"$symbol": "s"},{"$code": "f"}]`
+		scoped  = `{"$code": "f","$scope": {"x": {"$regex": "a","$options": ""}}}`
+		pointer = `{"$dbPointer":{"$ref":"a.b","$id":{"$oid":"0102030405060708090a0b0c"}}}`
+	)
 	for _, c := range []struct{ canonical, strict, relaxed string }{
 		{objectID, objectID, objectID},
 		{`{"$numberInt":"7"}`, `7`, `7`},
 		{`{"$numberLong":"7000000000"}`, `{"$numberLong": "7000000000"}`, `7000000000`},
 		{`{"$numberDouble":"7"}`, `7.0`, `7.0`},
-		{`{"$numberDouble":"-Infinity"}`, `{"$numberDouble": "-Infinity"}`, `{"$numberDouble": "-Infinity"}`},
+		{`{"$numberDouble":"-Infinity"}`, `-Infinity`, `{"$numberDouble": "-Infinity"}`},
+		{`[-0.0,0.001,0.0001,9999999.5,1e7,-1.5e100,5e-324]`, doubles, doubles},
+		{`{"😀":"é\u0301\b\u000b\r\u007f\"\\/"}`, escapes, escapes},
+		{`[{"$timestamp":{"t":4294967295,"i":2}},{"$minKey":1},{"$maxKey":1},{"$undefined":true},{"$symbol":"s"},{"$code":"f"}]`, rare, rare},
+		{`{"$code":"f","$scope":{"x":{"$regularExpression":{"pattern":"a","options":""}}}}`, scoped, scoped},
+		{pointer, pointer, pointer},
 		{`{"$numberDecimal":"1.50"}`, `{"$numberDecimal": "1.50"}`, `{"$numberDecimal": "1.50"}`},
 		{`{"$date":{"$numberLong":"1500"}}`, `{"$date": 1500}`, `{"$date": "1970-01-01T00:00:01.5Z"}`},
 		{`{"$date":{"$numberLong":"-1"}}`, `{"$date": -1}`, `{"$date": {"$numberLong": "-1"}}`},
@@ -72,6 +83,7 @@ func TestReadingDocuments(t *testing.T) {
 func FuzzDocumentParser(f *testing.F) {
 	f.Add(`{"_id": ` + objectID + `,"a": [1,2.5,NaN,{"$numberLong": "3"},{"$date": 4}]}`)
 	f.Add(`[{"$binary": "eA==","$type": "02"},{"$regex": "a","$options": "i"},{"$timestamp": {"t": 1,"i": 2}},{"$minKey": 1}]`)
+	f.Add(`{"$code": "f","$scope": {"x": [1.0E-4,-Infinity,"\ud83d\ude00"]}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var p documentParser
 		v, err := p.parse(text)
@@ -82,7 +94,7 @@ func FuzzDocumentParser(f *testing.F) {
 			t.Fatal(err)
 		}
 		written, err := strict.append(nil, v)
-		if err != nil || strings.Contains(text, "$scope") {
+		if err != nil {
 			return
 		}
 		if again, err := p.parse(string(written)); err != nil || again != v {

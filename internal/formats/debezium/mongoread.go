@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -116,6 +117,8 @@ func (p *documentParser) unwrap(wrapper string, object value.Value) (value.Value
 			return value.Value{}, errors.New("a regular expression cannot hold a zero byte")
 		}
 		return value.FromPayload(value.KindRegex, payload), nil
+	case wrapper == "$code" && isText(content) && object.Get("$scope").Kind() == value.KindObject && countFields(object) == 2:
+		return codeWithScope(content, object.Get("$scope"))
 	case wrapper == "$date" && alone && content.Kind() == value.KindInt64:
 		return value.DateTime(content.Int()), nil
 	case wrapper == "$numberLong" && alone:
@@ -132,6 +135,19 @@ func (p *documentParser) unwrap(wrapper string, object value.Value) (value.Value
 		return value.Value{}, err
 	}
 	return p.extended.Parse(string(text))
+}
+
+// codeWithScope reads the scope in the connector's dialect, of which extjson would take a regular expression for an object.
+func codeWithScope(code, plainScope value.Value) (value.Value, error) {
+	var p documentParser
+	p.builder.BeginObject("")
+	if err := p.addFields(plainScope); err != nil {
+		return value.Value{}, err
+	}
+	content := code.Payload() + p.builder.Finish().Payload()
+	length := binary.LittleEndian.AppendUint32(nil, uint32(4+len(content)))
+	v := value.FromPayload(value.KindCodeWithScope, string(length)+content)
+	return v, v.Validate()
 }
 
 func isText(v value.Value) bool { return v.Kind() == value.KindString }
