@@ -87,6 +87,10 @@ func TestChaos(t *testing.T) {
 	for _, index := range []string{"documents", "patches", "stream"} {
 		wantIndex(t, search, index, want)
 	}
+	_, _, err = search.Do(t.Context(), http.MethodDelete, "/patches", "")
+	must(t, err)
+	j.start().awaitLog("will get only later changes; to fill them, delete the checkpoint store and run again node=of_patches")
+
 	var archived, logged []string
 	for _, r := range parseRecords(t, j.read("ledger.jsonl")) {
 		archived = append(archived, string(r.Key))

@@ -14,5 +14,6 @@ sinks:
     type: elasticsearch
     inputs: [latest]
     urls: ["${ELASTICSEARCH_URL:-http://127.0.0.1:9200}"]
+    on_truncate: reject   # apply empties the index when its collection is dropped
   console: {type: print, inputs: [latest]}
   rejected: {type: file, inputs: [search.errors], path: rejected.jsonl}

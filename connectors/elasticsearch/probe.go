@@ -70,6 +70,19 @@ func probe(ctx context.Context, c *client, index string, log *slog.Logger) error
 	return err
 }
 
+// warnOfMissingIndices does not stop the job, because old indices are often deleted on purpose.
+func warnOfMissingIndices(ctx context.Context, c *client, written []string, log *slog.Logger) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	missing := slices.DeleteFunc(written, func(index string) bool {
+		_, err := call[struct{}](ctx, c, esapi.IndicesGetSettingsRequest{Index: []string{url.PathEscape(index)}, Name: []string{"index.uuid"}})
+		return refusalIn(err).detail.Type != indexNotFound
+	})
+	if len(missing) > 0 {
+		log.Warn("indices that this sink has written to are gone, and will get only later changes; to fill them, delete the checkpoint store and run again", "indices", missing)
+	}
+}
+
 // warnIfForbidden reports whether a probe failed for want of a privilege that writing does not need.
 func warnIfForbidden(err error, log *slog.Logger) bool {
 	if refusalIn(err).status != http.StatusForbidden {

@@ -57,7 +57,7 @@ func (w *writer) truncate(ctx context.Context, r *engine.Record, rejects *engine
 // indexToEmpty returns the index of a truncate, or the reason to reject it.
 func (w *writer) indexToEmpty(r *engine.Record) (string, error) {
 	if w.config.OnTruncate != truncateApply {
-		return "", fmt.Errorf("table %s was truncated or dropped; set on_truncate to apply to delete its documents, or to ignore to keep them", feedOf(r))
+		return "", fmt.Errorf("table %s was truncated or dropped, but its documents stay in the index; delete them by hand, and for the next time set on_truncate to apply or ignore", feedOf(r))
 	}
 	if _, err := versionOf(r); err != nil {
 		return "", err

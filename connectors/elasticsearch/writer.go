@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -49,6 +50,7 @@ func (c *config) Open(ctx context.Context, task engine.Task, from engine.Restore
 		cl.close()
 		return nil, err
 	}
+	warnOfMissingIndices(ctx, cl.client(0), slices.Sorted(maps.Keys(catalog.indices)), task.Log)
 	tallies := newTallies(task)
 	newSender := func(n int) *sender {
 		return &sender{

@@ -25,6 +25,9 @@ func (c *sinkConfig) Validate() []engine.Problem {
 	if c.Path.Given == stdinPath {
 		return []engine.Problem{{Key: "path", Message: "to write to standard output, use a sink of type print"}}
 	}
+	if strings.Contains(c.Path.Given, "{{") {
+		return []engine.Problem{{Key: "path", Message: "a file sink writes one file, so its path takes no template"}}
+	}
 	return nil
 }
 

@@ -58,6 +58,8 @@ func (c *config) Validate() []engine.Problem {
 		for i, pattern := range patterns {
 			if db, name, _ := strings.Cut(pattern, "."); pattern != "*" && (db == "" || name == "") {
 				add(fmt.Sprintf("%s.%d", key, i), "write db.collection, or db.* for a whole database")
+			} else if strings.Contains(pattern, ", ") {
+				add(fmt.Sprintf("%s.%d", key, i), "write several collections as a list, such as [shop.orders, shop.customers]")
 			}
 		}
 	}

@@ -21,6 +21,8 @@ func TestProblems(t *testing.T) {
 		"uri: mongodb://u:s3cr3t/x@db":                  "percent-encode",
 		"uri: mongodb://u:s3cr3t":                       "not valid",
 		uri + "include: [shop]":                         "db.* for a whole database",
+		uri + "include: a.b, a.c":                       "as a list",
+		uri + "start: ! latest":                         "starts with ! needs quotes",
 		uri + "start: yesterday":                        "a time such as",
 		uri + "replica_depth: 0":                        "from 1 up",
 		uri + "password: s3cr3t":                        "needs its username",

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"gopkg.in/yaml.v3"
 
@@ -24,6 +25,7 @@ func (d *Document) parseYAML(text []byte) *yaml.Node {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
+			markBareTags(root, bareExclamations(text))
 			return root
 		case err != nil:
 			d.problems = append(d.problems, explainSyntax(err, decoder, text))
@@ -36,6 +38,30 @@ func (d *Document) parseYAML(text []byte) *yaml.Node {
 		default:
 			root = document.Content[0]
 		}
+	}
+}
+
+// bareExclamations returns the places of each ! that stands before white space.
+func bareExclamations(text []byte) map[Position]bool {
+	places := map[Position]bool{}
+	for row, line := range lineBreak.Split(string(text), -1) {
+		runes := []rune(line + " ")
+		for column, r := range runes {
+			if r == '!' && unicode.IsSpace(runes[column+1]) {
+				places[Position{row + 1, column + 1}] = true
+			}
+		}
+	}
+	return places
+}
+
+// markBareTags shows the tags that the library drops without a trace, which would turn "! (a)" into "(a)".
+func markBareTags(n *yaml.Node, places map[Position]bool) {
+	if n.Kind == yaml.ScalarNode && places[positionOf(n)] {
+		n.Style, n.Tag = n.Style|yaml.TaggedStyle, "!"
+	}
+	for _, child := range n.Content {
+		markBareTags(child, places)
 	}
 }
 
@@ -123,6 +149,8 @@ func explainSyntax(err error, decoder *yaml.Decoder, text []byte) Problem {
 		return Problem{at.problem, `a backslash inside "..." starts an escape; use '...' or double the backslash`}
 	case says("cannot start any token"), says("alphabetic or numeric"), says("sequence entries are not allowed"):
 		return Problem{at.problem, "a value that starts with a sign such as *, -, &, @ or % needs quotes"}
+	case says("expected comment or line break"):
+		return Problem{at.problem, "YAML takes a ! or a > here for its own; put quotes around the whole value"}
 	default:
 		return Problem{at.problem, "not valid YAML: " + reason}
 	}

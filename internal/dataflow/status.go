@@ -50,16 +50,18 @@ func (m *meters) checkpointed(id uint64, at time.Time) {
 	m.checkpointID, m.checkpointTime = id, at
 }
 
-// noteRejects counts records that went to an errors output, and logs one of them now and then.
+// noteRejects counts records that went to an errors output, and logs one of them
+// now and then. A fence is always logged, since it stands for a whole table.
 func (j *Job) noteRejects(node string, rejected []engine.Reject) {
 	const logInterval = 30 * time.Second
 	j.meters.rejected.Add(int64(len(rejected)))
+	shown := max(slices.IndexFunc(rejected, func(r engine.Reject) bool { return r.Record.Op.IsFence() }), 0)
 	m := j.meters.nodes[node]
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if time.Since(m.rejectLoggedAt) >= logInterval {
+	if time.Since(m.rejectLoggedAt) >= logInterval || rejected[shown].Record.Op.IsFence() {
 		m.rejectLoggedAt = time.Now()
-		j.options.Log.Warn("records are going to "+node+".errors", "first", describe(&rejected[0].Record), "reason", rejected[0].Reason)
+		j.options.Log.Warn("records are going to "+node+".errors", "such_as", describe(&rejected[shown].Record), "reason", rejected[shown].Reason)
 	}
 }
 

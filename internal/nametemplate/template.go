@@ -5,6 +5,7 @@ package nametemplate
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"streamctl/engine"
@@ -47,11 +48,16 @@ type Template struct {
 // segment is a placeholder and the literal text before it.
 type segment struct{ literal, placeholder string }
 
+var singleBraces = regexp.MustCompile(`\{(db|schema|table|topic)\}($|[^}])`)
+
 // UnmarshalText parses a template.
 func (t *Template) UnmarshalText(text []byte) error {
 	parsed := Template{text: string(text), tail: string(text)}
 	for {
 		literal, rest, opened := strings.Cut(parsed.tail, "{{")
+		if singleBraces.MatchString(literal) {
+			return errors.New("a placeholder needs double braces, as in {{table}}")
+		}
 		if strings.Contains(literal, "}}") {
 			return errors.New(`"}}" closes no placeholder; write one as {{table}}`)
 		}

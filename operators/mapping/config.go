@@ -5,6 +5,7 @@ import (
 	"context"
 	_ "embed" // for the reference page
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,10 +50,15 @@ func (c *settings) Validate() []engine.Problem {
 	return problems
 }
 
-func (c *settings) Open(context.Context, engine.Task, engine.State) (engine.Processor, error) {
+func (c *settings) Open(_ context.Context, task engine.Task, _ engine.State) (engine.Processor, error) {
 	p, problems := c.compile()
 	if len(problems) > 0 {
 		return nil, fmt.Errorf("%s: %s", problems[0].Key, problems[0].Message)
+	}
+	for _, name := range slices.Concat(c.Remove, slices.Collect(maps.Keys(c.Rename)), slices.Collect(maps.Keys(c.Set))) {
+		if strings.HasPrefix(name, "value.") {
+			task.Log.Warn(`this name reaches into a field called "value"; only expressions need that prefix`, "name", name)
+		}
 	}
 	return &processor{plan: p, rowSchemas: schemaCache{derive: p.rowSchema}, keySchemas: schemaCache{derive: p.keySchema}}, nil
 }

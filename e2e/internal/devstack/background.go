@@ -21,7 +21,7 @@ const (
 	// readyFD is the supervisor's end of a pipe to up, on which it writes the addresses.
 	readyFD = 3
 
-	exampleCheckpoints = "pipelines/.streamctl/oplog-to-es"
+	exampleCheckpoints = "pipelines/.streamctl"
 	stopTimeout        = 30 * time.Second
 )
 

@@ -46,8 +46,8 @@ func (c *Config) Validate() (problems []engine.Problem) {
 	report := func(key, message string) { problems = append(problems, engine.Problem{Key: key, Message: message}) }
 	d := c.dialect(formats.Value)
 	switch {
-	case d.delimiter == `\t`:
-		report("delimiter", `this is a backslash and a t; for a tab, write "\t" in double quotes`)
+	case d.delimiter == `\t`, strings.EqualFold(d.delimiter, "tab"):
+		report("delimiter", `this would be taken letter by letter; for a tab, write "\t" in double quotes`)
 	case strings.ContainsAny(d.delimiter, lineBreaks):
 		report("delimiter", "must not hold a line break")
 	case utf8.RuneCountInString(d.quote) > 1:
