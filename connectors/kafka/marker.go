@@ -39,7 +39,7 @@ func (p *publisher) claim(ctx context.Context) error {
 	if err := p.transact(ctx, func(context.Context) (*kgo.Record, error) { return claim, nil }); err != nil {
 		return err
 	}
-	found, err := p.readMarker(ctx, claim.Offset)
+	found, err := p.readMarker(ctx, p.producer.lastOffset.Load())
 	if err != nil {
 		return err
 	}

@@ -41,16 +41,17 @@ func newMessageMaker(topics *catalog) *messageMaker {
 	return &messageMaker{topics: topics, backoff: retry.New(topics.log, "looking up a topic")}
 }
 
-// each passes a message to use for every record that is not rejected. use may keep it.
+// each passes a message to use for every record that is not rejected. The message is valid only during that call.
 func (mm *messageMaker) each(ctx context.Context, batch []engine.Record, rejects *engine.Rejects, use func(*kgo.Record) error) error {
-	messages := make([]kgo.Record, len(batch))
+	var m kgo.Record
 	mm.batches = (mm.batches + 1) & math.MaxInt32
 	for i := range batch {
 		r := &batch[i]
 		reason, err := mm.aim(ctx, r)
 		if reason == nil && err == nil {
-			if reason = mm.fill(&messages[i], r); reason == nil {
-				err = use(&messages[i])
+			m = kgo.Record{}
+			if reason = mm.fill(&m, r); reason == nil {
+				err = use(&m)
 			}
 		}
 		if err != nil {

@@ -3,7 +3,9 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -13,8 +15,12 @@ import (
 // producer sends messages without waiting for each, and remembers the first that fails.
 type producer struct {
 	*client
+	// spare holds messages that have been settled.
+	spare   sync.Pool
 	failure atomic.Pointer[error]
-	settle  func(*kgo.Record, error)
+	// lastOffset is that of the message that was settled last.
+	lastOffset atomic.Int64
+	settle     func(*kgo.Record, error)
 }
 
 func newProducer(topics *catalog, more ...kgo.Opt) (*producer, error) {
@@ -30,13 +36,24 @@ func newProducer(topics *catalog, more ...kgo.Opt) (*producer, error) {
 			doing := fmt.Sprintf("writing a message of %d bytes with the key %q to %s", len(m.Value), m.Key[:min(len(m.Key), longestKey)], m.Topic)
 			p.failure.CompareAndSwap(nil, new(cl.explain(doing, err)))
 		}
+		p.lastOffset.Store(m.Offset)
+		*m = kgo.Record{}
+		p.spare.Put(m)
 	}
 	return p, nil
 }
 
-// send blocks while the buffer is full. It returns the failure of any earlier message.
-func (p *producer) send(ctx context.Context, m *kgo.Record) error {
-	p.Produce(ctx, m, p.settle)
+// send takes a copy of m, stamped with now unless it has a time. It blocks
+// while the buffer is full, and returns the failure of any earlier message.
+func (p *producer) send(ctx context.Context, m *kgo.Record, now time.Time) error {
+	own, reused := p.spare.Get().(*kgo.Record)
+	if !reused {
+		own = new(kgo.Record)
+	}
+	if *own = *m; own.Timestamp.IsZero() {
+		own.Timestamp = now
+	}
+	p.Produce(ctx, own, p.settle)
 	return p.failed()
 }
 
@@ -67,7 +84,8 @@ func openDirectWriter(topics *catalog) (*directWriter, error) {
 }
 
 func (w *directWriter) Write(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {
-	return w.maker.each(ctx, batch, rejects, func(m *kgo.Record) error { return w.producer.send(ctx, m) })
+	now := time.Now()
+	return w.maker.each(ctx, batch, rejects, func(m *kgo.Record) error { return w.producer.send(ctx, m, now) })
 }
 
 func (w *directWriter) Prepare(ctx context.Context, _ engine.Barrier, _ *engine.Rejects) (engine.Prepared, error) {

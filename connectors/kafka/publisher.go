@@ -127,7 +127,7 @@ func (p *publisher) transact(ctx context.Context, fill func(context.Context) (*k
 		err = p.producer.flush(limited)
 	}
 	if err == nil {
-		err = p.producer.send(limited, progress)
+		err = p.producer.send(limited, progress, time.Now())
 	}
 	if err == nil {
 		err = p.producer.flush(limited)
@@ -201,6 +201,7 @@ func (p *publisher) publishRest(ctx context.Context, s segment, messages *segmen
 
 // sendSome sends one transaction's worth of messages, and moves at behind them.
 func (p *publisher) sendSome(ctx context.Context, s segment, messages *segmentDecoder, at *marker) error {
+	now := time.Now()
 	for bytes, topic := 0, ""; bytes < transactionBytes && at.Messages < s.Messages; at.Messages++ {
 		m, size, err := messages.next()
 		if err != nil {
@@ -212,7 +213,7 @@ func (p *publisher) sendSome(ctx context.Context, s segment, messages *segmentDe
 				return err
 			}
 		}
-		if err := p.producer.send(ctx, m); err != nil {
+		if err := p.producer.send(ctx, m, now); err != nil {
 			return err
 		}
 		bytes += size

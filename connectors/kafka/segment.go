@@ -57,6 +57,7 @@ type segmentDecoder struct {
 	in *bufio.Reader
 	// topic is that of the previous message, so that the next can share its memory.
 	topic   string
+	message kgo.Record
 	rest    []byte
 	damaged bool
 }
@@ -66,7 +67,7 @@ func newSegmentDecoder(r io.Reader) *segmentDecoder {
 	return &segmentDecoder{in: bufio.NewReaderSize(r, bufferSize)}
 }
 
-// next returns a message and its size, or io.EOF after the last.
+// next returns a message and its size, or io.EOF after the last. The next call overwrites the message, but not its bytes.
 func (d *segmentDecoder) next() (*kgo.Record, int, error) {
 	size, err := binary.ReadUvarint(d.in)
 	if err != nil {
@@ -84,7 +85,8 @@ func (d *segmentDecoder) next() (*kgo.Record, int, error) {
 	if topic := d.bytes(); string(topic) != d.topic {
 		d.topic = string(topic)
 	}
-	m := &kgo.Record{Topic: d.topic, Partition: int32(d.number() & (1<<31 - 1))}
+	m := &d.message
+	*m = kgo.Record{Topic: d.topic, Partition: int32(d.number() & (1<<31 - 1))}
 	if millis := d.number(); millis > 0 {
 		m.Timestamp = time.UnixMilli(int64(millis - 1))
 	}
