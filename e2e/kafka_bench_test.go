@@ -18,7 +18,7 @@ import (
 // BenchmarkKafkaPassThrough copies a topic with streamctl and with a bare loop
 // on the same library, in turn. Each is timed from its start until the target holds every message.
 func BenchmarkKafkaPassThrough(b *testing.B) {
-	const messages, size, partitions, rounds = 2_000_000, 200, 4, 3
+	const messages, size, partitions, rounds = 2_000_000, 200, 4, 5
 	k, _ := startKafka(b, servers.KafkaOptions{})
 	k.createTopic("source", partitions, nil)
 	random := rand.New(rand.NewPCG(1, 1))

@@ -22,7 +22,7 @@ const (
 	exactlyOnce          = "exactly_once"
 	defaultProgressTopic = "_streamctl_progress"
 	// These bound the messages that a producer holds.
-	bufferedBytes, bufferedMessages = 16 << 20, 40_000
+	bufferedBytes, bufferedMessages = 16 << 20, 50_000
 )
 
 type sinkConfig struct {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/metrics"
+	"slices"
 	"testing"
 	"time"
 
@@ -41,15 +42,16 @@ func BenchmarkMerge(b *testing.B) {
 				_, small := runMerge(b, count, keys)
 				took, large := runMerge(b, 10*count, keys)
 				b.ReportMetric(10*count/took.Seconds(), "records/s")
-				b.ReportMetric(large/(1<<20), "peak-MiB")
-				b.ReportMetric(large/small, "peak-10x/peak-1x")
+				b.ReportMetric(slices.Max(large)/(1<<20), "peak-heap-MiB")
+				// Not the peaks: the highest of ten times as many samples is higher by chance alone.
+				b.ReportMetric(large[len(large)*9/10]/small[len(small)*9/10], "p90-heap-10x/1x")
 			}
 		})
 	}
 }
 
-// runMerge returns the time taken and the highest size of the heap.
-func runMerge(b *testing.B, count, keys int) (took time.Duration, peak float64) {
+// runMerge returns the time taken and samples of the heap's size, in rising order.
+func runMerge(b *testing.B, count, keys int) (took time.Duration, sizes []float64) {
 	options := eagerOptions(vfs.NewMemory())
 	options.Interval = 5 * time.Second
 	job := NewJob(NewPlan([]Node{
@@ -67,12 +69,14 @@ func runMerge(b *testing.B, count, keys int) (took time.Duration, peak float64) 
 		select {
 		case <-ticks:
 			metrics.Read(heap)
-			peak = max(peak, float64(heap[0].Value.Uint64()))
+			sizes = append(sizes, float64(heap[0].Value.Uint64()))
 		case err := <-done:
 			if status := job.Status(); err != nil || status.Read != int64(count) || status.Written < int64(keys)/2 {
 				b.Fatalf("%+v, %v", status, err)
 			}
-			return time.Since(began), peak
+			took = time.Since(began)
+			slices.Sort(sizes)
+			return took, sizes
 		}
 	}
 }
