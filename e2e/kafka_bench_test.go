@@ -19,7 +19,8 @@ import (
 // on the same library, in turn. Each is timed from its start until the target holds every message.
 func BenchmarkKafkaPassThrough(b *testing.B) {
 	const messages, size, partitions, rounds = 2_000_000, 200, 4, 5
-	k, _ := startKafka(b, servers.KafkaOptions{})
+	// The broker's data stays in memory. On the checkpoints' disk, each sync would wait for its writes too.
+	k, _ := startKafka(b, servers.KafkaOptions{Dir: "/dev/shm", Properties: map[string]string{"log.segment.delete.delay.ms": "0"}})
 	k.createTopic("source", partitions, nil)
 	random := rand.New(rand.NewPCG(1, 1))
 	for i := range messages {
@@ -51,6 +52,9 @@ func BenchmarkKafkaPassThrough(b *testing.B) {
 		}
 	}
 	median := func(who string) float64 { return slices.Sorted(slices.Values(rates[who]))[rounds/2] }
+	for who, perRound := range rates {
+		b.Logf("%s, messages/s per round: %.0f", who, perRound)
+	}
 	b.ReportMetric(median("bare"), "bare-messages/s")
 	for who, peak := range peaks {
 		b.ReportMetric(median(who)/median("bare"), who+"/bare")
@@ -83,8 +87,12 @@ sources:
 sinks:
   out: {type: kafka, inputs: [in], brokers: %[1]q, topic: %[2]s, delivery: %[3]s}
 `, b.addr, target, delivery).spawn(io.Discard, "run", "--once")
-	for ticks := time.Tick(20 * time.Millisecond); p.running(); <-ticks {
-		peakMiB = max(peakMiB, p.peakMiB())
+	for ticks := time.Tick(20 * time.Millisecond); p.running(); {
+		select {
+		case <-ticks:
+			peakMiB = max(peakMiB, p.peakMiB())
+		case <-p.exited:
+		}
 	}
 	p.wantExit(0)
 	return peakMiB

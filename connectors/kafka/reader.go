@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	pollRecords = 1000
+	pollRecords = 500
 	// These bound a reader's memory, before decompression.
 	fetchBytes, fetchPartitionBytes, concurrentFetches = 2 << 20, 1 << 20, 2
 	// fetchWait is also how long a new partition waits for the fetch in flight.

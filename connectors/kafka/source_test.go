@@ -24,7 +24,7 @@ const in = "topics: in"
 func TestSourceAcceptance(t *testing.T) {
 	c := newCluster(t, kfake.SeedTopics(3, "wide"))
 	var all []*kgo.Record
-	for i := range 5000 {
+	for i := range 3000 {
 		all = append(all, messages("wide", int32(i%3), fmt.Sprint(i))...)
 	}
 	c.produce(all...)

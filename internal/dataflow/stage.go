@@ -97,6 +97,11 @@ func (s *stage) deliver() error {
 		return err
 	}
 	records := s.out.Records
+	if sole := s.records.soleChannel(); sole != nil {
+		if b := adopt(&s.out.Records); b != nil {
+			return sole.send(s.attempt.ctx, message{batch: b})
+		}
+	}
 	defer func() {
 		clear(records)
 		s.out.Records = records[:0]
@@ -162,6 +167,14 @@ func abbreviate(key value.Value) string {
 		return strings.ToValidUTF8(string(text[:longest]), "") + "..."
 	}
 	return string(text)
+}
+
+// soleChannel returns the channel that gets all of the outlet's records, if nothing else gets any.
+func (o *outlet) soleChannel() *channel {
+	if len(o.chained) > 0 || len(o.exchanges) != 1 || len(o.exchanges[0].channels) != 1 {
+		return nil
+	}
+	return o.exchanges[0].channels[0]
 }
 
 func (o *outlet) push(ctx context.Context, records []engine.Record) error {
