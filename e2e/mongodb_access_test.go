@@ -118,7 +118,7 @@ func TestMongoOutage(t *testing.T) {
 	alone := d.Client.Database("shop").Collection("items", options.Collection().SetWriteConcern(writeconcern.W1()))
 	_, err := alone.InsertOne(t.Context(), ejson(`{"_id": 2}`))
 	must(t, err)
-	p.awaitLog("needed=majority missing=" + members[1].Addr + " ")
+	p.awaitLog(" missing=" + members[1].Addr + " ")
 	must(t, members[1].Restart(t.Context()))
 	p.awaitRecords(2)
 

@@ -5,6 +5,7 @@ package e2e
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -33,10 +34,13 @@ func TestMongoFirstCopy(t *testing.T) {
 	d.subtest(t, "killed at 85%, it reads only the rest", func(t *testing.T, d deployment) {
 		j := newJob(t, copyPipeline, d.URI)
 		j.signalAfter(copiedDocuments*85/100, os.Kill).wantExit(-1)
-		rest := len(j.once())
+		second := j.spawn(nil, "run", "--once")
+		second.wantExit(0)
+		rest := len(second.records())
 		t.Logf("the second run read %d of %d documents", rest, copiedDocuments)
-		// The rest, and the pages of up to 2,000 that went out after the last checkpoint.
-		if rest == 0 || rest > copiedDocuments*15/100+3*2000 {
+		// Exactly what the last checkpoint lacks. How far that is behind the kill depends on the disk's speed.
+		second.awaitLog(fmt.Sprintf(" copied=%d ", copiedDocuments-rest))
+		if rest == 0 || rest > copiedDocuments/2 {
 			t.Errorf("the second run read %d of %d documents", rest, copiedDocuments)
 		}
 		j.wantEachDocumentOnce()
