@@ -207,3 +207,16 @@ func (c *cluster) safeTime(ctx context.Context, unusable oplog.Time) (oplog.Time
 	c.safe = now
 	return now, nil
 }
+
+// readAtOrLater calls read as of a time, and falls back on a recent one: servers
+// keep old versions for five minutes by default. It returns the time that served.
+func (c *cluster) readAtOrLater(ctx context.Context, at oplog.Time, read func(at oplog.Time) error) (oplog.Time, error) {
+	err := read(at)
+	// The first safe time may be a shared one that has expired as well.
+	for tries := 0; tries < 2 && snapshotGone(err); tries++ {
+		if at, err = c.safeTime(ctx, at); err == nil {
+			err = read(at)
+		}
+	}
+	return at, err
+}

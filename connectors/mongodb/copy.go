@@ -214,15 +214,10 @@ type rangeReader struct {
 func (r *rangeReader) run(ctx context.Context) error {
 	r.backoff = retry.New(r.cluster.log, "copying "+r.table.String())
 	return r.backoff.Persist(ctx, func() error {
-		err := r.read(ctx)
-		// A long copy outlasts the server's old versions. The first safe time may have expired as well.
-		for tries := 0; tries < 2 && snapshotGone(err); tries++ {
-			var later oplog.Time
-			if later, err = r.cluster.safeTime(ctx, r.next.readAt); err == nil {
-				r.next.readAt = later
-				err = r.read(ctx)
-			}
-		}
+		_, err := r.cluster.readAtOrLater(ctx, r.next.readAt, func(at oplog.Time) error {
+			r.next.readAt = at
+			return r.read(ctx)
+		})
 		return err
 	})
 }

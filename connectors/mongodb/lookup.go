@@ -211,16 +211,8 @@ func (l *lookup) readAllLater(ctx context.Context, unusable oplog.Time) error {
 	return l.readAll(ctx, at)
 }
 
-// readAtOrLater falls back on a recent time: servers keep old versions for five minutes by default.
 func (l *lookup) readAtOrLater(ctx context.Context, wanted []*history, at oplog.Time) (oplog.Time, error) {
-	err := l.read(ctx, wanted, at)
-	// The first safe time may be a shared one that has expired as well.
-	for tries := 0; tries < 2 && snapshotGone(err); tries++ {
-		if at, err = l.cluster.safeTime(ctx, at); err == nil {
-			err = l.read(ctx, wanted, at)
-		}
-	}
-	return at, err
+	return l.cluster.readAtOrLater(ctx, at, func(at oplog.Time) error { return l.read(ctx, wanted, at) })
 }
 
 // read fills in what is found. It asks by _id alone, because the logged shard key may be out of date.
