@@ -14,7 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -220,13 +219,7 @@ func (k *Kafka) checkReady(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// Freeze suspends the broker. Its connections stay open and silent, as behind a cut cable.
-func (k *Kafka) Freeze() error { return k.broker.Load().signal(syscall.SIGSTOP) }
-
-// Thaw resumes a frozen broker.
-func (k *Kafka) Thaw() error { return k.broker.Load().signal(syscall.SIGCONT) }
-
-// Kill ends the broker, frozen or not, with SIGKILL and waits for it. The data stays.
+// Kill ends the broker with SIGKILL and waits for it. The data stays.
 func (k *Kafka) Kill() error { return k.broker.Load().kill() }
 
 // Restart kills the broker if it runs and starts it on the same ports and data. It returns once
