@@ -43,6 +43,8 @@ type Node struct {
 
 	// State is a sink's own state.
 	State []byte `json:"state,omitempty"`
+	// Held lists the blobs that State refers to.
+	Held []Blob `json:"held,omitempty"`
 	// Pending is a sink's staged work that may not be committed yet, oldest first.
 	Pending []Committable `json:"pending,omitempty"`
 	// Sources are the ids of the sources whose records a sink receives.
@@ -79,6 +81,7 @@ func (m *Manifest) blobs() []Blob {
 		for _, state := range node.Keyed {
 			blobs = append(blobs, state.Blob)
 		}
+		blobs = append(blobs, node.Held...)
 		for _, staged := range node.Pending {
 			blobs = append(blobs, staged.Blobs...)
 		}

@@ -54,6 +54,16 @@ type Task struct {
 	// Rekeyed says that an operator downstream Rekeys. A change that is merged or
 	// skipped before it can leave a row behind under a key that the row once had.
 	Rekeyed bool
+	// Replays says that a sink gets the same records again, each split's in the order of their
+	// Origin, whenever its sources are read again: they are all LogSources, and each reaches the
+	// sink by one path of Pointwise operators. Records that share an Origin.Position then
+	// arrive in one call of Write, unless one of them is a fence. Such a sink may commit
+	// between checkpoints, keep the positions in its target, and drop what comes a second time.
+	Replays bool
+	// Generation asks the LogSource with the given id. It is set for a sink that Replays.
+	Generation func(ctx context.Context, source, split string) (string, error)
+	// RequestCheckpoint asks for a checkpoint ahead of the interval. It does not block.
+	RequestCheckpoint func()
 	// Once asks a source to end after what exists now.
 	Once    bool
 	Log     *slog.Logger

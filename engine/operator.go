@@ -26,6 +26,9 @@ type OperatorTraits struct {
 	Rekeys bool
 	// Shuffles spreads the output by key over the subtasks of the operators that read it.
 	Shuffles bool
+	// Pointwise says that each record is dealt with at once, in order, and with the same
+	// result every time, and that what it gives keeps its Origin's split and position.
+	Pointwise bool
 	// MaxWait, if set, is the longest time from a Process to the next Flush.
 	MaxWait time.Duration
 }

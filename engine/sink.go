@@ -15,6 +15,16 @@ type Sink interface {
 	Open(ctx context.Context, task Task, from Restored) (Writer, error)
 }
 
+// PositionKeeper is a Sink whose target records how far its sources were read.
+type PositionKeeper interface {
+	Sink
+	// Positions returns, for those of the splits that the target knows, the Origin.Position
+	// to read next. It is called before Open, for a source that has no checkpoint, if the
+	// task Replays and no other sink gets that source's records. If it returns any, the
+	// source's other splits are read from their beginning.
+	Positions(ctx context.Context, task Task, source string, splits []string) (map[string]uint64, error)
+}
+
 // Guarantee is what a sink promises across crashes. The texts are stored in checkpoints.
 type Guarantee string
 
@@ -44,6 +54,8 @@ type SinkTraits struct {
 type Restored struct {
 	// State is nil on a sink's first start.
 	State []byte
+	// Held is what the Prepare that gave State listed.
+	Held []checkpoint.Blob
 	// Pending is the staged work that the engine is about to commit, perhaps for the second time.
 	Pending []checkpoint.Committable
 	// Drained says that the job stopped cleanly: it wrote nothing after that checkpoint.
@@ -62,12 +74,15 @@ type Barrier struct {
 // Prepared is what a sink adds to a checkpoint, in versioned formats of its own.
 type Prepared struct {
 	State []byte
+	// Held lists the blobs that State refers to. One that a later Prepare leaves out may be deleted.
+	Held []checkpoint.Blob
 	// Staged is new work for Commit. Only a Committer may return any.
 	Staged []checkpoint.Committable
 }
 
 // Writer delivers records. The engine calls it from one goroutine, and calls
-// Prepare once before the first record.
+// Prepare once before the first record. By the time of a Prepare, the checkpoint
+// of the Prepare before it is durable.
 type Writer interface {
 	// Write may buffer, but sends without waiting for the next call. It blocks
 	// while its buffers are full. It must neither change batch nor keep it.

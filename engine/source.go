@@ -15,6 +15,17 @@ type Source interface {
 	Open(ctx context.Context, task Task) (Reader, error)
 }
 
+// LogSource is a Source whose splits are logs: within one, Origin.Position
+// rises from each record to the next, and is all that it takes to read on.
+type LogSource interface {
+	Source
+	// Generation tells a split from an earlier one with the same id, whose
+	// positions mean nothing for it. It is empty if that cannot be known.
+	Generation(ctx context.Context, task Task, split string) (string, error)
+	// PositionAt returns the Split.Position from which the first record read has an Origin.Position of at least next.
+	PositionAt(next uint64) ([]byte, error)
+}
+
 // SourceTraits is what the engine must know of a source to plan a job.
 type SourceTraits struct {
 	Emits Shape

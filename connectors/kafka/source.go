@@ -3,8 +3,10 @@ package kafka
 import (
 	"context"
 	_ "embed" // for the reference page
+	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"time"
@@ -91,6 +93,29 @@ func (c *sourceConfig) Discover(ctx context.Context, task engine.Task) ([]string
 		task.Log.Info("no topic matches topic_pattern yet")
 	}
 	return ids, nil
+}
+
+// Generation implements engine.LogSource with the topic's id.
+func (c *sourceConfig) Generation(ctx context.Context, task engine.Task, split string) (string, error) {
+	p, err := newPartition(engine.Split{ID: split})
+	if err != nil {
+		return "", err
+	}
+	cl, err := c.connect(ctx, task.Log)
+	if err != nil {
+		return "", err
+	}
+	defer cl.Close()
+	topics, err := cl.describeTopics(ctx, p.topic)
+	return idText(topics[p.topic].ID), err
+}
+
+// PositionAt implements engine.LogSource.
+func (*sourceConfig) PositionAt(next uint64) ([]byte, error) {
+	if next > math.MaxInt64 {
+		return nil, fmt.Errorf("%d is too large for an offset", next)
+	}
+	return json.Marshal(position{Version: positionVersion, Next: int64(next), Epoch: noEpoch})
 }
 
 // describeTopics returns those of the topics that exist, or all if none is named.

@@ -25,6 +25,8 @@ func Task(t testing.TB) engine.Task {
 		Monitor:    new(Monitor),
 		Stdin:      strings.NewReader(""),
 		Stdout:     io.Discard,
+
+		RequestCheckpoint: func() {},
 	}
 }
 

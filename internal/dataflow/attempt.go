@@ -165,6 +165,8 @@ func (a *attempt) coordinate() error {
 			next = c.acknowledged(len(s.node.Pending) > 0)
 		case <-interval.C:
 			next = c.tick()
+		case <-a.job.checkpointWanted:
+			next = c.tick()
 		case <-a.ended:
 			next = c.readerEnded()
 		case <-draining:

@@ -16,6 +16,8 @@ type exchange struct {
 	channels []*channel
 	filling  []*batch // per channel; empty between calls
 	key      []byte
+	// whole keeps the records that share a position in one batch.
+	whole bool
 }
 
 // subtaskOf returns the owner of a key group. Each subtask has a contiguous range.
@@ -36,7 +38,7 @@ func (e *exchange) push(ctx context.Context, records []engine.Record) error {
 		}
 		b := e.filling[target]
 		b.records = append(b.records, *r)
-		if b.bytes += r.Size(); b.bytes >= batchBytes {
+		if b.bytes += r.Size(); b.bytes >= batchBytes && (!e.whole || !continues(records, i)) {
 			if err := e.dispatch(ctx, target); err != nil {
 				return err
 			}
@@ -48,6 +50,11 @@ func (e *exchange) push(ctx context.Context, records []engine.Record) error {
 		}
 	}
 	return nil
+}
+
+// continues reports whether the record after records[i] was read at the same place.
+func continues(records []engine.Record, i int) bool {
+	return i+1 < len(records) && records[i+1].Origin.Position == records[i].Origin.Position && records[i+1].Origin.Split == records[i].Origin.Split
 }
 
 func (e *exchange) target(r *engine.Record) int {

@@ -48,6 +48,8 @@ type Job struct {
 	// draining ends when Drain is called.
 	draining context.Context
 	drain    context.CancelFunc
+	// checkpointWanted holds a node's request for an early checkpoint.
+	checkpointWanted chan struct{}
 	// started says that every node has been open at some time. Until then an
 	// unreachable server is more likely a wrong address than a passing fault.
 	started bool
@@ -57,6 +59,7 @@ type Job struct {
 func NewJob(plan *Plan, options Options) *Job {
 	options.Stdout = &lockedWriter{w: options.Stdout}
 	j := &Job{plan: plan, options: options, meters: newMeters(plan), backoff: retry.New(options.Log, "the job")}
+	j.checkpointWanted = make(chan struct{}, 1)
 	j.draining, j.drain = context.WithCancel(context.Background())
 	return j
 }
@@ -115,7 +118,7 @@ func (j *Job) runWithLease(ctx context.Context) (err error) {
 
 func holdsStagedOutput(m *checkpoint.Manifest) bool {
 	for _, node := range m.Nodes {
-		if len(node.Pending) > 0 {
+		if holdsOutput(node) {
 			return true
 		}
 	}
@@ -123,7 +126,7 @@ func holdsStagedOutput(m *checkpoint.Manifest) bool {
 }
 
 func (j *Job) task(step *Step) engine.Task {
-	return engine.Task{
+	task := engine.Task{
 		Pipeline: j.options.Pipeline,
 		Node:     step.ID,
 		Slots:    1,
@@ -133,7 +136,13 @@ func (j *Job) task(step *Step) engine.Task {
 		Monitor:  subtaskMeter{j.meters.nodes[step.ID], 0},
 		Stdin:    j.options.Stdin,
 		Stdout:   j.options.Stdout,
+
+		RequestCheckpoint: func() { signal(j.checkpointWanted) },
 	}
+	if task.Replays = step.Replays(); task.Replays {
+		task.Generation = j.generation
+	}
+	return task
 }
 
 // CheckResult is the outcome of trying one node's servers.

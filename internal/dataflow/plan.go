@@ -156,18 +156,20 @@ func (s *Step) Sources() []*Step {
 	return sources
 }
 
-// rekeyedAfter reports whether the records of a step reach an operator that Rekeys.
-func (p *Plan) rekeyedAfter(step *Step) bool {
+// downstream returns the steps that the records of a step reach without being rejected on the way.
+func (p *Plan) downstream(step *Step) (steps []*Step) {
 	reached := map[*Step]bool{step: true}
 	for _, s := range p.Steps {
-		if !slices.ContainsFunc(s.Edges, func(e Edge) bool { return reached[e.From] && !e.Errors }) {
-			continue
-		}
-		if reached[s] = true; s.Operator != nil && s.Operator.Traits().Rekeys {
-			return true
+		if slices.ContainsFunc(s.Edges, func(e Edge) bool { return reached[e.From] && !e.Errors }) {
+			reached[s], steps = true, append(steps, s)
 		}
 	}
-	return false
+	return steps
+}
+
+// rekeyedAfter reports whether the records of a step reach an operator that Rekeys.
+func (p *Plan) rekeyedAfter(step *Step) bool {
+	return slices.ContainsFunc(p.downstream(step), func(s *Step) bool { return s.Operator != nil && s.Operator.Traits().Rekeys })
 }
 
 func (p *Plan) step(id string) *Step {

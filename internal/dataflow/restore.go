@@ -64,7 +64,7 @@ func (j *Job) checkOwner(from *checkpoint.Manifest, id string) error {
 	delete(from.Nodes, id)
 	var holds string
 	switch {
-	case len(stored.Pending) > 0:
+	case holdsOutput(stored):
 		holds = "output that is not committed yet"
 	case len(stored.Splits) > 0 && strings.HasPrefix(stored.Type, "source"):
 		holds = "positions"
@@ -81,11 +81,13 @@ func (j *Job) checkOwner(from *checkpoint.Manifest, id string) error {
 		j.options.Store, holds, id, stored.Type, change, id)
 }
 
+func holdsOutput(sink checkpoint.Node) bool { return len(sink.Pending)+len(sink.Held) > 0 }
+
 func (j *Job) checkSink(from *checkpoint.Manifest, step *Step) error {
 	traits := step.Sink.Traits()
 	stored, known := from.Nodes[step.ID]
 	retargeted := known && stored.Target != traits.Target
-	if known && !from.Drained && (stored.Guarantee != string(traits.Guarantee) || retargeted && len(stored.Pending) > 0) {
+	if known && !from.Drained && (stored.Guarantee != string(traits.Guarantee) || retargeted && holdsOutput(stored)) {
 		return fmt.Errorf("sink %s has changed where or how it commits, but the last run did not stop cleanly; run with the old settings, stop with Ctrl-C, then change them", step.ID)
 	}
 	if retargeted {

@@ -31,7 +31,7 @@ var cures = map[engine.Op]string{
 
 func (a *attempt) openSink(step *Step, stages []*stage) error {
 	stored := a.from.Nodes[step.ID]
-	restored := engine.Restored{State: stored.State, Pending: stored.Pending, Drained: a.from.Drained, Blobs: a.lease.Blobs()}
+	restored := engine.Restored{State: stored.State, Held: stored.Held, Pending: stored.Pending, Drained: a.from.Drained, Blobs: a.lease.Blobs()}
 	writer, err := step.Sink.Open(a.ctx, a.task(step), restored)
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpo
 		return checkpoint.Node{}, errors.New("there is staged output, but the sink has no way to commit it")
 	}
 	return checkpoint.Node{
-		State: prepared.State, Pending: n.pending,
+		State: prepared.State, Held: prepared.Held, Pending: n.pending,
 		Sources: n.sources, Target: n.traits.Target, Guarantee: string(n.traits.Guarantee),
 	}, nil
 }

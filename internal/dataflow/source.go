@@ -36,6 +36,13 @@ func (a *attempt) openSource(step *Step, stages []*stage) error {
 	if err != nil {
 		return err
 	}
+	if !task.Resumed {
+		if stored.Splits, err = a.positionsInTarget(step, ids); err != nil {
+			return err
+		}
+		task.Resumed = len(stored.Splits) > 0
+		stored.Started = task.Resumed
+	}
 	splits := &assigner{assigned: map[string]bool{}}
 	for _, s := range stages {
 		task.Monitor = subtaskMeter{a.job.meters.nodes[step.ID], s.subtask}

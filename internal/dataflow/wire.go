@@ -20,7 +20,7 @@ func (a *attempt) wire() {
 		}
 		for _, edge := range step.Edges {
 			if edge.Route != Chained {
-				connect(edge, stagesOf[edge.From], stages)
+				connect(edge, stagesOf[edge.From], stages, step.Replays() || a.job.plan.feedsReplayingSink(step))
 			}
 		}
 		stagesOf[step] = stages
@@ -28,13 +28,13 @@ func (a *attempt) wire() {
 	}
 }
 
-func connect(edge Edge, upstream, downstream []*stage) {
+func connect(edge Edge, upstream, downstream []*stage, whole bool) {
 	for i, from := range upstream {
 		targets := downstream
 		if edge.Route == Forward {
 			targets = downstream[i%len(downstream):][:1]
 		}
-		ex := &exchange{filling: make([]*batch, len(targets))}
+		ex := &exchange{filling: make([]*batch, len(targets)), whole: whole}
 		for _, to := range targets {
 			ex.channels = append(ex.channels, to.worker.inbox.newChannel(to.worker))
 		}

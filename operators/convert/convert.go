@@ -27,6 +27,7 @@ func doc() string {
 
 func (c *config) Traits() engine.OperatorTraits {
 	traits := engine.OperatorTraits{Stateful: formatNamed(c.From).stateful}
+	traits.Pointwise = !traits.Stateful
 	if c.To != "" {
 		traits.Needs, traits.Emits = engine.Structured, engine.Bytes
 	}

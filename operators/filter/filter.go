@@ -33,10 +33,13 @@ func (c *config) Validate() []engine.Problem {
 }
 
 func (c *config) Traits() engine.OperatorTraits {
-	if where, err := expression.CompileCondition(c.Where); err == nil && where.Reads(row) {
-		return engine.OperatorTraits{Needs: engine.Structured}
+	var traits engine.OperatorTraits
+	if where, err := expression.CompileCondition(c.Where); err == nil {
+		if traits.Pointwise = !where.Reads(expression.Clock); where.Reads(row) {
+			traits.Needs = engine.Structured
+		}
 	}
-	return engine.OperatorTraits{}
+	return traits
 }
 
 func (c *config) Open(_ context.Context, task engine.Task, _ engine.State) (engine.Processor, error) {

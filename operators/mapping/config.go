@@ -41,8 +41,10 @@ type assignment struct {
 	*expression.Expression
 }
 
-func (*settings) Traits() engine.OperatorTraits {
-	return engine.OperatorTraits{Needs: engine.Structured}
+func (c *settings) Traits() engine.OperatorTraits {
+	p, problems := c.compile()
+	readsClock := func(a assignment) bool { return a.Reads(expression.Clock) }
+	return engine.OperatorTraits{Needs: engine.Structured, Pointwise: len(problems) == 0 && !slices.ContainsFunc(p.assignments, readsClock)}
 }
 
 func (c *settings) Validate() []engine.Problem {

@@ -1,0 +1,81 @@
+package dataflow
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"streamctl/engine"
+)
+
+// Replays reports whether s is a sink for which engine.Task.Replays holds.
+func (s *Step) Replays() bool {
+	seen := map[*Step]bool{}
+	var replays func(step *Step) bool
+	replays = func(step *Step) bool {
+		if seen[step] {
+			return false // Two paths interleave differently each time.
+		}
+		seen[step] = true
+		if step.Source != nil {
+			_, isLog := step.Source.(engine.LogSource)
+			return isLog
+		}
+		if step.Operator != nil && !step.Operator.Traits().Pointwise {
+			return false
+		}
+		for _, edge := range step.Edges {
+			// A shuffle counts even at parallelism 1, so that the answer does not depend on the number of CPUs.
+			if edge.Errors || step.Operator != nil && step.wantsKeys(edge) || !replays(edge.From) {
+				return false
+			}
+		}
+		return true
+	}
+	return s.Sink != nil && replays(s)
+}
+
+// feedsReplayingSink reports whether the records of a step reach a sink that Replays.
+func (p *Plan) feedsReplayingSink(step *Step) bool {
+	return slices.ContainsFunc(p.downstream(step), (*Step).Replays)
+}
+
+func (j *Job) generation(ctx context.Context, source, split string) (string, error) {
+	if step := j.plan.step(source); step != nil {
+		if log, isLog := step.Source.(engine.LogSource); isLog {
+			generation, err := log.Generation(ctx, j.task(step), split)
+			return generation, step.blame(err)
+		}
+	}
+	return "", fmt.Errorf("%q is no source that reads logs", source)
+}
+
+// positionsInTarget returns where a source that has no checkpoint begins, if its sole destination knows.
+func (a *attempt) positionsInTarget(source *Step, splits []string) (map[string][]byte, error) {
+	var sinks []*Step
+	for _, s := range a.job.plan.downstream(source) {
+		if s.Sink != nil {
+			sinks = append(sinks, s)
+		}
+	}
+	log, isLog := source.Source.(engine.LogSource)
+	if !isLog || len(sinks) != 1 || !sinks[0].Replays() {
+		return nil, nil
+	}
+	keeper, keeps := sinks[0].Sink.(engine.PositionKeeper)
+	if !keeps {
+		return nil, nil
+	}
+	known, err := keeper.Positions(a.ctx, a.task(sinks[0]), source.ID, splits)
+	if err != nil {
+		return nil, sinks[0].blame(err)
+	}
+	positions := make(map[string][]byte, len(known))
+	for split, next := range known {
+		if positions[split], err = log.PositionAt(next); err != nil {
+			return nil, fmt.Errorf("the position of %s that sink %s keeps: %w", split, sinks[0].ID, err)
+		}
+		a.job.options.Log.Info("starting where the sink's target left off", "node", source.ID, "sink", sinks[0].ID, "split", split, "position", next)
+	}
+	return positions, nil
+}
