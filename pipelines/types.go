@@ -4,9 +4,12 @@ import (
 	"streamctl/connectors/elasticsearch"
 	"streamctl/connectors/file"
 	"streamctl/connectors/generate"
+	"streamctl/connectors/hudi"
 	"streamctl/connectors/kafka"
+	"streamctl/connectors/marklogic"
 	"streamctl/connectors/mongodb"
 	"streamctl/connectors/stdout"
+	"streamctl/connectors/synxdb"
 	"streamctl/engine"
 	"streamctl/operators/cdcmerge"
 	"streamctl/operators/convert"
@@ -21,6 +24,7 @@ var builtin = catalog{
 		file.Source,
 		generate.Source,
 		kafka.Source,
+		marklogic.Source,
 		mongodb.Source,
 	},
 	operators: []engine.Type[engine.Operator]{
@@ -33,7 +37,9 @@ var builtin = catalog{
 	sinks: []engine.Type[engine.Sink]{
 		elasticsearch.Sink,
 		file.Sink,
+		hudi.Sink,
 		kafka.Sink,
 		stdout.Sink,
+		synxdb.Sink,
 	},
 }

@@ -10,8 +10,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-
-	"streamctl/pipelines"
 )
 
 // The exit codes.
@@ -47,7 +45,7 @@ func newRoot() *cobra.Command {
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetOut(output{os.Stdout})
-	root.AddCommand(newRun(), newValidate(), newGraph(), newInit(), newVersion())
+	root.AddCommand(newRun(), newValidate(), newGraph(), newImport(), newInit(), newVersion())
 	return root
 }
 
@@ -68,21 +66,6 @@ func report(cmd *cobra.Command, err error) int {
 		fmt.Fprintf(os.Stderr, "streamctl: %v\nRun \"%s --help\" for usage.\n", err, cmd.CommandPath())
 		return exitUsage
 	}
-}
-
-// withPipeline makes cmd take a pipeline file, and calls action once that has passed its checks.
-func withPipeline(cmd *cobra.Command, action func(path string, p *pipelines.Pipeline) error) *cobra.Command {
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("%s takes one pipeline file, but got %d", cmd.Name(), len(args))
-		}
-		p, err := pipelines.Load(args[0])
-		if err != nil {
-			return fileProblems{err}
-		}
-		return action(args[0], p)
-	}
-	return cmd
 }
 
 // printf writes a command's result to standard output.
