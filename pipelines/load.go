@@ -21,7 +21,11 @@ type Pipeline struct {
 // Load reads and checks a pipeline file. It changes nothing and contacts no
 // server. The error lists every problem, each on a line of its own, as
 // "file:line:column: message".
-func Load(path string) (*Pipeline, error) {
+func Load(paths ...string) (*Pipeline, error) {
+	if len(paths) != 1 {
+		return nil, fmt.Errorf("a job has one pipeline file, but got %d", len(paths))
+	}
+	path := paths[0]
 	env := config.OS(filepath.Dir(path))
 	data, err := env.ReadFile(path)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -9,16 +10,17 @@ import (
 )
 
 // withPipeline makes cmd take a pipeline file, and calls action once that has passed its checks.
-func withPipeline(cmd *cobra.Command, action func(path string, p *pipelines.Pipeline) error) *cobra.Command {
+// The action's first argument names the files in messages.
+func withPipeline(cmd *cobra.Command, action func(files string, p *pipelines.Pipeline) error) *cobra.Command {
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("%s takes one pipeline file, but got %d", cmd.Name(), len(args))
+		if len(args) == 0 {
+			return fmt.Errorf("%s takes one pipeline file, but got 0", cmd.Name())
 		}
-		p, err := pipelines.Load(args[0])
+		p, err := pipelines.Load(args...)
 		if err != nil {
 			return fileProblems{err}
 		}
-		return action(args[0], p)
+		return action(strings.Join(args, " + "), p)
 	}
 	return cmd
 }
