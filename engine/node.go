@@ -77,7 +77,18 @@ type Task struct {
 // use. Only the engine implements it, and may add methods.
 type Monitor interface {
 	// SetLag states how far a source is behind its newest data.
+	// The engine adds the time for which it then keeps the reader from polling.
 	SetLag(lag time.Duration)
+	// SetSplitLag is SetLag for a source that knows the lag of each split.
+	SetSplitLag(split string, lag time.Duration)
+	// SetHeadroom states how much older than a split's position the oldest data that
+	// its server keeps is. At zero, the server drops data that the job still needs.
+	SetHeadroom(split string, headroom time.Duration)
+	// DropSplit withdraws the figures of a split that has ended or is gone.
+	DropSplit(split string)
+	// SetFault states that the node is failing and trying again, which makes the job
+	// unready. nil ends that, and so does the task's end. The text must hold no secret.
+	SetFault(err error)
 	// SetCopy states a first copy's progress in rows. A total of zero means that none is running.
 	SetCopy(done, total int64)
 	// Count adds to a counter with a snake_case name, such as "version_conflicts".

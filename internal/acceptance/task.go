@@ -30,14 +30,58 @@ func Task(t testing.TB) engine.Task {
 	}
 }
 
-// Monitor is an engine.Monitor that remembers counters.
+// Monitor is an engine.Monitor that remembers counters, lags and its fault.
 type Monitor struct {
 	mu       sync.Mutex
 	counters map[string]int64
+	lags     map[string]time.Duration
+	fault    error
 }
 
 // SetLag implements engine.Monitor.
-func (*Monitor) SetLag(time.Duration) {}
+func (m *Monitor) SetLag(lag time.Duration) { m.SetSplitLag("", lag) }
+
+// SetSplitLag implements engine.Monitor.
+func (m *Monitor) SetSplitLag(split string, lag time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.lags == nil {
+		m.lags = map[string]time.Duration{}
+	}
+	m.lags[split] = lag
+}
+
+// Lag returns what was last stated for a split, or by SetLag for "".
+func (m *Monitor) Lag(split string) (lag time.Duration, stated bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	lag, stated = m.lags[split]
+	return lag, stated
+}
+
+// SetHeadroom implements engine.Monitor.
+func (*Monitor) SetHeadroom(string, time.Duration) {}
+
+// DropSplit implements engine.Monitor.
+func (m *Monitor) DropSplit(split string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.lags, split)
+}
+
+// SetFault implements engine.Monitor.
+func (m *Monitor) SetFault(err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.fault = err
+}
+
+// Fault returns what SetFault was last given.
+func (m *Monitor) Fault() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.fault
+}
 
 // SetCopy implements engine.Monitor.
 func (*Monitor) SetCopy(_, _ int64) {}

@@ -107,6 +107,11 @@ func (m subtaskMeter) SetLag(lag time.Duration) {
 	m.lags[m.subtask] = lag
 }
 
+func (m subtaskMeter) SetSplitLag(_ string, lag time.Duration) { m.SetLag(lag) }
+func (subtaskMeter) SetHeadroom(string, time.Duration)         {}
+func (subtaskMeter) DropSplit(string)                          {}
+func (subtaskMeter) SetFault(error)                            {}
+
 func (m *nodeMeter) SetCopy(done, total int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -3,6 +3,7 @@ package retry
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"time"
@@ -16,6 +17,17 @@ const (
 	logInterval  = 30 * time.Second
 )
 
+// A Watcher hears of each failure of a loop, and with a nil fault that its failures are over.
+type Watcher func(loop *Backoff, fault error)
+
+type watcherKey struct{}
+
+// WithWatcher returns a context under which every Backoff reports to w. The engine gives
+// each node such a context, so a node that retries with a Backoff need not call SetFault.
+func WithWatcher(ctx context.Context, w Watcher) context.Context {
+	return context.WithValue(ctx, watcherKey{}, w)
+}
+
 // Backoff belongs to one loop, and is not safe for concurrent use.
 type Backoff struct {
 	log      *slog.Logger
@@ -25,6 +37,8 @@ type Backoff struct {
 	loggedAt time.Time
 	// announced says that the log shows the current run of failures, and so needs its end.
 	announced bool
+	// watcher is set while it knows of a failure.
+	watcher Watcher
 }
 
 // New returns a Backoff whose messages name an activity, such as "reading the oplog".
@@ -34,11 +48,16 @@ func New(log *slog.Logger, activity string) *Backoff {
 
 // Wait notes a failure and pauses, each time about twice as long. It returns
 // ctx's error if that ends first. At most one failure in 30 seconds is logged as a warning.
+// The node counts as failing from then on, until Succeeded is called or Persist returns.
 func (b *Backoff) Wait(ctx context.Context, cause error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	b.failures++
+	if w, ok := ctx.Value(watcherKey{}).(Watcher); ok {
+		b.watcher = w
+		w(b, fmt.Errorf("%s: %w", b.activity, cause))
+	}
 	level := slog.LevelDebug
 	if time.Since(b.loggedAt) >= logInterval {
 		level, b.loggedAt, b.announced = slog.LevelWarn, time.Now(), true
@@ -54,10 +73,19 @@ func (b *Backoff) Succeeded() {
 		b.log.Info(b.activity+" works again", "failures", b.failures)
 	}
 	b.pause, b.failures, b.announced = 0, 0, false
+	b.withdraw()
+}
+
+func (b *Backoff) withdraw() {
+	if b.watcher != nil {
+		b.watcher(b, nil)
+		b.watcher = nil
+	}
 }
 
 // Persist calls try until it succeeds, fails with an error that is not passing, or ctx ends.
 func (b *Backoff) Persist(ctx context.Context, try func() error) error {
+	defer b.withdraw()
 	for {
 		err := try()
 		if err == nil {
