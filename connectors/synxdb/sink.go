@@ -15,8 +15,6 @@ var doc string
 // Sink is the synxdb sink.
 var Sink = engine.Type[engine.Sink]{Name: "synxdb", Doc: doc, New: func() engine.Sink { return new(config) }}
 
-type config struct{}
-
 func (*config) Traits() engine.SinkTraits { return engine.SinkTraits{} }
 
 func (*config) Open(context.Context, engine.Task, engine.Restored) (engine.Writer, error) {

@@ -1,0 +1,141 @@
+package synxdb
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/internal/nametemplate"
+)
+
+type transport string
+
+const (
+	transportAuto    transport = "auto"
+	transportGpfdist transport = "gpfdist"
+	transportCopy    transport = "copy"
+)
+
+// policy says what to do with a truncate, or with DDL that is not allowed.
+type policy string
+
+const (
+	policyReject policy = "reject"
+	policyIgnore policy = "ignore"
+)
+
+type config struct {
+	URL      engine.Secret `yaml:"url" required:"true" doc:"Address of the coordinator, as postgres://user:password@host:5432/database or jdbc:postgresql://host:5432/database."`
+	Username string        `yaml:"username" doc:"Role to log in as, in place of the one in url."`
+	Password engine.Secret `yaml:"password" doc:"That role's password, in place of the one in url."`
+	Database string        `yaml:"database" doc:"Database to use, in place of the one in url."`
+
+	Table         nametemplate.Template `yaml:"table" doc:"Table to write to, as table or schema.table. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}. By default: the record's schema and table."`
+	Include       []string              `yaml:"include" doc:"The only tables that records may name, as schema.table, with * for any text. By default, all but the system's and streamctl's own."`
+	Key           []string              `yaml:"key" doc:"Columns that identify a row. By default, the table's primary key."`
+	Upsert        bool                  `yaml:"upsert" doc:"A plain row replaces the row with its key, instead of being appended."`
+	UpdateColumns []string              `yaml:"update_columns" doc:"The only columns that change when a row exists already. A new row gets all of its columns."`
+	UnknownFields policy                `yaml:"unknown_fields" default:"reject" enum:"reject,ignore" doc:"What to do with a field that has no column: reject its record, or leave the field out."`
+	OnTruncate    policy                `yaml:"on_truncate" default:"reject" enum:"reject,apply,ignore" doc:"What to do when a table is truncated or a collection dropped."`
+	DDL           ddlConfig             `yaml:"ddl" doc:"Which changes to the tables' definitions the sink may make."`
+
+	Transport   transport     `yaml:"transport" default:"auto" enum:"auto,gpfdist,copy" doc:"How rows reach the database. auto uses gpfdist if the segments can fetch a trial batch, and else COPY."`
+	Gpfdist     gpfdistConfig `yaml:"gpfdist" doc:"The server from which the segments fetch rows."`
+	Flush       flushConfig   `yaml:"flush" doc:"When a batch is loaded: as soon as one of these is reached."`
+	RejectLimit int           `yaml:"reject_limit" min:"0" doc:"The job stops once the database refuses this many rows of one table in one batch, as with SEGMENT REJECT LIMIT. Fewer go to the errors output. Without it, the first stops the job."`
+
+	ProgressTable string        `yaml:"progress_table" doc:"Table that records how far the sink has come, as table or schema.table. No other sink may share it. By default, streamctl_<pipeline>_<sink> in the role's current schema."`
+	ResetProgress bool          `yaml:"reset_progress" doc:"Go on although the progress table and the checkpoint disagree, at the risk of missing or repeated rows. Set it for one run only."`
+	Timeout       time.Duration `yaml:"timeout" default:"5m" min:"1s" doc:"How long one statement may run or wait for a lock before the batch is tried again."`
+}
+
+type flushConfig struct {
+	Records  int             `yaml:"records" default:"10000" min:"1" doc:"Number of records."`
+	Bytes    engine.ByteSize `yaml:"bytes" default:"5MB" doc:"Size of their keys and values."`
+	Interval time.Duration   `yaml:"interval" default:"1s" min:"1ms" doc:"Age of the oldest record."`
+}
+
+type ddlConfig struct {
+	Allow        []string `yaml:"allow" default:"[add_column]" doc:"Kinds of DDL message to apply, out of add_column, create_table, widen_column, rename_column, drop_column, truncate and drop_table."`
+	Others       policy   `yaml:"others" default:"reject" enum:"reject,ignore" doc:"What to do with any other DDL message: reject it, or log it and go on."`
+	CreateTables bool     `yaml:"create_tables" doc:"Create a missing table from its first record."`
+	AddColumns   bool     `yaml:"add_columns" doc:"Add a column for a field that has none."`
+}
+
+type gpfdistConfig struct {
+	Listen    string     `yaml:"listen" doc:"Address to listen on, as host:port. By default, a free port on the address from which the database is reached."`
+	Advertise string     `yaml:"advertise" doc:"Host, or host:port, under which the segments reach the server. By default, the address listened on."`
+	Allow     []string   `yaml:"allow" doc:"Addresses or networks, such as 10.1.0.0/16, that may connect. By default, any."`
+	TLS       gpfdistTLS `yaml:"tls" doc:"Certificates that turn gpfdist into gpfdists."`
+}
+
+type gpfdistTLS struct {
+	CertFile engine.Path `yaml:"cert_file" doc:"PEM file with the server's certificate. It may also hold the key."`
+	KeyFile  engine.Path `yaml:"key_file" doc:"PEM file with that certificate's private key."`
+	CAFile   engine.Path `yaml:"ca_file" doc:"PEM file with the authorities that signed the segments' certificates. With it, a segment must show one."`
+}
+
+var ddlKinds = []string{"add_column", "create_table", "widen_column", "rename_column", "drop_column", "truncate", "drop_table"}
+
+// Validate implements engine.Validator.
+func (c *config) Validate() (problems []engine.Problem) {
+	add := func(key, message string) { problems = append(problems, engine.Problem{Key: key, Message: message}) }
+	for i, pattern := range c.Include {
+		if !strings.Contains(pattern, ".") {
+			add(fmt.Sprint("include.", i), "write it as schema.table, such as public.*")
+		}
+	}
+	for i, column := range c.Key {
+		if slices.Contains(c.Key[:i], column) {
+			add(fmt.Sprint("key.", i), fmt.Sprintf("the column %q is listed twice", column))
+		}
+	}
+	if c.RejectLimit == 1 {
+		add("reject_limit", "must be at least 2; to stop at the first refused row, leave it out")
+	}
+	if c.Flush.Bytes < 1 || c.Flush.Bytes > 1<<30 {
+		add("flush.bytes", "must be above zero and at most 1GiB")
+	}
+	if c.DDL.AddColumns && c.UnknownFields == policyIgnore {
+		add("unknown_fields", "with ddl.add_columns no field stays unknown; remove one of the two")
+	}
+	return problems
+}
+
+// Validate implements engine.Validator.
+func (c *ddlConfig) Validate() (problems []engine.Problem) {
+	for i, kind := range c.Allow {
+		if !slices.Contains(ddlKinds, kind) {
+			problems = append(problems, engine.Problem{Key: fmt.Sprint("allow.", i), Message: fmt.Sprintf("unknown kind %q; use %s", kind, strings.Join(ddlKinds, ", "))})
+		}
+	}
+	return problems
+}
+
+// Validate implements engine.Validator.
+func (c *gpfdistConfig) Validate() (problems []engine.Problem) {
+	add := func(key, message string) { problems = append(problems, engine.Problem{Key: key, Message: message}) }
+	if _, _, err := net.SplitHostPort(c.Listen); c.Listen != "" && err != nil {
+		add("listen", "write it as host:port, such as 0.0.0.0:8081")
+	}
+	for i, network := range c.Allow {
+		if _, err := parseNetwork(network); err != nil {
+			add(fmt.Sprint("allow.", i), "write an address such as 10.1.2.3, or a network such as 10.1.0.0/16")
+		}
+	}
+	if c.TLS != (gpfdistTLS{}) && c.TLS.CertFile.Given == "" {
+		add("tls", "gpfdists needs the server's certificate; set cert_file")
+	}
+	return problems
+}
+
+func parseNetwork(text string) (netip.Prefix, error) {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return address.Prefix(address.BitLen())
+	}
+	return netip.ParsePrefix(text)
+}
