@@ -3,6 +3,7 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,10 @@ type PostgresOptions struct {
 	// Dir is where the folder for data and logs is created. The default is os.TempDir.
 	// Under root the server runs as nobody, who must be able to enter Dir.
 	Dir string
+	// Port is where the server listens. The default is any free port.
+	Port int
+	// Superuser is the login to create. The default is postgres, with a random password.
+	Superuser Credentials
 }
 
 // Postgres is a running server that allows logical replication. It uses UTF-8 and UTC.
@@ -44,7 +49,7 @@ type Postgres struct {
 // StartPostgres installs PostgreSQL if need be and returns once it accepts connections.
 // After a failure nothing is left running.
 func StartPostgres(ctx context.Context, opts PostgresOptions) (*Postgres, error) {
-	p := &Postgres{Host: loopback, Superuser: newCredentials("postgres"), Database: "postgres"}
+	p := &Postgres{Host: loopback, Superuser: cmp.Or(opts.Superuser, newCredentials("postgres")), Database: "postgres"}
 	if err := p.start(ctx, opts); err != nil {
 		return nil, errors.Join(fmt.Errorf("start PostgreSQL: %w", err), p.Stop())
 	}
@@ -65,7 +70,7 @@ func (p *Postgres) start(ctx context.Context, opts PostgresOptions) error {
 	if err := p.initData(ctx); err != nil {
 		return err
 	}
-	if p.Port, err = pickPort(ctx, 0); err != nil {
+	if p.Port, err = pickPort(ctx, opts.Port); err != nil {
 		return err
 	}
 	p.URL = (&url.URL{
