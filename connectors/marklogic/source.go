@@ -15,8 +15,6 @@ var doc string
 // Source is the marklogic source.
 var Source = engine.Type[engine.Source]{Name: "marklogic", Doc: doc, New: func() engine.Source { return new(config) }}
 
-type config struct{}
-
 func (*config) Traits() engine.SourceTraits { return engine.SourceTraits{} }
 
 func (*config) Discover(context.Context, engine.Task) ([]string, error) {
