@@ -17,9 +17,9 @@ import (
 )
 
 type config struct {
-	From    string `yaml:"from" enum:"json,extended_json,mongodb_oplog,connect_json,debezium,delimited,xml,avro" doc:"Format of the values that come in as bytes."`
+	From    string `yaml:"from" enum:"text,json,extended_json,mongodb_oplog,connect_json,debezium,delimited,xml,avro" doc:"Format of the values that come in as bytes."`
 	To      string `yaml:"to" enum:"json,extended_json,connect_json,debezium,delimited,xml,avro" doc:"Format in which values leave as bytes."`
-	KeyFrom string `yaml:"key_from" enum:"json,extended_json,connect_json,delimited,xml,avro" doc:"Format of the keys that come in as bytes."`
+	KeyFrom string `yaml:"key_from" enum:"text,json,extended_json,connect_json,delimited,xml,avro" doc:"Format of the keys that come in as bytes."`
 	KeyTo   string `yaml:"key_to" enum:"json,extended_json,connect_json,delimited,xml,avro" doc:"Format in which keys leave as bytes."`
 
 	Connect   connectConfig     `yaml:",inline"`
@@ -106,6 +106,7 @@ const (
 type connectConfig struct {
 	ReadEnvelope       connectjson.Envelope `yaml:"read_envelope" enum:"detect,always,never" default:"detect" doc:"For connect_json: whether messages are wrapped in an envelope of schema and payload."`
 	WriteEnvelope      bool                 `yaml:"write_envelope" default:"true" doc:"For connect_json and debezium: write the schema with each payload, as schemas.enable does."`
+	InferSchema        bool                 `yaml:"infer_schema" default:"true" doc:"For connect_json: make up a schema for a value that has none. If false, its envelope has a null schema."`
 	Decimals           connectjson.Decimals `yaml:"decimal_format" enum:"base64,numeric" default:"base64" doc:"For connect_json and debezium: how to write a Decimal. Both forms are read."`
 	ReadNulls          connectjson.Nulls    `yaml:"read_nulls" enum:"default,keep,keep_optional" doc:"What to read for a null whose field has a default. If not set: default for connect_json, keep_optional for debezium."`
 	WriteNulls         connectjson.Nulls    `yaml:"write_nulls" enum:"default,keep,keep_optional" doc:"The same for writing."`

@@ -62,6 +62,7 @@ func formatNamed(name string) *format {
 
 // allFormats is in the order of the reference page. A test holds config's tags to it.
 var allFormats = []format{
+	{name: "text", decoder: func(*setup, formats.Part) (formats.Decoder, error) { return textDecoder{}, nil }},
 	{
 		name: "json", anyValue: true,
 		decoder: func(*setup, formats.Part) (formats.Decoder, error) {
@@ -81,13 +82,17 @@ var allFormats = []format{
 		name: "connect_json", doc: connectjson.Doc,
 		keys: map[string]use{
 			"read_envelope": reading, "read_nulls": reading, replaceNull: always,
-			"write_envelope": writing, "write_nulls": writing, "decimal_format": writing, acceptOptionalNull: writing,
+			"write_envelope": writing, "infer_schema": writing, "write_nulls": writing, "decimal_format": writing, acceptOptionalNull: writing,
 		},
 		decoder: func(s *setup, _ formats.Part) (formats.Decoder, error) {
 			return connectjson.NewDecoder(s.Connect.ReadEnvelope, s.Connect.readNulls(connectjson.NullsDefault)), nil
 		},
 		encoder: func(s *setup, _ formats.Part) (formats.Encoder, error) {
-			return connectjson.NewEncoder(s.Connect.WriteEnvelope, s.Connect.writeNulls(connectjson.NullsDefault), s.Connect.Decimals), nil
+			encoder := connectjson.NewEncoder(s.Connect.WriteEnvelope, s.Connect.writeNulls(connectjson.NullsDefault), s.Connect.Decimals)
+			if s.Connect.WriteEnvelope && !s.Connect.InferSchema {
+				encoder = &nullSchemaEncoder{typed: encoder}
+			}
+			return encoder, nil
 		},
 	},
 	{

@@ -33,6 +33,20 @@ func (e *jsonEncoder) Encode(_ context.Context, _ *engine.Record, d formats.Datu
 	return string(e.buf), err
 }
 
+// nullSchemaEncoder wraps a value that has no schema as JsonConverter does, and leaves the others to typed.
+type nullSchemaEncoder struct {
+	typed formats.Encoder
+	bare  jsonEncoder
+}
+
+func (e *nullSchemaEncoder) Encode(ctx context.Context, r *engine.Record, d formats.Datum) (string, error) {
+	if d.Schema != nil {
+		return e.typed.Encode(ctx, r, d)
+	}
+	payload, err := e.bare.Encode(ctx, r, d)
+	return `{"schema":null,"payload":` + payload + `}`, err
+}
+
 type extendedEncoder struct{}
 
 func (extendedEncoder) Encode(_ context.Context, _ *engine.Record, d formats.Datum) (string, error) {
