@@ -50,10 +50,14 @@ func newAttempt(job *Job, lease checkpoint.Lease, from *checkpoint.Manifest) *at
 
 func (a *attempt) run(ctx context.Context) error {
 	a.ctx, a.fail = context.WithCancelCause(ctx)
+	defer a.job.meters.attemptEnded()
+	for _, s := range a.stages {
+		s.begin()
+	}
 	err := a.open()
 	if err == nil {
 		for _, w := range a.workers {
-			a.spawn(func() error { return w.run(a.ctx) })
+			a.spawn(func() error { return w.run(w.head.ctx) })
 		}
 		err = a.coordinate()
 	}
@@ -141,6 +145,7 @@ func (a *attempt) coordinate() error {
 		switch next {
 		case doTrigger:
 			collected = collected[:0]
+			a.job.meters.checkpointBegun()
 			interval.Reset(options.Interval)
 			overdue.Reset(options.Timeout)
 			for _, source := range a.sources {
@@ -200,7 +205,7 @@ func (a *attempt) store(c *coordinator, collected []snapshot) error {
 	if err := a.lease.Commit(a.ctx, m); err != nil {
 		return err
 	}
-	job.meters.checkpointed(m.ID, m.Time)
+	job.meters.checkpointed(m)
 	job.options.Log.Debug("checkpoint stored", "checkpoint", m.ID)
 	switch {
 	case !job.started:

@@ -31,19 +31,8 @@ func newBatch() *batch {
 	return b
 }
 
-// adopt makes a batch of records without copying them, and leaves an empty slice
-// in their place. It returns nil if there are none, too many for one batch, or a fence among them.
-func adopt(records *[]engine.Record) *batch {
-	bytes := 0
-	for i := range *records {
-		r := &(*records)[i]
-		if bytes += r.Size(); r.Op.IsFence() || bytes > 2*batchBytes {
-			return nil
-		}
-	}
-	if bytes == 0 {
-		return nil
-	}
+// adopt makes a batch of records without copying them, and leaves an empty slice in their place.
+func adopt(records *[]engine.Record, bytes int) *batch {
 	b := newBatch()
 	b.records, *records, b.bytes = *records, b.records, bytes
 	return b

@@ -100,6 +100,7 @@ func (s *stage) passFence(f *fence, records []engine.Record) error {
 	if err := s.flush(); err != nil {
 		return err
 	}
+	s.meter.beginWork(len(records))
 	for i := range records {
 		if err := s.consumer.process(records[i:i+1], &s.out); err != nil {
 			return s.step.blame(err)
@@ -122,5 +123,7 @@ func (s *stage) passFence(f *fence, records []engine.Record) error {
 	if err := s.deliver(); err != nil {
 		return err
 	}
+	s.observe(onward, 0)
+	defer s.meter.enter(waiting)
 	return s.sendFence(f, onward)
 }

@@ -34,12 +34,14 @@ type Options struct {
 	DropState []string
 	// AcceptGap lists sinks that may start without the records that their sources have already emitted.
 	AcceptGap []string
-	Log       *slog.Logger
-	Stdin     io.Reader
-	Stdout    io.Writer
+	// ErrorBudget stops the job when a node rejects too much.
+	ErrorBudget ErrorBudget
+	Log         *slog.Logger
+	Stdin       io.Reader
+	Stdout      io.Writer
 }
 
-// Job runs a plan once. Drain and Status may be called from any goroutine.
+// Job runs a plan once. Drain, Status and Tap may be called from any goroutine.
 type Job struct {
 	plan    *Plan
 	options Options
@@ -58,7 +60,9 @@ type Job struct {
 // NewJob returns a job that has touched nothing yet.
 func NewJob(plan *Plan, options Options) *Job {
 	options.Stdout = &lockedWriter{w: options.Stdout}
-	j := &Job{plan: plan, options: options, meters: newMeters(plan), backoff: retry.New(options.Log, "the job")}
+	meters := newMeters(plan, options.ErrorBudget)
+	options.Log = slog.New(warningKeeper{next: options.Log.Handler(), meters: meters})
+	j := &Job{plan: plan, options: options, meters: meters, backoff: retry.New(options.Log, "the job")}
 	j.checkpointWanted = make(chan struct{}, 1)
 	j.draining, j.drain = context.WithCancel(context.Background())
 	return j
@@ -70,6 +74,7 @@ func (j *Job) Drain() { j.drain() }
 // Run returns nil once every source has ended, or Drain was called, and
 // everything is committed. Ending ctx abandons what no checkpoint covers, as a crash would.
 func (j *Job) Run(ctx context.Context) error {
+	defer j.meters.jobEnded()
 	began := time.Now()
 	for {
 		err := j.runWithLease(ctx)
@@ -107,7 +112,7 @@ func (j *Job) runWithLease(ctx context.Context) (err error) {
 	if slices.ContainsFunc(j.plan.Steps, func(s *Step) bool { return s.Source != nil && s.Source.Traits().Ephemeral }) {
 		return fmt.Errorf("%w; the job cannot restart by itself, because one of its sources cannot be read again", fault)
 	}
-	pause, cancel := context.WithCancel(ctx)
+	pause, cancel := context.WithCancel(retry.WithWatcher(ctx, j.meters.watchRestarts))
 	defer cancel()
 	defer context.AfterFunc(j.draining, cancel)()
 	if j.draining.Err() != nil || j.backoff.Wait(pause, fault) != nil {
@@ -133,7 +138,7 @@ func (j *Job) task(step *Step) engine.Task {
 		Rekeyed:  j.plan.rekeyedAfter(step),
 		Once:     j.options.Once,
 		Log:      j.options.Log.With("node", step.ID),
-		Monitor:  subtaskMeter{j.meters.nodes[step.ID], 0},
+		Monitor:  j.meters.nodes[step.ID].subtasks[0],
 		Stdin:    j.options.Stdin,
 		Stdout:   j.options.Stdout,
 

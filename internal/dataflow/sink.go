@@ -32,7 +32,7 @@ var cures = map[engine.Op]string{
 func (a *attempt) openSink(step *Step, stages []*stage) error {
 	stored := a.from.Nodes[step.ID]
 	restored := engine.Restored{State: stored.State, Held: stored.Held, Pending: stored.Pending, Drained: a.from.Drained, Blobs: a.lease.Blobs()}
-	writer, err := step.Sink.Open(a.ctx, a.task(step), restored)
+	writer, err := step.Sink.Open(stages[0].ctx, a.task(step), restored)
 	if err != nil {
 		return err
 	}
@@ -69,15 +69,13 @@ func (n *sinkNode) write(records []engine.Record, out *engine.Output) error {
 	if len(records) == 0 {
 		return nil
 	}
-	a := n.stage.attempt
-	a.job.meters.written.Add(int64(len(records)))
-	return n.writer.Write(a.ctx, records, &out.Rejects)
+	return n.writer.Write(n.stage.ctx, records, &out.Rejects)
 }
 
 func (*sinkNode) flush(*engine.Output) error { return nil }
 
 func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpoint.Node, error) {
-	ctx := n.stage.attempt.ctx
+	ctx := n.stage.ctx
 	if n.committed != nil {
 		select {
 		case rejected := <-n.committed:
@@ -113,7 +111,7 @@ func (n *sinkNode) startCommit() {
 	a.spawn(func() error {
 		var rejects engine.Rejects
 		for _, staged := range pending {
-			if err := committer.Commit(a.ctx, staged, &rejects); err != nil {
+			if err := committer.Commit(n.stage.ctx, staged, &rejects); err != nil {
 				return n.stage.step.blame(err)
 			}
 		}

@@ -31,8 +31,8 @@ type assigner struct {
 }
 
 func (a *attempt) openSource(step *Step, stages []*stage) error {
-	task, stored := a.task(step), a.from.Nodes[step.ID]
-	ids, err := step.Source.Discover(a.ctx, task)
+	ctx, task, stored := stages[0].ctx, a.task(step), a.from.Nodes[step.ID]
+	ids, err := step.Source.Discover(ctx, task)
 	if err != nil {
 		return err
 	}
@@ -45,8 +45,8 @@ func (a *attempt) openSource(step *Step, stages []*stage) error {
 	}
 	splits := &assigner{assigned: map[string]bool{}}
 	for _, s := range stages {
-		task.Monitor = subtaskMeter{a.job.meters.nodes[step.ID], s.subtask}
-		reader, err := step.Source.Open(a.ctx, task)
+		task.Monitor = s.meter
+		reader, err := step.Source.Open(ctx, task)
 		if err != nil {
 			return err
 		}
@@ -57,12 +57,12 @@ func (a *attempt) openSource(step *Step, stages []*stage) error {
 	a.sources = append(a.sources, splits.readers...)
 	ids = slices.Concat(ids, slices.Sorted(maps.Keys(stored.Splits)))
 	for i, share := range splits.deal(ids, stored.Splits) {
-		if err := splits.readers[i].reader.Add(a.ctx, share); err != nil {
+		if err := splits.readers[i].reader.Add(ctx, share); err != nil {
 			return err
 		}
 	}
 	if every := step.Source.Traits().Rediscover; every > 0 && !task.Once {
-		a.spawn(func() error { return step.blame(splits.rediscover(a.ctx, step.Source, task, every)) })
+		a.spawn(func() error { return step.blame(splits.rediscover(ctx, step.Source, task, every)) })
 	}
 	return nil
 }
@@ -108,8 +108,12 @@ func (n *sourceNode) poll(wake context.Context) error {
 		return nil
 	}
 	s := n.stage
+	s.meter.setHeldSince(time.Time{})
 	err := n.reader.Poll(wake, &s.out)
 	n.ended = err == io.EOF //nolint:errorlint // A wrapped EOF is a broken connection, not the end of the data.
+	if !n.ended {
+		s.meter.setHeldSince(time.Now())
+	}
 	interrupted := wake.Err() != nil && errors.Is(err, wake.Err())
 	if err != nil && !n.ended && !interrupted {
 		return s.step.blame(err)
@@ -121,7 +125,7 @@ func (n *sourceNode) poll(wake context.Context) error {
 		s.out.Rejected[i].Record.Origin.Source = s.step.ID
 	}
 	n.emitted = n.emitted || len(s.out.Records) > 0
-	s.attempt.job.meters.read.Add(int64(len(s.out.Records)))
+	s.meter.node.budget.handled(len(s.out.Records) + len(s.out.Rejected))
 	if err := s.deliver(); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"streamctl/engine/value"
 	"streamctl/internal/deadletter"
 	"streamctl/internal/jsonvalue"
+	"streamctl/internal/retry"
 )
 
 // node is an open source, operator or sink.
@@ -31,6 +32,9 @@ type stage struct {
 	step    *Step
 	subtask int
 	worker  *worker
+	meter   *subtaskMeter
+	// ctx is the attempt's, under which the node's retries are seen as its faults.
+	ctx context.Context
 
 	node     node
 	consumer consumer // nil for a source
@@ -52,7 +56,14 @@ func (s *stage) outlet(errors bool) *outlet {
 	return &s.records
 }
 
+// begin ties the stage to its attempt's context.
+func (s *stage) begin() {
+	node := s.attempt.job.meters.nodes[s.step.ID]
+	s.meter, s.ctx = node.subtasks[s.subtask], retry.WithWatcher(s.attempt.ctx, node.watch)
+}
+
 func (s *stage) push(records []engine.Record) error {
+	s.meter.beginWork(len(records))
 	if err := s.consumer.process(records, &s.out); err != nil {
 		return s.step.blame(err)
 	}
@@ -63,6 +74,7 @@ func (s *stage) flush() error {
 	if s.consumer == nil {
 		return nil
 	}
+	s.meter.enter(busy)
 	if err := s.consumer.flush(&s.out); err != nil {
 		return s.step.blame(err)
 	}
@@ -74,6 +86,7 @@ func (s *stage) passBarrier(barrier engine.Barrier) error {
 	if err := s.flush(); err != nil {
 		return err
 	}
+	s.meter.enter(busy)
 	state, err := s.node.snapshot(barrier, &s.out)
 	if err != nil {
 		return s.step.blame(err)
@@ -82,6 +95,8 @@ func (s *stage) passBarrier(barrier engine.Barrier) error {
 		return err
 	}
 	s.attempt.snapshots <- snapshot{s, state}
+	s.meter.enter(blocked)
+	defer s.meter.enter(waiting)
 	for _, out := range [...]*outlet{&s.records, &s.errors} {
 		err := out.signal(s.attempt.ctx, message{barrier: &barrier}, func(next *stage) error { return next.passBarrier(barrier) })
 		if err != nil {
@@ -93,19 +108,22 @@ func (s *stage) passBarrier(barrier engine.Barrier) error {
 
 // deliver empties s.out into the outlets.
 func (s *stage) deliver() error {
-	if err := s.deliverRejects(); err != nil {
+	records := s.out.Records
+	size := s.observe(records, len(s.out.Rejected))
+	defer s.meter.enter(waiting)
+	if err := s.deliverRejects(); err != nil || len(records) == 0 {
 		return err
 	}
-	records := s.out.Records
-	if sole := s.records.soleChannel(); sole != nil {
-		if b := adopt(&s.out.Records); b != nil {
-			return sole.send(s.attempt.ctx, message{batch: b})
-		}
+	if sole := s.records.soleChannel(); sole != nil && !size.fenced && size.memory <= 2*batchBytes {
+		return sole.send(s.attempt.ctx, message{batch: adopt(&s.out.Records, size.memory)})
 	}
 	defer func() {
 		clear(records)
 		s.out.Records = records[:0]
 	}()
+	if !size.fenced {
+		return s.records.push(s.attempt.ctx, records)
+	}
 	start := 0
 	for i := range records {
 		if !records[i].Op.IsFence() {
@@ -122,6 +140,26 @@ func (s *stage) deliver() error {
 	return s.records.push(s.attempt.ctx, records[start:])
 }
 
+// outputSize is what one pass over a node's output finds.
+type outputSize struct {
+	memory int
+	fenced bool
+}
+
+// observe counts output that is about to be handed on, and shows it to the taps.
+func (s *stage) observe(records []engine.Record, rejected int) (size outputSize) {
+	payload := 0
+	for i := range records {
+		r := &records[i]
+		payload += len(r.Key.Payload()) + len(r.Value.Payload())
+		size.memory += r.Size()
+		size.fenced = size.fenced || r.Op.IsFence()
+	}
+	s.meter.beginDelivery(len(records), payload, rejected)
+	s.meter.node.records.offer(records)
+	return size
+}
+
 func (s *stage) deliverRejects() error {
 	rejected := s.out.Rejected
 	if len(rejected) == 0 {
@@ -134,11 +172,17 @@ func (s *stage) deliverRejects() error {
 		return fmt.Errorf("%s %s rejected %s: %s. To set such records aside and go on, give a sink the input %s.errors",
 			s.step.Role(), s.step.ID, describe(&first.Record), first.Reason.Error(), s.step.ID)
 	}
-	s.attempt.job.noteRejects(s.step.ID, rejected)
+	if err := s.meter.node.budget.spend(len(rejected)); err != nil {
+		last := &rejected[len(rejected)-1]
+		return fmt.Errorf("%s %s %w. The last was %s: %s. Correct the cause or raise the budget; the next run goes on from the last checkpoint",
+			s.step.Role(), s.step.ID, err, describe(&last.Record), last.Reason.Error())
+	}
+	s.attempt.job.logRejects(s.step.ID, rejected)
 	letters := make([]engine.Record, len(rejected))
 	for i := range rejected {
 		letters[i] = deadletter.New(s.step.ID, &rejected[i])
 	}
+	s.meter.node.errors.offer(letters)
 	return s.errors.push(s.attempt.ctx, letters)
 }
 

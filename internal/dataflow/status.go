@@ -4,18 +4,29 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
-
-	"streamctl/engine"
 )
 
-// Status is a job's progress in this process.
+// State is a step in a job's life.
+type State string
+
+// The states.
+const (
+	Starting   State = "starting"
+	Running    State = "running"
+	Restarting State = "restarting"
+	Stopping   State = "stopping"
+	Stopped    State = "stopped"
+)
+
+// Status is a job's progress in this process. Counts include the records that a restart reads again.
 type Status struct {
+	State State
+	// Time is when the status was taken, and Created when the job was.
+	Time, Created time.Time
 	// Read counts what sources emitted, Written what sinks were given, and Rejected what any node refused.
 	Read, Written, Rejected int64
-	// Lag is the largest that a source reports. HasLag is false if none does.
+	// Lag is the largest of any source. HasLag is false if none has one.
 	Lag    time.Duration
 	HasLag bool
 	// CopyDone and CopyTotal are the rows of the first copies that are running. The total is an estimate.
@@ -23,116 +34,124 @@ type Status struct {
 	// CheckpointID is zero before the first checkpoint.
 	CheckpointID   uint64
 	CheckpointTime time.Time
-	// Counters are the nodes' own, keyed by "<node>.<name>".
+	// Checkpoints are the latest, oldest first. CheckpointsStored counts all that this job has stored.
+	Checkpoints       []CheckpointStatus
+	CheckpointsStored int64
+	// Interval and Timeout are those of Options.
+	Interval, Timeout time.Duration
+	Restarts          int64
+	// Fault is what made the job restart, until a checkpoint shows that it is past it.
+	Fault *Fault
+	// Nodes are in the plan's order.
+	Nodes []NodeStatus
+	// Warnings are the latest that the job logged, oldest first.
+	Warnings []Warning
+}
+
+// CheckpointStatus describes a stored checkpoint.
+type CheckpointStatus struct {
+	ID uint64
+	// Time is when it became durable, and Took how long that was after its barrier set out.
+	Time  time.Time
+	Took  time.Duration
+	Bytes int64
+}
+
+// Fault is a failure that is being retried.
+type Fault struct {
+	// Message is that of the latest failure, and Since the time of the first.
+	Message string
+	Since   time.Time
+}
+
+// NodeStatus sums up the subtasks of one node.
+type NodeStatus struct {
+	ID, Type, Role string
+	Inputs         []Input
+	Subtasks       int
+	// In counts the records that the node was given, and Out those that it emitted.
+	In, Out, Rejected int64
+	// OutBytes is the size of the keys and values of Out.
+	OutBytes int64
+	// Busy is the time in the node's own code, other than a source's polling. Blocked is the time
+	// spent waiting for the nodes that follow. Both are the mean of the subtasks.
+	Busy, Blocked time.Duration
+	// Lag is that of the source's furthest split, or the time for which a sink has held up its records.
+	Lag    time.Duration
+	HasLag bool
+	// Splits are sorted by id.
+	Splits              []SplitStatus
+	CopyDone, CopyTotal int64
+	// Failures counts the failures that the node retried. Fault is the longest that still lasts.
+	Failures int64
+	Fault    *Fault
+	// Counters are the node's own.
 	Counters map[string]int64
 }
 
-type meters struct {
-	read, written, rejected atomic.Int64
-	nodes                   map[string]*nodeMeter
-
-	mu             sync.Mutex
-	checkpointID   uint64
-	checkpointTime time.Time
-}
-
-func newMeters(plan *Plan) *meters {
-	m := &meters{nodes: map[string]*nodeMeter{}}
-	for _, step := range plan.Steps {
-		m.nodes[step.ID] = &nodeMeter{lags: map[int]time.Duration{}, counters: map[string]int64{}}
-	}
-	return m
-}
-
-func (m *meters) checkpointed(id uint64, at time.Time) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.checkpointID, m.checkpointTime = id, at
-}
-
-// noteRejects counts records that went to an errors output, and logs one of them
-// now and then. A fence is always logged, since it stands for a whole table.
-func (j *Job) noteRejects(node string, rejected []engine.Reject) {
-	const logInterval = 30 * time.Second
-	j.meters.rejected.Add(int64(len(rejected)))
-	shown := max(slices.IndexFunc(rejected, func(r engine.Reject) bool { return r.Record.Op.IsFence() }), 0)
-	m := j.meters.nodes[node]
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if time.Since(m.rejectLoggedAt) >= logInterval || rejected[shown].Record.Op.IsFence() {
-		m.rejectLoggedAt = time.Now()
-		j.options.Log.Warn("records are going to "+node+".errors", "such_as", describe(&rejected[shown].Record), "reason", rejected[shown].Reason)
-	}
+// SplitStatus is what a source states about one split.
+type SplitStatus struct {
+	ID                  string
+	Lag, Headroom       time.Duration
+	HasLag, HasHeadroom bool
 }
 
 // Status returns the job's progress.
 func (j *Job) Status() Status {
-	m := j.meters
-	status := Status{Read: m.read.Load(), Written: m.written.Load(), Rejected: m.rejected.Load(), Counters: map[string]int64{}}
-	m.mu.Lock()
-	status.CheckpointID, status.CheckpointTime = m.checkpointID, m.checkpointTime
-	m.mu.Unlock()
-	for id, node := range m.nodes {
-		node.addTo(&status, id)
+	status := j.meters.status()
+	status.Interval, status.Timeout = j.options.Interval, j.options.Timeout
+	if j.draining.Err() != nil && status.State != Stopped {
+		status.State = Stopping
+	}
+	stalls := j.stalls(status.Time)
+	for _, step := range j.plan.Steps {
+		node := j.meters.nodes[step.ID].status(step, status.Time)
+		// A source that cannot know its lag has one all the same while its records are stuck.
+		if stall := stalls[step]; node.HasLag || stall >= time.Second {
+			node.Lag, node.HasLag = max(node.Lag, stall), true
+		}
+		status.add(step, node)
 	}
 	return status
+}
+
+// stalls returns, per source, the longest time for which one of its sinks has been in one call.
+// Channels hide that from a source for as long as they have room.
+func (j *Job) stalls(now time.Time) map[*Step]time.Duration {
+	stalls := map[*Step]time.Duration{}
+	for _, step := range j.plan.Steps {
+		if step.Sink == nil {
+			continue
+		}
+		stall := j.meters.nodes[step.ID].subtasks[0].busyFor(now)
+		for _, source := range step.Sources() {
+			stalls[source] = max(stalls[source], stall)
+		}
+	}
+	return stalls
+}
+
+func (s *Status) add(step *Step, node NodeStatus) {
+	s.Nodes = append(s.Nodes, node)
+	switch {
+	case step.Source != nil:
+		s.Read += node.Out
+	case step.Sink != nil:
+		s.Written += node.In
+	}
+	s.Rejected += node.Rejected
+	s.Lag, s.HasLag = max(s.Lag, node.Lag), s.HasLag || node.HasLag
+	s.CopyDone += node.CopyDone
+	s.CopyTotal += node.CopyTotal
 }
 
 // summary returns arguments for a log call.
 func (s Status) summary(took time.Duration) []any {
 	args := []any{"read", s.Read, "written", s.Written, "rejected", s.Rejected, "took", took.Round(time.Millisecond)}
-	for _, name := range slices.Sorted(maps.Keys(s.Counters)) {
-		args = append(args, slog.Int64(name, s.Counters[name]))
+	for _, node := range s.Nodes {
+		for _, name := range slices.Sorted(maps.Keys(node.Counters)) {
+			args = append(args, slog.Int64(node.ID+"."+name, node.Counters[name]))
+		}
 	}
 	return args
-}
-
-type nodeMeter struct {
-	mu                  sync.Mutex
-	lags                map[int]time.Duration // per subtask
-	copyDone, copyTotal int64
-	counters            map[string]int64
-	rejectLoggedAt      time.Time
-}
-
-// subtaskMeter implements engine.Monitor.
-type subtaskMeter struct {
-	*nodeMeter
-	subtask int
-}
-
-func (m subtaskMeter) SetLag(lag time.Duration) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.lags[m.subtask] = lag
-}
-
-func (m subtaskMeter) SetSplitLag(_ string, lag time.Duration) { m.SetLag(lag) }
-func (subtaskMeter) SetHeadroom(string, time.Duration)         {}
-func (subtaskMeter) DropSplit(string)                          {}
-func (subtaskMeter) SetFault(error)                            {}
-
-func (m *nodeMeter) SetCopy(done, total int64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.copyDone, m.copyTotal = done, total
-}
-
-func (m *nodeMeter) Count(name string, n int64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.counters[name] += n
-}
-
-func (m *nodeMeter) addTo(status *Status, id string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, lag := range m.lags {
-		status.Lag, status.HasLag = max(status.Lag, lag), true
-	}
-	status.CopyDone += m.copyDone
-	status.CopyTotal += m.copyTotal
-	for name, n := range m.counters {
-		status.Counters[id+"."+name] = n
-	}
 }
