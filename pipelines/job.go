@@ -29,6 +29,12 @@ type Options struct {
 	Stdout io.Writer
 }
 
+// Name returns the name of the pipeline's job.
+func (p *Pipeline) Name() string { return p.settings.Name }
+
+// HTTP returns the address that the file's http key gives, or "" if it gives none.
+func (p *Pipeline) HTTP() string { return p.settings.HTTP }
+
 // NewJob returns a job that has touched nothing yet.
 func (p *Pipeline) NewJob(options Options) *dataflow.Job {
 	nodes, saving := p.nodes, p.settings.Checkpoint

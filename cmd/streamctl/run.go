@@ -35,12 +35,16 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 	flags.BoolVar(&options.Print, "print", false, "print what each sink would get, from a fresh start, and change nothing")
 	flags.StringSliceVar(&options.DropState, "drop-state", nil, "drop the saved state of node `ID`, which is gone or has changed its type (repeatable)")
 	flags.StringSliceVar(&options.AcceptGap, "accept-gap", nil, "let the new sink `ID` start without the records already read (repeatable)")
-	logs := addLogFlags(cmd)
+	logs, web := addLogFlags(cmd), addHTTPFlags(cmd)
 	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
+		if err := web.resolve(p, options.Print); err != nil {
+			return err
+		}
 		screen := newConsole(os.Stderr, logs.format.value == formatText)
 		options.Log = logs.logger(screen.stderr())
 		options.Stdin, options.Stdout = screen.stdin(os.Stdin), output{screen.stdout(os.Stdout)}
-		err := supervise(p.NewJob(options), screen, options.Log)
+		job := p.NewJob(options)
+		err := web.serve(p, soleTask(job), options.Log, func() error { return supervise(job, screen, options.Log) })
 		screen.endStatus()
 		if err != nil {
 			return logs.failure(options.Log, err)

@@ -21,10 +21,14 @@ func newVersion() *cobra.Command {
 	}
 }
 
-func describeVersion() string {
+func releaseName() string {
 	built := ""
 	if info, ok := debug.ReadBuildInfo(); ok {
 		built = info.Main.Version
 	}
-	return fmt.Sprintf("streamctl %s %s %s/%s", cmp.Or(version, built, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return cmp.Or(version, built, "(devel)")
+}
+
+func describeVersion() string {
+	return fmt.Sprintf("streamctl %s %s %s/%s", releaseName(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

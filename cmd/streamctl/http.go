@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"streamctl/engine"
+	"streamctl/internal/monitor"
+	"streamctl/internal/monitor/address"
+	"streamctl/pipelines"
+)
+
+// httpFlags are the flags of a command that can serve the dashboard.
+type httpFlags struct {
+	cmd     *cobra.Command
+	address address.Address
+	pprof   bool
+}
+
+func addHTTPFlags(cmd *cobra.Command) *httpFlags {
+	f := &httpFlags{cmd: cmd}
+	cmd.Flags().Var(&f.address, "http", "serve the dashboard, metrics and health checks at a port on loopback, or at host:port (default: the file's http key)")
+	cmd.Flags().BoolVar(&f.pprof, "pprof", false, "also serve Go's profiles, under /debug/pprof/")
+	return f
+}
+
+func httpToken() engine.Secret { return engine.Secret(os.Getenv(monitor.TokenVariable)) }
+
+// resolve lets the flag win over the file. A rehearsal leaves the file's address to the real job, which may be running.
+func (f *httpFlags) resolve(p *pipelines.Pipeline, rehearsal bool) error {
+	if !f.cmd.Flags().Changed("http") && !rehearsal {
+		if err := f.address.Set(p.HTTP()); err != nil {
+			return fmt.Errorf("http: %w", err)
+		}
+	}
+	if f.pprof && f.address == "" {
+		return errors.New("--pprof needs an address; add --http 9464")
+	}
+	return nil
+}
+
+// serve calls run, and serves the tasks meanwhile if there is an address.
+func (f *httpFlags) serve(p *pipelines.Pipeline, tasks func() []monitor.Task, log *slog.Logger, run func() error) error {
+	if f.address == "" {
+		return run()
+	}
+	server, err := monitor.Start(context.Background(), monitor.Options{
+		Address: f.address, Token: httpToken(), Pprof: f.pprof,
+		Pipeline: p.Name(), Version: releaseName(), Tasks: tasks, Log: log,
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(run(), server.Close())
+}
+
+// soleTask lists the one task of a job that runs in one process.
+func soleTask(job monitor.Job) func() []monitor.Task {
+	host, _ := os.Hostname() // It is only a label.
+	tasks := []monitor.Task{{Name: "main", Owner: cmp.Or(host, "localhost"), Job: job}}
+	return func() []monitor.Task { return tasks }
+}
