@@ -2,10 +2,9 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 	"math"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -13,6 +12,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/jsonvalue"
+	"streamctl/internal/kafkaclient"
 	"streamctl/internal/nametemplate"
 	"streamctl/internal/retry"
 )
@@ -26,19 +26,20 @@ const (
 // messageMaker turns records into messages that the brokers will take. It
 // rejects the others now, because one that is in a checkpoint would block all behind it.
 type messageMaker struct {
-	topics  *catalog
+	config  *sinkConfig
+	topics  *kafkaclient.Catalog
 	backoff *retry.Backoff
 
 	// The previous record's topic and split, which the next one mostly shares.
 	parts   nametemplate.Parts
-	topic   *topic
+	topic   *kafkaclient.Topic
 	split   string
 	lane    int32
 	batches int32
 }
 
-func newMessageMaker(topics *catalog) *messageMaker {
-	return &messageMaker{topics: topics, backoff: retry.New(topics.log, "looking up a topic")}
+func newMessageMaker(config *sinkConfig, topics *kafkaclient.Catalog, log *slog.Logger) *messageMaker {
+	return &messageMaker{config: config, topics: topics, backoff: retry.New(log, "looking up a topic")}
 }
 
 // each passes a message to use for every record that is not rejected. The message is valid only during that call.
@@ -70,19 +71,19 @@ func (mm *messageMaker) aim(ctx context.Context, r *engine.Record) (reason, err 
 	if mm.topic != nil && parts == mm.parts {
 		return nil, nil
 	}
-	name, reason := mm.topics.config.Topic.Expand(parts)
+	name, reason := mm.config.Topic.Expand(parts)
 	if reason != nil {
 		return reason, nil
 	}
 	if reason := checkTopicName(name); reason != nil {
 		return fmt.Errorf("%q cannot be used: %w", name, reason), nil
 	}
-	if name == mm.topics.config.ProgressTopic {
+	if name == mm.config.ProgressTopic {
 		return fmt.Errorf("%s is the progress topic, which takes no records", name), nil
 	}
 	mm.parts = parts
 	return nil, mm.backoff.Persist(ctx, func() (err error) {
-		mm.topic, err = mm.topics.lookUp(ctx, name)
+		mm.topic, err = mm.topics.LookUp(ctx, name)
 		return err
 	})
 }
@@ -93,10 +94,10 @@ func (mm *messageMaker) fill(m *kgo.Record, r *engine.Record) (err error) {
 		return fmt.Errorf("a topic cannot apply the operation %s; put a convert with to: debezium in front, which makes a message of it", r.Op)
 	case r.Key.Missing() && (r.Op == engine.OpUpdate || r.Op == engine.OpDelete):
 		return fmt.Errorf("without a key, a reader could not tell which row this %s is for; put a key_by in front", r.Op)
-	case r.Key.Missing() && mm.topic.compacted:
-		return fmt.Errorf("topic %s is compacted, and takes no message without a key; put a key_by in front", mm.topic.name)
+	case r.Key.Missing() && mm.topic.Compacted:
+		return fmt.Errorf("topic %s is compacted, and takes no message without a key; put a key_by in front", mm.topic.Name)
 	}
-	m.Topic = mm.topic.name
+	m.Topic = mm.topic.Name
 	if m.Key, err = encode(r.Key); err != nil {
 		return fmt.Errorf("key: %w", err)
 	}
@@ -114,22 +115,22 @@ func (mm *messageMaker) fill(m *kgo.Record, r *engine.Record) (err error) {
 		m.Headers = append(m.Headers, kgo.RecordHeader{Key: h.Name, Value: encoded})
 		size += headerOverhead + len(h.Name) + len(encoded)
 	}
-	if size > mm.topic.mostBytes {
-		return fmt.Errorf("the message takes up to %d bytes before compression, but topic %s takes %d; raise its max.message.bytes, which counts up to 16 MiB", size, m.Topic, mm.topic.mostBytes)
+	if size > mm.topic.MostBytes {
+		return fmt.Errorf("the message takes up to %d bytes before compression, but topic %s takes %d; raise its max.message.bytes, which counts up to 16 MiB", size, m.Topic, mm.topic.MostBytes)
 	}
 	if m.Key == nil {
 		m.Partition = mm.laneOf(r.Origin.Split)
 	}
-	if mm.topics.config.Timestamp == "record" && !r.Time.IsZero() {
+	if mm.config.Timestamp == "record" && !r.Time.IsZero() {
 		m.Timestamp = r.Time
-		return mm.topic.checkTime(r.Time)
+		return mm.topic.CheckTime(r.Time)
 	}
 	return nil
 }
 
 // laneOf returns a number that picks the partition of a message with no key.
 func (mm *messageMaker) laneOf(split string) int32 {
-	if mm.topics.config.Keyless == "spread" {
+	if mm.config.Keyless == "spread" {
 		return mm.batches
 	}
 	if split != mm.split {
@@ -138,20 +139,13 @@ func (mm *messageMaker) laneOf(split string) int32 {
 	return mm.lane
 }
 
-func (t *topic) checkTime(at time.Time) error {
-	if ahead := at.UnixMilli() - time.Now().UnixMilli(); at.UnixMilli() < 0 || ahead > t.mostAfter || -ahead > t.mostBefore {
-		return errors.New("its time is further from now than topic " + t.name + " allows; use timestamp: send")
-	}
-	return nil
-}
-
 // encode leaves bytes as they are, writes structure as JSON, and makes the missing value null.
 func encode(v value.Value) ([]byte, error) {
 	switch v.Kind() {
 	case value.KindMissing:
 		return nil, nil
 	case value.KindRaw:
-		return bytesOf(v.Payload()), nil
+		return kafkaclient.BytesOf(v.Payload()), nil
 	default:
 		return jsonvalue.Append(make([]byte, 0, len(v.Payload())+len(v.Payload())/8), v)
 	}

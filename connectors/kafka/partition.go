@@ -1,13 +1,13 @@
 package kafka
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 
 	"streamctl/engine"
+	"streamctl/internal/kafkaclient"
 )
 
 const (
@@ -55,7 +55,7 @@ func newPartition(split engine.Split) (*partition, error) {
 	}
 	p := &partition{partitionID: partitionID{topic, int32(number)}, split: split.ID, end: noEnd}
 	if p.placed = split.Position != nil; p.placed {
-		err = decodeVersioned("position of "+split.ID, split.Position, positionVersion, &p.position)
+		err = kafkaclient.DecodeVersioned("position of "+split.ID, split.Position, positionVersion, &p.position)
 	}
 	return p, err
 }
@@ -69,21 +69,3 @@ func (p *partition) place(topicID string, offset int64) {
 func (p *partition) awaited() bool { return p.TopicID == "" && p.Next == 0 }
 
 func (p *partition) finished() bool { return p.dormant || p.Next >= p.end }
-
-// decodeVersioned reads JSON whose member "version" must be the given one.
-func decodeVersioned[T any](what string, data []byte, version int, into *T) error {
-	var header struct {
-		Version int `json:"version"`
-	}
-	err := json.Unmarshal(data, &header)
-	if err == nil && header.Version != version {
-		return fmt.Errorf("the stored %s has format %d, but this streamctl reads format %d; run the release that wrote it", what, header.Version, version)
-	}
-	if err == nil {
-		err = json.Unmarshal(data, into)
-	}
-	if err != nil {
-		return fmt.Errorf("the stored %s is unreadable: %w", what, err)
-	}
-	return nil
-}

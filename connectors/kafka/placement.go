@@ -21,11 +21,11 @@ type survey struct {
 
 type offsetLister func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error)
 
-func (cl *client) listOffsets(ctx context.Context, list offsetLister, topics []string) (offsets kadm.ListedOffsets, err error) {
+func (r *reader) listOffsets(ctx context.Context, list offsetLister, topics []string) (offsets kadm.ListedOffsets, err error) {
 	if len(topics) == 0 {
 		return nil, nil
 	}
-	err = cl.ask(ctx, "listing offsets", func(ctx context.Context) error {
+	err = r.client.Ask(ctx, "listing offsets", func(ctx context.Context) error {
 		if offsets, err = list(ctx, topics...); err != nil {
 			return err
 		}
@@ -35,19 +35,19 @@ func (cl *client) listOffsets(ctx context.Context, list offsetLister, topics []s
 }
 
 func (r *reader) survey(ctx context.Context, partitions []*partition) (s survey, err error) {
-	if s.topics, err = r.client.describeTopics(ctx, topicsOf(partitions)...); err != nil {
+	if s.topics, err = r.client.DescribeTopics(ctx, topicsOf(partitions)...); err != nil {
 		return s, err
 	}
-	admin, existing := r.client.admin, s.topics.Names()
-	if s.first, err = r.client.listOffsets(ctx, admin.ListStartOffsets, existing); err != nil {
+	admin, existing := r.client.Admin, s.topics.Names()
+	if s.first, err = r.listOffsets(ctx, admin.ListStartOffsets, existing); err != nil {
 		return s, err
 	}
 	if r.config.Isolation == readCommitted {
-		if s.readable, err = r.client.listOffsets(ctx, admin.ListCommittedOffsets, existing); err != nil {
+		if s.readable, err = r.listOffsets(ctx, admin.ListCommittedOffsets, existing); err != nil {
 			return s, err
 		}
 	}
-	if s.last, err = r.client.listOffsets(ctx, admin.ListEndOffsets, existing); s.readable == nil {
+	if s.last, err = r.listOffsets(ctx, admin.ListEndOffsets, existing); s.readable == nil {
 		s.readable = s.last
 	}
 	return s, err
@@ -118,8 +118,8 @@ func (r *reader) configuredStarts(ctx context.Context, s survey) (kadm.ListedOff
 	case startLatest:
 		return s.readable, nil
 	}
-	starts, err := r.client.listOffsets(ctx, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
-		return r.client.admin.ListOffsetsAfterMilli(ctx, int64(r.config.Start), topics...)
+	starts, err := r.listOffsets(ctx, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
+		return r.client.Admin.ListOffsetsAfterMilli(ctx, int64(r.config.Start), topics...)
 	}, s.topics.Names())
 	// The log may have grown since the survey. Starting a little early skips nothing.
 	starts.Each(func(at kadm.ListedOffset) {
@@ -173,19 +173,19 @@ func (r *reader) groupOffsets(ctx context.Context) (offsets kadm.OffsetResponses
 	if group == "" {
 		return nil, nil
 	}
-	err = r.client.ask(ctx, "reading the offsets of group "+group, func(ctx context.Context) error {
-		described, err := r.client.admin.DescribeGroups(ctx, group)
+	err = r.client.Ask(ctx, "reading the offsets of group "+group, func(ctx context.Context) error {
+		described, err := r.client.Admin.DescribeGroups(ctx, group)
 		if err != nil {
 			return err
 		}
 		members = len(described[group].Members)
 		// Groups of the newer protocol are unknown to the older request.
 		if errors.Is(described[group].Err, kerr.GroupIDNotFound) {
-			if newer, err := r.client.admin.DescribeConsumerGroups(ctx, group); err == nil {
+			if newer, err := r.client.Admin.DescribeConsumerGroups(ctx, group); err == nil {
 				members = len(newer[group].Members)
 			}
 		}
-		if offsets, err = r.client.admin.FetchOffsets(kadm.RequireStable(ctx), group); errors.Is(err, kerr.GroupIDNotFound) {
+		if offsets, err = r.client.Admin.FetchOffsets(kadm.RequireStable(ctx), group); errors.Is(err, kerr.GroupIDNotFound) {
 			return nil
 		} else if err != nil {
 			return err

@@ -44,11 +44,11 @@ func (r *reader) tryEachTopic(ctx context.Context) error {
 
 // firstToDeliver fetches once, and returns an offset before which nothing is left to deliver.
 func (r *reader) firstToDeliver(ctx context.Context, p *partition) (next int64, err error) {
-	topics, err := r.client.describeTopics(ctx, p.topic)
+	topics, err := r.client.DescribeTopics(ctx, p.topic)
 	if err != nil {
 		return 0, err
 	}
-	err = r.client.ask(ctx, "reading "+p.split, func(ctx context.Context) error {
+	err = r.client.Ask(ctx, "reading "+p.split, func(ctx context.Context) error {
 		reply, err := r.fetchRequest(topics[p.topic], p).RequestWith(ctx, r.client.Broker(int(topics[p.topic].Partitions[p.number].Leader)))
 		if err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
+	"streamctl/internal/kafkaclient"
 	"streamctl/internal/retry"
 )
 
@@ -22,8 +23,6 @@ const (
 	pollRecords = 500
 	// These bound a reader's memory, before decompression.
 	fetchBytes, fetchPartitionBytes, concurrentFetches = 2 << 20, 1 << 20, 2
-	// fetchWait is also how long a new partition waits for the fetch in flight.
-	fetchWait = 250 * time.Millisecond
 	// stallAfter is how long a reader with an end waits before it asks why nothing comes.
 	stallAfter = time.Second
 )
@@ -32,7 +31,7 @@ const (
 type reader struct {
 	config     *sourceConfig
 	task       engine.Task
-	client     *client
+	client     *kafkaclient.Client
 	partitions map[partitionID]*partition
 	// added says that the partitions which existed at the start have been handed over.
 	added bool
@@ -50,7 +49,7 @@ func (c *sourceConfig) Open(ctx context.Context, task engine.Task) (engine.Reade
 func (c *sourceConfig) openReader(ctx context.Context, task engine.Task) (*reader, error) {
 	r := &reader{config: c, task: task, partitions: map[partitionID]*partition{}, committed: map[partitionID]int64{}}
 	var err error
-	r.client, err = c.connect(ctx, task.Log, c.consumerOptions()...)
+	r.client, err = c.Connect(ctx, task.Log, c.consumerOptions()...)
 	return r, err
 }
 
@@ -69,7 +68,7 @@ func (c *sourceConfig) consumerOptions() []kgo.Opt {
 		// Transaction markers take offsets, so a position must move past them to reach the end.
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(fetchPartitionBytes),
-		kgo.MaxConcurrentFetches(concurrentFetches), kgo.FetchMaxWait(fetchWait),
+		kgo.MaxConcurrentFetches(concurrentFetches), kgo.FetchMaxWait(kafkaclient.FetchWait),
 	}
 }
 
@@ -112,7 +111,7 @@ func (r *reader) consume(partitions []*partition) {
 		}
 		offsets[p.topic][p.number] = kgo.NoResetOffset().At(p.Next).WithEpoch(p.Epoch)
 	}
-	r.client.events.warning.Store(true)
+	r.client.WarnOfOutages()
 	r.client.AddConsumePartitions(offsets)
 	r.heardAt, r.checkedAt = time.Now(), time.Now()
 }
@@ -177,10 +176,10 @@ func (r *reader) emit(topic *kgo.FetchTopic, fetched *kgo.FetchPartition, out *e
 		if m.Attrs.IsControl() {
 			continue
 		}
-		record.Key, record.Value, record.Time, record.Origin.Position = rawOf(m.Key), rawOf(m.Value), m.Timestamp, uint64(m.Offset)
+		record.Key, record.Value, record.Time, record.Origin.Position = kafkaclient.RawOf(m.Key), kafkaclient.RawOf(m.Value), m.Timestamp, uint64(m.Offset)
 		record.Headers = nil
 		for _, h := range m.Headers {
-			record.Headers = append(record.Headers, engine.Header{Name: h.Key, Value: rawOf(h.Value)})
+			record.Headers = append(record.Headers, engine.Header{Name: h.Key, Value: kafkaclient.RawOf(h.Value)})
 		}
 		if len(m.Key)+len(m.Value) > engine.MaxRecordSize {
 			out.Reject(&record, errors.New("the message is larger than the limit of 64 MiB"))
@@ -215,7 +214,7 @@ func (r *reader) recoverFrom(ctx context.Context, failure kgo.FetchError) error 
 		}
 		p.place(p.TopicID, min(loss.ResetTo, p.Next))
 	case !errors.Is(err, kerr.OffsetOutOfRange) && !errors.Is(err, kerr.UnknownTopicID) && !errors.Is(err, kerr.UnknownTopicOrPartition):
-		return r.client.explain(fmt.Sprintf("reading %s/%d", failure.Topic, failure.Partition), err)
+		return r.client.Explain(fmt.Sprintf("reading %s/%d", failure.Topic, failure.Partition), err)
 	}
 	return r.startAgain(ctx)
 }
@@ -226,7 +225,7 @@ func (r *reader) checkTopics(ctx context.Context) error {
 	if len(active) == 0 {
 		return nil
 	}
-	topics, err := r.client.describeTopics(ctx, topicsOf(active)...)
+	topics, err := r.client.DescribeTopics(ctx, topicsOf(active)...)
 	if engine.IsPassing(err) {
 		r.task.Log.Debug("checking the topics failed", "error", err)
 		return nil
@@ -240,7 +239,7 @@ func (r *reader) checkTopics(ctx context.Context) error {
 
 // startAgain has a new client read on from what was emitted, after a survey that names any gap.
 func (r *reader) startAgain(ctx context.Context) error {
-	fresh, err := r.config.dial(r.task.Log, r.config.consumerOptions()...)
+	fresh, err := r.config.Dial(r.task.Log, r.config.consumerOptions()...)
 	if err != nil {
 		return err
 	}
@@ -292,8 +291,8 @@ func (r *reader) commitToGroup(ctx context.Context, splits []engine.Split) error
 	if len(offsets) == 0 {
 		return nil
 	}
-	return r.client.ask(ctx, "committing to group "+r.config.Group+", which must have no members", func(ctx context.Context) error {
-		err := r.client.admin.CommitAllOffsets(ctx, r.config.Group, offsets)
+	return r.client.Ask(ctx, "committing to group "+r.config.Group+", which must have no members", func(ctx context.Context) error {
+		err := r.client.Admin.CommitAllOffsets(ctx, r.config.Group, offsets)
 		if err == nil {
 			offsets.Each(func(o kadm.Offset) { r.committed[partitionID{o.Topic, o.Partition}] = o.At })
 		}

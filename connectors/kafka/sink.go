@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"streamctl/engine"
+	"streamctl/internal/kafkaclient"
 	"streamctl/internal/nametemplate"
 )
 
@@ -20,19 +19,17 @@ var Sink = engine.Type[engine.Sink]{Name: "kafka", Doc: sinkDoc, New: func() eng
 
 const (
 	exactlyOnce          = "exactly_once"
-	defaultProgressTopic = "_streamctl_progress"
-	// These bound the messages that a producer holds.
-	bufferedBytes, bufferedMessages = 16 << 20, 50_000
+	defaultProgressTopic = kafkaclient.OwnPrefix + "progress"
 )
 
 type sinkConfig struct {
-	connection   `yaml:",inline"`
-	Topic        nametemplate.Template `yaml:"topic" required:"true" doc:"Topic to write to. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}."`
-	Delivery     string                `yaml:"delivery" default:"at_least_once" enum:"at_least_once,exactly_once" doc:"With exactly_once, messages appear after each checkpoint, for readers that use read_committed."`
-	Compression  string                `yaml:"compression" default:"snappy" enum:"none,gzip,snappy,lz4,zstd" doc:"How batches are compressed."`
-	Timestamp    string                `yaml:"timestamp" default:"send" enum:"send,record" doc:"Stamp each message with the time of sending, or with the record's own time if it has one."`
-	Keyless      string                `yaml:"keyless" default:"by_split" enum:"by_split,spread" doc:"Messages with no key go to one partition per split of the source, which keeps their order, or are spread over all."`
-	CreateTopics bool                  `yaml:"create_topics" default:"true" doc:"Create a missing topic, with the brokers' default settings."`
+	kafkaclient.Connection `yaml:",inline"`
+	Topic                  nametemplate.Template `yaml:"topic" required:"true" doc:"Topic to write to. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}."`
+	Delivery               string                `yaml:"delivery" default:"at_least_once" enum:"at_least_once,exactly_once" doc:"With exactly_once, messages appear after each checkpoint, for readers that use read_committed."`
+	Compression            string                `yaml:"compression" default:"snappy" enum:"none,gzip,snappy,lz4,zstd" doc:"How batches are compressed."`
+	Timestamp              string                `yaml:"timestamp" default:"send" enum:"send,record" doc:"Stamp each message with the time of sending, or with the record's own time if it has one."`
+	Keyless                string                `yaml:"keyless" default:"by_split" enum:"by_split,spread" doc:"Messages with no key go to one partition per split of the source, which keeps their order, or are spread over all."`
+	CreateTopics           bool                  `yaml:"create_topics" default:"true" doc:"Create a missing topic, with the brokers' default settings."`
 
 	ProgressTopic      string        `yaml:"progress_topic" default:"_streamctl_progress" doc:"For exactly_once: the compacted topic of one partition that records how much is published."`
 	TransactionalID    string        `yaml:"transactional_id" doc:"For exactly_once: the start of the transactional id, which no other sink may share. By default the pipeline's name and the sink's id."`
@@ -41,7 +38,7 @@ type sinkConfig struct {
 }
 
 func (c *sinkConfig) Validate() []engine.Problem {
-	problems := c.problems()
+	problems := c.Problems()
 	if err := checkTopicName(c.Topic.Sample()); c.Topic.IsSet() && err != nil {
 		problems = append(problems, engine.Problem{Key: "topic", Message: err.Error()})
 	}
@@ -63,45 +60,57 @@ func (c *sinkConfig) Traits() engine.SinkTraits {
 }
 
 func (c *sinkConfig) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
-	topics, err := openCatalog(ctx, c, task.Log)
+	var needed []string
+	if c.Topic.IsFixed() {
+		needed = []string{c.Topic.String()}
+	}
+	topics, err := kafkaclient.OpenCatalog(ctx, c.target(task), task.Log, needed...)
 	if err != nil {
 		return nil, err
 	}
+	maker := newMessageMaker(c, topics, task.Log)
 	var w engine.Writer
 	if c.Delivery == exactlyOnce {
-		w, err = openStagingWriter(ctx, task, topics, from)
+		w, err = openStagingWriter(ctx, task, maker, from)
 	} else {
-		w, err = openDirectWriter(topics)
+		w, err = openDirectWriter(maker)
 	}
 	if err != nil {
-		topics.client.Close()
+		topics.Close()
 	}
 	return w, err
 }
 
 // Check implements engine.Checker. It creates nothing, and fences no running job.
 func (c *sinkConfig) Check(ctx context.Context, task engine.Task) error {
-	cl, err := c.connect(ctx, task.Log)
+	cl, err := c.Connect(ctx, task.Log)
 	if err != nil {
 		return err
 	}
 	defer cl.Close()
 	if c.Topic.IsFixed() {
-		if err := cl.checkWritable(ctx, c.Topic.String(), c.CreateTopics); err != nil {
+		if err := cl.CheckWritable(ctx, c.Topic.String(), c.CreateTopics); err != nil {
 			return err
 		}
 	}
 	if c.Delivery != exactlyOnce {
 		return nil
 	}
-	if err := cl.checkWritable(ctx, c.ProgressTopic, true); err != nil {
+	if err := cl.CheckWritable(ctx, c.ProgressTopic, true); err != nil {
 		return err
 	}
-	progress, err := cl.inspect(ctx, c.ProgressTopic)
+	progress, err := cl.Inspect(ctx, c.ProgressTopic)
 	if err != nil || progress == nil {
 		return err
 	}
-	return progress.fitForProgress()
+	return progress.FitForProgress()
+}
+
+func (c *sinkConfig) target(task engine.Task) *kafkaclient.Target {
+	return &kafkaclient.Target{
+		Connection: &c.Connection, Compression: c.Compression, CreateTopics: c.CreateTopics, ProgressTopic: c.ProgressTopic,
+		TransactionalID: c.transactionalID(task), TransactionTimeout: c.TransactionTimeout, AcceptDuplicates: c.AcceptDuplicates,
+	}
 }
 
 func (c *sinkConfig) transactionalID(task engine.Task) string {
@@ -109,27 +118,4 @@ func (c *sinkConfig) transactionalID(task engine.Task) string {
 		return fmt.Sprintf("%s-%d", c.TransactionalID, task.Slot)
 	}
 	return fmt.Sprintf("%s-%s-%d", task.Pipeline, task.Node, task.Slot)
-}
-
-func (c *sinkConfig) producerOptions(topics *catalog) []kgo.Opt {
-	codec := map[string]kgo.CompressionCodec{
-		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
-		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
-	}[c.Compression]
-	return []kgo.Opt{
-		kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytesFn(topics.batchLimit),
-		kgo.MaxBufferedBytes(bufferedBytes), kgo.MaxBufferedRecords(bufferedMessages),
-		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(partitionerFor)),
-	}
-}
-
-// partitionerFor hashes keys as Kafka's Java client does. A message with no key brings a number of its own.
-func partitionerFor(topic string) func(*kgo.Record, int) int {
-	byKey := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
-	return func(m *kgo.Record, partitions int) int {
-		if m.Key != nil {
-			return byKey.Partition(m, partitions)
-		}
-		return int(m.Partition) % partitions
-	}
 }

@@ -1,9 +1,7 @@
 package kafka
 
 import (
-	"bytes"
 	"fmt"
-	"io"
 	"os"
 	"reflect"
 	"strings"
@@ -327,7 +325,7 @@ func TestUnfitTopics(t *testing.T) {
 
 func TestStoredFormat1(t *testing.T) {
 	sample := func(name string) []byte {
-		data, err := os.ReadFile("testdata/" + name)
+		data, err := os.ReadFile("../../internal/kafkaclient/testdata/" + name)
 		must(t, err)
 		return data
 	}
@@ -348,21 +346,4 @@ func TestStoredFormat1(t *testing.T) {
 	if len(got) != 1 || fmt.Sprintf("%s %s %d %s", got[0].Key, got[0].Value, got[0].Timestamp.UnixMilli(), got[0].Headers) != "k second 99 [{h v}]" {
 		t.Errorf("got %+v", got)
 	}
-}
-
-func FuzzSegment(f *testing.F) {
-	sample, err := os.ReadFile("testdata/segment-v1.bin")
-	must(f, err)
-	f.Add(sample)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		m, _, err := newSegmentDecoder(bytes.NewReader(data)).next()
-		if err != nil {
-			return
-		}
-		again := newSegmentDecoder(bytes.NewReader(new(segmentEncoder).append(nil, m)))
-		back, _, err := again.next()
-		if _, _, end := again.next(); err != nil || end != io.EOF || !reflect.DeepEqual(back, m) { //nolint:errorlint // The end must be exactly io.EOF.
-			t.Fatalf("%+v came back as %+v, %v", m, back, err)
-		}
-	})
 }

@@ -1,3 +1,4 @@
+// Package kafka is the kafka source and sink.
 package kafka
 
 import (
@@ -9,12 +10,11 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"streamctl/engine"
+	"streamctl/internal/kafkaclient"
 )
 
 //go:embed source.md
@@ -29,18 +29,18 @@ const (
 )
 
 type sourceConfig struct {
-	connection        `yaml:",inline"`
-	Topics            []string      `yaml:"topics" doc:"Topics to read. Set this or topic_pattern."`
-	TopicPattern      topicPattern  `yaml:"topic_pattern" doc:"Regular expression that a topic's whole name must match."`
-	Start             start         `yaml:"start" default:"earliest" doc:"Where a job with no checkpoint begins: earliest, latest, or an RFC 3339 time."`
-	Group             string        `yaml:"group" doc:"Consumer group that gets the offsets of each checkpoint. A job with no checkpoint starts from its offsets, where it has any."`
-	Isolation         string        `yaml:"isolation" default:"read_committed" enum:"read_committed,read_uncommitted" doc:"Whether to wait for transactions, and leave out those that abort."`
-	OnGap             string        `yaml:"on_gap" default:"stop" enum:"stop,skip" doc:"What to do when unread messages are gone: stop, or warn and go on with what is there."`
-	DiscoveryInterval time.Duration `yaml:"discovery_interval" default:"30s" min:"100ms" doc:"How often to look for new topics and partitions."`
+	kafkaclient.Connection `yaml:",inline"`
+	Topics                 []string      `yaml:"topics" doc:"Topics to read. Set this or topic_pattern."`
+	TopicPattern           topicPattern  `yaml:"topic_pattern" doc:"Regular expression that a topic's whole name must match."`
+	Start                  start         `yaml:"start" default:"earliest" doc:"Where a job with no checkpoint begins: earliest, latest, or an RFC 3339 time."`
+	Group                  string        `yaml:"group" doc:"Consumer group that gets the offsets of each checkpoint. A job with no checkpoint starts from its offsets, where it has any."`
+	Isolation              string        `yaml:"isolation" default:"read_committed" enum:"read_committed,read_uncommitted" doc:"Whether to wait for transactions, and leave out those that abort."`
+	OnGap                  string        `yaml:"on_gap" default:"stop" enum:"stop,skip" doc:"What to do when unread messages are gone: stop, or warn and go on with what is there."`
+	DiscoveryInterval      time.Duration `yaml:"discovery_interval" default:"30s" min:"100ms" doc:"How often to look for new topics and partitions."`
 }
 
 func (c *sourceConfig) Validate() []engine.Problem {
-	problems := c.problems()
+	problems := c.Problems()
 	if (len(c.Topics) > 0) == (c.TopicPattern.Regexp != nil) {
 		problems = append(problems, engine.Problem{Key: "topic_pattern", Message: "set either topics or topic_pattern"})
 	}
@@ -60,16 +60,16 @@ func (c *sourceConfig) selects(topic string) bool {
 	if c.TopicPattern.Regexp == nil {
 		return slices.Contains(c.Topics, topic)
 	}
-	return topic != defaultProgressTopic && c.TopicPattern.MatchString(topic)
+	return !strings.HasPrefix(topic, kafkaclient.OwnPrefix) && c.TopicPattern.MatchString(topic)
 }
 
 func (c *sourceConfig) Discover(ctx context.Context, task engine.Task) ([]string, error) {
-	cl, err := c.connect(ctx, task.Log)
+	cl, err := c.Connect(ctx, task.Log)
 	if err != nil {
 		return nil, err
 	}
 	defer cl.Close()
-	topics, err := cl.describeTopics(ctx, c.Topics...)
+	topics, err := cl.DescribeTopics(ctx, c.Topics...)
 	if err != nil {
 		return nil, err
 	}
@@ -101,12 +101,12 @@ func (c *sourceConfig) Generation(ctx context.Context, task engine.Task, split s
 	if err != nil {
 		return "", err
 	}
-	cl, err := c.connect(ctx, task.Log)
+	cl, err := c.Connect(ctx, task.Log)
 	if err != nil {
 		return "", err
 	}
 	defer cl.Close()
-	topics, err := cl.describeTopics(ctx, p.topic)
+	topics, err := cl.DescribeTopics(ctx, p.topic)
 	return idText(topics[p.topic].ID), err
 }
 
@@ -116,25 +116,6 @@ func (*sourceConfig) PositionAt(next uint64) ([]byte, error) {
 		return nil, fmt.Errorf("%d is too large for an offset", next)
 	}
 	return json.Marshal(position{Version: positionVersion, Next: int64(next), Epoch: noEpoch})
-}
-
-// describeTopics returns those of the topics that exist, or all if none is named.
-func (cl *client) describeTopics(ctx context.Context, names ...string) (topics kadm.TopicDetails, err error) {
-	err = cl.ask(ctx, "describing topics", func(ctx context.Context) error {
-		metadata, err := cl.admin.Metadata(ctx, names...)
-		if topics = metadata.Topics; err != nil {
-			return err
-		}
-		for name, topic := range topics {
-			if errors.Is(topic.Err, kerr.UnknownTopicOrPartition) {
-				delete(topics, name)
-			} else if topic.Err != nil {
-				return fmt.Errorf("%s: %w", name, topic.Err)
-			}
-		}
-		return nil
-	})
-	return topics, err
 }
 
 // Check implements engine.Checker.

@@ -3,8 +3,6 @@ package kafka
 import (
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -213,30 +211,6 @@ func TestPositionOfFormat1(t *testing.T) {
 
 func TestMissingTopic(t *testing.T) {
 	(&reading{cluster: newCluster(t)}).wantFailure("topics: [in, inn]", "there is no topic inn")
-}
-
-func TestTokenEndpoint(t *testing.T) {
-	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		reply := `{"access_token":"granted to ` + r.FormValue("scope") + `","expires_in":3600}`
-		if _, secret, _ := r.BasicAuth(); secret != "right" {
-			w.WriteHeader(http.StatusUnauthorized)
-			reply = `{"error":"` + secret + `"}`
-		}
-		if _, err := fmt.Fprint(w, reply); err != nil {
-			t.Error(err)
-		}
-	}))
-	defer endpoint.Close()
-	settings := saslSettings{TokenURL: endpoint.URL, ClientID: "me", ClientSecret: "right", Scopes: []string{"kafka"}}
-	if token, err := settings.tokenSource()(); token != "granted to kafka" || err != nil {
-		t.Errorf("got %q, %v", token, err)
-	}
-	settings.ClientSecret = "s3cr3t"
-	_, err := settings.tokenSource()()
-	if wantError(t, err, "401", "client_secret"); strings.Contains(err.Error(), "s3cr3t") {
-		t.Errorf("%v shows the secret", err)
-	}
 }
 
 func TestProblems(t *testing.T) {

@@ -1,5 +1,6 @@
-// Package kafka is the kafka source and sink.
-package kafka
+// Package kafkaclient connects to Kafka, and writes to it at least once or
+// exactly once. The kafka connector and the cluster mode share it.
+package kafkaclient
 
 import (
 	"context"
@@ -17,8 +18,8 @@ import (
 	"streamctl/internal/tlsconfig"
 )
 
-// connection is the keys that the source and the sink share.
-type connection struct {
+// Connection is the keys that say how to reach a cluster.
+type Connection struct {
 	Brokers []string      `yaml:"brokers" required:"true" doc:"Addresses of one or more brokers of the cluster, as host:port."`
 	TLS     tlsSettings   `yaml:"tls" doc:"Any key here turns TLS on."`
 	SASL    saslSettings  `yaml:"sasl" doc:"How to log in."`
@@ -30,7 +31,8 @@ type tlsSettings struct {
 	tlsconfig.Config `yaml:",inline"`
 }
 
-func (c *connection) problems() (problems []engine.Problem) {
+// Problems returns what is wrong with the keys.
+func (c *Connection) Problems() (problems []engine.Problem) {
 	for i, broker := range c.Brokers {
 		if _, _, err := net.SplitHostPort(broker); err != nil || strings.ContainsAny(broker, "/@,") {
 			problems = append(problems, engine.Problem{Key: fmt.Sprintf("brokers.%d", i), Message: "write one host:port per entry, such as kafka1:9092, with no scheme"})
@@ -39,16 +41,16 @@ func (c *connection) problems() (problems []engine.Problem) {
 	return problems
 }
 
-// client is a connection to a cluster.
-type client struct {
+// Client is a connection to a cluster.
+type Client struct {
 	*kgo.Client
-	admin      *kadm.Client
-	connection *connection
+	Admin      *kadm.Client
+	connection *Connection
 	events     *events
 }
 
-// dial does not wait for a broker.
-func (c *connection) dial(log *slog.Logger, more ...kgo.Opt) (*client, error) {
+// Dial does not wait for a broker.
+func (c *Connection) Dial(log *slog.Logger, more ...kgo.Opt) (*Client, error) {
 	e := &events{log: log}
 	opts := []kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...), kgo.ClientID("streamctl"), kgo.DialTimeout(c.Timeout), kgo.WithLogger(e), kgo.WithHooks(e),
@@ -70,37 +72,36 @@ func (c *connection) dial(log *slog.Logger, more ...kgo.Opt) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &client{cl, kadm.NewClient(cl), c, e}, nil
+	return &Client{cl, kadm.NewClient(cl), c, e}, nil
 }
 
-// connect returns a client once a broker has answered. Without that, a wrong password would only make polls hang.
-func (c *connection) connect(ctx context.Context, log *slog.Logger, more ...kgo.Opt) (*client, error) {
-	cl, err := c.dial(log, more...)
+// Connect returns a client once a broker has answered. Without that, a wrong password would only make polls hang.
+func (c *Connection) Connect(ctx context.Context, log *slog.Logger, more ...kgo.Opt) (*Client, error) {
+	cl, err := c.Dial(log, more...)
 	if err != nil {
 		return nil, err
 	}
-	if err := cl.ask(ctx, "connecting", cl.Ping); err != nil {
+	if err := cl.Ask(ctx, "connecting", cl.Ping); err != nil {
 		cl.Close()
 		return nil, err
 	}
 	return cl, nil
 }
 
-// ask bounds a question by the timeout, and explains its failure.
-func (cl *client) ask(ctx context.Context, doing string, question func(context.Context) error) error {
+// Ask bounds a question by the timeout, and explains its failure.
+func (cl *Client) Ask(ctx context.Context, doing string, question func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, cl.connection.Timeout)
 	defer cancel()
 	err := question(limited)
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return cl.explain(doing, err)
+	return cl.Explain(doing, err)
 }
 
 // events passes on what the library does by itself. It reconnects without end, and would do so in silence.
 type events struct {
-	log *slog.Logger
-	// warning is set by those who let the library retry for them.
+	log      *slog.Logger
 	warning  atomic.Bool
 	warnedAt atomic.Int64
 }
@@ -118,7 +119,11 @@ func (e *events) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ n
 	}
 }
 
-func (cl *client) Close() {
+// WarnOfOutages is for those who let the library retry for them.
+func (cl *Client) WarnOfOutages() { cl.events.warning.Store(true) }
+
+// Close ends the connections. It leaves an open transaction open.
+func (cl *Client) Close() {
 	cl.events.warning.Store(false)
 	cl.Client.Close()
 }

@@ -1,4 +1,4 @@
-package kafka
+package kafkaclient
 
 import (
 	"context"
@@ -37,8 +37,8 @@ var cures = map[*kerr.Error]string{
 	kerr.PolicyViolation:                    "create the topic yourself",
 }
 
-// explain says what an error means for the user, and marks it if it may pass.
-func (cl *client) explain(doing string, err error) error {
+// Explain says what an error means for the user, and marks it if it may pass.
+func (cl *Client) Explain(doing string, err error) error {
 	if err == nil {
 		return nil
 	}

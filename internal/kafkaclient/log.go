@@ -1,4 +1,4 @@
-package kafka
+package kafkaclient
 
 import (
 	"context"
@@ -23,11 +23,10 @@ type state struct {
 	Sealed int64 `json:"sealed"`
 }
 
-// stagingWriter delivers exactly once. It keeps the messages in the checkpoint,
+// Log delivers exactly once. It keeps the messages in the checkpoint,
 // and publishes them once that is durable. So no transaction spans a
 // checkpoint, and none can time out with data that exists nowhere else.
-type stagingWriter struct {
-	maker     *messageMaker
+type Log struct {
 	blobs     checkpoint.BlobStore
 	state     state
 	publisher *publisher
@@ -39,10 +38,11 @@ type stagingWriter struct {
 	buffer   []byte
 }
 
-func openStagingWriter(ctx context.Context, task engine.Task, topics *catalog, from engine.Restored) (*stagingWriter, error) {
-	w := &stagingWriter{maker: newMessageMaker(topics), blobs: from.Blobs, state: state{Version: stateVersion, Lineage: rand.Text()}}
+// OpenLog shuts out the previous writer with the target's transactional id.
+func OpenLog(ctx context.Context, task engine.Task, topics *Catalog, from engine.Restored) (*Log, error) {
+	w := &Log{blobs: from.Blobs, state: state{Version: stateVersion, Lineage: rand.Text()}}
 	if from.State != nil {
-		if err := decodeVersioned("state", from.State, stateVersion, &w.state); err != nil {
+		if err := DecodeVersioned("state", from.State, stateVersion, &w.state); err != nil {
 			return nil, err
 		}
 	}
@@ -50,18 +50,17 @@ func openStagingWriter(ctx context.Context, task engine.Task, topics *catalog, f
 	return w, w.publisher.open(ctx)
 }
 
-func (w *stagingWriter) Write(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {
+// Append stages a copy of m, which the brokers must be able to take: it would block all behind it.
+func (w *Log) Append(ctx context.Context, m *kgo.Record) error {
 	const writeSize = 256 << 10
-	return w.maker.each(ctx, batch, rejects, func(m *kgo.Record) error {
-		w.buffer = w.encoder.append(w.buffer, m)
-		if w.messages++; len(w.buffer) < writeSize {
-			return nil
-		}
-		return w.writeOut(ctx)
-	})
+	w.buffer = w.encoder.append(w.buffer, m)
+	if w.messages++; len(w.buffer) < writeSize {
+		return nil
+	}
+	return w.writeOut(ctx)
 }
 
-func (w *stagingWriter) writeOut(ctx context.Context) (err error) {
+func (w *Log) writeOut(ctx context.Context) (err error) {
 	if w.blob == nil {
 		if w.blob, err = w.blobs.Create(ctx); err != nil {
 			return err
@@ -72,8 +71,8 @@ func (w *stagingWriter) writeOut(ctx context.Context) (err error) {
 	return err
 }
 
-// Prepare never overlaps Commit, so it may use the publisher.
-func (w *stagingWriter) Prepare(ctx context.Context, _ engine.Barrier, _ *engine.Rejects) (prepared engine.Prepared, err error) {
+// Prepare is that of engine.Writer. It never overlaps Commit, so it may use the publisher.
+func (w *Log) Prepare(ctx context.Context, _ engine.Barrier, _ *engine.Rejects) (prepared engine.Prepared, err error) {
 	if err := w.publisher.recover(ctx); err != nil {
 		return prepared, err
 	}
@@ -88,7 +87,7 @@ func (w *stagingWriter) Prepare(ctx context.Context, _ engine.Barrier, _ *engine
 	return prepared, err
 }
 
-func (w *stagingWriter) seal(ctx context.Context) (staged checkpoint.Committable, err error) {
+func (w *Log) seal(ctx context.Context) (staged checkpoint.Committable, err error) {
 	if err := w.writeOut(ctx); err != nil {
 		return staged, err
 	}
@@ -103,17 +102,18 @@ func (w *stagingWriter) seal(ctx context.Context) (staged checkpoint.Committable
 	return staged, err
 }
 
-func (w *stagingWriter) Commit(ctx context.Context, staged checkpoint.Committable, _ *engine.Rejects) error {
+// Commit is that of engine.Committer.
+func (w *Log) Commit(ctx context.Context, staged checkpoint.Committable, _ *engine.Rejects) error {
 	var s segment
-	if err := decodeVersioned("segment", staged.Data, segmentVersion, &s); err != nil {
+	if err := DecodeVersioned("segment", staged.Data, segmentVersion, &s); err != nil {
 		return err
 	}
 	return w.publisher.publish(ctx, s, staged.Blobs[0])
 }
 
-func (w *stagingWriter) Close() error {
+// Close leaves the catalog open.
+func (w *Log) Close() error {
 	w.publisher.drop()
-	w.maker.topics.client.Close()
 	if w.blob != nil {
 		return w.blob.Discard() // No checkpoint names it.
 	}

@@ -1,4 +1,4 @@
-package kafka
+package kafkaclient
 
 import (
 	"context"
@@ -22,7 +22,7 @@ const transactionBytes = 8 << 20
 // says whether the last commit happened.
 type publisher struct {
 	task    engine.Task
-	topics  *catalog
+	topics  *Catalog
 	blobs   checkpoint.BlobStore
 	id      string
 	backoff *retry.Backoff
@@ -31,15 +31,15 @@ type publisher struct {
 	lineage           string
 	published, sealed int64
 
-	producer *producer
+	producer *Transactor
 	// marker is how far publishing has come. It is nil until the current producer has read it.
 	marker    *marker
 	recovered bool
 }
 
-func newPublisher(task engine.Task, topics *catalog, blobs checkpoint.BlobStore, from state, pending int64) *publisher {
+func newPublisher(task engine.Task, topics *Catalog, blobs checkpoint.BlobStore, from state, pending int64) *publisher {
 	return &publisher{
-		task: task, topics: topics, blobs: blobs, id: topics.config.transactionalID(task), backoff: retry.New(task.Log, "publishing"),
+		task: task, topics: topics, blobs: blobs, id: topics.config.TransactionalID, backoff: retry.New(task.Log, "publishing"),
 		lineage: from.Lineage, published: from.Sealed - pending, sealed: from.Sealed,
 	}
 }
@@ -96,61 +96,15 @@ func (p *publisher) fence(ctx context.Context) error {
 	if err := p.task.CheckOwner(ctx); err != nil {
 		return err
 	}
-	config := p.topics.config
-	progress, err := p.topics.lookUp(ctx, config.ProgressTopic)
+	progress, err := p.topics.LookUp(ctx, p.topics.config.ProgressTopic)
 	if err == nil {
-		err = progress.fitForProgress()
+		err = progress.FitForProgress()
 	}
 	if err != nil {
 		return err
 	}
-	if p.producer, err = newProducer(p.topics, kgo.TransactionalID(p.id), kgo.TransactionTimeout(config.TransactionTimeout)); err != nil {
-		return err
-	}
-	return p.producer.ask(ctx, "taking the transactional id "+p.id, func(ctx context.Context) error {
-		_, _, err := p.producer.ProducerID(ctx)
-		return err
-	})
-}
-
-// transact commits what fill sends, followed by the progress message that it returns.
-func (p *publisher) transact(ctx context.Context, fill func(context.Context) (*kgo.Record, error)) error {
-	limited, cancel := context.WithTimeout(ctx, p.topics.config.TransactionTimeout)
-	defer cancel()
-	if err := p.producer.BeginTransaction(); err != nil {
-		return p.producer.explain("beginning a transaction", err)
-	}
-	progress, err := fill(limited)
-	// The library would commit a transaction in which a message has failed. And
-	// the progress topic joins last, because that holds up other sinks' starts.
-	if err == nil {
-		err = p.producer.flush(limited)
-	}
-	if err == nil {
-		err = p.producer.send(limited, progress, time.Now())
-	}
-	if err == nil {
-		err = p.producer.flush(limited)
-	}
-	if err != nil {
-		p.abort(ctx)
-		return err
-	}
-	return p.producer.explain("committing a transaction", p.producer.EndTransaction(limited, kgo.TryCommit))
-}
-
-// abort spares readers the wait for the transaction's timeout. If it fails, the next producer aborts.
-func (p *publisher) abort(ctx context.Context) {
-	const patience = 2 * time.Second
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-	defer cancel()
-	err := p.producer.AbortBufferedRecords(ctx)
-	if err == nil {
-		err = p.producer.EndTransaction(ctx, kgo.TryAbort)
-	}
-	if err != nil {
-		p.task.Log.Debug("aborting a transaction failed", "error", err)
-	}
+	p.producer, err = Fence(ctx, p.topics)
+	return err
 }
 
 func (p *publisher) publish(ctx context.Context, s segment, blob checkpoint.Blob) error {
@@ -184,7 +138,7 @@ func (p *publisher) publishRest(ctx context.Context, s segment, messages *segmen
 	}
 	for p.marker.Segment == s.Number {
 		next := *p.marker
-		err := p.transact(ctx, func(ctx context.Context) (*kgo.Record, error) {
+		_, err := p.producer.Transact(ctx, func(ctx context.Context) (*kgo.Record, error) {
 			if err := p.sendSome(ctx, s, messages, &next); err != nil {
 				return nil, err
 			}
@@ -209,11 +163,11 @@ func (p *publisher) sendSome(ctx context.Context, s segment, messages *segmentDe
 		}
 		if m.Topic != topic {
 			topic = m.Topic
-			if _, err := p.topics.lookUp(ctx, topic); err != nil {
+			if _, err := p.topics.LookUp(ctx, topic); err != nil {
 				return err
 			}
 		}
-		if err := p.producer.send(ctx, m, now); err != nil {
+		if err := p.producer.Send(ctx, m, now); err != nil {
 			return err
 		}
 		bytes += size

@@ -1,4 +1,4 @@
-package kafka
+package kafkaclient
 
 import (
 	"bufio"
@@ -31,7 +31,7 @@ type segment struct {
 type segmentEncoder struct{ body []byte }
 
 func (e *segmentEncoder) append(dst []byte, m *kgo.Record) []byte {
-	b := appendBytes(e.body[:0], bytesOf(m.Topic))
+	b := appendBytes(e.body[:0], BytesOf(m.Topic))
 	b = binary.AppendUvarint(b, uint64(m.Partition))
 	if m.Timestamp.IsZero() {
 		b = append(b, 0)
@@ -40,7 +40,7 @@ func (e *segmentEncoder) append(dst []byte, m *kgo.Record) []byte {
 	}
 	b = binary.AppendUvarint(appendBytes(appendBytes(b, m.Key), m.Value), uint64(len(m.Headers)))
 	for _, h := range m.Headers {
-		b = appendBytes(appendBytes(b, bytesOf(h.Key)), h.Value)
+		b = appendBytes(appendBytes(b, BytesOf(h.Key)), h.Value)
 	}
 	e.body = b
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)

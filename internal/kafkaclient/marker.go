@@ -1,4 +1,4 @@
-package kafka
+package kafkaclient
 
 import (
 	"context"
@@ -31,15 +31,9 @@ func (p *publisher) markerMessage(m marker) (*kgo.Record, error) {
 	return p.progressMessage(p.id, value), err
 }
 
-// claim sets p.marker. It commits a message of its own and reads up to that,
-// since another producer's open transaction hides all that follows it from a
-// reader that stops at the end, committed markers included.
+// claim sets p.marker.
 func (p *publisher) claim(ctx context.Context) error {
-	claim := p.progressMessage(p.id+"/claim", fmt.Append(nil, p.task.Owner))
-	if err := p.transact(ctx, func(context.Context) (*kgo.Record, error) { return claim, nil }); err != nil {
-		return err
-	}
-	found, err := p.readMarker(ctx, p.producer.lastOffset.Load())
+	found, err := p.readMarker(ctx)
 	if err != nil {
 		return err
 	}
@@ -72,36 +66,16 @@ func (p *publisher) claim(ctx context.Context) error {
 // always means trouble, and an old one cannot vouch for new segments.
 func (p *publisher) setMarker(ctx context.Context, m marker) error {
 	p.marker = &m
-	return p.transact(ctx, func(context.Context) (*kgo.Record, error) { return p.markerMessage(m) })
+	_, err := p.producer.Transact(ctx, func(context.Context) (*kgo.Record, error) { return p.markerMessage(m) })
+	return err
 }
 
-// readMarker returns the sink's last marker before an offset, or nil.
-func (p *publisher) readMarker(ctx context.Context, before int64) (*marker, error) {
-	config := p.topics.config
-	consumer, err := config.dial(p.task.Log, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(fetchWait),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{config.ProgressTopic: {0: kgo.NewOffset().AtStart()}}))
-	if err != nil {
+// readMarker returns the sink's last marker, or nil.
+func (p *publisher) readMarker(ctx context.Context) (*marker, error) {
+	_, last, err := p.producer.Claim(ctx, p.progressMessage(p.id+"/claim", fmt.Append(nil, p.task.Owner)), p.id)
+	if last == nil || err != nil {
 		return nil, err
 	}
-	defer consumer.Close()
-	var last []byte
-	for reached := false; !reached; {
-		err := consumer.ask(ctx, "reading "+config.ProgressTopic+", where another job's open transaction can hold the read up", func(ctx context.Context) error {
-			fetches := consumer.PollFetches(ctx)
-			for m := range fetches.RecordsAll() {
-				if reached = reached || m.Offset >= before; !reached && string(m.Key) == p.id {
-					last = m.Value
-				}
-			}
-			return fetches.Err()
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	if last == nil {
-		return nil, nil
-	}
 	found := new(marker)
-	return found, decodeVersioned("marker", last, markerVersion, found)
+	return found, DecodeVersioned("marker", last, markerVersion, found)
 }

@@ -1,0 +1,268 @@
+package kafkaclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"streamctl/engine"
+	"streamctl/internal/retry"
+)
+
+// OwnPrefix begins the names of the topics that streamctl keeps for itself.
+const OwnPrefix = "_streamctl_"
+
+// defaultMessageBytes is the brokers' default for max.message.bytes.
+const defaultMessageBytes = 1_048_588
+
+// Topic is what a sink must know of a topic to tell whether a message can be written to it.
+type Topic struct {
+	Name       string
+	partitions int
+	// settings is empty if this user may not see them.
+	settings map[string]string
+	// MostBytes is the largest batch that the topic, and a producer's buffer, take.
+	MostBytes int
+	Compacted bool
+	// A timestamp may lie so many milliseconds from the broker's clock.
+	mostBefore, mostAfter int64
+}
+
+func newTopic(name string, partitions int, settings map[string]string) *Topic {
+	number := func(setting string, otherwise int64) int64 {
+		if n, err := strconv.ParseInt(settings[setting], 10, 64); err == nil {
+			return n
+		}
+		return otherwise
+	}
+	const leastBatch = 512 // The library takes no smaller limit.
+	t := &Topic{
+		Name: name, partitions: partitions, settings: settings,
+		MostBytes:  int(min(max(number("max.message.bytes", defaultMessageBytes), leastBatch), bufferedBytes)),
+		Compacted:  strings.Contains(settings["cleanup.policy"], "compact"),
+		mostBefore: math.MaxInt64, mostAfter: math.MaxInt64,
+	}
+	if settings["message.timestamp.type"] != "LogAppendTime" {
+		either := number("message.timestamp.difference.max.ms", math.MaxInt64)
+		t.mostBefore, t.mostAfter = number("message.timestamp.before.max.ms", either), number("message.timestamp.after.max.ms", either)
+	}
+	return t
+}
+
+// FitForProgress fails unless the topic keeps markers for good.
+func (t *Topic) FitForProgress() error {
+	if policy := t.settings["cleanup.policy"]; t.partitions != 1 || policy != "compact" {
+		return fmt.Errorf("the progress topic %s has %d partitions and cleanup.policy %q, so it could lose a marker; it needs one partition and the policy compact alone, which this user must be allowed to see",
+			t.Name, t.partitions, policy)
+	}
+	return nil
+}
+
+// Inspect returns nil if the topic does not exist.
+func (cl *Client) Inspect(ctx context.Context, name string) (*Topic, error) {
+	topics, err := cl.DescribeTopics(ctx, name)
+	if err != nil || !topics.Has(name) {
+		return nil, err
+	}
+	settings := map[string]string{}
+	err = cl.Ask(ctx, "reading the settings of "+name, func(ctx context.Context) error {
+		described, err := cl.Admin.DescribeTopicConfigs(ctx, name)
+		for _, resource := range described {
+			err = errors.Join(err, resource.Err)
+			for _, setting := range resource.Configs {
+				settings[setting.Key] = setting.MaybeValue()
+			}
+		}
+		return err
+	})
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		cl.events.log.Warn("this user may not see a topic's settings, so messages are checked against Kafka's defaults", "topic", name)
+		err = nil
+	}
+	return newTopic(name, len(topics[name].Partitions), settings), err
+}
+
+func missingTopic(name string) error {
+	return fmt.Errorf("there is no topic %s; create it, or set create_topics: true", name)
+}
+
+// CheckWritable fails unless this user may write to a topic, or create it. It changes nothing.
+func (cl *Client) CheckWritable(ctx context.Context, name string, mayCreate bool) error {
+	topics, err := cl.DescribeTopics(kadm.WithAuthorizedOps(ctx), name)
+	switch allowed := topics[name].AuthorizedOperations; {
+	case err != nil:
+		return err
+	case topics.Has(name) && len(allowed) > 0 && !slices.Contains(allowed, kadm.OpWrite) && !slices.Contains(allowed, kadm.OpAll):
+		return cl.Explain("writing to "+name, kerr.TopicAuthorizationFailed)
+	case topics.Has(name):
+		return nil
+	case !mayCreate:
+		return missingTopic(name)
+	}
+	return cl.Ask(ctx, "trying whether "+name+" can be created", func(ctx context.Context) error {
+		replies, err := cl.Admin.ValidateCreateTopics(ctx, -1, -1, nil, name)
+		return errors.Join(err, replies.Error())
+	})
+}
+
+// Compacted returns the settings of a topic that keeps each key's last message. Its
+// segments are small, because only closed ones are compacted and each start reads it whole.
+func Compacted() map[string]*string {
+	return map[string]*string{"cleanup.policy": new("compact"), "segment.bytes": new("16777216")}
+}
+
+// Target says where and how to write.
+type Target struct {
+	*Connection
+	Compression string
+	// CreateTopics allows creating a missing topic. The progress topic is always created.
+	CreateTopics bool
+	// ChoosesPartitions sends each message to its own Partition, whatever its key.
+	ChoosesPartitions bool
+
+	// The rest is for a Log.
+	ProgressTopic, TransactionalID string
+	TransactionTimeout             time.Duration
+	// AcceptDuplicates goes on although the progress topic and the checkpoint disagree.
+	AcceptDuplicates bool
+}
+
+// Catalog knows the topics that a sink writes to. It is safe for concurrent use.
+type Catalog struct {
+	config *Target
+	client *Client
+	log    *slog.Logger
+
+	mu     sync.Mutex
+	topics map[string]*Topic
+}
+
+// OpenCatalog connects, and looks up the topics that are known to be needed.
+func OpenCatalog(ctx context.Context, config *Target, log *slog.Logger, needed ...string) (*Catalog, error) {
+	cl, err := config.Connect(ctx, log)
+	if err != nil {
+		return nil, err
+	}
+	c := &Catalog{config: config, client: cl, log: log, topics: map[string]*Topic{}}
+	for _, name := range needed {
+		err := retry.Briefly(ctx, config.Timeout, func() error {
+			_, err := c.LookUp(ctx, name)
+			return err
+		})
+		if err != nil {
+			cl.Close()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// Close ends the catalog's own connection.
+func (c *Catalog) Close() { c.client.Close() }
+
+func (c *Catalog) known(name string) *Topic {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.topics[name]
+}
+
+// forget makes the next LookUp of each topic ask again.
+func (c *Catalog) forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.topics)
+}
+
+// batchLimit is asked by a producer when it first meets a topic.
+func (c *Catalog) batchLimit(name string) int32 {
+	if t := c.known(name); t != nil {
+		return int32(t.MostBytes)
+	}
+	return defaultMessageBytes
+}
+
+// LookUp creates a missing topic, if the config allows.
+func (c *Catalog) LookUp(ctx context.Context, name string) (t *Topic, err error) {
+	if t = c.known(name); t != nil {
+		return t, nil
+	}
+	if name == c.config.ProgressTopic {
+		t, err = c.inspectOrCreate(ctx, name, 1, Compacted())
+	} else {
+		t, err = c.inspectOrCreate(ctx, name, -1, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.topics[name] = t
+	return t, nil
+}
+
+func (c *Catalog) inspectOrCreate(ctx context.Context, name string, partitions int32, settings map[string]*string) (*Topic, error) {
+	if t, err := c.client.Inspect(ctx, name); t != nil || err != nil {
+		return t, err
+	}
+	if !c.config.CreateTopics && name != c.config.ProgressTopic {
+		return nil, missingTopic(name)
+	}
+	err := c.client.Ask(ctx, "creating topic "+name, func(ctx context.Context) error {
+		_, err := c.client.Admin.CreateTopic(ctx, partitions, -1, settings, name)
+		if err == nil {
+			c.log.Info("created a topic", "topic", name)
+		}
+		if errors.Is(err, kerr.TopicAlreadyExists) {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var t *Topic
+	err = retry.Briefly(ctx, c.config.Timeout, func() (err error) {
+		if t, err = c.client.Inspect(ctx, name); t == nil && err == nil {
+			return engine.Passing(fmt.Errorf("the brokers do not know the new topic %s yet", name))
+		}
+		return err
+	})
+	return t, err
+}
+
+// DescribeTopics returns those of the topics that exist, or all if none is named.
+func (cl *Client) DescribeTopics(ctx context.Context, names ...string) (topics kadm.TopicDetails, err error) {
+	err = cl.Ask(ctx, "describing topics", func(ctx context.Context) error {
+		metadata, err := cl.Admin.Metadata(ctx, names...)
+		if topics = metadata.Topics; err != nil {
+			return err
+		}
+		for name, topic := range topics {
+			if errors.Is(topic.Err, kerr.UnknownTopicOrPartition) {
+				delete(topics, name)
+			} else if topic.Err != nil {
+				return fmt.Errorf("%s: %w", name, topic.Err)
+			}
+		}
+		return nil
+	})
+	return topics, err
+}
+
+// CheckTime fails if the topic takes no message with that timestamp.
+func (t *Topic) CheckTime(at time.Time) error {
+	if ahead := at.UnixMilli() - time.Now().UnixMilli(); at.UnixMilli() < 0 || ahead > t.mostAfter || -ahead > t.mostBefore {
+		return errors.New("its time is further from now than topic " + t.Name + " allows; use timestamp: send")
+	}
+	return nil
+}
