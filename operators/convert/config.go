@@ -13,12 +13,13 @@ import (
 	"streamctl/internal/formats/connectjson"
 	"streamctl/internal/formats/debezium"
 	"streamctl/internal/formats/delimited"
+	"streamctl/internal/formats/opticrow"
 	"streamctl/internal/formats/xmlformat"
 )
 
 type config struct {
-	From    string `yaml:"from" enum:"text,json,extended_json,mongodb_oplog,connect_json,debezium,delimited,xml,avro" doc:"Format of the values that come in as bytes."`
-	To      string `yaml:"to" enum:"json,extended_json,connect_json,debezium,delimited,xml,avro" doc:"Format in which values leave as bytes."`
+	From    string `yaml:"from" enum:"text,json,extended_json,mongodb_oplog,connect_json,debezium,synx_cdc,delimited,xml,marklogic,avro" doc:"Format of the values that come in as bytes."`
+	To      string `yaml:"to" enum:"json,extended_json,connect_json,debezium,synx_cdc,delimited,xml,avro" doc:"Format in which values leave as bytes."`
 	KeyFrom string `yaml:"key_from" enum:"text,json,extended_json,connect_json,delimited,xml,avro" doc:"Format of the keys that come in as bytes."`
 	KeyTo   string `yaml:"key_to" enum:"json,extended_json,connect_json,delimited,xml,avro" doc:"Format in which keys leave as bytes."`
 
@@ -26,6 +27,7 @@ type config struct {
 	Debezium  debezium.Config   `yaml:",inline"`
 	Delimited delimited.Config  `yaml:",inline"`
 	XML       xmlformat.Config  `yaml:",inline"`
+	MarkLogic opticrow.Config   `yaml:",inline"`
 	Avro      avroformat.Config `yaml:",inline"`
 }
 
@@ -44,10 +46,10 @@ func (c *config) Validate() (problems []engine.Problem) {
 		return []engine.Problem{{Message: "convert has nothing to do; set from, to, key_from or key_to"}}
 	}
 	if formatNamed(c.From).reader != nil && c.KeyFrom != "" {
-		problems = append(problems, engine.Problem{Key: "key_from", Message: c.From + " reads keys itself; remove key_from"})
+		problems = append(problems, engine.Problem{Key: "key_from", Message: c.From + " sees to keys itself; remove key_from"})
 	}
 	if formatNamed(c.To).writer != nil && c.KeyTo != "" {
-		problems = append(problems, engine.Problem{Key: "key_to", Message: c.To + " writes keys itself; remove key_to"})
+		problems = append(problems, engine.Problem{Key: "key_to", Message: c.To + " sees to keys itself; remove key_to"})
 	}
 	for _, f := range allFormats {
 		if f.check != nil && slices.ContainsFunc(c.slots(), func(s slot) bool { return s.format == f.name }) {

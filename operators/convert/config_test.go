@@ -14,7 +14,7 @@ func TestTagsAgreeWithTheFormats(t *testing.T) {
 	choices, listed := map[string][]string{}, map[string]bool{}
 	for _, f := range allFormats {
 		for key, can := range map[string]bool{
-			"from": f.decoder != nil || f.reader != nil, "key_from": f.decoder != nil,
+			"from": f.decoder != nil || f.reader != nil, "key_from": f.decoder != nil && f.name != "marklogic",
 			"to": f.encoder != nil || f.writer != nil, "key_to": f.encoder != nil,
 		} {
 			if can {

@@ -10,6 +10,8 @@ import (
 	"streamctl/internal/formats/connectjson"
 	"streamctl/internal/formats/debezium"
 	"streamctl/internal/formats/delimited"
+	"streamctl/internal/formats/opticrow"
+	"streamctl/internal/formats/synxcdc"
 	"streamctl/internal/formats/xmlformat"
 	"streamctl/internal/jsonvalue"
 )
@@ -111,6 +113,13 @@ var allFormats = []format{
 		},
 	},
 	{
+		name: "synx_cdc", doc: synxcdc.Doc,
+		reader: func(s *setup, next engine.Processor) (engine.Processor, error) {
+			return s.chain(synxcdc.NewReader(s.task.Monitor), next), nil
+		},
+		writer: func(*setup) (engine.Processor, error) { return new(synxcdc.Writer), nil },
+	},
+	{
 		name: "delimited", doc: delimited.Doc,
 		keys: map[string]use{
 			"delimiter": always, "quote": always, "null_marker": always, "columns": forValues, "header_line": forValues, "key_columns": forKeys,
@@ -131,6 +140,11 @@ var allFormats = []format{
 		encoder: func(s *setup, part formats.Part) (formats.Encoder, error) {
 			return xmlformat.NewEncoder(s.XML, part), nil
 		},
+	},
+	{
+		name: "marklogic", doc: opticrow.Doc,
+		keys:    map[string]use{"short_names": readValues, "column_types": readValues},
+		decoder: func(s *setup, _ formats.Part) (formats.Decoder, error) { return opticrow.NewDecoder(s.MarkLogic), nil },
 	},
 	{
 		name: "avro", doc: avroformat.Doc,

@@ -33,9 +33,12 @@ type Marker struct {
 	set  bool
 }
 
+// NewMarker returns a marker that is set.
+func NewMarker(text string) Marker { return Marker{text: text, set: true} }
+
 // UnmarshalText sets the marker.
 func (m *Marker) UnmarshalText(text []byte) error {
-	*m = Marker{text: string(text), set: true}
+	*m = NewMarker(string(text))
 	return nil
 }
 

@@ -24,7 +24,8 @@ func NewDecoder(c Config, part formats.Part) formats.Decoder {
 }
 
 func (d *decoder) Decode(_ context.Context, _ *engine.Record, message string) (formats.Datum, error) {
-	root, err := parse(message)
+	document, err := Parse(message)
+	root := document.node
 	switch {
 	case err != nil:
 		return formats.Datum{}, err

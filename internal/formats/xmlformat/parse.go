@@ -34,24 +34,24 @@ type node struct {
 	hasData bool
 	// keepsSpace says that xml:space="preserve" is in force.
 	keepsSpace bool
+	// from and to are the offsets of what stands between the element's tags.
+	from, to int64
 }
 
 // parser builds the tree of one document.
 type parser struct {
 	// open starts with a stand-in for the document, whose one child is the root.
 	open []*node
+	// from and to are the offsets of the token at hand.
+	from, to int64
 }
 
-func parse(message string) (*node, error) {
-	text, err := toUTF8(message)
-	if err != nil {
-		return nil, err
-	}
+func parseUTF8(text string) (*node, error) {
 	tokens := xml.NewDecoder(strings.NewReader(text))
 	tokens.CharsetReader = func(_ string, alreadyUTF8 io.Reader) (io.Reader, error) { return alreadyUTF8, nil }
 	p := parser{open: []*node{{}}}
 	for {
-		start := tokens.InputOffset()
+		p.from = tokens.InputOffset()
 		token, err := tokens.RawToken()
 		if errors.Is(err, io.EOF) {
 			return p.finish()
@@ -59,7 +59,8 @@ func parse(message string) (*node, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := p.take(token, text[start:tokens.InputOffset()]); err != nil {
+		p.to = tokens.InputOffset()
+		if err := p.take(token, text[p.from:p.to]); err != nil {
 			line, _ := tokens.InputPos()
 			return nil, fmt.Errorf("XML line %d: %w", line, err)
 		}
@@ -88,6 +89,7 @@ func (p *parser) take(token xml.Token, source string) error {
 		if name := qualified(token.Name); name != p.current().name {
 			return fmt.Errorf("</%s> does not close the element that is open", name)
 		}
+		p.current().to = p.from
 		p.open = p.open[:len(p.open)-1]
 	case xml.CharData:
 		return p.text(token, source)
@@ -105,7 +107,7 @@ func (p *parser) start(token xml.StartElement, source string) error {
 	if len(p.open) > value.MaxDepth {
 		return value.ErrTooDeep
 	}
-	element := &node{name: qualified(token.Name), keepsSpace: parent.keepsSpace}
+	element := &node{name: qualified(token.Name), keepsSpace: parent.keepsSpace, from: p.to}
 	seen := map[string]bool{}
 	replaced := false
 	for _, a := range token.Attr {
