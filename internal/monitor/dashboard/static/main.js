@@ -1,0 +1,79 @@
+/** @import {Report} from "./api.js" */
+
+import { getReport, hasToken, Refusal, setToken } from "./api.js";
+import { byId, find } from "./dom.js";
+import * as format from "./format.js";
+import { Graph } from "./graph.js";
+import { liveNodes, outputsOf } from "./model.js";
+import { showCheckpoints, showHeader, showSplits, showState, showTasks, showWarnings } from "./panels.js";
+import { TapPanel } from "./tap.js";
+import { showTiles } from "./tiles.js";
+
+const pollMilliseconds = 1000;
+/** Rates look back over this many reports, so that they do not jump with each batch. */
+const rateSpan = 3;
+
+/** @type {Report[]} */
+let recent = [];
+
+/** @type {TapPanel} */
+const tapPanel = new TapPanel(() => graph.markTapped(tapPanel.output));
+const graph = new Graph((output) => tapPanel.toggle(output));
+
+/** @param {Report} report */
+function show(report) {
+  const nodes = liveNodes(report, recent[0]);
+  recent = [...recent, report].slice(-rateSpan);
+  byId("job").hidden = false;
+  byId("job").classList.remove("stale");
+  showHeader(report);
+  showTiles(report, nodes);
+  graph.show(nodes);
+  graph.markTapped(tapPanel.output);
+  tapPanel.offer(nodes.flatMap(outputsOf));
+  showTasks(report.tasks);
+  showCheckpoints(report);
+  showSplits(nodes);
+  showWarnings(report);
+}
+
+/** @param {Refusal | undefined} refusal undefined if there was no answer */
+function showSilence(refusal) {
+  const last = recent.at(-1);
+  const summary = last ? `No news from the job since ${format.clock(last.time)}` : "The job's status cannot be read";
+  const text = refusal ? "refused" : "no connection";
+  byId("job").classList.add("stale");
+  document.title = `${last?.pipeline ?? "streamctl"}: ${text}`;
+  showState({ text, tone: "bad" }, [{ summary, cause: refusal?.message ?? "It may have ended. This page keeps trying." }]);
+}
+
+/** @returns {Promise<void>} once a token has been entered */
+function askForToken() {
+  const form = byId("login");
+  const input = find("token", HTMLInputElement);
+  showState({ text: "locked", tone: "muted" }, []);
+  byId("job").hidden = true;
+  byId("wrong-token").hidden = !hasToken();
+  form.hidden = false;
+  input.focus();
+  return new Promise((resolve) => {
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      setToken(input.value);
+      input.value = "";
+      form.hidden = true;
+      resolve();
+    };
+  });
+}
+
+for (;;) {
+  const answer = await getReport().catch((error) => (error instanceof Refusal ? error : undefined));
+  if (answer instanceof Refusal && answer.status === 401) {
+    await askForToken();
+    continue;
+  }
+  if (answer === undefined || answer instanceof Refusal) showSilence(answer);
+  else show(answer);
+  await new Promise((resolve) => setTimeout(resolve, pollMilliseconds));
+}
