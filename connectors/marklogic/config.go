@@ -92,6 +92,12 @@ func (c *config) Validate() []engine.Problem {
 		found.add("plan", "give either dsl or plan, not both")
 	case c.DSL == "" && c.Plan == "":
 		found.add("dsl", "name the query: set dsl, such as op.fromView('shop', 'orders'), or plan")
+	default:
+		if _, err := c.query(); err != nil && c.Plan != "" {
+			found.add("plan", err.Error())
+		} else if err != nil {
+			found.add("dsl", err.Error())
+		}
 	}
 	if c.IdleTimeout <= 0 {
 		found.add("idle_timeout", "must be above zero")

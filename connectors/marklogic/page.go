@@ -1,0 +1,157 @@
+package marklogic
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// The names of the parameters that carry bounds.
+const (
+	parameterPrefix  = "streamctl_"
+	valueParameter   = parameterPrefix + "value"
+	tieParameter     = parameterPrefix + "tie"
+	ceilingParameter = parameterPrefix + "ceiling"
+)
+
+// page moves the position over the rows of one response.
+//
+// Without a tiebreak, the request includes the rows at the bound, and those that
+// the position remembers are skipped. With one, it starts behind the last row,
+// which would lose that row's twin if the tiebreak were not unique. So a row
+// is then emitted only once the next one, or the end of the data, has been seen.
+type page struct {
+	*poller
+	// skip counts, by digest, the emitted rows that the response has yet to repeat.
+	skip map[digest]int
+	// previous is the constraint value of the row before, or the bound.
+	previous *bound
+	held     *placedRow
+	received int
+}
+
+// placedRow is a row with its place in the order. tie is nil without a tiebreak.
+type placedRow struct {
+	row
+	value, tie *bound
+}
+
+// readPage emits the next rows behind the position, and reports whether the limit cut them short.
+func (p *poller) readPage(ctx context.Context) (more bool, err error) {
+	if p.needsTypes() {
+		if found, err := p.learnTypes(ctx); !found {
+			return false, err
+		}
+	}
+	r, limit := p.pageRequest()
+	g := page{poller: p, skip: p.at.Emitted.counts(), previous: p.at.Bound}
+	if err := p.fetch(ctx, r, func(next row) error { return g.receive(ctx, next) }); err != nil {
+		return false, err
+	}
+	if limit > 0 && g.received >= limit {
+		return true, nil
+	}
+	if g.held != nil {
+		if err := g.take(ctx, g.held); err != nil {
+			return false, err
+		}
+	}
+	p.at.complete()
+	return false, nil
+}
+
+// pageRequest returns the request for the next page, and its limit or zero.
+func (p *poller) pageRequest() (r request, limit int) {
+	c := &p.config.Constraint
+	col, unique := column(c.Column), sameColumn(c.Column, c.Tiebreak)
+	r.then("where", op("isDefined", col))
+	switch at := &p.at; {
+	case at.Bound == nil:
+	case at.Exclusive, at.Tie != nil && unique:
+		r.then("where", op("gt", col, r.bind(valueParameter, at.Bound)))
+	case at.Tie != nil:
+		v, t := r.bind(valueParameter, at.Bound), r.bind(tieParameter, at.Tie)
+		r.then("where", op("or", op("gt", col, v), op("and", op("eq", col, v), op("gt", column(c.Tiebreak), t))))
+	default:
+		r.then("where", op("ge", col, r.bind(valueParameter, at.Bound)))
+	}
+	if ceiling := p.ceiling(); ceiling != nil {
+		r.then("where", op("le", col, r.bind(ceilingParameter, ceiling)))
+	}
+	if c.Tiebreak == "" || unique {
+		r.then("orderBy", op("asc", col))
+	} else {
+		r.then("orderBy", list{op("asc", col), op("asc", column(c.Tiebreak))})
+	}
+	if p.config.RowLimit > 0 {
+		limit = p.config.RowLimit + p.at.Emitted.len()
+		if c.Tiebreak != "" {
+			limit++ // for the row that is held back
+		}
+		r.then("limit", number(limit))
+	}
+	return r, limit
+}
+
+// ceiling returns the highest value to read now, or nil.
+func (p *poller) ceiling() *bound {
+	if delay := p.config.Constraint.SettleDelay; delay > 0 && p.last == nil {
+		return timeBound(time.Now().Add(-delay))
+	}
+	return p.last
+}
+
+func (g *page) receive(ctx context.Context, r row) (err error) {
+	g.received++
+	c := &g.config.Constraint
+	next := &placedRow{row: r}
+	if g.config.OutputFormat == formatCSV {
+		g.types.apply(&next.row)
+	}
+	if next.value, err = newBound(next.cells[constraintRole]); err != nil {
+		return fmt.Errorf("constraint.column %s %w", c.Column, err)
+	}
+	if c.Tiebreak == "" {
+		return g.take(ctx, next)
+	}
+	if next.tie, err = newBound(next.cells[tiebreakRole]); err != nil {
+		return fmt.Errorf("constraint.tiebreak %s, where %s is %s, %w", c.Tiebreak, c.Column, next.value, err)
+	}
+	held := g.held
+	g.held = next
+	switch {
+	case held == nil:
+		return nil
+	case held.value.compare(next.value) == same && held.tie.compare(next.tie) == same:
+		return fmt.Errorf("constraint.tiebreak %s is not unique: two rows have %s where %s is %s, and a page that ended between them would lose one; choose a unique column",
+			c.Tiebreak, next.tie, c.Column, next.value)
+	default:
+		return g.take(ctx, held)
+	}
+}
+
+// take emits a row unless it has been emitted before.
+func (g *page) take(ctx context.Context, r *placedRow) error {
+	at := &g.at
+	rose := g.previous == nil || at.Exclusive || g.previous.compare(r.value) == different
+	g.previous = r.value
+	d := digestOf(r.text)
+	if g.skip[d] > 0 {
+		g.skip[d]--
+		return nil
+	}
+	if rose {
+		at.complete()
+		at.Bound, at.Exclusive, at.Emitted = r.value, false, nil
+	}
+	switch {
+	case r.tie != nil:
+		at.Bound, at.Tie = r.value, r.tie
+	case at.Emitted.len() >= mostTies:
+		return fmt.Errorf("more than %d rows have the value %s in %s, too many to remember; set constraint.tiebreak to a column that is unique among them",
+			mostTies, at.Bound, at.Column)
+	default:
+		at.Emitted = at.Emitted.with(d)
+	}
+	return g.emit(ctx, r.row)
+}

@@ -1,0 +1,285 @@
+package marklogic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/engine/value"
+	"streamctl/internal/retry"
+)
+
+const (
+	// startPatience is how long a job that is starting waits for a server that does not answer.
+	startPatience = 10 * time.Second
+	batchRecords  = 1024
+	batchBytes    = 256 << 10
+)
+
+// poller runs the query again and again. After begin, only run's goroutine uses it.
+type poller struct {
+	config  *config
+	task    engine.Task
+	client  *client
+	query   *query
+	backoff *retry.Backoff
+	batches chan batch
+
+	// at is the position after pending, the records that the reader has not been handed yet.
+	at           position
+	pending      []engine.Record
+	pendingBytes int
+
+	// types is set once a probe has found a row.
+	types *columnTypes
+	// last is where a run with Once ends. It is set when such a run first needs it.
+	last           *bound
+	lookedForNulls bool
+}
+
+func newPoller(c *config, task engine.Task) (*poller, error) {
+	q, err := c.query()
+	if err != nil {
+		return nil, err
+	}
+	server, err := newClient(c)
+	if err != nil {
+		return nil, err
+	}
+	return &poller{
+		config: c, task: task, client: server, query: q,
+		backoff: retry.New(task.Log, "polling MarkLogic"),
+		batches: make(chan batch, 1),
+	}, nil
+}
+
+func (p *poller) constrained() bool { return p.config.Constraint.Column != "" }
+
+// begin settles the position to start at. stored is nil if there is no checkpoint.
+func (p *poller) begin(ctx context.Context, stored []byte) error {
+	var err error
+	// No attempt can cure a checkpoint that does not fit.
+	if p.config.OnError == retryOnError && stored == nil {
+		err = p.persist(ctx, func() error { return p.locate(ctx, nil) })
+	} else {
+		err = retry.Briefly(ctx, min(startPatience, p.config.IdleTimeout), func() error {
+			if p.config.OnError != retryOnError {
+				if err := p.client.ping(ctx); err != nil {
+					return err
+				}
+			}
+			return p.locate(ctx, stored)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	if step := p.query.cuttingStep(); step != "" && p.constrained() {
+		p.task.Log.Warn("the query cuts its result before the constraint applies, so rows outside that cut are never read; remove the step and set row_limit", "step", step)
+	}
+	p.task.Log.Info("started polling MarkLogic", "url", p.client.base.String(), "position", p.at.String())
+	return nil
+}
+
+// locate takes the position from the checkpoint, else from the state document, else starts at the beginning.
+func (p *poller) locate(ctx context.Context, stored []byte) (err error) {
+	from, origin := position{}, "the checkpoint"
+	switch uri := p.config.Constraint.StateURI; {
+	case stored != nil:
+		if from, err = decodePosition(stored); err != nil {
+			return fmt.Errorf("%s: %w", origin, err)
+		}
+	case uri != "":
+		state, err := readState(ctx, p.client, &p.config.Constraint)
+		if err != nil {
+			return err
+		}
+		origin = "the state document " + uri
+		if state == nil {
+			p.task.Log.Info("there is no state document that this user may read; starting at the beginning", "uri", uri)
+		} else if from, err = state.position(p.config.Constraint.Takeover); err != nil {
+			return fmt.Errorf("%s: %w", origin, err)
+		}
+	}
+	if p.at, err = from.under(&p.config.Constraint); err != nil {
+		return fmt.Errorf("%s %w", origin, err)
+	}
+	p.at.Query = p.config.fingerprint(p.query)
+	if from.Bound != nil && from.Query != "" && from.Query != p.at.Query {
+		p.task.Log.Warn("the query, its database or its format has changed; rows before the position are not read again, and rows at it may be", "position", p.at.String())
+	}
+	return nil
+}
+
+// run polls until ctx ends, or until it has handed over a batch that ends the source.
+func (p *poller) run(ctx context.Context) {
+	err := p.loop(ctx)
+	if ctx.Err() == nil {
+		select {
+		case p.batches <- batch{after: p.at, end: err}:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (p *poller) loop(ctx context.Context) error {
+	for {
+		var more bool
+		err := p.persist(ctx, func() (err error) {
+			more, err = p.poll(ctx)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if p.constrained() && !p.lookedForNulls {
+			p.lookedForNulls = true
+			p.warnOfNulls(ctx)
+		}
+		if p.task.Once {
+			if !more {
+				return io.EOF
+			}
+			if err := p.persist(ctx, func() error { return p.findLast(ctx) }); err != nil {
+				return err
+			}
+		}
+		if !more {
+			p.task.Log.Debug("waiting for the next poll", "wait", p.config.PollInterval)
+			if err := retry.Sleep(ctx, p.config.PollInterval); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// persist calls try until it succeeds, ctx ends, or it fails in a way that on_error does not put up with.
+func (p *poller) persist(ctx context.Context, try func() error) error {
+	for {
+		err := try()
+		if err == nil {
+			p.backoff.Succeeded()
+			return nil
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		p.task.Log.Debug("the poll failed", "chain", chain(err))
+		p.task.Monitor.Count("failed_polls", 1)
+		pause := p.config.PollInterval
+		if engine.IsPassing(err) {
+			pause = requestedPause(err)
+		} else if p.config.OnError != retryOnError {
+			return err
+		}
+		resume := time.Now().Add(pause)
+		if err := p.backoff.Wait(ctx, err); err != nil {
+			return err
+		}
+		if err := retry.Sleep(ctx, time.Until(resume)); err != nil {
+			return err
+		}
+	}
+}
+
+// poll reads one page, and reports whether another may be waiting. If it fails, the
+// position is behind the last row that it has handed over.
+func (p *poller) poll(ctx context.Context) (more bool, err error) {
+	began, before := time.Now(), p.at.Rows
+	p.task.Log.Debug("polling", "position", p.at.String())
+	if p.constrained() {
+		more, err = p.readPage(ctx)
+	} else {
+		err = p.readWhole(ctx)
+	}
+	rows := p.at.Rows - before
+	if rows > 0 {
+		p.at.PollRows = rows
+		p.task.Log.Info("polled", "rows", rows, "duration", time.Since(began).Round(time.Millisecond))
+		if p.constrained() {
+			p.task.Log.Debug("moved the bound", "position", p.at.String())
+		}
+	} else if err == nil {
+		p.task.Log.Debug("the poll found no new rows", "duration", time.Since(began).Round(time.Millisecond))
+	}
+	if err == nil {
+		p.reportLag(more)
+	}
+	// Even a poll without rows can show that the last value is complete.
+	return more, errors.Join(err, p.handOver(ctx))
+}
+
+func (p *poller) reportLag(more bool) {
+	if !more {
+		p.task.Monitor.SetLag(0)
+	} else if at, known := p.at.Bound.instant(); known {
+		p.task.Monitor.SetLag(max(time.Since(at), 0))
+	}
+}
+
+// readWhole emits the result of a query that has no constraint.
+func (p *poller) readWhole(ctx context.Context) error {
+	var r request
+	if p.config.RowLimit > 0 {
+		r.then("limit", number(p.config.RowLimit))
+	}
+	return p.fetch(ctx, r, func(next row) error { return p.emit(ctx, next) })
+}
+
+// fetch calls each for the rows of a request, in the output format.
+func (p *poller) fetch(ctx context.Context, r request, each func(row) error) error {
+	return p.send(ctx, r, p.config.layout(), each)
+}
+
+func (p *poller) send(ctx context.Context, r request, l layout, each func(row) error) error {
+	text := p.query.text(r.steps)
+	p.task.Log.Debug("sending a query", "query", text, "bindings", r.bindings)
+	body, err := p.client.rows(ctx, p.query.contentType(), text, r.bindings, l)
+	if err != nil {
+		return err
+	}
+	defer body.close()
+	// Rows that are at hand must not wait for a server that has paused.
+	body.beforeWait = func() error {
+		if len(p.pending) == 0 {
+			return nil
+		}
+		return p.handOver(ctx)
+	}
+	return decodeRows(body, l, each)
+}
+
+// emit queues a row. The position must already be behind it.
+func (p *poller) emit(ctx context.Context, r row) error {
+	p.at.Rows++
+	record := engine.Record{
+		Value:  value.Raw(r.text),
+		Origin: engine.Origin{Split: splitID, Topic: p.task.Node, Position: p.at.Rows},
+	}
+	if key := r.cells[keyRole]; key.defined {
+		record.Key = value.Raw(key.text)
+	}
+	p.pending = append(p.pending, record)
+	if p.pendingBytes += len(r.text); len(p.pending) < batchRecords && p.pendingBytes < batchBytes {
+		return nil
+	}
+	return p.handOver(ctx)
+}
+
+// handOver blocks while the reader is behind, and the response then stays unread.
+func (p *poller) handOver(ctx context.Context) error {
+	select {
+	case p.batches <- batch{records: p.pending, after: p.at}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if len(p.pending) > 0 && p.constrained() {
+		// Progress ends a run of failures. Without a constraint, only a whole result is progress.
+		p.backoff.Succeeded()
+	}
+	p.pending, p.pendingBytes = make([]engine.Record, 0, len(p.pending)), 0
+	return nil
+}
