@@ -1,20 +1,6 @@
 package checkpoint
 
-import (
-	"bytes"
-	"encoding/json"
-	"fmt"
-	"hash/crc32"
-	"time"
-)
-
-// formatVersion covers the manifest and the blobs of keyed state. Sources and
-// sinks version their own bytes.
-const formatVersion = 1
-
-const headerFormat = "streamctl checkpoint %d crc32c %08x\n"
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+import "time"
 
 // Manifest is one checkpoint.
 type Manifest struct {
@@ -75,7 +61,8 @@ type Blob struct {
 	CRC32C uint32 `json:"crc32c"`
 }
 
-func (m *Manifest) blobs() []Blob {
+// Blobs returns every blob that the checkpoint refers to.
+func (m *Manifest) Blobs() []Blob {
 	var blobs []Blob
 	for _, node := range m.Nodes {
 		for _, state := range node.Keyed {
@@ -87,40 +74,4 @@ func (m *Manifest) blobs() []Blob {
 		}
 	}
 	return blobs
-}
-
-// encode returns a header line with the version and checksum, then JSON.
-func (m *Manifest) encode() ([]byte, error) {
-	body, err := json.MarshalIndent(m, "", " ")
-	if err != nil {
-		return nil, err
-	}
-	body = append(body, '\n')
-	return append(header(formatVersion, body), body...), nil
-}
-
-// header's checksum covers the version too, so that damage never passes for a later release.
-func header(version int, body []byte) []byte {
-	sum := crc32.Update(crc32.Checksum(fmt.Append(nil, version), castagnoli), castagnoli, body)
-	return fmt.Appendf(nil, headerFormat, version, sum)
-}
-
-func decodeManifest(data []byte) (*Manifest, error) {
-	line := data[:bytes.IndexByte(data, '\n')+1]
-	body := data[len(line):]
-	var version int
-	if _, err := fmt.Sscanf(string(line), headerFormat, &version, new(uint32)); err != nil {
-		return nil, fmt.Errorf("%w: its header is unreadable", ErrDamaged)
-	}
-	if !bytes.Equal(line, header(version, body)) {
-		return nil, fmt.Errorf("%w: its checksum does not match", ErrDamaged)
-	}
-	if version > formatVersion {
-		return nil, fmt.Errorf("in format %d, but this streamctl reads formats up to %d; run the release that wrote it", version, formatVersion)
-	}
-	m := new(Manifest)
-	if err := json.Unmarshal(body, m); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	return m, nil
 }

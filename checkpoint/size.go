@@ -12,7 +12,7 @@ func (m *Manifest) Size() (size int64) {
 			size += int64(len(staged.Data))
 		}
 	}
-	for _, blob := range m.blobs() {
+	for _, blob := range m.Blobs() {
 		size += blob.Size
 	}
 	return size

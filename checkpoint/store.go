@@ -1,4 +1,4 @@
-// Package checkpoint defines what a checkpoint holds, how it is stored, and
+// Package checkpoint defines what a checkpoint holds, and the contract of
 // the stores that keep it. It knows nothing of connectors.
 package checkpoint
 

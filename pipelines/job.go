@@ -5,11 +5,9 @@ import (
 	"log/slog"
 	"slices"
 
-	"streamctl/checkpoint"
 	"streamctl/connectors/stdout"
 	"streamctl/internal/config"
 	"streamctl/internal/dataflow"
-	"streamctl/internal/vfs"
 )
 
 // Options says how to run a pipeline.
@@ -41,13 +39,9 @@ func (p *Pipeline) NewJob(options Options) *dataflow.Job {
 	if options.Print {
 		nodes = printing(nodes)
 	}
-	store := checkpoint.NewFolder(vfs.Disk{}, saving.Store.Resolved, saving.Retain)
-	if options.Print || !saving.durable() {
-		store = checkpoint.NewFolder(vfs.NewMemory(), noStore, 1)
-	}
 	return dataflow.NewJob(dataflow.NewPlan(nodes, p.settings.Parallelism), dataflow.Options{
 		Pipeline:  p.settings.Name,
-		Store:     store,
+		Store:     saving.newStore(options),
 		Interval:  saving.Interval,
 		Timeout:   saving.Timeout,
 		Once:      options.Once,

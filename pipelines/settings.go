@@ -7,19 +7,17 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"streamctl/engine"
 	"streamctl/internal/config"
 	"streamctl/internal/keys"
+	"streamctl/internal/objects"
 )
 
 const (
 	// maxParallelism leaves every subtask a key group.
 	maxParallelism = keys.Groups
-	storeFolder    = ".streamctl"
-	noStore        = "none"
 	nameRule       = "must not start with a dot or hold a slash, a backslash or a control character, because it names a folder"
 )
 
@@ -29,13 +27,6 @@ type settings struct {
 	Parallelism int                `yaml:"parallelism" min:"1" doc:"Subtasks of each node that can run in parallel, at most 128. It may change between runs. Default: the number of CPUs."`
 	Checkpoint  checkpointSettings `yaml:"checkpoint" doc:"Where and how often the job saves its progress."`
 	HTTP        string             `yaml:"http" doc:"Address that serves the metrics, health checks and dashboard, such as 127.0.0.1:8080, or :8080 for every interface. Default: none is served."`
-}
-
-type checkpointSettings struct {
-	Store    engine.Path   `yaml:"store" doc:"Folder that keeps the checkpoints, or the word none to keep nothing between runs. Default: .streamctl/<name> beside the pipeline file."`
-	Interval time.Duration `yaml:"interval" default:"5s" min:"1ms" doc:"Time between checkpoints."`
-	Timeout  time.Duration `yaml:"timeout" default:"10m" min:"1ms" doc:"A checkpoint that takes longer is reported. The job goes on."`
-	Retain   int           `yaml:"retain" default:"3" min:"1" doc:"How many checkpoints the store keeps."`
 }
 
 // unsupported are top-level keys that are reserved but not yet implemented.
@@ -63,6 +54,7 @@ func readSettings(doc *config.Document, top config.Entry, path string, env confi
 	if s.Checkpoint.Store.Given == "" {
 		store := filepath.Join(storeFolder, s.Name)
 		s.Checkpoint.Store = engine.Path{Given: store, Resolved: env.Resolve(store)}
+		s.Checkpoint.location = objects.Location{Folder: s.Checkpoint.Store.Resolved}
 	}
 	return s
 }
@@ -93,14 +85,3 @@ func isListenAddress(address string) bool {
 	_, err = strconv.ParseUint(port, 10, 16)
 	return err == nil
 }
-
-// Validate implements engine.Validator.
-func (c *checkpointSettings) Validate() []engine.Problem {
-	if strings.Contains(c.Store.Given, "://") {
-		return []engine.Problem{{Key: "store", Message: "not supported: this release keeps no checkpoints in buckets; give a folder, or none"}}
-	}
-	return nil
-}
-
-// durable reports whether checkpoints outlast the process.
-func (c *checkpointSettings) durable() bool { return !strings.EqualFold(c.Store.Given, noStore) }

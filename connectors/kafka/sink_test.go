@@ -21,6 +21,7 @@ import (
 	"streamctl/engine/value"
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
+	"streamctl/internal/stores"
 	"streamctl/internal/valuetest"
 	"streamctl/internal/vfs"
 )
@@ -35,7 +36,7 @@ type writing struct {
 }
 
 func newWriting(c cluster) *writing {
-	lease, err := checkpoint.NewFolder(vfs.NewMemory(), "store", 1).Acquire(c.t.Context(), "task")
+	lease, err := stores.NewFolder(vfs.NewMemory(), "store", 1).Acquire(c.t.Context(), "task")
 	must(c.t, err)
 	w := &writing{cluster: c, stored: engine.Restored{Blobs: lease.Blobs()}}
 	c.t.Cleanup(w.close)

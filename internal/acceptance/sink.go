@@ -11,6 +11,7 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/value"
+	"streamctl/internal/stores"
 	"streamctl/internal/vfs"
 )
 
@@ -74,7 +75,7 @@ func Sink(t *testing.T, newTarget func(t *testing.T) Target, others ...goleak.Op
 			if s.target.Stdout != nil {
 				s.task.Stdout = s.target.Stdout
 			}
-			lease, err := checkpoint.NewFolder(vfs.NewMemory(), "store", 1).Acquire(t.Context(), "task")
+			lease, err := stores.NewFolder(vfs.NewMemory(), "store", 1).Acquire(t.Context(), "task")
 			must(t, "acquiring a store", err)
 			s.stored.Blobs = lease.Blobs()
 

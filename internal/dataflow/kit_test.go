@@ -20,6 +20,7 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/value"
+	"streamctl/internal/stores"
 	"streamctl/internal/valuetest"
 	"streamctl/internal/vfs"
 )
@@ -297,7 +298,7 @@ func listOf(lines string) *listSource {
 // eagerOptions takes one checkpoint after another.
 func eagerOptions(fsys vfs.FS) Options {
 	return Options{
-		Pipeline: "test", Store: checkpoint.NewFolder(fsys, "store", 3),
+		Pipeline: "test", Store: stores.NewFolder(fsys, "store", 3),
 		Interval: time.Nanosecond, Timeout: time.Hour, Log: slog.New(slog.DiscardHandler),
 	}
 }

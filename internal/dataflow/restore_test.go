@@ -9,6 +9,7 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/stores"
 	"streamctl/internal/vfs"
 )
 
@@ -96,7 +97,7 @@ func TestRestoresFormat1(t *testing.T) {
 	dir := t.TempDir()
 	wantError(t, os.CopyFS(dir, os.DirFS("testdata/store-v1")))
 	options := eagerOptions(nil)
-	options.Store = checkpoint.NewFolder(vfs.Disk{}, dir, 3)
+	options.Store = stores.NewFolder(vfs.Disk{}, dir, 3)
 	target := newLedger()
 	in := listOf("insert 1 0\ninsert 2 0\ninsert 1 0\ninsert 1 0")
 	wantError(t, run(t, options, 3, source("in", in), operator("count", counting, "in"), sink("out", target, "count")))
@@ -106,7 +107,7 @@ func TestRestoresFormat1(t *testing.T) {
 func TestFallsBackOnlyWhereEverySinkAllows(t *testing.T) {
 	dir := t.TempDir()
 	options := eagerOptions(nil)
-	options.Store = checkpoint.NewFolder(vfs.Disk{}, dir, 3)
+	options.Store = stores.NewFolder(vfs.Disk{}, dir, 3)
 	target := newLedger()
 	nodes := []Node{source("in", listOf("insert 1")), sink("out", target, "in")}
 	wantError(t, run(t, options, 1, nodes...))

@@ -127,7 +127,7 @@ func (d *disk) List(ctx context.Context, folder string) (entries []Entry, _ erro
 			case info.IsDir():
 				entries = append(entries, Entry{Name: entry.Name(), Folder: true})
 			default:
-				entries = append(entries, Entry{Name: entry.Name(), Size: info.Size()})
+				entries = append(entries, Entry{Name: entry.Name(), Size: info.Size(), Modified: info.ModTime()})
 			}
 		}
 		return nil

@@ -40,7 +40,9 @@ type Location struct {
 // It uses no network. Its errors suit an engine.Problem and quote nothing that may be secret.
 func Parse(path engine.Path) (Location, error) {
 	scheme, rest, isURL := strings.Cut(path.Given, "://")
-	scheme = strings.ToLower(scheme)
+	if scheme = strings.ToLower(scheme); scheme == "s3a" { // Hadoop's name
+		scheme = "s3"
+	}
 	switch {
 	case !isURL:
 		return Location{Folder: path.Resolved}, nil

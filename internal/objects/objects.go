@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"regexp"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -56,17 +58,25 @@ type Writer interface {
 type Entry struct {
 	// Name is the last element of the path.
 	Name   string
-	Size   int64
 	Folder bool
+	// Size and Modified are zero for a folder. Modified is by the store's clock.
+	Size     int64
+	Modified time.Time
 }
 
 // ErrBadName reports a name that CheckName refuses.
 var ErrBadName = errors.New("not a valid name")
 
+// driverEscape matches what the drivers would decode in a listing.
+var driverEscape = regexp.MustCompile(`__0x[-+]?[0-9A-Fa-f]+__`)
+
 // CheckName refuses what could leave the root, or would not mean the same in every store.
 func CheckName(name string) error {
 	if !fs.ValidPath(name) || name == "." || strings.ContainsFunc(name, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }) {
 		return fmt.Errorf(`%q is %w: it must be UTF-8 with no backslash or control character, and no part between slashes may be empty, "." or ".."`, name, ErrBadName)
+	}
+	if escape := driverEscape.FindString(name); escape != "" {
+		return fmt.Errorf("%q is %w: buckets take %s for an escape", name, ErrBadName, escape)
 	}
 	return nil
 }

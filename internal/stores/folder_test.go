@@ -1,4 +1,4 @@
-package checkpoint
+package stores
 
 import (
 	"errors"
@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"streamctl/checkpoint"
 	"streamctl/internal/vfs"
 	"streamctl/internal/vfs/vfstest"
 )
@@ -23,7 +24,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func acquire(t *testing.T, fsys vfs.FS, dir string) Lease {
+func acquire(t *testing.T, fsys vfs.FS, dir string) checkpoint.Lease {
 	t.Helper()
 	lease, err := NewFolder(fsys, dir, 2).Acquire(t.Context(), "task")
 	must(t, err)
@@ -31,7 +32,7 @@ func acquire(t *testing.T, fsys vfs.FS, dir string) Lease {
 }
 
 // commit stores a checkpoint with a blob that spells its id.
-func commit(t *testing.T, lease Lease, id uint64) error {
+func commit(t *testing.T, lease checkpoint.Lease, id uint64) error {
 	w, err := lease.Blobs().Create(t.Context())
 	if err != nil {
 		return err
@@ -43,11 +44,11 @@ func commit(t *testing.T, lease Lease, id uint64) error {
 	if err != nil {
 		return err
 	}
-	return lease.Commit(t.Context(), &Manifest{ID: id, Nodes: map[string]Node{"n": {Keyed: []KeyedState{{Blob: blob}}}}})
+	return lease.Commit(t.Context(), &checkpoint.Manifest{ID: id, Nodes: map[string]checkpoint.Node{"n": {Keyed: []checkpoint.KeyedState{{Blob: blob}}}}})
 }
 
 // latest returns the id that a lease found, after checking its blob.
-func latest(t *testing.T, lease Lease) uint64 {
+func latest(t *testing.T, lease checkpoint.Lease) uint64 {
 	t.Helper()
 	m := lease.Latest().Manifest
 	if m == nil {
@@ -167,14 +168,14 @@ func TestDamage(t *testing.T) {
 			dir := storeOnDisk(t)
 			must(t, c.harm(filepath.Join(dir, "task", c.newest)))
 			lease := acquire(t, vfs.Disk{}, dir)
-			if found := lease.Latest(); latest(t, lease) != 2 || found.LastID != 3 || !errors.Is(found.Damage, ErrDamaged) {
+			if found := lease.Latest(); latest(t, lease) != 2 || found.LastID != 3 || !errors.Is(found.Damage, checkpoint.ErrDamaged) {
 				t.Errorf("found %+v", found)
 			}
 			must(t, lease.Close())
 
 			must(t, c.harm(filepath.Join(dir, "task", c.older)))
 			_, err := NewFolder(vfs.Disk{}, dir, 2).Acquire(t.Context(), "task")
-			if !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "checkpoint-000000000003 is damaged") {
+			if !errors.Is(err, checkpoint.ErrDamaged) || !strings.Contains(err.Error(), "checkpoint-000000000003 is damaged") {
 				t.Errorf("got %v", err)
 			}
 		})
@@ -192,23 +193,23 @@ func TestLaterFormatIsRefused(t *testing.T) {
 func TestOneOwnerAtATime(t *testing.T) {
 	dir := t.TempDir()
 	first := acquire(t, vfs.Disk{}, dir)
-	if _, err := NewFolder(vfs.Disk{}, dir, 2).Acquire(t.Context(), "task"); !errors.Is(err, ErrLocked) {
+	if _, err := NewFolder(vfs.Disk{}, dir, 2).Acquire(t.Context(), "task"); !errors.Is(err, checkpoint.ErrLocked) {
 		t.Errorf("got %v", err)
 	}
 	must(t, os.RemoveAll(dir))
 	second := acquire(t, vfs.Disk{}, dir)
-	if err := first.Commit(t.Context(), &Manifest{ID: 1}); !errors.Is(err, ErrFenced) {
+	if err := first.Commit(t.Context(), &checkpoint.Manifest{ID: 1}); !errors.Is(err, checkpoint.ErrFenced) {
 		t.Errorf("got %v", err)
 	}
 	must(t, errors.Join(second.Check(t.Context()), first.Close(), second.Close()))
 }
 
 func FuzzManifest(f *testing.F) {
-	valid, err := (&Manifest{ID: 7}).encode()
+	valid, err := encode(&checkpoint.Manifest{ID: 7})
 	must(f, err)
 	f.Add(valid)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if m, err := decodeManifest(data); err == nil && m.ID != 7 {
+		if m, err := decode[checkpoint.Manifest](data); err == nil && m.ID != 7 {
 			t.Fatalf("changed bytes pass for checkpoint %d", m.ID)
 		}
 	})

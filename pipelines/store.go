@@ -1,0 +1,50 @@
+package pipelines
+
+import (
+	"strings"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/internal/objects"
+	"streamctl/internal/stores"
+	"streamctl/internal/vfs"
+)
+
+const (
+	storeFolder = ".streamctl"
+	noStore     = "none"
+)
+
+type checkpointSettings struct {
+	Store    engine.Path   `yaml:"store" doc:"Folder or bucket URL (s3://, gs://, azblob://) that keeps the checkpoints, or the word none to keep nothing between runs. Default: .streamctl/<name> beside the pipeline file."`
+	Interval time.Duration `yaml:"interval" default:"5s" min:"1ms" doc:"Time between checkpoints."`
+	Timeout  time.Duration `yaml:"timeout" default:"10m" min:"1ms" doc:"A checkpoint that takes longer is reported. The job goes on."`
+	Retain   int           `yaml:"retain" default:"3" min:"1" doc:"How many checkpoints the store keeps."`
+
+	// location is Store, parsed.
+	location objects.Location
+}
+
+// Validate implements engine.Validator.
+func (c *checkpointSettings) Validate() []engine.Problem {
+	var err error
+	if c.location, err = objects.Parse(c.Store); err != nil {
+		return []engine.Problem{{Key: "store", Message: err.Error()}}
+	}
+	return nil
+}
+
+// durable reports whether checkpoints outlast the process.
+func (c *checkpointSettings) durable() bool { return !strings.EqualFold(c.Store.Given, noStore) }
+
+// newStore returns the job's checkpoint store, which has touched nothing yet.
+func (c *checkpointSettings) newStore(options Options) *stores.Store {
+	switch {
+	case options.Print || !c.durable():
+		return stores.NewFolder(vfs.NewMemory(), noStore, 1)
+	case c.location.Scheme == "":
+		return stores.NewFolder(vfs.Disk{}, c.location.Folder, c.Retain)
+	default:
+		return stores.NewBucket(c.location, c.Retain, options.Log)
+	}
+}
