@@ -5,39 +5,85 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"streamctl/internal/config"
+	"streamctl/internal/connectfile"
 	"streamctl/internal/dataflow"
 )
 
-// Pipeline is a pipeline file that has passed every check that needs no network.
+// Pipeline is a pipeline that has passed every check that needs no network.
 type Pipeline struct {
 	settings settings
 	nodes    []dataflow.Node
+	imported *connectfile.Job
 }
 
-// Load reads and checks a pipeline file. It changes nothing and contacts no
-// server. The error lists every problem, each on a line of its own, as
-// "file:line:column: message".
+// Load reads and checks one pipeline file, or the files of a Kafka Connect
+// worker and its connectors. It changes nothing and contacts no server. The
+// error lists every problem, each on a line of its own, as "file:line:column: message".
 func Load(paths ...string) (*Pipeline, error) {
-	if len(paths) != 1 {
-		return nil, fmt.Errorf("a job has one pipeline file, but got %d", len(paths))
+	if len(paths) == 0 {
+		return nil, errors.New("no pipeline file is named")
 	}
-	path := paths[0]
-	env := config.OS(filepath.Dir(path))
-	data, err := env.ReadFile(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf(`%s: %w; name a pipeline file ("streamctl init" writes examples)`, path, pathErr.Err)
+	files := make([]connectfile.File, len(paths))
+	for i, path := range paths {
+		data, err := config.OS("").ReadFile(path)
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			return nil, fmt.Errorf(`%s: %w; name a pipeline file ("streamctl init" writes examples), or Kafka Connect files`, path, pathErr.Err)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		files[i] = connectfile.File{Path: path, Data: data}
 	}
+	switch other := slices.IndexFunc(files, func(f connectfile.File) bool { return !f.IsConnect() }); {
+	case other < 0:
+		return compileConnect(files)
+	case len(files) > 1:
+		return nil, fmt.Errorf("%s: a job has one pipeline file, but got %d files; only Kafka Connect files go together", paths[other], len(paths))
+	default:
+		return compile(paths[0], files[0].Data, config.OS(filepath.Dir(paths[0])), builtin)
+	}
+}
+
+// Imported returns what Kafka Connect files were turned into, or nil for a pipeline file.
+func (p *Pipeline) Imported() *connectfile.Job { return p.imported }
+
+func compileConnect(files []connectfile.File) (*Pipeline, error) {
+	// Connect's relative paths start at the working directory.
+	dir, err := os.Getwd()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("finding the working directory: %w", err)
 	}
-	return compile(path, data, env, builtin)
+	env := config.OS(dir)
+	job := connectfile.Translate(files, env)
+	env.LookupEnv = job.LookupEnv
+	p, problems := check(files[0].Path, []byte(job.YAML), env, builtin)
+	if err := job.Err(problems); err != nil {
+		return nil, err
+	}
+	p.imported = job
+	return p, nil
 }
 
 func compile(path string, data []byte, env config.Environment, types catalog) (*Pipeline, error) {
+	p, found := check(path, data, env, types)
+	var problems []error
+	for _, problem := range found {
+		problems = append(problems, fmt.Errorf("%s:%s", path, problem))
+	}
+	if len(problems) > 0 {
+		return nil, errors.Join(problems...)
+	}
+	return p, nil
+}
+
+// check returns a pipeline that is of use only if there are no problems.
+func check(path string, data []byte, env config.Environment, types catalog) (*Pipeline, []config.Problem) {
 	doc := config.Parse(data, env)
 	p := new(Pipeline)
 	if top := doc.Top(); top.Value.Kind == config.Null {
@@ -52,14 +98,7 @@ func compile(path string, data []byte, env config.Environment, types catalog) (*
 		}
 		p.nodes = g.compiled()
 	}
-	var problems []error
-	for _, problem := range doc.Problems() {
-		problems = append(problems, fmt.Errorf("%s:%s", path, problem))
-	}
-	if len(problems) > 0 {
-		return nil, errors.Join(problems...)
-	}
-	return p, nil
+	return p, doc.Problems()
 }
 
 // isExtension reports whether a top-level key is the user's own, as a place for anchors.

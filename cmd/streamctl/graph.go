@@ -8,7 +8,7 @@ import (
 
 func newGraph() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "graph FILE",
+		Use:   "graph FILE...",
 		Short: "Show a pipeline's compiled graph",
 	}
 	format := cmd.Flags().String("format", "text", "`FORMAT` of the graph: text, mermaid or dot")

@@ -14,9 +14,9 @@ import (
 
 func newValidate() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "validate FILE",
+		Use:   "validate FILE...",
 		Short: "Check a pipeline file and show its guarantees",
-		Long: `List every problem in a pipeline file as file:line:column: message.
+		Long: `List every problem in a pipeline file, or in Kafka Connect files, as file:line:column: message.
 If there is none, show what each path to a sink guarantees across a crash.`,
 	}
 	connect := cmd.Flags().Bool("connect", false, "also try each server and permission, changing nothing")
