@@ -3,7 +3,6 @@ package avroformat
 import (
 	"encoding/hex"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
 	"streamctl/internal/formats/connectjson"
+	"streamctl/internal/formats/epoch"
 	"streamctl/internal/formats/plaintext"
 )
 
@@ -84,33 +84,23 @@ func meaningOf(n *node, s *avro.SchemaNode) (meaning, error) {
 // endless is a timestamp of Connect's, in which Debezium keeps two counts for PostgreSQL's infinities.
 type endless struct{ *temporal }
 
-// infinities pairs each value with its count.
-func (e endless) infinities() [2][2]value.Value {
-	var first, last int64 = -9223372036832400000, 9223372036825200000
-	if e.unit == time.Nanosecond {
-		first, last = math.MinInt64, math.MaxInt64
-	}
-	return [2][2]value.Value{{negativeInfinity, value.Int64(first)}, {infinity, value.Int64(last)}}
-}
-
-var negativeInfinity, infinity = value.String("-infinity"), value.String("infinity")
-
 func (e endless) lift(stored value.Value) (value.Value, error) {
-	for _, pair := range e.infinities() {
-		if stored == pair[1] {
-			return pair[0], nil
-		}
+	if name, infinite := epoch.Infinity(stored.Int(), e.unit); infinite {
+		return value.String(name), nil
 	}
 	return e.temporal.lift(stored)
 }
 
 func (e endless) lower(v value.Value) (value.Value, error) {
-	for _, pair := range e.infinities() {
-		if v == pair[0] {
-			return pair[1], nil
-		}
+	if count, infinite := epoch.InfiniteCount(v, e.unit); infinite {
+		return value.Int64(count), nil
 	}
-	return e.temporal.lower(v)
+	stored, err := e.temporal.lower(v)
+	// An integer is the count itself, but a time must not come back as an infinity.
+	if _, reserved := epoch.Infinity(stored.Int(), e.unit); reserved && stored != v {
+		return v, fmt.Errorf("it is out of the range of %s", e.temporal)
+	}
+	return stored, err
 }
 
 func (t *temporal) kind() value.Kind { return t.valueKind }
@@ -123,19 +113,12 @@ func (t *temporal) lift(stored value.Value) (value.Value, error) {
 	case value.KindDateTime:
 		return value.DateTime(count), nil
 	case value.KindTimeOfDay:
-		since := time.Duration(count) * t.unit
-		if int64(since/t.unit) != count {
-			return value.Value{}, fmt.Errorf("%d is too large for a time of day", count)
-		}
-		return value.TimeOfDay(since), nil
+		return epoch.TimeOfDay(count, t.unit)
+	case value.KindInstant:
+		return value.Instant(epoch.Time(count, t.unit)), nil
 	default:
+		return value.LocalTime(epoch.Time(count, t.unit)), nil
 	}
-	perSecond := int64(time.Second / t.unit)
-	moment := time.Unix(count/perSecond, count%perSecond*int64(t.unit))
-	if t.valueKind == value.KindInstant {
-		return value.Instant(moment), nil
-	}
-	return value.LocalTime(moment), nil
 }
 
 // lower takes an integer for the count itself.
@@ -144,7 +127,7 @@ func (t *temporal) lower(v value.Value) (value.Value, error) {
 		v = t.parse(v)
 	}
 	isInstant := func(kind value.Kind) bool { return kind == value.KindDateTime || kind == value.KindInstant }
-	var seconds, nanos int64
+	var moment time.Time
 	switch kind := v.Kind(); {
 	case kind == value.KindInt32, kind == value.KindInt64:
 		return v, nil
@@ -153,21 +136,18 @@ func (t *temporal) lower(v value.Value) (value.Value, error) {
 	case kind == value.KindDate:
 		return value.Int64(v.Int()), nil
 	case kind == value.KindTimeOfDay:
-		seconds, nanos = v.Int()/int64(time.Second), v.Int()%int64(time.Second)
+		moment = time.Unix(0, v.Int())
 	default:
-		seconds, nanos = v.Time().Unix(), int64(v.Time().Nanosecond())
+		moment = v.Time()
 	}
-	if seconds < 0 && nanos > 0 {
-		seconds, nanos = seconds+1, nanos-int64(time.Second)
-	}
-	perSecond, fraction := int64(time.Second/t.unit), nanos/int64(t.unit)
-	if nanos%int64(t.unit) != 0 {
+	switch count, exact := epoch.Count(moment, t.unit); {
+	case exact:
+		return value.Int64(count), nil
+	case moment.Nanosecond()%int(t.unit) != 0:
 		return v, fmt.Errorf("%s would cut off its fraction of a second; use a finer type", t)
-	}
-	if seconds > (math.MaxInt64-max(fraction, 0))/perSecond || seconds < (math.MinInt64-min(fraction, 0))/perSecond {
+	default:
 		return v, fmt.Errorf("it is out of the range of %s", t)
 	}
-	return value.Int64(seconds*perSecond + fraction), nil
 }
 
 func (t *temporal) String() string {

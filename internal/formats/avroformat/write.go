@@ -108,11 +108,11 @@ func (w *writer) writeRecord(n *node, v value.Value) error {
 
 func (w *writer) writeDecimal(v value.Value) error {
 	number, _ := exactOf(v)
-	scaled, err := newDecimal(0, number.scale, 0)
+	scaled, err := newDecimal(0, number.Scale, 0)
 	if err != nil {
 		return err
 	}
-	w.long(int64(number.scale))
+	w.long(int64(number.Scale))
 	return w.write(&node{avroType: typeBytes, meaning: scaled}, v)
 }
 

@@ -58,7 +58,7 @@ func (s *shape) include(v value.Value) error {
 	switch {
 	case name == schema.Decimal:
 		d, err := decimalOf(v, nil)
-		s.scale = max(s.scale, d.scale)
+		s.scale = max(s.scale, d.Scale)
 		return err
 	case typ == schema.Struct:
 		return s.includeFields(v)

@@ -1,13 +1,12 @@
 package connectjson
 
 import (
-	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
+	"streamctl/internal/formats/epoch"
 )
 
 // The names of Debezium's semantic types that this package converts or infers.
@@ -22,12 +21,6 @@ const (
 	ZonedTimestamp       = "io.debezium.time.ZonedTimestamp"       // value.KindString
 	UUID                 = "io.debezium.data.Uuid"                 // value.KindString
 	VariableScaleDecimal = "io.debezium.data.VariableScaleDecimal" // value.KindNumber
-)
-
-// Under a timestamp's schema, these strings stand for PostgreSQL's infinite timestamps.
-const (
-	infinity         = "infinity"
-	negativeInfinity = "-infinity"
 )
 
 // clock is a logical type that counts units of time. The zero clock is no such type.
@@ -65,38 +58,21 @@ func clockOf(s *schema.Schema) clock {
 	return clock{}
 }
 
-// infinities returns the counts that Debezium writes for infinite timestamps.
-func (c clock) infinities() (negative, positive int64) {
-	if c.unit == time.Nanosecond {
-		return math.MinInt64, math.MaxInt64
-	}
-	return -9223372036832400000, 9223372036825200000
-}
-
-func (c clock) time(n int64) time.Time {
-	perSecond := int64(time.Second / c.unit)
-	return time.Unix(n/perSecond, n%perSecond*int64(c.unit))
-}
-
 // add adds what a count means. The count is within the range of the base type.
 func (c clock) add(b *value.Builder, name string, n int64) error {
-	switch negative, positive := c.infinities(); {
+	switch infinity, infinite := epoch.Infinity(n, c.unit); {
 	case c.kind == value.KindDate:
 		b.Add(name, value.Date(int32(n)))
 	case c.kind == value.KindTimeOfDay:
-		since := time.Duration(n) * c.unit
-		if int64(since/c.unit) != n {
-			return errors.New("the time of day is more than 292 years from midnight")
-		}
-		b.Add(name, value.TimeOfDay(since))
-	case n == negative || n == math.MinInt64: // Debezium 3.7 writes the limits in every unit.
-		b.AddString(name, negativeInfinity)
-	case n == positive || n == math.MaxInt64:
+		since, err := epoch.TimeOfDay(n, c.unit)
+		b.Add(name, since)
+		return err
+	case infinite:
 		b.AddString(name, infinity)
 	case c.kind == value.KindDateTime:
 		b.Add(name, value.DateTime(n))
 	default:
-		b.Add(name, value.LocalTime(c.time(n)))
+		b.Add(name, value.LocalTime(epoch.Time(n, c.unit)))
 	}
 	return nil
 }
@@ -104,7 +80,7 @@ func (c clock) add(b *value.Builder, name string, n int64) error {
 // count is the inverse of add.
 func (c clock) count(v value.Value, s *schema.Schema) (int64, error) {
 	isTimestamp := c.kind == value.KindDateTime || c.kind == value.KindLocalTime
-	switch negative, positive := c.infinities(); {
+	switch endless, infinite := epoch.InfiniteCount(v, c.unit); {
 	case c.kind == value.KindDate && v.Kind() == c.kind:
 		return v.Int(), nil
 	case c.kind == value.KindTimeOfDay && v.Kind() == c.kind:
@@ -113,14 +89,11 @@ func (c clock) count(v value.Value, s *schema.Schema) (int64, error) {
 		}
 		return v.Int() / int64(c.unit), nil
 	case !isTimestamp:
-	case v.Kind() == value.KindString && v.Text() == negativeInfinity:
-		return negative, nil
-	case v.Kind() == value.KindString && v.Text() == infinity:
-		return positive, nil
+	case infinite:
+		return endless, nil
 	case v.Kind() == value.KindDateTime, v.Kind() == value.KindInstant, v.Kind() == value.KindLocalTime:
-		t := v.Time()
-		n := t.Unix()*int64(time.Second/c.unit) + int64(t.Nanosecond())/int64(c.unit)
-		if !c.time(n).Equal(t) || n == negative || n == positive {
+		n, exact := epoch.Count(v.Time(), c.unit)
+		if _, reserved := epoch.Infinity(n, c.unit); !exact || reserved {
 			return 0, fmt.Errorf("the time is finer, or further from 1970, than %s can hold", s.Name)
 		}
 		return n, nil

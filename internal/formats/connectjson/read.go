@@ -10,6 +10,7 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
+	"streamctl/internal/formats/bigdecimal"
 	"streamctl/internal/jsonvalue"
 )
 
@@ -187,15 +188,18 @@ func (r *Reader) addUnscaled(name string, encoded value.Value, scale int, s *sch
 	if err := r.decodeBase64(encoded, s); err != nil {
 		return err
 	}
-	d, err := decimalFromBytes(r.bytes, scale)
+	if len(r.bytes) == 0 {
+		return errors.New("a decimal needs at least one byte")
+	}
+	d, err := bigdecimal.FromBytes(r.bytes, scale)
 	if err == nil {
 		r.addNumber(name, d)
 	}
 	return err
 }
 
-func (r *Reader) addNumber(name string, d decimal) {
-	r.text = d.appendText(r.text[:0])
+func (r *Reader) addNumber(name string, d bigdecimal.Number) {
+	r.text = d.Append(r.text[:0])
 	r.builder.AddNumber(name, string(r.text))
 }
 

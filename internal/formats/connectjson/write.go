@@ -188,9 +188,9 @@ func (w *Writer) appendDecimal(dst []byte, v value.Value, s *schema.Schema) ([]b
 	case err != nil:
 		return dst, err
 	case w.Decimals == DecimalsNumeric:
-		return d.appendText(dst), nil
+		return d.Append(dst), nil
 	default:
-		return appendBase64(dst, d.bytes()), nil
+		return appendBase64(dst, d.Bytes(0)), nil
 	}
 }
 
@@ -199,8 +199,8 @@ func appendVariableScale(dst []byte, v value.Value, s *schema.Schema) ([]byte, e
 	if err != nil {
 		return dst, err
 	}
-	dst = strconv.AppendInt(append(dst, `{"scale":`...), int64(d.scale), 10)
-	return append(appendBase64(append(dst, `,"value":`...), d.bytes()), '}'), nil
+	dst = strconv.AppendInt(append(dst, `{"scale":`...), int64(d.Scale), 10)
+	return append(appendBase64(append(dst, `,"value":`...), d.Bytes(0)), '}'), nil
 }
 
 func (w *Writer) appendStruct(dst []byte, v value.Value, s *schema.Schema) ([]byte, error) {
