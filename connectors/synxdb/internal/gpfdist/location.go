@@ -22,7 +22,7 @@ type Location struct {
 // pathPrefix lets Redact find a path in any text.
 const pathPrefix = "/streamctl-"
 
-var secretPath = regexp.MustCompile(pathPrefix + `[0-9a-f]+`)
+var secretPath = regexp.MustCompile(pathPrefix + `[0-9a-f]{8,}`)
 
 // Redact hides the paths of locations, which the database repeats in its errors and notices.
 func Redact(text string) string { return secretPath.ReplaceAllLiteralString(text, "/[redacted]") }
