@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ var urlOptions = map[string][]string{
 		"region", "endpoint", "use_path_style", "profile", "role", "ssetype", "kmskeyid", "dualstack", "fips", "accelerate",
 		"request_checksum_calculation", "response_checksum_validation",
 	},
-	"gs":     {"universe_domain"},
+	"gs":     {},
 	"azblob": {"storage_account", "domain", "protocol", "localemu"},
 }
 
@@ -75,7 +76,7 @@ func (l Location) checkOptions() error {
 	known := urlOptions[l.Scheme]
 	for _, name := range slices.Sorted(maps.Keys(l.Options)) {
 		if !slices.Contains(known, name) {
-			return fmt.Errorf("has an unknown option; %s:// takes %s, and credentials come from the environment", l.Scheme, strings.Join(known, ", "))
+			return fmt.Errorf("has an unknown option; %s:// takes %s; credentials come from the environment", l.Scheme, cmp.Or(strings.Join(known, ", "), "none"))
 		}
 		if len(l.Options[name]) > 1 {
 			return fmt.Errorf("has the option %s twice", name)

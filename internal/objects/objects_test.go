@@ -1,0 +1,145 @@
+package objects_test
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/internal/objects"
+	"streamctl/internal/objects/objectstest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func onDisk(t *testing.T, dir string) objects.Store {
+	s, err := objects.Open(t.Context(), objects.Location{Folder: dir}, objects.DiskOptions{Scratch: "scratch"})
+	must(t, err)
+	return s
+}
+
+func wantFiles(t *testing.T, dir string, want ...string) {
+	t.Helper()
+	var got []string
+	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			got = append(got, name)
+		}
+		return err
+	}))
+	if !slices.Equal(got, want) {
+		t.Errorf("got the files %q, want %q", got, want)
+	}
+}
+
+func TestDiskKeepsTheContract(t *testing.T) { objectstest.Contract(t, onDisk(t, t.TempDir())) }
+
+func TestDiskHoldsNothingButItsObjects(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new")
+	s := onDisk(t, dir)
+	_, err := s.List(t.Context(), "")
+	must(t, errors.Join(err, s.Delete(t.Context(), "a")))
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the root exists before the first write: %v", err)
+	}
+
+	crashed, err := s.Create(t.Context(), "crashed")
+	must(t, err)
+	leftovers, err := filepath.Glob(filepath.Join(dir, "scratch", "*"))
+	must(t, err)
+	must(t, os.Chtimes(leftovers[0], time.Time{}, time.Now().Add(-2*time.Hour)))
+	running, err := s.Create(t.Context(), "running")
+	must(t, err)
+
+	must(t, objects.Put(t.Context(), onDisk(t, dir), "a/b", nil))
+	must(t, running.Commit())
+	if objects.Put(t.Context(), s, "a/b", nil) == nil {
+		t.Error("a name was taken twice")
+	}
+	wantFiles(t, dir, "a/b", "running")
+	must(t, crashed.Discard())
+}
+
+func TestDiskFollowsNoLinkOut(t *testing.T) {
+	dir, outside := t.TempDir(), t.TempDir()
+	must(t, os.WriteFile(filepath.Join(outside, "kept"), nil, 0o600))
+	must(t, os.Symlink(outside, filepath.Join(dir, "link")))
+	s := onDisk(t, dir)
+	_, readErr := objects.Get(t.Context(), s, "link/kept")
+	for i, err := range []error{readErr, objects.Put(t.Context(), s, "link/new", nil), s.Delete(t.Context(), "link/kept")} {
+		if err == nil || !strings.Contains(err.Error(), filepath.Join(dir, "link")) {
+			t.Errorf("%d: got %v", i, err)
+		}
+	}
+	wantFiles(t, outside, "kept")
+}
+
+func TestCrashAfter(t *testing.T) {
+	for n, want := range [][]string{nil, {"t/a"}, {"t/a", "t/b"}, {"t/b"}} {
+		dir := t.TempDir()
+		crash := objectstest.CrashAfter(onDisk(t, dir), n)
+		s, err := crash.Sub("t")
+		must(t, err)
+		err = errors.Join(objects.Put(t.Context(), s, "a", nil), s.Replace(t.Context(), "b", nil), s.Delete(t.Context(), "a"))
+		if crashed := n < 3; crash.Crashed() != crashed || errors.Is(err, objectstest.ErrCrashed) != crashed {
+			t.Errorf("after %d changes: %v", n, err)
+		}
+		wantFiles(t, dir, want...)
+	}
+}
+
+var locations = map[string]string{
+	"tables/a":                              "/job/tables/a",
+	"file:///data/a":                        "/data/a",
+	"s3://b":                                "s3://b",
+	"S3A://b/x/50%/{{table}}/?region=eu":    "s3://b/x/50%/{{table}}",
+	"gs://b/x":                              "gs://b/x",
+	"azblob://c/x?storage_account=a":        "azblob://c/x",
+	"hdfs://b/x":                            "error: must be a folder, or a URL",
+	"s3:///x":                               "error: must name a bucket",
+	"s3://me:hunter2@b/x":                   "error: no user, password or port",
+	"s3://me:hunter2/x@b/..":                "error: no user, password or port",
+	"s3://b/x/../y":                         "error: not a valid name",
+	"s3://b?secret=hunter2":                 "error: s3:// takes region, endpoint",
+	"gs://b?hunter2":                        "error: gs:// takes none",
+	"s3://b?region=a&region=b":              "error: region twice",
+	"s3://b?region=%hunter2":                "error: name=value",
+	"s3://b?endpoint=http://me:hunter2@h:1": "error: the endpoint must be",
+	"s3://b?endpoint=host:9000":             "error: the endpoint must be",
+}
+
+func TestParse(t *testing.T) {
+	for given, want := range locations {
+		l, err := objects.Parse(engine.Path{Given: given, Resolved: "/job/" + given})
+		if part, fails := strings.CutPrefix(want, "error: "); !fails && (err != nil || l.String() != want) {
+			t.Errorf("%s: got %s, %v", given, l, err)
+		} else if fails && (err == nil || !strings.Contains(err.Error(), part) || strings.Contains(err.Error(), "hunter2")) {
+			t.Errorf("%s: got %v", given, err)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for given := range locations {
+		f.Add(given)
+	}
+	f.Fuzz(func(t *testing.T, given string) {
+		l, err := objects.Parse(engine.Path{Given: given})
+		if err != nil || l.Scheme == "" {
+			return
+		}
+		if again, err := objects.Parse(engine.Path{Given: l.String()}); err != nil || again.Bucket != l.Bucket || again.Folder != l.Folder {
+			t.Errorf("%q is %q, and that is %q, %v", given, l, again, err)
+		}
+	})
+}
