@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"streamctl/engine"
-	"streamctl/internal/kafkaclient"
+	"streamctl/internal/versioned"
 )
 
 const (
@@ -55,7 +55,7 @@ func newPartition(split engine.Split) (*partition, error) {
 	}
 	p := &partition{partitionID: partitionID{topic, int32(number)}, split: split.ID, end: noEnd}
 	if p.placed = split.Position != nil; p.placed {
-		err = kafkaclient.DecodeVersioned("position of "+split.ID, split.Position, positionVersion, &p.position)
+		err = versioned.Decode("position of "+split.ID, split.Position, positionVersion, &p.position)
 	}
 	return p, err
 }

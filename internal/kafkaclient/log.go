@@ -9,6 +9,8 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/staging"
+	"streamctl/internal/versioned"
 )
 
 const stateVersion = 1
@@ -27,22 +29,17 @@ type state struct {
 // and publishes them once that is durable. So no transaction spans a
 // checkpoint, and none can time out with data that exists nowhere else.
 type Log struct {
-	blobs     checkpoint.BlobStore
 	state     state
 	publisher *publisher
-
-	// The segment being written. blob is nil until it has a message.
-	blob     checkpoint.BlobWriter
-	messages int64
-	encoder  segmentEncoder
-	buffer   []byte
+	segments  staging.Writer
+	entry     []byte
 }
 
 // OpenLog shuts out the previous writer with the target's transactional id.
 func OpenLog(ctx context.Context, task engine.Task, topics *Catalog, from engine.Restored) (*Log, error) {
-	w := &Log{blobs: from.Blobs, state: state{Version: stateVersion, Lineage: rand.Text()}}
+	w := &Log{segments: staging.Writer{Blobs: from.Blobs}, state: state{Version: stateVersion, Lineage: rand.Text()}}
 	if from.State != nil {
-		if err := DecodeVersioned("state", from.State, stateVersion, &w.state); err != nil {
+		if err := versioned.Decode("state", from.State, stateVersion, &w.state); err != nil {
 			return nil, err
 		}
 	}
@@ -52,23 +49,8 @@ func OpenLog(ctx context.Context, task engine.Task, topics *Catalog, from engine
 
 // Append stages a copy of m, which the brokers must be able to take: it would block all behind it.
 func (w *Log) Append(ctx context.Context, m *kgo.Record) error {
-	const writeSize = 256 << 10
-	w.buffer = w.encoder.append(w.buffer, m)
-	if w.messages++; len(w.buffer) < writeSize {
-		return nil
-	}
-	return w.writeOut(ctx)
-}
-
-func (w *Log) writeOut(ctx context.Context) (err error) {
-	if w.blob == nil {
-		if w.blob, err = w.blobs.Create(ctx); err != nil {
-			return err
-		}
-	}
-	_, err = w.blob.Write(w.buffer)
-	w.buffer = w.buffer[:0]
-	return err
+	w.entry = appendMessage(w.entry[:0], m)
+	return w.segments.Append(ctx, w.entry)
 }
 
 // Prepare is that of engine.Writer. It never overlaps Commit, so it may use the publisher.
@@ -76,8 +58,9 @@ func (w *Log) Prepare(ctx context.Context, _ engine.Barrier, _ *engine.Rejects) 
 	if err := w.publisher.recover(ctx); err != nil {
 		return prepared, err
 	}
-	if w.messages > 0 {
-		staged, err := w.seal(ctx)
+	if w.segments.Entries() > 0 {
+		w.state.Sealed++
+		staged, err := w.segments.Seal(ctx, w.state.Sealed)
 		if err != nil {
 			return prepared, err
 		}
@@ -87,25 +70,10 @@ func (w *Log) Prepare(ctx context.Context, _ engine.Barrier, _ *engine.Rejects) 
 	return prepared, err
 }
 
-func (w *Log) seal(ctx context.Context) (staged checkpoint.Committable, err error) {
-	if err := w.writeOut(ctx); err != nil {
-		return staged, err
-	}
-	blob, err := w.blob.Seal()
-	if w.blob = nil; err != nil {
-		return staged, err
-	}
-	w.state.Sealed++
-	staged.Blobs = []checkpoint.Blob{blob}
-	staged.Data, err = json.Marshal(segment{segmentVersion, w.state.Sealed, w.messages})
-	w.messages = 0
-	return staged, err
-}
-
 // Commit is that of engine.Committer.
 func (w *Log) Commit(ctx context.Context, staged checkpoint.Committable, _ *engine.Rejects) error {
-	var s segment
-	if err := DecodeVersioned("segment", staged.Data, segmentVersion, &s); err != nil {
+	s, err := staging.SegmentOf(staged)
+	if err != nil {
 		return err
 	}
 	return w.publisher.publish(ctx, s, staged.Blobs[0])
@@ -114,8 +82,5 @@ func (w *Log) Commit(ctx context.Context, staged checkpoint.Committable, _ *engi
 // Close leaves the catalog open.
 func (w *Log) Close() error {
 	w.publisher.drop()
-	if w.blob != nil {
-		return w.blob.Discard() // No checkpoint names it.
-	}
-	return nil
+	return w.segments.Close()
 }

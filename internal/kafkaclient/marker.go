@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"streamctl/internal/versioned"
 )
 
 const markerVersion = 1
@@ -77,5 +78,5 @@ func (p *publisher) readMarker(ctx context.Context) (*marker, error) {
 		return nil, err
 	}
 	found := new(marker)
-	return found, DecodeVersioned("marker", last, markerVersion, found)
+	return found, versioned.Decode("marker", last, markerVersion, found)
 }

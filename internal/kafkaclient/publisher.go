@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -12,6 +11,7 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/internal/retry"
+	"streamctl/internal/staging"
 )
 
 // transactionBytes is the size at which a transaction ends and the next begins.
@@ -107,7 +107,7 @@ func (p *publisher) fence(ctx context.Context) error {
 	return err
 }
 
-func (p *publisher) publish(ctx context.Context, s segment, blob checkpoint.Blob) error {
+func (p *publisher) publish(ctx context.Context, s staging.Segment, blob checkpoint.Blob) error {
 	p.sealed = max(p.sealed, s.Number)
 	err := p.persist(ctx, func() (err error) {
 		if p.marker.Segment > s.Number {
@@ -130,10 +130,10 @@ func (p *publisher) publish(ctx context.Context, s segment, blob checkpoint.Blob
 	return err
 }
 
-func (p *publisher) publishRest(ctx context.Context, s segment, messages *segmentDecoder) error {
+func (p *publisher) publishRest(ctx context.Context, s staging.Segment, messages *segmentDecoder) error {
 	for range p.marker.Messages {
 		if _, _, err := messages.next(); err != nil {
-			return unreadable(s, err)
+			return s.Unreadable(err)
 		}
 	}
 	for p.marker.Segment == s.Number {
@@ -154,12 +154,12 @@ func (p *publisher) publishRest(ctx context.Context, s segment, messages *segmen
 }
 
 // sendSome sends one transaction's worth of messages, and moves at behind them.
-func (p *publisher) sendSome(ctx context.Context, s segment, messages *segmentDecoder, at *marker) error {
+func (p *publisher) sendSome(ctx context.Context, s staging.Segment, messages *segmentDecoder, at *marker) error {
 	now := time.Now()
-	for bytes, topic := 0, ""; bytes < transactionBytes && at.Messages < s.Messages; at.Messages++ {
+	for bytes, topic := 0, ""; bytes < transactionBytes && at.Messages < s.Entries; at.Messages++ {
 		m, size, err := messages.next()
 		if err != nil {
-			return unreadable(s, err)
+			return s.Unreadable(err)
 		}
 		if m.Topic != topic {
 			topic = m.Topic
@@ -172,17 +172,12 @@ func (p *publisher) sendSome(ctx context.Context, s segment, messages *segmentDe
 		}
 		bytes += size
 	}
-	if at.Messages < s.Messages {
+	if at.Messages < s.Entries {
 		return nil
 	}
 	at.Segment, at.Messages = s.Number+1, 0
-	// Reaching the end verifies the checksum.
-	if _, _, err := messages.next(); !errors.Is(err, io.EOF) {
-		return unreadable(s, errors.Join(checkpoint.ErrDamaged, err))
+	if err := messages.entries.End(); err != nil {
+		return s.Unreadable(err)
 	}
 	return nil
-}
-
-func unreadable(s segment, err error) error {
-	return fmt.Errorf("reading segment %d from the checkpoint store: %w", s.Number, err)
 }

@@ -1,38 +1,22 @@
 package kafkaclient
 
 import (
-	"bufio"
 	"encoding/binary"
-	"errors"
 	"io"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/staging"
 )
 
-// A segment is a blob with the messages of one checkpoint. Each message is its
-// length, then: the topic, the number for a message with no key, the timestamp
-// in milliseconds plus one (or zero), the key, the value, the number of headers,
-// and each header's name and value. Numbers are unsigned varints. Bytes follow
-// their length plus one, where zero stands for null.
-const segmentVersion = 1
-
-// segment describes such a blob. It is the data of a checkpoint.Committable.
-type segment struct {
-	Version int `json:"version"`
-	// Number counts a sink's segments from 1, without gaps.
-	Number   int64 `json:"number"`
-	Messages int64 `json:"messages"`
-}
-
-// segmentEncoder reuses its buffer from message to message.
-type segmentEncoder struct{ body []byte }
-
-func (e *segmentEncoder) append(dst []byte, m *kgo.Record) []byte {
-	b := appendBytes(e.body[:0], BytesOf(m.Topic))
-	b = binary.AppendUvarint(b, uint64(m.Partition))
+// appendMessage appends a segment's entry: the topic, the number for a message
+// with no key, the timestamp in milliseconds plus one (or zero), the key, the value,
+// the number of headers, and each header's name and value. Numbers are unsigned
+// varints. Bytes follow their length plus one, where zero stands for null.
+func appendMessage(b []byte, m *kgo.Record) []byte {
+	b = binary.AppendUvarint(appendBytes(b, BytesOf(m.Topic)), uint64(m.Partition))
 	if m.Timestamp.IsZero() {
 		b = append(b, 0)
 	} else {
@@ -42,8 +26,7 @@ func (e *segmentEncoder) append(dst []byte, m *kgo.Record) []byte {
 	for _, h := range m.Headers {
 		b = appendBytes(appendBytes(b, BytesOf(h.Key)), h.Value)
 	}
-	e.body = b
-	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+	return b
 }
 
 func appendBytes(dst, b []byte) []byte {
@@ -54,7 +37,7 @@ func appendBytes(dst, b []byte) []byte {
 }
 
 type segmentDecoder struct {
-	in *bufio.Reader
+	entries *staging.Reader
 	// topic is that of the previous message, so that the next can share its memory.
 	topic   string
 	message kgo.Record
@@ -63,25 +46,16 @@ type segmentDecoder struct {
 }
 
 func newSegmentDecoder(r io.Reader) *segmentDecoder {
-	const bufferSize = 256 << 10
-	return &segmentDecoder{in: bufio.NewReaderSize(r, bufferSize)}
+	return &segmentDecoder{entries: staging.NewReader(r, 2*bufferedBytes)}
 }
 
 // next returns a message and its size, or io.EOF after the last. The next call overwrites the message, but not its bytes.
 func (d *segmentDecoder) next() (*kgo.Record, int, error) {
-	size, err := binary.ReadUvarint(d.in)
+	entry, err := d.entries.Next()
 	if err != nil {
 		return nil, 0, err
 	}
-	if size > 2*bufferedBytes {
-		return nil, 0, checkpoint.ErrDamaged
-	}
-	d.rest = make([]byte, size)
-	if _, err := io.ReadFull(d.in, d.rest); errors.Is(err, io.EOF) {
-		return nil, 0, io.ErrUnexpectedEOF
-	} else if err != nil {
-		return nil, 0, err
-	}
+	d.rest = entry
 	if topic := d.bytes(); string(topic) != d.topic {
 		d.topic = string(topic)
 	}
@@ -97,7 +71,7 @@ func (d *segmentDecoder) next() (*kgo.Record, int, error) {
 	if d.damaged || len(d.rest) > 0 {
 		return nil, 0, checkpoint.ErrDamaged
 	}
-	return m, int(size), nil
+	return m, len(entry), nil
 }
 
 func (d *segmentDecoder) number() uint64 {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"reflect"
 	"testing"
+
+	"streamctl/internal/staging"
 )
 
 func FuzzSegment(f *testing.F) {
@@ -19,7 +21,7 @@ func FuzzSegment(f *testing.F) {
 		if err != nil {
 			return
 		}
-		again := newSegmentDecoder(bytes.NewReader(new(segmentEncoder).append(nil, m)))
+		again := newSegmentDecoder(bytes.NewReader(staging.AppendEntry(nil, appendMessage(nil, m))))
 		back, _, err := again.next()
 		if _, _, end := again.next(); err != nil || end != io.EOF || !reflect.DeepEqual(back, m) { //nolint:errorlint // The end must be exactly io.EOF.
 			t.Fatalf("%+v came back as %+v, %v", m, back, err)

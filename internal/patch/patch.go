@@ -46,6 +46,11 @@ var (
 // Join returns the path of a field or item below parent. The row itself has the empty path.
 func Join(parent, name string) string { return parent + "/" + escaper.Replace(name) }
 
+// Field returns the name of the top-level field that the step replaces or removes as a whole, if it does.
+func (s Step) Field() (name string, whole bool) {
+	return unescaper.Replace(s.Path[1:]), s.Op != Resize && !strings.Contains(s.Path[1:], "/")
+}
+
 // Encode returns the value of a patch record.
 func Encode(steps []Step) value.Value {
 	var b value.Builder

@@ -1,12 +1,13 @@
-package kafkaclient
+// Package versioned reads the JSON formats that nodes store, each of which carries its version.
+package versioned
 
 import (
 	"encoding/json"
 	"fmt"
 )
 
-// DecodeVersioned reads JSON whose member "version" must be the given one.
-func DecodeVersioned[T any](what string, data []byte, version int, into *T) error {
+// Decode reads JSON whose member "version" must be the given one. what names the data in errors.
+func Decode[T any](what string, data []byte, version int, into *T) error {
 	var header struct {
 		Version int `json:"version"`
 	}

@@ -1,0 +1,164 @@
+// Package recordcodec turns records into bytes and back, losing nothing.
+//
+// A record is: the format's version, the operation, the three parts of the table,
+// the key, the value, the value before, both schemas, the time, the version, the
+// headers after their number, and the origin. Numbers are unsigned varints, texts
+// follow their length, and a value is its kind and its payload as a text.
+//
+// A schema is 0 for none, or its number, counted from 1 in the order of first use.
+// Its first use is followed by its members, so records must be decoded in the
+// order in which one Encoder wrote them.
+package recordcodec
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/engine/schema"
+	"streamctl/engine/value"
+)
+
+const formatVersion = 1
+
+var errMalformed = errors.New("a stored record is malformed")
+
+// Encoder writes a sequence of records. The zero Encoder is ready.
+type Encoder struct {
+	schemas map[*schema.Schema]uint64
+}
+
+// Append appends r.
+func (e *Encoder) Append(b []byte, r *engine.Record) []byte {
+	b = appendTexts(append(b, formatVersion, byte(r.Op)), r.Table.DB, r.Table.Schema, r.Table.Name)
+	b = appendValue(appendValue(appendValue(b, r.Key), r.Value), r.Before)
+	b = e.appendSchema(e.appendSchema(b, r.Schema), r.KeySchema)
+	b = appendNumbers(b, uint64(r.Time.Unix()), uint64(r.Time.Nanosecond()), r.Version, uint64(len(r.Headers)))
+	for _, h := range r.Headers {
+		b = appendValue(appendTexts(b, h.Name), h.Value)
+	}
+	b = appendTexts(b, r.Origin.Source, r.Origin.Split, r.Origin.Topic)
+	return appendNumbers(b, r.Origin.Position, uint64(r.Origin.Index))
+}
+
+func (e *Encoder) appendSchema(b []byte, s *schema.Schema) []byte {
+	if number, known := e.schemas[s]; known || s == nil {
+		return appendNumbers(b, number)
+	}
+	if e.schemas == nil {
+		e.schemas = map[*schema.Schema]uint64{}
+	}
+	number, optional := uint64(len(e.schemas)+1), uint64(0)
+	if e.schemas[s] = number; s.Optional {
+		optional = 1
+	}
+	b = appendValue(appendTexts(appendNumbers(b, number), string(s.Type), s.Name, s.Doc), s.Default)
+	b = appendNumbers(b, optional, uint64(uint32(s.Version)), uint64(len(s.Parameters)))
+	for _, p := range s.Parameters {
+		b = appendTexts(b, p.Name, p.Value)
+	}
+	b = appendNumbers(b, uint64(len(s.Fields)))
+	for _, f := range s.Fields {
+		b = e.appendSchema(appendTexts(b, f.Name), f.Schema)
+	}
+	return e.appendSchema(e.appendSchema(e.appendSchema(b, s.Items), s.Keys), s.Values)
+}
+
+func appendNumbers(b []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		b = binary.AppendUvarint(b, n)
+	}
+	return b
+}
+
+func appendTexts(b []byte, texts ...string) []byte {
+	for _, text := range texts {
+		b = append(binary.AppendUvarint(b, uint64(len(text))), text...)
+	}
+	return b
+}
+
+func appendValue(b []byte, v value.Value) []byte {
+	return appendTexts(appendNumbers(b, uint64(v.Kind())), v.Payload())
+}
+
+// Decoder reads what one Encoder wrote. The zero Decoder is ready.
+type Decoder struct {
+	// schemas holds nil for one whose members are still being read.
+	schemas   []*schema.Schema
+	rest      string
+	malformed bool
+}
+
+// Decode reads one record, which shares memory with data. Its time is in UTC.
+func (d *Decoder) Decode(data string) (r engine.Record, err error) {
+	d.rest = data
+	if version := d.number(); version != formatVersion {
+		return r, fmt.Errorf("a stored record has format %d, but this streamctl reads format %d; run the release that wrote it", version, formatVersion)
+	}
+	r.Op, r.Table = engine.Op(d.number()), engine.Table{DB: d.text(), Schema: d.text(), Name: d.text()}
+	r.Key, r.Value, r.Before = d.value(), d.value(), d.value()
+	r.Schema, r.KeySchema = d.schema(0), d.schema(0)
+	r.Time, r.Version = time.Unix(int64(d.number()), int64(d.number())).UTC(), d.number()
+	for n := d.number(); n > 0 && !d.malformed; n-- {
+		r.Headers = append(r.Headers, engine.Header{Name: d.text(), Value: d.value()})
+	}
+	r.Origin = engine.Origin{Source: d.text(), Split: d.text(), Topic: d.text(), Position: d.number(), Index: uint32(d.number())}
+	if d.malformed || d.rest != "" {
+		return engine.Record{}, errMalformed
+	}
+	return r, nil
+}
+
+func (d *Decoder) schema(depth int) *schema.Schema {
+	switch number, known := d.number(), uint64(len(d.schemas)); {
+	case number == 0:
+		return nil
+	case number <= known && d.schemas[number-1] != nil:
+		return d.schemas[number-1]
+	case number != known+1 || depth > 2*value.MaxDepth:
+		d.malformed = true
+		return nil
+	}
+	at := len(d.schemas)
+	d.schemas = append(d.schemas, nil)
+	s := &schema.Schema{Type: schema.Type(d.text()), Name: d.text(), Doc: d.text(), Default: d.value(), Optional: d.number() == 1, Version: int32(d.number())}
+	for n := d.number(); n > 0 && !d.malformed; n-- {
+		s.Parameters = append(s.Parameters, schema.Parameter{Name: d.text(), Value: d.text()})
+	}
+	for n := d.number(); n > 0 && !d.malformed; n-- {
+		s.Fields = append(s.Fields, schema.Field{Name: d.text(), Schema: d.schema(depth + 1)})
+	}
+	s.Items, s.Keys, s.Values = d.schema(depth+1), d.schema(depth+1), d.schema(depth+1)
+	d.schemas[at] = s
+	return s
+}
+
+func (d *Decoder) number() uint64 {
+	n, size := binary.Uvarint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
+	if size <= 0 {
+		d.malformed = true
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return n
+}
+
+func (d *Decoder) text() string {
+	size := d.number()
+	if size > uint64(len(d.rest)) {
+		d.malformed = true
+		return ""
+	}
+	text := d.rest[:size]
+	d.rest = d.rest[size:]
+	return text
+}
+
+func (d *Decoder) value() value.Value {
+	v := value.FromPayload(value.Kind(d.number()), d.text())
+	d.malformed = d.malformed || v.Validate() != nil
+	return v
+}
