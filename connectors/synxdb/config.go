@@ -2,14 +2,12 @@ package synxdb
 
 import (
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
+	"streamctl/connectors/synxdb/internal/gpfdist"
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
 )
 
 type transport string
@@ -20,7 +18,7 @@ const (
 	transportCopy    transport = "copy"
 )
 
-// policy says what to do with a truncate, or with DDL that is not allowed.
+// policy says what to do with a truncate, an unknown field, or DDL that is not allowed.
 type policy string
 
 const (
@@ -34,19 +32,19 @@ type config struct {
 	Password engine.Secret `yaml:"password" doc:"That role's password, in place of the one in url."`
 	Database string        `yaml:"database" doc:"Database to use, in place of the one in url."`
 
-	Table         nametemplate.Template `yaml:"table" doc:"Table to write to, as table or schema.table. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}. By default: the record's schema and table."`
-	Include       []string              `yaml:"include" doc:"The only tables that records may name, as schema.table, with * for any text. By default, all but the system's and streamctl's own."`
-	Key           []string              `yaml:"key" doc:"Columns that identify a row. By default, the table's primary key."`
-	Upsert        bool                  `yaml:"upsert" doc:"A plain row replaces the row with its key, instead of being appended."`
-	UpdateColumns []string              `yaml:"update_columns" doc:"The only columns that change when a row exists already. A new row gets all of its columns."`
-	UnknownFields policy                `yaml:"unknown_fields" default:"reject" enum:"reject,ignore" doc:"What to do with a field that has no column: reject its record, or leave the field out."`
-	OnTruncate    policy                `yaml:"on_truncate" default:"reject" enum:"reject,apply,ignore" doc:"What to do when a table is truncated or a collection dropped."`
-	DDL           ddlConfig             `yaml:"ddl" doc:"Which changes to the tables' definitions the sink may make."`
+	Table         tableTemplate `yaml:"table" doc:"Table to write to, as table or schema.table. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}. By default: the record's schema and table."`
+	Include       []string      `yaml:"include" doc:"The only tables that records may name, as schema.table, with * for any text. By default, all but the system's and streamctl's own."`
+	Key           []string      `yaml:"key" doc:"Columns that identify a row. By default, the table's primary key."`
+	Upsert        bool          `yaml:"upsert" doc:"A plain row replaces the row with its key, instead of being appended."`
+	UpdateColumns []string      `yaml:"update_columns" doc:"The only columns that change when a row exists already. A new row gets all of its columns."`
+	UnknownFields policy        `yaml:"unknown_fields" default:"reject" enum:"reject,ignore" doc:"What to do with a field that has no column: reject its record, or leave the field out."`
+	OnTruncate    policy        `yaml:"on_truncate" default:"reject" enum:"reject,apply,ignore" doc:"What to do when a table is truncated or a collection dropped."`
+	DDL           ddlConfig     `yaml:"ddl" doc:"Which changes to the tables' definitions the sink may make."`
 
-	Transport   transport     `yaml:"transport" default:"auto" enum:"auto,gpfdist,copy" doc:"How rows reach the database. auto uses gpfdist if the segments can fetch a trial batch, and else COPY."`
-	Gpfdist     gpfdistConfig `yaml:"gpfdist" doc:"The server from which the segments fetch rows."`
-	Flush       flushConfig   `yaml:"flush" doc:"When a batch is loaded: as soon as one of these is reached."`
-	RejectLimit int           `yaml:"reject_limit" min:"0" doc:"The job stops once the database refuses this many rows of one table in one batch, as with SEGMENT REJECT LIMIT. Fewer go to the errors output. Without it, the first stops the job."`
+	Transport   transport      `yaml:"transport" default:"auto" enum:"auto,gpfdist,copy" doc:"How rows reach the database. auto uses gpfdist if the segments can fetch a trial batch, and else COPY."`
+	Gpfdist     gpfdist.Config `yaml:"gpfdist" doc:"The server from which the segments fetch rows."`
+	Flush       flushConfig    `yaml:"flush" doc:"When a batch is loaded: as soon as one of these is reached."`
+	RejectLimit int            `yaml:"reject_limit" min:"0" doc:"The job stops once the database refuses this many rows of one table in one batch, as with SEGMENT REJECT LIMIT. Fewer go to the errors output. Without it, the first stops the job."`
 
 	ProgressTable string        `yaml:"progress_table" doc:"Table that records how far the sink has come, as table or schema.table. No other sink may share it. By default, streamctl_<pipeline>_<sink> in the role's current schema."`
 	ResetProgress bool          `yaml:"reset_progress" doc:"Go on although the progress table and the checkpoint disagree, at the risk of missing or repeated rows. Set it for one run only."`
@@ -66,24 +64,14 @@ type ddlConfig struct {
 	AddColumns   bool     `yaml:"add_columns" doc:"Add a column for a field that has none."`
 }
 
-type gpfdistConfig struct {
-	Listen    string     `yaml:"listen" doc:"Address to listen on, as host:port. By default, a free port on the address from which the database is reached."`
-	Advertise string     `yaml:"advertise" doc:"Host, or host:port, under which the segments reach the server. By default, the address listened on."`
-	Allow     []string   `yaml:"allow" doc:"Addresses or networks, such as 10.1.0.0/16, that may connect. By default, any."`
-	TLS       gpfdistTLS `yaml:"tls" doc:"Certificates that turn gpfdist into gpfdists."`
-}
-
-type gpfdistTLS struct {
-	CertFile engine.Path `yaml:"cert_file" doc:"PEM file with the server's certificate. It may also hold the key."`
-	KeyFile  engine.Path `yaml:"key_file" doc:"PEM file with that certificate's private key."`
-	CAFile   engine.Path `yaml:"ca_file" doc:"PEM file with the authorities that signed the segments' certificates. With it, a segment must show one."`
-}
-
 var ddlKinds = []string{"add_column", "create_table", "widen_column", "rename_column", "drop_column", "truncate", "drop_table"}
 
 // Validate implements engine.Validator.
 func (c *config) Validate() (problems []engine.Problem) {
 	add := func(key, message string) { problems = append(problems, engine.Problem{Key: key, Message: message}) }
+	if _, err := c.connection(); err != nil && c.URL != "" {
+		add("url", err.Error())
+	}
 	for i, pattern := range c.Include {
 		if !strings.Contains(pattern, ".") {
 			add(fmt.Sprint("include.", i), "write it as schema.table, such as public.*")
@@ -93,6 +81,9 @@ func (c *config) Validate() (problems []engine.Problem) {
 		if slices.Contains(c.Key[:i], column) {
 			add(fmt.Sprint("key.", i), fmt.Sprintf("the column %q is listed twice", column))
 		}
+	}
+	if name := parseName(c.ProgressTable).table; len(name+rejectsSuffix) > longestName || name == "" && c.ProgressTable != "" {
+		add("progress_table", fmt.Sprintf("the table's name must have 1 to %d bytes", longestName-len(rejectsSuffix)))
 	}
 	if c.RejectLimit == 1 {
 		add("reject_limit", "must be at least 2; to stop at the first refused row, leave it out")
@@ -114,28 +105,4 @@ func (c *ddlConfig) Validate() (problems []engine.Problem) {
 		}
 	}
 	return problems
-}
-
-// Validate implements engine.Validator.
-func (c *gpfdistConfig) Validate() (problems []engine.Problem) {
-	add := func(key, message string) { problems = append(problems, engine.Problem{Key: key, Message: message}) }
-	if _, _, err := net.SplitHostPort(c.Listen); c.Listen != "" && err != nil {
-		add("listen", "write it as host:port, such as 0.0.0.0:8081")
-	}
-	for i, network := range c.Allow {
-		if _, err := parseNetwork(network); err != nil {
-			add(fmt.Sprint("allow.", i), "write an address such as 10.1.2.3, or a network such as 10.1.0.0/16")
-		}
-	}
-	if c.TLS != (gpfdistTLS{}) && c.TLS.CertFile.Given == "" {
-		add("tls", "gpfdists needs the server's certificate; set cert_file")
-	}
-	return problems
-}
-
-func parseNetwork(text string) (netip.Prefix, error) {
-	if address, err := netip.ParseAddr(text); err == nil {
-		return address.Prefix(address.BitLen())
-	}
-	return netip.ParsePrefix(text)
 }

@@ -1,4 +1,11 @@
-// Package synxdb is the synxdb sink.
+// Package synxdb is the sink that loads SynxDB, other databases of the Greenplum
+// family, and PostgreSQL, exactly once.
+//
+// A writer feeds records to a pipeline, which cuts them into batches. The planner
+// finds each record's table, and a compiler merges and encodes the rows. While
+// the next batch is being prepared, the loader commits this one together with the
+// sink's progress. offsetWriter feeds the pipeline as records arrive; stagingWriter
+// keeps them in the checkpoint, and feeds the pipeline once that is durable.
 package synxdb
 
 import (
@@ -15,8 +22,68 @@ var doc string
 // Sink is the synxdb sink.
 var Sink = engine.Type[engine.Sink]{Name: "synxdb", Doc: doc, New: func() engine.Sink { return new(config) }}
 
-func (*config) Traits() engine.SinkTraits { return engine.SinkTraits{} }
+var (
+	_ engine.PositionKeeper = (*config)(nil)
+	_ engine.Checker        = (*config)(nil)
+	_ engine.Committer      = (*stagingWriter)(nil)
+)
 
-func (*config) Open(context.Context, engine.Task, engine.Restored) (engine.Writer, error) {
-	return nil, errors.ErrUnsupported
+// Traits implements engine.Sink.
+func (c *config) Traits() engine.SinkTraits {
+	return engine.SinkTraits{Needs: engine.Structured, Guarantee: engine.ExactlyOnce, NeedsStore: true, Target: c.target()}
 }
+
+// target leaves the server out, so that it may move. Another database shows by its progress table.
+func (c *config) target() string {
+	if !c.Table.IsSet() {
+		return "the records' own tables"
+	}
+	return "table " + c.Table.String()
+}
+
+// Open implements engine.Sink.
+func (c *config) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
+	restored, err := restoreState(task, from)
+	if err != nil {
+		return nil, err
+	}
+	p := newPipeline(ctx, c, task)
+	if err := p.open(restored); err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	if task.Replays {
+		return newOffsetWriter(p), nil
+	}
+	return newStagingWriter(p, from.Blobs), nil
+}
+
+// Positions implements engine.PositionKeeper.
+func (c *config) Positions(ctx context.Context, task engine.Task, source string, splits []string) (map[string]uint64, error) {
+	s, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	stored, err := newLedger(c, task).read(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	positions := map[string]uint64{}
+	for _, split := range splits {
+		at, known := stored.Offsets[source][split]
+		if !known {
+			continue
+		}
+		generation, err := task.Generation(ctx, source, split)
+		if err != nil {
+			return nil, err
+		}
+		if at.belongsTo(generation) {
+			positions[split] = at.resumeAt()
+		}
+	}
+	return positions, nil
+}
+
+// errorsRead reports whether rejected records have somewhere to go. If not, no commit may pass one.
+func (c *config) errorsRead(engine.Task) bool { return c.RejectLimit > 0 }

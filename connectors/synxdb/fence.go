@@ -1,0 +1,103 @@
+package synxdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"streamctl/connectors/synxdb/internal/ddl"
+	"streamctl/engine"
+	"streamctl/internal/nametemplate"
+)
+
+var errKindNotAllowed = errors.New("ddl.allow does not list it")
+
+// planFence turns a truncate or a DDL message into statements of our own making, or into a misfit.
+func (p *planner) planFence(ctx context.Context, b *batch) (err error) {
+	// The tables may have changed by hand, and are about to change again.
+	p.forgetAll()
+	defer p.forgetAll()
+	var refusal error
+	if b.fence.Op == engine.OpTruncate {
+		b.statements, refusal, err = p.planTruncate(ctx, b.fence)
+	} else {
+		b.statements, refusal, err = p.planDDL(ctx, b.fence)
+	}
+	if b.misfits = nil; refusal == nil || err != nil {
+		return err
+	}
+	skippable := slices.ContainsFunc([]error{ddl.ErrUnsupported, ddl.ErrNoTable, errNoTable, errNotIncluded, errKindNotAllowed}, func(cause error) bool { return errors.Is(refusal, cause) })
+	switch {
+	case b.fence.Op == engine.OpTruncate || !skippable:
+	case p.config.DDL.Others == policyIgnore:
+		p.task.Log.Warn("ignoring a DDL message", "origin", b.fence.Origin.String(), "reason", refusal)
+		p.task.Monitor.Count("ddl_ignored", 1)
+		return nil
+	default:
+		refusal = fmt.Errorf("%w (ddl.others: ignore skips such messages)", refusal)
+	}
+	b.misfits = []engine.Reject{{Record: *b.fence, Reason: refusal}}
+	return nil
+}
+
+func (p *planner) planTruncate(ctx context.Context, r *engine.Record) (_ []statement, refusal, err error) {
+	switch p.config.OnTruncate {
+	case policyIgnore:
+		p.task.Monitor.Count("truncates_ignored", 1)
+		return nil, nil, nil
+	case policyReject:
+		return nil, fmt.Errorf("%s was truncated or dropped; set on_truncate to apply or ignore", r.Table), nil
+	}
+	to, err := p.route(ctx, nametemplate.PartsOf(r))
+	switch {
+	case err != nil, errors.Is(to.unroutable, errNoTable) && p.config.DDL.CreateTables:
+		return nil, nil, err
+	case to.table == nil:
+		return nil, to.unroutable, nil
+	case to.table.reacts:
+		// A foreign key forbids TRUNCATE, even from an empty table.
+		return []statement{sql("DELETE FROM " + to.table.name.quoted())}, nil, nil
+	}
+	return []statement{sql("TRUNCATE " + to.table.name.quoted())}, nil, nil
+}
+
+func (p *planner) planDDL(ctx context.Context, r *engine.Record) (statements []statement, refusal, err error) {
+	parsed, refusal := ddl.Read(r)
+	if refusal != nil {
+		return nil, refusal, nil
+	}
+	target, refusal, err := p.targetOf(ctx, parsed, r.Origin.Topic)
+	if refusal != nil || err != nil {
+		return nil, refusal, err
+	}
+	steps, refusal := parsed.Plan(target)
+	for _, step := range steps {
+		if !slices.Contains(p.config.DDL.Allow, string(step.Kind)) {
+			refusal = fmt.Errorf("the message asks for %s, but %w", step.Kind, errKindNotAllowed)
+			break
+		}
+		statements = append(statements, sql(step.SQL))
+	}
+	if refusal != nil {
+		return nil, fmt.Errorf("table %s: %w", name{target.Schema, target.Name}, refusal), nil
+	}
+	return statements, nil, nil
+}
+
+func (p *planner) targetOf(ctx context.Context, parsed *ddl.Statement, topic string) (target ddl.Target, refusal, err error) {
+	to, err := p.route(ctx, nametemplate.Parts{Table: parsed.Table, Topic: topic})
+	switch {
+	case err != nil:
+		return target, nil, err
+	case to.table != nil:
+		return ddl.Target{Schema: to.table.name.schema, Name: to.table.name.table, Columns: append([]ddl.Column{}, to.table.declared...)}, nil, nil
+	case !errors.Is(to.unroutable, errNoTable):
+		return target, to.unroutable, nil
+	}
+	n, refusal := p.config.Table.nameFor(nametemplate.Parts{Table: parsed.NewTable(), Topic: topic})
+	if refusal == nil {
+		n, refusal, err = p.placeNew(ctx, n)
+	}
+	return ddl.Target{Schema: n.schema, Name: n.table}, refusal, err
+}

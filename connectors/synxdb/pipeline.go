@@ -1,0 +1,183 @@
+package synxdb
+
+import (
+	"context"
+	"encoding/json"
+
+	"streamctl/engine"
+	"streamctl/internal/retry"
+)
+
+// batch is the records of one transaction: either rows, or one fence.
+type batch struct {
+	changes []change
+	fence   *engine.Record
+	// records and size count what was taken, tombstones included.
+	records, size int
+	// progress is what holds once the batch is committed, as it is stored.
+	progress string
+	// covered is the last transaction whose rejects a durable checkpoint has passed on.
+	covered int64
+
+	// The plan. misfits are the records that it leaves out.
+	compiler   *compiler
+	steps      []*step
+	statements []statement
+	misfits    []engine.Reject
+
+	// sifting says that the database has refused the plan.
+	sifting bool
+	// rejected is what the last attempt to commit left out, misfits included.
+	rejected []engine.Reject
+}
+
+func (b *batch) reset() {
+	clear(b.changes)
+	*b = batch{changes: b.changes[:0], compiler: b.compiler}
+}
+
+// pipeline collects a batch while the one before it is being loaded. It is not safe for concurrent use.
+type pipeline struct {
+	config  *config
+	task    engine.Task
+	ctx     context.Context
+	cancel  context.CancelFunc
+	planner *planner
+	loader  *loader
+
+	// state is kept up to date by the writer, except for Seq.
+	state state
+	// covered is the Seq of the last checkpoint that is known to be durable.
+	covered int64
+
+	filling, loading *batch
+	// loaded delivers the outcome of loading. It is nil if there is none to wait for.
+	loaded chan error
+	// rejected holds what committed batches have left out, until it is emitted.
+	rejected []engine.Reject
+}
+
+func newPipeline(ctx context.Context, c *config, task engine.Task) *pipeline {
+	p := &pipeline{config: c, task: task, planner: newPlanner(c, task), filling: &batch{compiler: newCompiler(c)}, loading: &batch{compiler: newCompiler(c)}}
+	p.ctx, p.cancel = context.WithCancel(ctx)
+	p.loader = &loader{config: c, task: task, planner: p.planner, ledger: newLedger(c, task), backoff: retry.New(task.Log, "loading a batch")}
+	return p
+}
+
+func (p *pipeline) open(restored state) (err error) {
+	p.state = restored
+	p.rejected, err = p.loader.open(p.ctx, &p.state)
+	// After reset_progress, the database may count from a lower number.
+	p.state.Seq = min(p.state.Seq, p.loader.seq)
+	return err
+}
+
+// add takes a record, and reports whether the batch must now be flushed. Flush before a fence too.
+func (p *pipeline) add(r *engine.Record) (full bool) {
+	b := p.filling
+	b.records++
+	b.size += payloadSize(r)
+	switch {
+	case r.Op.IsFence():
+		b.fence = new(*r)
+		return true
+	case r.Op == engine.OpAppend && r.Value.Missing():
+		p.task.Monitor.Count("tombstones_skipped", 1)
+	default:
+		b.changes = append(b.changes, change{record: *r})
+	}
+	return p.config.Flush.reached(b.records, b.size)
+}
+
+func payloadSize(r *engine.Record) int {
+	return len(r.Key.Payload()) + len(r.Value.Payload()) + len(r.Before.Payload())
+}
+
+func (c *flushConfig) reached(records, size int) bool {
+	return records >= c.Records || size >= int(c.Bytes)
+}
+
+// flush starts to commit the batch, together with state.Progress.
+func (p *pipeline) flush() error {
+	b := p.filling
+	if b.records == 0 {
+		return nil
+	}
+	encoded, err := json.Marshal(p.state.Progress)
+	if err != nil {
+		return err
+	}
+	b.progress, b.covered = string(encoded), p.covered
+	if b.fence != nil {
+		// Its plan may depend on tables that the batch before it is still changing.
+		err = p.wait()
+	}
+	if err == nil {
+		err = p.planner.plan(p.ctx, b)
+	}
+	if err == nil {
+		err = p.wait()
+	}
+	if err != nil {
+		return err
+	}
+	loaded, isFence := make(chan error, 1), b.fence != nil
+	p.filling, p.loading, p.loaded = p.loading, b, loaded
+	go func() {
+		err := p.loader.commit(p.ctx, b)
+		if err != nil {
+			p.task.RequestCheckpoint() // An idle job would otherwise not hear of it.
+		}
+		loaded <- err
+	}()
+	if isFence {
+		return p.wait() // The next batch must be planned against the changed tables.
+	}
+	return nil
+}
+
+// wait returns once every batch that was flushed is committed.
+func (p *pipeline) wait() error {
+	if p.loaded == nil {
+		return nil
+	}
+	err := <-p.loaded
+	if p.loaded = nil; err != nil {
+		return err
+	}
+	p.rejected = append(p.rejected, p.loading.rejected...)
+	for _, st := range p.loading.statements {
+		p.task.Log.Info("applied a "+p.loading.fence.Op.String(), "origin", p.loading.fence.Origin.String(), "statement", st.text)
+	}
+	for _, s := range p.loading.steps {
+		p.task.Monitor.Count("rows_sent", s.count)
+	}
+	p.loading.reset()
+	return nil
+}
+
+func (p *pipeline) drain() error {
+	if err := p.flush(); err != nil {
+		return err
+	}
+	return p.wait()
+}
+
+func (p *pipeline) emitRejects(to *engine.Rejects) {
+	to.Rejected = append(to.Rejected, p.rejected...)
+	p.rejected = nil
+}
+
+// snapshot returns the state for a checkpoint, and emits the rejects that it covers. Nothing may be loading.
+func (p *pipeline) snapshot(rejects *engine.Rejects) ([]byte, error) {
+	p.emitRejects(rejects)
+	p.covered, p.state.Seq = p.state.Seq, p.loader.seq
+	return json.Marshal(p.state)
+}
+
+func (p *pipeline) close() error {
+	if p.cancel(); p.loaded != nil {
+		<-p.loaded // The progress table tells the next writer how it ended.
+	}
+	return p.loader.close()
+}

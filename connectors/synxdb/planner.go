@@ -1,0 +1,178 @@
+package synxdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+
+	"streamctl/engine"
+	"streamctl/internal/nametemplate"
+	"streamctl/internal/retry"
+)
+
+var errNoTable = errors.New("there is no such table")
+
+// planner works out what a batch does to which tables. It remembers their
+// definitions, and looks again before it takes a record for a misfit.
+type planner struct {
+	config *config
+	task   engine.Task
+
+	// mu guards the rest. The loader plans too, when it finds a table changed.
+	mu      sync.Mutex
+	backoff *retry.Backoff
+	routes  map[nametemplate.Parts]route
+	tables  map[name]*table
+	// session lasts for one plan, and is nil until that needs the catalog.
+	session *session
+}
+
+// route is where the records with the same parts go.
+type route struct {
+	// name is as the records or the config spell it, if they give one.
+	name       name
+	table      *table
+	unroutable error
+}
+
+func newPlanner(c *config, task engine.Task) *planner {
+	return &planner{config: c, task: task, backoff: retry.New(task.Log, "looking up tables"), routes: map[nametemplate.Parts]route{}, tables: map[name]*table{}}
+}
+
+func (p *planner) plan(ctx context.Context, b *batch) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.backoff.Persist(ctx, func() error {
+		defer p.disconnect()
+		if b.fence != nil {
+			return p.planFence(ctx, b)
+		}
+		return p.planRows(ctx, b)
+	})
+}
+
+// planAfresh plans without relying on what it remembers.
+func (p *planner) planAfresh(ctx context.Context, b *batch) error {
+	p.mu.Lock()
+	p.forgetAll()
+	p.mu.Unlock()
+	return p.plan(ctx, b)
+}
+
+func (p *planner) connect(ctx context.Context) (_ *session, err error) {
+	if p.session == nil {
+		p.session, err = p.config.connect(ctx)
+	}
+	return p.session, err
+}
+
+func (p *planner) disconnect() {
+	if p.session != nil {
+		p.session.close()
+		p.session = nil
+	}
+}
+
+func (p *planner) forgetAll() {
+	clear(p.routes)
+	clear(p.tables)
+}
+
+// forget drops the routes to a table, or for nil those that lead nowhere.
+func (p *planner) forget(t *table) {
+	maps.DeleteFunc(p.routes, func(_ nametemplate.Parts, r route) bool { return r.table == t })
+	if t != nil {
+		delete(p.tables, t.name)
+	}
+}
+
+func (p *planner) planRows(ctx context.Context, b *batch) error {
+	if err := p.compile(ctx, b); err != nil || len(b.misfits) == 0 {
+		return err
+	}
+	suspects := map[*table]bool{}
+	for i := range b.misfits {
+		suspects[p.routes[nametemplate.PartsOf(&b.misfits[i].Record)].table] = true
+	}
+	for t := range suspects {
+		p.forget(t)
+	}
+	if p.config.DDL.CreateTables || p.config.DDL.AddColumns {
+		for i := range b.misfits {
+			if err := p.accommodate(ctx, &b.misfits[i].Record); err != nil {
+				return err
+			}
+		}
+	}
+	return p.compile(ctx, b)
+}
+
+func (p *planner) compile(ctx context.Context, b *batch) (err error) {
+	var parts nametemplate.Parts
+	var to route
+	for i := range b.changes {
+		ch := &b.changes[i]
+		if next := nametemplate.PartsOf(&ch.record); i == 0 || next != parts {
+			parts = next
+			if to, err = p.route(ctx, parts); err != nil {
+				return err
+			}
+		}
+		ch.table, ch.unroutable = to.table, to.unroutable
+	}
+	b.steps, b.misfits, err = b.compiler.compile(b.changes)
+	return err
+}
+
+func (p *planner) route(ctx context.Context, parts nametemplate.Parts) (to route, err error) {
+	to, known := p.routes[parts]
+	if known {
+		return to, nil
+	}
+	if to.name, to.unroutable = p.config.Table.nameFor(parts); to.unroutable == nil {
+		if to, err = p.lookUp(ctx, to.name); err != nil {
+			return to, fmt.Errorf("looking up table %s: %w", to.name, err)
+		}
+	}
+	p.routes[parts] = to
+	return to, nil
+}
+
+func (p *planner) lookUp(ctx context.Context, n name) (to route, err error) {
+	to.name = n
+	s, err := p.connect(ctx)
+	if err != nil {
+		return to, err
+	}
+	actual, found, err := s.findTable(ctx, n)
+	if !found {
+		to.unroutable = fmt.Errorf("table %s: %w; create it, or set ddl.create_tables", n, errNoTable)
+		return to, err
+	}
+	if to.unroutable = p.config.permits(actual); to.unroutable != nil {
+		return to, nil
+	}
+	if to.table = p.tables[actual]; to.table == nil {
+		if to.table, err = s.describe(ctx, actual); err != nil {
+			return to, err
+		}
+		to.table.adopt(p.config)
+		p.tables[actual] = to.table
+	}
+	return to, nil
+}
+
+// placeNew returns the name, with its schema, under which a table may be created, or else why it may not.
+func (p *planner) placeNew(ctx context.Context, n name) (placed name, refusal, err error) {
+	s, err := p.connect(ctx)
+	if err != nil {
+		return n, nil, err
+	}
+	placed.table = n.table
+	if placed.schema, err = s.findSchema(ctx, n.schema); placed.schema == "" {
+		return n, fmt.Errorf("table %s: %w, nor a schema to create it in; create the schema", n, errNoTable), err
+	}
+	return placed, p.config.permits(placed), nil
+}

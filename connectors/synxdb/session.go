@@ -1,0 +1,161 @@
+package synxdb
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"streamctl/engine"
+)
+
+// The values of server_version_num from which a feature exists.
+const (
+	versionIdleTimeout = 90600
+	versionIdentity    = 100000
+	versionJIT         = 110000
+	versionGenerated   = 120000
+)
+
+// statement is one SQL statement. Whatever comes from a record is an argument, never part of the text.
+type statement struct {
+	text string
+	args []string
+}
+
+func sql(text string, args ...string) statement { return statement{text, args} }
+
+// dialect is what the SQL depends on.
+type dialect struct {
+	greenplum bool
+	version   int
+}
+
+// session is one connection. It is not safe for concurrent use.
+type session struct {
+	dialect
+	conn *pgconn.PgConn
+	// patience is a little more than the server allows a statement, and ends the wait for one that has gone silent.
+	patience time.Duration
+}
+
+func (c *config) connect(ctx context.Context) (*session, error) {
+	settings, err := c.connection()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := pgconn.ConnectConfig(ctx, settings)
+	if err != nil {
+		return nil, classify(err)
+	}
+	s := &session{conn: conn, patience: c.Timeout + connectTimeout}
+	if err := s.configure(ctx, c.Timeout); err != nil {
+		s.close()
+		return nil, fmt.Errorf("setting up the connection: %w", err)
+	}
+	return s, nil
+}
+
+func (s *session) configure(ctx context.Context, timeout time.Duration) error {
+	rows, err := s.query(ctx, sql("SELECT current_setting('server_version_num'), to_regclass('pg_catalog.gp_distribution_policy') IS NOT NULL"))
+	if err != nil {
+		return err
+	}
+	if s.version, err = strconv.Atoi(rows[0][0]); err != nil {
+		return err
+	}
+	s.greenplum = rows[0][1] == sqlTrue
+	millis := strconv.FormatInt(min(timeout.Milliseconds(), 1<<31-1), 10)
+	settings := []statement{sql("SET statement_timeout = " + millis), sql("SET default_transaction_isolation = 'read committed'")}
+	if s.version >= versionIdleTimeout {
+		// A writer that is cut off in a transaction must not hold the progress table for ever.
+		settings = append(settings, sql("SET idle_in_transaction_session_timeout = "+millis))
+	}
+	if s.version >= versionJIT {
+		settings = append(settings, sql("SET jit = off"))
+	}
+	if s.greenplum {
+		// With Greenplum's defaults, deleting a few keys scans the whole table.
+		settings = append(settings, sql("SET enable_nestloop = on"), sql("SET random_page_cost = 4"))
+	}
+	_, err = s.run(ctx, settings...)
+	return err
+}
+
+// run sends statements in one round trip, and stops at the first that fails.
+// The extended protocol refuses a text that holds more than one.
+func (s *session) run(ctx context.Context, statements ...statement) ([]*pgconn.Result, error) {
+	var batch pgconn.Batch
+	for _, st := range statements {
+		args := make([][]byte, len(st.args))
+		for i, arg := range st.args {
+			args[i] = []byte(arg)
+		}
+		batch.ExecParams(st.text, args, nil, nil, nil)
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	defer cancel()
+	results, err := s.conn.ExecBatch(ctx, &batch).ReadAll()
+	return results, classify(err)
+}
+
+const sqlTrue = "t"
+
+// query returns a statement's rows as text. A null is empty.
+func (s *session) query(ctx context.Context, st statement) ([][]string, error) {
+	results, err := s.run(ctx, st)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([][]string, len(results[0].Rows))
+	for i, row := range results[0].Rows {
+		for _, field := range row {
+			rows[i] = append(rows[i], string(field))
+		}
+	}
+	return rows, nil
+}
+
+// close also rolls back an open transaction and drops the temporary tables.
+func (s *session) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = s.conn.Close(ctx) // The socket is closed whether or not the server hears the farewell.
+}
+
+// classify marks the faults that may go away.
+func classify(err error) error {
+	_, fromServer := errors.AsType[*pgconn.PgError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	lost := !fromServer && !untrusted
+	// Connection, rollback, resources, operator, system; locks, read-only after a failover, idle too long.
+	if lost || hasCode(err, "08", "40", "53", "57", "58", "55P03", "55006", "25006", "25P03") && !isRefusal(err) {
+		return engine.Passing(err)
+	}
+	return err
+}
+
+// hasCode reports whether the server gave an SQLSTATE that starts with one of the prefixes.
+func hasCode(err error, prefixes ...string) bool {
+	fault, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(fault.Code, prefix) })
+}
+
+// isRefusal reports whether some rows are to blame, so that others could be loaded without them.
+func isRefusal(err error) bool {
+	// Cardinality, data, constraint, check option; a trigger's exception, an index entry's size, the reject limit.
+	return hasCode(err, "21", "22", "23", "44", "P0001", "54000", "40M00") ||
+		errors.Is(err, errNoRowToPatch) || errors.Is(err, errKeysCollide) || errors.Is(err, errRejectLimit)
+}
+
+// isOutdated reports whether a table may no longer be as it was looked up.
+func isOutdated(err error) bool {
+	// No such table, no such column, another type, no such schema.
+	return hasCode(err, "42P01", "42703", "42804", "3F000") || errors.Is(err, errTableChanged)
+}

@@ -1,0 +1,149 @@
+package synxdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/internal/recordcodec"
+	"streamctl/internal/staging"
+)
+
+// largestEntry leaves room for a key, a value and a value before that have grown since their source.
+const largestEntry = 16 * engine.MaxRecordSize
+
+// stagingWriter keeps the records in the checkpoint, and loads them once that is
+// durable. Write does not touch the pipeline, and Prepare never overlaps Commit.
+type stagingWriter struct {
+	pipeline *pipeline
+	// restored is the number of the last segment that an earlier run wrote.
+	restored int64
+
+	// The open segment.
+	segments staging.Writer
+	encoder  recordcodec.Encoder
+	entry    []byte
+	size     int
+	// timer asks for the checkpoint that flush.interval calls for.
+	timer *time.Timer
+}
+
+func newStagingWriter(p *pipeline, blobs checkpoint.BlobStore) *stagingWriter {
+	w := &stagingWriter{pipeline: p, restored: p.state.Sealed, segments: staging.Writer{Blobs: blobs}}
+	w.timer = time.AfterFunc(p.config.Flush.Interval, p.task.RequestCheckpoint)
+	w.timer.Stop()
+	return w
+}
+
+func (w *stagingWriter) Write(ctx context.Context, batch []engine.Record, _ *engine.Rejects) error {
+	flush := &w.pipeline.config.Flush
+	if w.segments.Entries() == 0 {
+		w.timer.Reset(flush.Interval)
+	}
+	wasFull := flush.reached(int(w.segments.Entries()), w.size)
+	for i := range batch {
+		w.entry = w.encoder.Append(w.entry[:0], &batch[i])
+		if err := w.segments.Append(ctx, w.entry); err != nil {
+			return err
+		}
+		w.size += payloadSize(&batch[i])
+	}
+	if !wasFull && flush.reached(int(w.segments.Entries()), w.size) {
+		w.pipeline.task.RequestCheckpoint()
+	}
+	return nil
+}
+
+func (w *stagingWriter) Prepare(ctx context.Context, _ engine.Barrier, rejects *engine.Rejects) (prepared engine.Prepared, err error) {
+	p := w.pipeline
+	if w.timer.Stop(); w.segments.Entries() > 0 {
+		p.state.Sealed++
+		staged, err := w.segments.Seal(ctx, p.state.Sealed)
+		if err != nil {
+			return prepared, err
+		}
+		prepared.Staged, w.encoder, w.size = []checkpoint.Committable{staged}, recordcodec.Encoder{}, 0
+	}
+	prepared.State, err = p.snapshot(rejects)
+	return prepared, err
+}
+
+// Commit leaves its rejects to the next Prepare, whose state says that they were emitted.
+func (w *stagingWriter) Commit(ctx context.Context, staged checkpoint.Committable, _ *engine.Rejects) error {
+	s, err := staging.SegmentOf(staged)
+	loaded := w.pipeline.state.Progress.Segments
+	switch {
+	case err != nil, s.Number <= loaded:
+		return err
+	case s.Number != loaded+1:
+		return fmt.Errorf("segment %d is to be loaded, but the database has only %d", s.Number, loaded)
+	case s.Number <= w.restored:
+		// The checksum shows only at the end, when some batches would be committed already.
+		err = w.read(ctx, s, staged.Blobs[0], func(blob io.Reader) error {
+			if _, err := io.Copy(io.Discard, blob); err != nil {
+				return s.Unreadable(err)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return w.read(ctx, s, staged.Blobs[0], func(blob io.Reader) error { return w.load(s, staging.NewReader(blob, largestEntry)) })
+}
+
+func (w *stagingWriter) read(ctx context.Context, s staging.Segment, blob checkpoint.Blob, use func(io.Reader) error) error {
+	file, err := w.segments.Blobs.Open(ctx, blob)
+	if err != nil {
+		return s.Unreadable(err)
+	}
+	return errors.Join(use(file), file.Close())
+}
+
+func (w *stagingWriter) load(s staging.Segment, entries *staging.Reader) error {
+	p, at := w.pipeline, &w.pipeline.state.Progress
+	var decoder recordcodec.Decoder
+	for n, loaded := int64(1), at.Records; n <= s.Entries; n++ {
+		r, err := nextRecord(entries, &decoder)
+		if err == nil && n == s.Entries {
+			err = entries.End()
+		}
+		if err != nil {
+			return s.Unreadable(err)
+		}
+		if n <= loaded {
+			continue
+		}
+		if r.Op.IsFence() {
+			if err := p.flush(); err != nil {
+				return err
+			}
+		}
+		if at.Records = n; n == s.Entries {
+			at.Segments, at.Records = s.Number, 0
+		}
+		if p.add(&r) {
+			if err := p.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return p.drain()
+}
+
+func nextRecord(entries *staging.Reader, decoder *recordcodec.Decoder) (engine.Record, error) {
+	entry, err := entries.Next()
+	if err != nil {
+		return engine.Record{}, err
+	}
+	return decoder.Decode(string(entry))
+}
+
+func (w *stagingWriter) Close() error {
+	w.timer.Stop()
+	return errors.Join(w.pipeline.close(), w.segments.Close())
+}

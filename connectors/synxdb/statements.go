@@ -1,0 +1,140 @@
+package synxdb
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// shapeColumn is the first column of a stage.
+const shapeColumn = ownPrefix + "shape"
+
+// definitions lists the columns of a step's rows with their types.
+func (s *step) definitions() string {
+	var list []string
+	columns := s.columns
+	if s.staged() {
+		list, columns = append(list, shapeColumn+" integer"), slices.Concat(s.table.key, s.table.others)
+	}
+	for _, at := range columns {
+		list = append(list, quote(s.table.columns[at].name)+" "+s.table.columns[at].stagedAs)
+	}
+	return strings.Join(list, ", ")
+}
+
+// createStage distributes the stage like its table, so that joining them moves no rows between segments.
+func (d dialect) createStage(stage string, s *step) string {
+	text := fmt.Sprintf("CREATE TEMP TABLE %s (%s) ON COMMIT DELETE ROWS", stage, s.definitions())
+	switch {
+	case !d.greenplum:
+		return text
+	case strings.HasPrefix(s.table.distribution, "DISTRIBUTED BY"):
+		return text + " " + s.table.distribution
+	}
+	return text + " DISTRIBUTED RANDOMLY"
+}
+
+// createExternal returns the definition of an external table. A rejectLimit of zero tolerates no bad row.
+func createExternal(external, definitions, location string, rejectLimit int) string {
+	text := fmt.Sprintf("CREATE READABLE EXTERNAL TEMP TABLE %s (%s) LOCATION ('%s') FORMAT 'TEXT' (NEWLINE 'LF') ENCODING 'UTF8'", external, definitions, location)
+	if rejectLimit > 0 {
+		text += fmt.Sprintf(" LOG ERRORS SEGMENT REJECT LIMIT %d ROWS", rejectLimit)
+	}
+	return text
+}
+
+// insertInto starts a statement that writes the given values even to identity columns, as COPY does.
+func (d dialect) insertInto(target string) string {
+	if d.version >= versionIdentity {
+		return "INSERT INTO " + target + " OVERRIDING SYSTEM VALUE"
+	}
+	return "INSERT INTO " + target
+}
+
+// withColumns names a table and some of its columns, as INSERT and COPY take them.
+func (t *table) withColumns(columns []int) string {
+	return t.name.quoted() + " (" + t.names("", columns) + ")"
+}
+
+// sameKey returns the condition that two aliases have one key. Keys are never null.
+func (t *table) sameKey(left, right string) string {
+	return t.pairs(left+".", right+".", t.key, " AND ")
+}
+
+func (t *table) pairs(left, right string, columns []int, separator string) string {
+	pairs := make([]string, len(columns))
+	for i, at := range columns {
+		column := quote(t.columns[at].name)
+		pairs[i] = left + column + " = " + right + column
+	}
+	return strings.Join(pairs, separator)
+}
+
+// having returns the condition that a staged row has one of some actions, or nothing if none has.
+func (s *step) having(alias string, actions ...action) string {
+	var places []string
+	for place, sh := range s.shapes {
+		if slices.Contains(actions, sh.action) {
+			places = append(places, strconv.Itoa(place))
+		}
+	}
+	switch len(places) {
+	case 0:
+		return ""
+	case len(s.shapes):
+		return "true" // A stage has no statistics, so any other condition makes the planner expect too few rows.
+	}
+	return fmt.Sprintf("%s.%s IN (%s)", alias, shapeColumn, strings.Join(places, ", "))
+}
+
+func (t *table) lacks(alias string) string {
+	return fmt.Sprintf("NOT EXISTS (SELECT 1 FROM %s t WHERE %s)", t.name.quoted(), t.sameKey("t", alias))
+}
+
+// findCollision returns a query that gives a row if the database takes two staged keys for one.
+func (s *step) findCollision(stage string) string {
+	return fmt.Sprintf("SELECT 1 FROM %s GROUP BY %s HAVING count(*) > 1 LIMIT 1", stage, s.table.names("", s.table.key))
+}
+
+// findOrphan returns a query that gives a row if a staged patch has no row to change. It is empty if there is no patch.
+func (s *step) findOrphan(stage string) string {
+	patches := s.having("s", actPatch)
+	if patches == "" {
+		return ""
+	}
+	return fmt.Sprintf("SELECT 1 FROM %s s WHERE %s AND %s LIMIT 1", stage, patches, s.table.lacks("s"))
+}
+
+// apply returns the statements that carry a stage's rows over to the table.
+func (d dialect) apply(s *step, stage string) (statements []statement) {
+	t, target := s.table, s.table.name.quoted()
+	add := func(format string, args ...any) { statements = append(statements, sql(fmt.Sprintf(format, args...))) }
+	if doomed := s.having("s", actDelete, actReplace); doomed != "" {
+		add("DELETE FROM %s t USING %s s WHERE %s AND %s", target, stage, doomed, t.sameKey("t", "s"))
+	}
+	for place, sh := range s.shapes {
+		chosen := "true"
+		if len(s.shapes) > 1 {
+			chosen = fmt.Sprintf("s.%s = %d", shapeColumn, place)
+		}
+		written := slices.Concat(t.key, sh.columns)
+		insert := fmt.Sprintf("%s SELECT %s FROM %s s WHERE %s", d.insertInto(t.withColumns(written)), t.names("s.", written), stage, chosen)
+		changed := slices.DeleteFunc(slices.Clone(sh.columns), func(at int) bool { return !t.columns[at].updatable })
+		if (sh.action == actUpsert || sh.action == actPatch) && len(changed) > 0 {
+			add("UPDATE %s t SET %s FROM %s s WHERE %s AND %s", target, t.pairs("", "s.", changed, ", "), stage, chosen, t.sameKey("t", "s"))
+		}
+		switch sh.action {
+		case actReplace:
+			add("%s", insert)
+		case actUpsert:
+			add("%s AND %s", insert, t.lacks("s"))
+		case actMove:
+			both := fmt.Sprintf("%[1]s s, %[1]s o WHERE %s AND %s AND NOT (%s)", stage, chosen, s.having("o", actMoveFrom), t.sameKey("o", "s"))
+			add("DELETE FROM %s t USING %s AND %s AND NOT %s", target, both, t.sameKey("t", "s"), t.lacks("o"))
+			add("UPDATE %s t SET %s FROM %s AND %s", target, t.pairs("", "s.", t.key, ", "), both, t.sameKey("t", "o"))
+		case actDelete, actPatch, actMoveFrom:
+		}
+	}
+	return statements
+}
