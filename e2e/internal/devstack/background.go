@@ -25,7 +25,7 @@ const (
 	stopTimeout        = 30 * time.Second
 )
 
-var usualPorts = ports{mongo: 27017, search: 9200, kafka: 9092}
+var usualPorts = ports{mongo: 27017, search: 9200, kafka: 9092, postgres: 5432, markLogic: 8000}
 
 // up leaves a supervisor running in the background and returns once its servers are ready.
 func up(ctx context.Context, names []string) error {

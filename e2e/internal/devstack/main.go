@@ -1,7 +1,7 @@
 //go:build unix
 
-// Command devstack runs a sharded MongoDB, OpenSearch and Kafka with sample data, for trying
-// streamctl by hand. Run it from the root of the repository.
+// Command devstack runs a sharded MongoDB, OpenSearch, Kafka, PostgreSQL and a MarkLogic stand-in
+// with sample data, for trying streamctl by hand. Run it from the root of the repository.
 package main
 
 import (
@@ -17,7 +17,8 @@ import (
 const usage = `usage: devstack <command>
 
   up [server...]          start servers in the background, on their usual ports: any of
-                          mongodb, search and kafka, or all (default: mongodb search)
+                          mongodb, search, kafka, postgres and marklogic, or all
+                          (default: mongodb search)
   down                    stop what up started and delete its data
   demo [-streamctl path]  run the example job on servers of its own, with live changes, until Ctrl-C`
 

@@ -9,9 +9,11 @@ import (
 
 // services says which servers a stack has.
 type services struct {
-	mongo  bool
-	search bool
-	kafka  bool
+	mongo     bool
+	search    bool
+	kafka     bool
+	postgres  bool
+	markLogic bool
 }
 
 var defaultServices = services{mongo: true, search: true}
@@ -30,8 +32,12 @@ func parseServices(names []string) (services, error) {
 			s.search = true
 		case "kafka":
 			s.kafka = true
+		case "postgres":
+			s.postgres = true
+		case "marklogic":
+			s.markLogic = true
 		case "all":
-			s = services{mongo: true, search: true, kafka: true}
+			s = services{mongo: true, search: true, kafka: true, postgres: true, markLogic: true}
 		default:
 			return services{}, fmt.Errorf("there is no server %q\n%w", name, errUsage)
 		}
@@ -50,6 +56,12 @@ func (s services) startingNote() string {
 	}
 	if s.kafka {
 		products = append(products, "Kafka")
+	}
+	if s.postgres {
+		products = append(products, "PostgreSQL")
+	}
+	if s.markLogic {
+		products = append(products, "the MarkLogic stand-in")
 	}
 	return "Starting " + strings.Join(products, ", ") + ". A server's first start installs it, which can take a few minutes."
 }

@@ -11,23 +11,30 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"streamctl/e2e/internal/servers"
+	"streamctl/internal/marklogicfake"
 )
 
 const dataDirPrefix = "streamctl-devstack-"
 
 // ports says where the servers listen. Zero stands for any free port.
 type ports struct {
-	mongo  int
-	search int
-	kafka  int
+	mongo     int
+	search    int
+	kafka     int
+	postgres  int
+	markLogic int
 }
 
 // A stack is the running servers and their sample data. A server that was not asked for is nil.
 type stack struct {
-	mongo  *servers.Mongo
-	search *servers.Search
-	kafka  *servers.Kafka
-	shop   *shop
+	mongo     *servers.Mongo
+	search    *servers.Search
+	kafka     *servers.Kafka
+	postgres  *servers.Postgres
+	markLogic *markLogic
+	shop      *shop
+	// shopURL is the sample database in postgres.
+	shopURL string
 }
 
 // newDataDir creates the folder for a stack's data. It is outside the repository and open to
@@ -72,6 +79,22 @@ func startStack(ctx context.Context, dir string, want services, at ports) (*stac
 			return createOrdersTopic(ctx, s.kafka.Addr)
 		})
 	}
+	if want.postgres {
+		group.Go(func() (err error) {
+			s.postgres, err = servers.StartPostgres(ctx, servers.PostgresOptions{Port: at.postgres, Superuser: postgresLogin, Dir: dir})
+			if err != nil {
+				return err
+			}
+			s.shopURL, err = createOrdersTable(ctx, s.postgres)
+			return err
+		})
+	}
+	if want.markLogic {
+		group.Go(func() (err error) {
+			s.markLogic, err = startMarkLogic(ctx, at.markLogic)
+			return err
+		})
+	}
 	err := group.Wait()
 	if errors.Is(err, servers.ErrPortBusy) {
 		err = fmt.Errorf("%w; stop the program that listens there, or try the demo, which picks free ports", err)
@@ -93,6 +116,12 @@ func (s *stack) stop() error {
 	if s.kafka != nil {
 		errs = append(errs, s.kafka.Stop())
 	}
+	if s.postgres != nil {
+		errs = append(errs, s.postgres.Stop())
+	}
+	if s.markLogic != nil {
+		errs = append(errs, s.markLogic.stop())
+	}
 	return errors.Join(errs...)
 }
 
@@ -107,6 +136,13 @@ func (s *stack) addresses() string {
 	}
 	if s.kafka != nil {
 		text += "  Kafka       " + s.kafka.Addr + "  (topic " + ordersTopic + ")\n"
+	}
+	if s.postgres != nil {
+		text += "  PostgreSQL  " + s.shopURL + "  (table orders)\n"
+	}
+	if s.markLogic != nil {
+		text += fmt.Sprintf("  MarkLogic   %s  (a stand-in; user %s, password %s; view shop.orders)\n",
+			s.markLogic.server.URL, marklogicfake.Username, marklogicfake.Password)
 	}
 	return text
 }
