@@ -69,7 +69,8 @@ func (s *Server) ExpireLogins() {
 func (l *logins) check(x *exchange) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	token, isBearer := strings.CutPrefix(x.r.Header.Get("Authorization"), "Bearer ")
+	scheme, token, _ := strings.Cut(x.r.Header.Get("Authorization"), " ")
+	isBearer := strings.EqualFold(scheme, "Bearer")
 	var valid bool
 	challenge := fmt.Sprintf("Bearer realm=%q", realm)
 	switch l.auth {

@@ -89,7 +89,7 @@ func TestCloudLogin(t *testing.T) {
 	if err := json.Unmarshal([]byte(trade(CloudKey).body), &issued); err != nil {
 		t.Fatal(err)
 	}
-	request := testRequest{body: ordersDSL, header: map[string]string{"Authorization": "Bearer " + issued["access_token"]}}
+	request := testRequest{body: ordersDSL, header: map[string]string{"Authorization": "bearer " + issued["access_token"]}}
 	request.send(t, s).expect(t, "new token", "1 2 3")
 	s.ExpireLogins()
 	request.send(t, s).expect(t, "expired token", "!401")

@@ -1,0 +1,97 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"net/url"
+	"testing"
+	"time"
+
+	"streamctl/e2e/internal/servers"
+	"streamctl/internal/marklogicfake"
+)
+
+// nodeConnection is the argument of the Node client's createDatabaseClient.
+type nodeConnection struct {
+	Host       string `json:"host"`
+	Port       string `json:"port"`
+	AuthType   string `json:"authType"`
+	User       string `json:"user,omitempty"`
+	Password   string `json:"password,omitempty"`
+	OAuthToken string `json:"oauthToken,omitempty"`
+	BasePath   string `json:"basePath,omitempty"`
+	Database   string `json:"database,omitempty"`
+	SSL        bool   `json:"ssl,omitempty"`
+	CA         string `json:"ca,omitempty"`
+	Cert       string `json:"cert,omitempty"`
+	Key        string `json:"key,omitempty"`
+}
+
+// The cloud login is missing because the client sends its key to port 443 only.
+func TestMarkLogicNodeClient(t *testing.T) {
+	connections := map[string]nodeConnection{}
+	for name, opts := range map[string]marklogicfake.Options{
+		"digest":                 {MaxChunk: 7},
+		"base path and database": {BasePath: "/ml/app", Database: "Orders DB"},
+		"basic":                  {Auth: marklogicfake.Basic, TLS: true},
+		"oauth":                  {Auth: marklogicfake.OAuth},
+		"certificate":            {Auth: marklogicfake.Certificate},
+	} {
+		_, connections[name] = startMarkLogicForNode(t, opts)
+	}
+	runMarkLogicNodeClient(t, connections, "testdata/marklogic_client.js")
+}
+
+// startMarkLogicForNode starts a stand-in whose view demo.orders got three rows in two commits.
+func startMarkLogicForNode(t *testing.T, opts marklogicfake.Options) (*marklogicfake.Server, nodeConnection) {
+	t.Helper()
+	server := marklogicfake.StartForTest(t, opts)
+	orders := server.CreateView("demo", "orders",
+		marklogicfake.Column{Name: "id", Type: "long"}, marklogicfake.Column{Name: "name", Type: "string"},
+		marklogicfake.Column{Name: "price", Type: "decimal"}, marklogicfake.Column{Name: "at", Type: "dateTime"})
+	orders.Insert(
+		marklogicfake.Row{"1", "Ada", "9.5", "2024-03-01T09:00:00Z"},
+		marklogicfake.Row{"2", `a,"b" <c> & é 😀`, "0.25", "2024-03-01T09:00:00.5+01:00"})
+	orders.Insert(marklogicfake.Row{"3", marklogicfake.Null, "7", "2024-03-02T00:00:00"})
+
+	address, err := url.Parse(server.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := nodeConnection{
+		Host: address.Hostname(), Port: address.Port(), BasePath: opts.BasePath, Database: opts.Database,
+		SSL: address.Scheme == "https", CA: string(server.Certificates.CA),
+	}
+	switch opts.Auth {
+	case marklogicfake.OAuth:
+		c.AuthType, c.OAuthToken = "oauth", marklogicfake.OAuthToken
+	case marklogicfake.Certificate:
+		c.AuthType, c.Cert, c.Key = "certificate", string(server.Certificates.ClientCert), string(server.Certificates.ClientKey)
+	case marklogicfake.Basic:
+		c.AuthType, c.User, c.Password = "basic", marklogicfake.Username, marklogicfake.Password
+	default:
+		c.AuthType, c.User, c.Password = "digest", marklogicfake.Username, marklogicfake.Password
+	}
+	return server, c
+}
+
+// runMarkLogicNodeClient runs Node with args and then connections, and returns what it printed.
+func runMarkLogicNodeClient(t *testing.T, connections map[string]nodeConnection, args ...string) []byte {
+	t.Helper()
+	settings, err := json.Marshal(connections)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	node, err := servers.MarkLogicClient(ctx, append(args, string(settings))...)
+	requireStarted(t, err)
+	defer time.AfterFunc(time.Minute, cancel).Stop() // The install is not timed.
+	output, err := node.CombinedOutput()
+	if err != nil {
+		t.Fatalf("node: %v\n%s", err, output)
+	}
+	return output
+}
