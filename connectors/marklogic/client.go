@@ -24,6 +24,8 @@ type client struct {
 	transport *http.Transport
 	// login sends a request over transport, with the credentials.
 	login http.RoundTripper
+	// accepted says that the last answer was a success.
+	accepted bool
 }
 
 func newClient(c *config) (*client, error) {
@@ -110,10 +112,15 @@ func (c *client) send(ctx context.Context, method, resource string, parameters u
 	} else {
 		err = c.refusalIn(b.response)
 	}
-	if err != nil {
-		b.close()
-		return nil, err
+	wasAccepted := c.accepted
+	if c.accepted = err == nil; c.accepted {
+		b.silence.Stop()
+		return b, nil
 	}
-	b.silence.Stop()
-	return b, nil
+	b.close()
+	if wasAccepted && hasStatus(err, http.StatusUnauthorized) {
+		// Even a fresh nonce or token can be void, if the server restarts before it is used.
+		return c.send(ctx, method, resource, parameters, header, content)
+	}
+	return nil, err
 }

@@ -23,9 +23,7 @@ const (
 type page struct {
 	*poller
 	// skip counts, by digest, the emitted rows that the response has yet to repeat.
-	skip map[digest]int
-	// previous is the constraint value of the row before, or the bound.
-	previous *bound
+	skip     map[digest]int
 	held     *placedRow
 	received int
 }
@@ -44,7 +42,7 @@ func (p *poller) readPage(ctx context.Context) (more bool, err error) {
 		}
 	}
 	r, limit := p.pageRequest()
-	g := page{poller: p, skip: p.at.Emitted.counts(), previous: p.at.Bound}
+	g := page{poller: p, skip: p.at.Emitted.counts()}
 	if err := p.fetch(ctx, r, func(next row) error { return g.receive(ctx, next) }); err != nil {
 		return false, err
 	}
@@ -70,8 +68,10 @@ func (p *poller) pageRequest() (r request, limit int) {
 	case at.Exclusive, at.Tie != nil && unique:
 		r.then("where", op("gt", col, r.bind(valueParameter, at.Bound)))
 	case at.Tie != nil:
-		v, t := r.bind(valueParameter, at.Bound), r.bind(tieParameter, at.Tie)
-		r.then("where", op("or", op("gt", col, v), op("and", op("eq", col, v), op("gt", column(c.Tiebreak), t))))
+		// A row without a tiebreak value is asked for too, so that it stops the job and is not passed over.
+		v, tiebreak := r.bind(valueParameter, at.Bound), column(c.Tiebreak)
+		r.then("where", op("ge", col, v))
+		r.then("where", op("or", op("gt", col, v), op("gt", tiebreak, r.bind(tieParameter, at.Tie)), op("not", op("isDefined", tiebreak))))
 	default:
 		r.then("where", op("ge", col, r.bind(valueParameter, at.Bound)))
 	}
@@ -133,25 +133,23 @@ func (g *page) receive(ctx context.Context, r row) (err error) {
 // take emits a row unless it has been emitted before.
 func (g *page) take(ctx context.Context, r *placedRow) error {
 	at := &g.at
-	rose := g.previous == nil || at.Exclusive || g.previous.compare(r.value) == different
-	g.previous = r.value
 	d := digestOf(r.text)
 	if g.skip[d] > 0 {
 		g.skip[d]--
 		return nil
 	}
-	if rose {
+	// Remembering a row that has fallen behind the bound does no harm, so in doubt all are kept.
+	if at.Bound == nil || at.Exclusive || at.Bound.compare(r.value) == different {
 		at.complete()
-		at.Bound, at.Exclusive, at.Emitted = r.value, false, nil
+		at.Emitted = nil
 	}
-	switch {
-	case r.tie != nil:
-		at.Bound, at.Tie = r.value, r.tie
-	case at.Emitted.len() >= mostTies:
-		return fmt.Errorf("more than %d rows have the value %s in %s, too many to remember; set constraint.tiebreak to a column that is unique among them",
-			mostTies, at.Bound, at.Column)
-	default:
+	if r.tie == nil {
+		if at.Emitted.len() >= mostTies {
+			return fmt.Errorf("more than %d rows have the value %s in %s, too many to remember; set constraint.tiebreak to a column that is unique among them",
+				mostTies, at.Bound, at.Column)
+		}
 		at.Emitted = at.Emitted.with(d)
 	}
+	at.Bound, at.Tie, at.Exclusive = r.value, r.tie, false
 	return g.emit(ctx, r.row)
 }
