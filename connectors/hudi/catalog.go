@@ -1,0 +1,171 @@
+package hudi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"streamctl/connectors/hudi/internal/rows"
+	"streamctl/connectors/hudi/internal/table"
+	"streamctl/engine"
+	"streamctl/internal/nametemplate"
+	"streamctl/internal/objects"
+	"streamctl/internal/retry"
+)
+
+const (
+	sortMemory  = 16 << 20
+	indexMemory = 32 << 20
+	// startPatience is how long a start sits out passing faults before it reports them.
+	startPatience = 5 * time.Second
+)
+
+// locate splits the path into the folder that holds all tables, and the template of a table's folder in it.
+func (c *config) locate() (root objects.Location, folder nametemplate.Template, err error) {
+	if root, err = objects.Parse(c.Path); err != nil {
+		return root, folder, err
+	}
+	// The template is parsed whole first, for its messages about single braces.
+	whole := filepath.ToSlash(root.Folder)
+	if err := folder.UnmarshalText([]byte(whole)); err != nil {
+		return root, folder, err
+	}
+	var rest string
+	switch fixed, _, _ := strings.Cut(whole, "{{"); {
+	case !folder.IsFixed():
+		cut := strings.LastIndexByte(fixed, '/') + 1
+		root.Folder, rest = whole[:cut], whole[cut:]
+		if root.Scheme != "" {
+			root.Folder = strings.TrimSuffix(root.Folder, "/")
+		}
+	case !c.Table.IsFixed():
+		rest = c.Table.String()
+	}
+	if err := folder.UnmarshalText([]byte(strings.TrimSuffix(rest, "/"))); err != nil {
+		return root, folder, err
+	}
+	return root, folder, objects.CheckFolder(folder.Sample())
+}
+
+// catalog finds tables, and holds them to the config.
+type catalog struct {
+	config   *config
+	root     objects.Store
+	folder   nametemplate.Template
+	options  table.Options
+	declared *rows.Type
+}
+
+func openCatalog(ctx context.Context, c *config, task engine.Task, job string) (*catalog, error) {
+	location, folder, err := c.locate()
+	if err != nil {
+		return nil, err
+	}
+	root, err := objects.Open(ctx, location, objects.DiskOptions{Scratch: table.Scratch})
+	if err != nil {
+		return nil, err
+	}
+	if c.around != nil {
+		root = c.around(root)
+	}
+	return &catalog{config: c, root: root, folder: folder, options: table.Options{
+		Job: job, CheckOwner: task.CheckOwner, Log: task.Log, Count: func(name string, n int64) { task.Monitor.Count(name, n) },
+		FileSize: int64(c.FileSize), CompactAfter: c.CompactAfter, RetainCommits: c.RetainCommits, AbandonedAfter: c.AbandonedAfter,
+		SortMemory: sortMemory, Index: table.NewKeyIndex(indexMemory),
+	}}, nil
+}
+
+// folderOf returns the folder of a record's table. Its error is the reason to reject the record with.
+func (c *catalog) folderOf(parts nametemplate.Parts) (string, error) {
+	const longestName = 255
+	folder, err := c.folder.Expand(parts)
+	if err != nil {
+		return "", err
+	}
+	// A slash from a record could put one table inside another.
+	if objects.CheckFolder(folder) != nil || strings.Count(folder, "/") != strings.Count(c.folder.Sample(), "/") ||
+		slices.ContainsFunc(strings.Split(folder, "/"), func(name string) bool { return len(name) > longestName || name == ".hoodie" }) {
+		return "", fmt.Errorf("%.80q cannot name a table's folder; give the record another table with map", folder)
+	}
+	return folder, nil
+}
+
+var notInName = regexp.MustCompile(`\W`)
+
+// nameOf returns the name for a new table, which must be valid in Avro.
+func (c *catalog) nameOf(parts nametemplate.Parts, folder string) (string, error) {
+	name, err := c.config.Table.Expand(parts)
+	name = notInName.ReplaceAllString(cmp.Or(name, path.Base(path.Join(filepath.ToSlash(c.root.String()), folder))), "_")
+	if name[0] >= '0' && name[0] <= '9' {
+		name = "_" + name
+	}
+	return name, err
+}
+
+func (c *catalog) table(folder string) (*table.Table, error) {
+	store, err := c.root.Sub(folder)
+	return table.New(store, c.options), err
+}
+
+// inspect also fails if the config asks for what the table is not. The summary's schema has the declared fields.
+func (c *catalog) inspect(ctx context.Context, folder string) (s table.Summary, _ error) {
+	t, err := c.table(folder)
+	if err != nil {
+		return s, err
+	}
+	err = retry.Briefly(ctx, startPatience, func() (err error) {
+		s, err = t.Inspect(ctx)
+		return err
+	})
+	if err != nil || s.Definition == nil {
+		return s, err
+	}
+	s.Schema, err = c.fit(folder, s.Definition, s.Schema)
+	return s, err
+}
+
+// fit holds a table to the config, and returns its schema, if it has one, with the declared fields.
+func (c *catalog) fit(folder string, d *table.Definition, schema *rows.Type) (*rows.Type, error) {
+	err := c.config.conflict(d)
+	if err == nil && schema != nil && c.declared != nil {
+		if schema, err = schema.Adopt(c.declared); err != nil {
+			err = fmt.Errorf("it does not fit schema: %w", err)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("table %s: %w; change the pipeline, or write to a new table", strings.TrimSuffix(c.root.String()+"/"+folder, "/"), err)
+	}
+	return schema, nil
+}
+
+func (c *config) conflict(d *table.Definition) error {
+	switch {
+	case c.TableType == copyOnWrite && !d.CopyOnWrite:
+		return errors.New("its table_type is " + mergeOnRead)
+	case c.TableType == mergeOnRead && d.CopyOnWrite:
+		return errors.New("its table_type is " + copyOnWrite)
+	case c.wantsUpserts() && !d.Upserts():
+		return errors.New("it takes only operation: append, because its rows are not in streamctl's buckets")
+	case c.Operation == operationAppend && d.Upserts():
+		return errors.New("it takes only operation: upsert")
+	case len(c.Key) > 0 && !slices.Equal(c.Key, d.Key):
+		return fmt.Errorf("its key is %v", d.Key)
+	case len(c.PartitionBy) > 0 && !slices.Equal(c.PartitionBy, d.PartitionBy):
+		return fmt.Errorf("its partition_by is %v", d.PartitionBy)
+	case c.Buckets > 0 && c.Buckets != d.Buckets:
+		return fmt.Errorf("it has %d buckets", d.Buckets)
+	default:
+		return nil
+	}
+}
+
+func (c *config) wantsUpserts() bool {
+	return c.Operation == operationUpsert || c.Operation == "" && (len(c.Key) > 0 || c.Buckets > 0)
+}

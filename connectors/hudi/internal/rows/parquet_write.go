@@ -1,0 +1,185 @@
+package rows
+
+import (
+	"encoding/binary"
+	"io"
+	"math"
+
+	"github.com/parquet-go/parquet-go"
+)
+
+const (
+	// rowGroupBytes bounds the Avro that goes into a row group, which is held in memory, compressed.
+	rowGroupBytes = 32 << 20
+	// Rows are handed to the columns in batches of about so many values, or of so many bytes.
+	batchValues, batchBytes = 4096, 256 << 10
+)
+
+// ParquetWriter writes a base file.
+type ParquetWriter struct {
+	*parquet.Writer
+	root            *level
+	partition, file string
+
+	// columns holds the values of the batch, which point into arena.
+	columns    [][]parquet.Value
+	arena      []byte
+	rows       int
+	groupBytes int
+	cursor     Cursor
+}
+
+// level is a type with its place in the Parquet schema.
+type level struct {
+	*Type
+	// first and end delimit its columns.
+	first, end int
+	// defined is the definition level of a value that is not null.
+	defined int
+	// repeated is the repetition level of the items of an array or a map, after the first.
+	repeated int
+	// inner is a record's fields, an array's item, or a map's key and value.
+	inner []*level
+}
+
+func newLevel(t *Type, column, defined, repeated int) *level {
+	if t.nullable {
+		defined++
+	}
+	l := &level{Type: t, first: column, end: column, defined: defined, repeated: repeated}
+	var inner []*Type
+	switch t.kind {
+	case Record:
+		for _, f := range t.fields {
+			inner = append(inner, f.Type)
+		}
+	case Map:
+		inner = append(inner, &Type{kind: String})
+		fallthrough
+	case Array:
+		inner = append(inner, t.items)
+		defined++
+		l.repeated++
+	default:
+		l.end++
+	}
+	for _, member := range inner {
+		child := newLevel(member, l.end, defined, l.repeated)
+		l.inner, l.end = append(l.inner, child), child.end
+	}
+	return l
+}
+
+// NewParquetWriter starts the file of a given name in a partition. t is a type WithMeta, and schema its JSON.
+func NewParquetWriter(out io.Writer, t *Type, schema, partition, file string) *ParquetWriter {
+	w := &ParquetWriter{root: newLevel(t, 0, 0, 0), partition: partition, file: file}
+	w.columns = make([][]parquet.Value, w.root.end)
+	w.Writer = parquet.NewWriter(out, parquet.NewSchema(t.name, t.parquetNode()),
+		parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain), parquet.Compression(&parquet.Snappy),
+		parquet.PageBufferSize(t.perColumn(16<<20, 256<<10)), parquet.ColumnPageBuffers(parquet.NewChunkBufferPool(t.perColumn(8<<20, 256<<10))),
+		parquet.KeyValueMetadata("parquet.avro.schema", schema), parquet.KeyValueMetadata("writer.model.name", "avro"))
+	return w
+}
+
+// Add writes a row.
+func (w *ParquetWriter) Add(r *Row) error {
+	// If the arena moves as it grows, earlier values keep the old one alive.
+	start := len(w.arena)
+	w.arena = r.Append(w.arena, w.partition, w.file)
+	w.cursor = Cursor{Rest: w.arena[start:]}
+	w.shred(w.root, 0)
+	if err := w.cursor.end(); err != nil {
+		return err
+	}
+	if w.rows++; w.rows*len(w.columns) < batchValues && len(w.arena) < batchBytes {
+		return nil
+	}
+	return w.writeBatch()
+}
+
+func (w *ParquetWriter) writeBatch() error {
+	for i, column := range w.ColumnWriters() {
+		if _, err := column.WriteRowValues(w.columns[i]); err != nil {
+			return err
+		}
+		w.columns[i] = w.columns[i][:0]
+	}
+	w.groupBytes += len(w.arena)
+	if w.arena, w.rows = w.arena[:0], 0; w.groupBytes < rowGroupBytes {
+		return nil
+	}
+	w.groupBytes = 0
+	return w.Flush()
+}
+
+// Close ends the file.
+func (w *ParquetWriter) Close() error {
+	if w.rows > 0 {
+		if err := w.writeBatch(); err != nil {
+			return err
+		}
+	}
+	return w.Writer.Close()
+}
+
+func (w *ParquetWriter) shred(l *level, repeated int) {
+	switch {
+	case w.cursor.null(l.Type):
+		w.absent(l, repeated, l.defined-1)
+	case l.kind == Record:
+		for _, member := range l.inner {
+			w.shred(member, repeated)
+		}
+	case l.items != nil:
+		count := w.cursor.Block()
+		if count == 0 {
+			w.absent(l, repeated, l.defined)
+		}
+		for ; count > 0; count = w.cursor.Block() {
+			for range count {
+				for _, part := range l.inner {
+					w.shred(part, repeated)
+				}
+				repeated = l.repeated
+			}
+		}
+	default:
+		w.columns[l.first] = append(w.columns[l.first], w.leaf(l.Type).Level(repeated, l.defined, l.first))
+	}
+}
+
+func (w *ParquetWriter) absent(l *level, repeated, defined int) {
+	for i := l.first; i < l.end; i++ {
+		w.columns[i] = append(w.columns[i], parquet.NullValue().Level(repeated, defined, i))
+	}
+}
+
+func (w *ParquetWriter) leaf(t *Type) parquet.Value {
+	c := &w.cursor
+	switch t.kind {
+	case String, Bytes:
+		return parquet.ByteArrayValue(c.Text())
+	case Long:
+		return parquet.Int64Value(c.Long())
+	case Int:
+		return parquet.Int32Value(int32(c.Long()))
+	case Enum:
+		if i := c.Long(); i >= 0 && i < int64(len(t.symbols)) {
+			return parquet.ByteArrayValue([]byte(t.symbols[i]))
+		}
+		c.fail()
+	default:
+	}
+	switch bytes := c.scalar(t); {
+	case c.failed:
+		return parquet.Value{}
+	case t.kind == Boolean:
+		return parquet.BooleanValue(bytes[0] != 0)
+	case t.kind == Float:
+		return parquet.FloatValue(math.Float32frombits(binary.LittleEndian.Uint32(bytes)))
+	case t.kind == Double:
+		return parquet.DoubleValue(math.Float64frombits(binary.LittleEndian.Uint64(bytes)))
+	default:
+		return parquet.FixedLenByteArrayValue(bytes)
+	}
+}

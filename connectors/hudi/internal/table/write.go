@@ -1,0 +1,298 @@
+package table
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strconv"
+
+	"streamctl/connectors/hudi/internal/rows"
+	"streamctl/connectors/hudi/internal/shuffle"
+)
+
+// fileWriter writes the outputs of the newest claim. The same claim and changes give the same rows.
+type fileWriter struct {
+	*Table
+	changes                  *Changes
+	withMeta                 *rows.Type
+	schemaText, withMetaText string
+	// appended is the reader of the partition whose rows are being spread over files.
+	appended          *shuffle.Reader
+	appendedPartition string
+
+	// These belong to the file being written.
+	stat writeStat
+	row  rows.Row
+	// seqPrefix is the length of the part of the sequence number that the file's rows share.
+	seqPrefix int
+}
+
+func (t *Table) newFileWriter(schema *rows.Type, changes *Changes) (_ *fileWriter, err error) {
+	w := &fileWriter{Table: t, changes: changes, withMeta: schema.WithMeta()}
+	if w.schemaText, err = schema.Avro(); err != nil {
+		return nil, err
+	}
+	w.withMetaText, err = w.withMeta.Avro()
+	return w, err
+}
+
+// writeAll returns the commit, with the schema and the files in it.
+func (w *fileWriter) writeAll(ctx context.Context, c commit) ([]byte, error) {
+	for i, o := range w.claim.Outputs {
+		w.stat = writeStat{FileID: o.FileID, Path: path.Join(o.Partition, o.Name), Partition: o.Partition, PrevCommit: "null"}
+		w.row = rows.Row{CommitTime: []byte(w.claim.Instant), SeqNo: fmt.Appendf(nil, "%s_%d_", w.claim.Instant, i)}
+		w.seqPrefix = len(w.row.SeqNo)
+		if err := w.markPartition(ctx, o.Partition); err != nil {
+			return nil, err
+		}
+		size, err := w.writeFile(ctx, w.stat.Path, func(out io.Writer) error { return w.fill(ctx, out, o) })
+		if err != nil {
+			return nil, fmt.Errorf("writing %s: %w", w.stat.Path, err)
+		}
+		w.note(o, file{o.Name, size})
+		c.Stats[o.Partition] = append(c.Stats[o.Partition], w.stat)
+	}
+	c.Extra[extraSchema] = w.schemaText
+	return json.Marshal(c)
+}
+
+// note completes the stat of a file that is written, and adds the file to the view.
+func (w *fileWriter) note(o output, f file) {
+	w.stat.WriteBytes, w.stat.FileSize = f.Size, f.Size
+	w.files.add(o.Partition, f)
+	if o.Previous == nil {
+		return
+	}
+	w.stat.PrevCommit = o.Previous.Instant
+	if isLog(f.Name) {
+		_, _, w.stat.LogVersion = f.parse()
+		w.stat.BaseFile, w.stat.LogFiles = o.Previous.Base.Name, []string{f.Name}
+		return
+	}
+	for _, old := range o.Previous.files() {
+		w.options.Index.forget(w.store.String(), old.Name)
+	}
+}
+
+// writeFile returns the size of the file, which may be that of an earlier try.
+// fill runs to its end even then, because it counts rows and moves readers on.
+func (t *Table) writeFile(ctx context.Context, name string, fill func(io.Writer) error) (_ int64, err error) {
+	object, err := t.store.Create(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, object.Discard()) }()
+	guarded := &unlessTaken{ctx: ctx, out: object}
+	out := bufio.NewWriterSize(guarded, 64<<10)
+	if err := fill(out); err != nil {
+		return 0, err
+	}
+	if err := out.Flush(); err != nil {
+		return 0, err
+	}
+	if !guarded.taken {
+		if err := object.Commit(); err != nil && !errors.Is(err, fs.ErrExist) {
+			return 0, err
+		}
+	}
+	return t.store.Size(ctx, name)
+}
+
+// unlessTaken drops what is written once the object's name proves taken.
+type unlessTaken struct {
+	ctx   context.Context
+	out   io.Writer
+	taken bool
+}
+
+func (u *unlessTaken) Write(p []byte) (int, error) {
+	if u.taken || u.ctx.Err() != nil {
+		return len(p), u.ctx.Err()
+	}
+	n, err := u.out.Write(p)
+	if u.taken = errors.Is(err, fs.ErrExist); u.taken {
+		return len(p), nil
+	}
+	return n, err
+}
+
+func (w *fileWriter) fill(ctx context.Context, out io.Writer, o output) error {
+	changes := w.changes.lists[place{o.Partition, o.Bucket}]
+	if isLog(o.Name) {
+		return w.fillLog(out, o, changes)
+	}
+	previous := o.Previous
+	if previous == nil || w.changes.truncated {
+		previous = new(slice)
+	}
+	base := rows.NewParquetWriter(out, w.withMeta, w.withMetaText, o.Partition, o.Name)
+	var err error
+	if o.Rows == 0 {
+		err = w.merge(ctx, base, o.Partition, previous, readLast(changes))
+	} else if err = w.readBase(ctx, o.Partition, previous, w.withMeta, func(datum []byte) error { return w.keep(base, datum) }); err == nil {
+		err = w.appendRows(base, o, changes)
+	}
+	if err != nil {
+		return err
+	}
+	return base.Close()
+}
+
+func (w *fileWriter) fillLog(out io.Writer, o output, l *list) (err error) {
+	log := &logWriter{out: out, partition: o.Partition, fileID: o.FileID, headers: []header{{headerInstant, w.claim.Instant}, {headerSchema, w.withMetaText}}}
+	if o.Rows > 0 {
+		return cmp.Or(w.appendRows(log, o, l), log.flush())
+	}
+	changes := readLast(l)
+	for err == nil && changes.next() {
+		if len(changes.value) == 0 {
+			w.stat.Deletes++
+			err = log.delete(changes.key)
+		} else {
+			w.stat.Updates++
+			err = w.add(log, changes.key, changes.value)
+		}
+	}
+	return cmp.Or(err, changes.err(), log.flush())
+}
+
+type rowWriter interface{ Add(*rows.Row) error }
+
+// add writes a row of this instant. One with no key gets its sequence number for one.
+func (w *fileWriter) add(out rowWriter, key, data []byte) error {
+	r := &w.row
+	r.SeqNo, r.Key, r.Data = strconv.AppendInt(r.SeqNo[:w.seqPrefix], w.stat.Writes, 10), key, data
+	if len(key) == 0 {
+		r.Key = r.SeqNo
+	}
+	w.stat.Writes++
+	return out.Add(r)
+}
+
+// keep writes a row of an earlier instant.
+func (w *fileWriter) keep(out *rows.ParquetWriter, datum []byte) error {
+	r, err := rows.SplitRow(datum)
+	if err != nil {
+		return err
+	}
+	w.stat.Writes++
+	return out.Add(&r)
+}
+
+var errOtherRows = errors.New("the batch has other rows than its claim")
+
+func (w *fileWriter) appendRows(out rowWriter, o output, l *list) error {
+	if l == nil {
+		return errOtherRows
+	}
+	if w.appended == nil || w.appendedPartition != o.Partition {
+		w.appended, w.appendedPartition = l.Read(), o.Partition
+	}
+	for range o.Rows {
+		if !w.appended.Next() {
+			return cmp.Or(w.appended.Err(), errOtherRows)
+		}
+		if err := w.add(out, w.appended.Key, w.appended.Value); err != nil {
+			return err
+		}
+	}
+	w.stat.Inserts = o.Rows
+	return nil
+}
+
+// The first byte of what a slice holds for a key.
+const (
+	fromBase byte = iota
+	fromLog
+)
+
+// sortSlice lists by key the rows of a slice's base file, and then its logs' rows and deletes.
+func (w *fileWriter) sortSlice(ctx context.Context, into *shuffle.Group, partition string, s *slice) error {
+	var value []byte
+	add := func(from byte) func([]byte) error {
+		return func(datum []byte) error {
+			r, err := rows.SplitRow(datum)
+			if err != nil {
+				return err
+			}
+			value = append(append(value[:0], from), datum...)
+			return into.Add(r.Key, value)
+		}
+	}
+	if err := w.readBase(ctx, partition, s, w.withMeta, add(fromBase)); err != nil {
+		return err
+	}
+	return w.readLogs(ctx, partition, s.Logs, w.withMeta, add(fromLog), func(key []byte) error { return into.Add(key, []byte{fromLog}) })
+}
+
+// merge writes what readers see of a slice, with some changes on top, in order of key.
+func (w *fileWriter) merge(ctx context.Context, out *rows.ParquetWriter, partition string, s *slice, changes *lastChanges) (err error) {
+	sorter := shuffle.New(w.options.SortMemory)
+	defer func() { err = errors.Join(err, sorter.Close()) }()
+	sorted := sorter.NewGroup(true)
+	if err := w.sortSlice(ctx, sorted, partition, s); err != nil {
+		return err
+	}
+	stored := storedRows{reader: sorted.Read()}
+	stored.ahead = stored.reader.Next()
+	hasStored, hasChange := stored.next(), changes.next()
+	for err == nil && (hasStored || hasChange) {
+		if !hasChange || hasStored && bytes.Compare(stored.key, changes.key) < 0 {
+			if len(stored.datum) > 0 {
+				err = w.keep(out, stored.datum)
+			}
+			hasStored = stored.next()
+			continue
+		}
+		existed := false
+		for ; hasStored && bytes.Equal(stored.key, changes.key); hasStored = stored.next() {
+			existed = len(stored.datum) > 0
+		}
+		err, hasChange = w.apply(out, changes, existed), changes.next()
+	}
+	return cmp.Or(err, stored.reader.Err(), changes.err())
+}
+
+func (w *fileWriter) apply(out *rows.ParquetWriter, change *lastChanges, existed bool) error {
+	switch {
+	case len(change.value) == 0:
+		if existed {
+			w.stat.Deletes++
+		}
+		return nil
+	case existed:
+		w.stat.Updates++
+	default:
+		w.stat.Inserts++
+	}
+	return w.add(out, change.key, change.value)
+}
+
+// storedRows goes through a sorted slice. An entry from a log replaces the one before
+// it with the same key, and rows that share a key in the base file all stay.
+type storedRows struct {
+	reader *shuffle.Reader
+	ahead  bool
+	// datum is empty for a key that is deleted.
+	key, datum []byte
+}
+
+func (s *storedRows) next() bool {
+	if !s.ahead {
+		return false
+	}
+	s.key = append(s.key[:0], s.reader.Key...)
+	for {
+		s.datum = append(s.datum[:0], s.reader.Value[1:]...)
+		if s.ahead = s.reader.Next(); !s.ahead || s.reader.Value[0] == fromBase || !bytes.Equal(s.reader.Key, s.key) {
+			return true
+		}
+	}
+}

@@ -1,0 +1,240 @@
+package hudi
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"streamctl/checkpoint"
+	"streamctl/connectors/hudi/internal/rows"
+	"streamctl/engine"
+	"streamctl/engine/schema"
+	"streamctl/internal/nametemplate"
+)
+
+// writer spools records, and stages the spool when a commit is due.
+type writer struct {
+	*publisher
+	config *config
+
+	byParts  map[nametemplate.Parts]*target
+	byFolder map[string]*target
+	// restored is the number of the first batch that this process could stage.
+	restored int64
+
+	// The open batch is its tables, the blobs of earlier checkpoints, and the spool.
+	batch   batch
+	touched []*target
+	held    []checkpoint.Blob
+	spool   spool
+	// alarm asks for a checkpoint when the batch is due. It is nil while the batch is empty.
+	alarm *time.Timer
+
+	encoder   rows.Encoder
+	addresser addresser
+}
+
+func openWriter(ctx context.Context, c *config, task engine.Task, from engine.Restored) (_ *writer, err error) {
+	w := &writer{
+		config: c, byParts: map[nametemplate.Parts]*target{}, byFolder: map[string]*target{},
+		batch: batch{Version: batchVersion, Job: rand.Text(), Number: 1, Opened: time.Now().UTC()},
+		held:  from.Held, spool: spool{blobs: from.Blobs},
+	}
+	if from.State != nil {
+		if w.batch, err = decodeBatch(from.State); err != nil {
+			return nil, err
+		}
+	}
+	if w.restored = w.batch.Number; w.batch.Opened.After(time.Now()) {
+		w.batch.Opened = time.Now().UTC()
+	}
+	tables, err := openCatalog(ctx, c, task, w.batch.Job)
+	if err != nil {
+		return nil, err
+	}
+	if tables.declared, err = c.declaredSchema(ctx); err != nil {
+		return nil, err
+	}
+	w.publisher = newPublisher(ctx, task, tables, from.Blobs)
+	if err := w.restore(ctx, from.Pending); err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
+}
+
+// restore takes the tables from the batches that are not published, which know more than the tables themselves.
+func (w *writer) restore(ctx context.Context, pending []checkpoint.Committable) error {
+	var known []batchTable
+	for _, staged := range pending {
+		b, err := decodeBatch(staged.Data)
+		if err != nil {
+			return err
+		}
+		known = append(known, b.Tables...)
+	}
+	for i, stored := range slices.Concat(known, w.batch.Tables) {
+		t, err := w.target(ctx, stored.Folder)
+		if err != nil {
+			return err
+		}
+		schema, err := rows.Parse(string(stored.Schema))
+		if err != nil {
+			return fmt.Errorf("the stored batch is unreadable: %w", err)
+		}
+		if t.schema, err = w.tables.fit(stored.Folder, &stored.Definition, schema); err != nil {
+			return err
+		}
+		if t.definition, t.offsets.Offsets = &stored.Definition, stored.Offsets; i >= len(known) {
+			w.touch(t)
+		}
+	}
+	if !w.tables.folder.IsFixed() {
+		return nil
+	}
+	_, err := w.target(ctx, "") // A table that is refused stops the job at once, not at its first record.
+	return err
+}
+
+func (w *writer) target(ctx context.Context, folder string) (*target, error) {
+	if t := w.byFolder[folder]; t != nil {
+		return t, nil
+	}
+	s, err := w.tables.inspect(ctx, folder)
+	if err != nil {
+		return nil, err
+	}
+	if s.Published >= w.restored {
+		return nil, fmt.Errorf("table %s holds rows that this job wrote after the checkpoint that it starts from, and would get them twice; start from the latest checkpoint", s.Definition.Name)
+	}
+	t := &target{
+		folder: folder, shape: shape{s.Definition, s.Schema}, offsets: offsetTracker{Offsets: s.Offsets},
+		described: map[*schema.Schema]bool{}, warned: map[string]bool{}, number: -1,
+	}
+	w.byFolder[folder] = t
+	return t, nil
+}
+
+// touch puts a table in the open batch.
+func (w *writer) touch(t *target) {
+	if t.number >= 0 {
+		return
+	}
+	t.number, w.touched = len(w.touched), append(w.touched, t)
+	if w.alarm == nil && w.config.CommitInterval > 0 {
+		w.alarm = time.AfterFunc(w.untilDue(), w.task.RequestCheckpoint)
+	}
+}
+
+func (w *writer) untilDue() time.Duration {
+	return time.Until(w.batch.Opened.Add(w.config.CommitInterval))
+}
+
+// Write implements engine.Writer.
+func (w *writer) Write(ctx context.Context, records []engine.Record, rejects *engine.Rejects) error {
+	const writeSize = 256 << 10
+	var t *target
+	var parts nametemplate.Parts
+	for i := range records {
+		r := &records[i]
+		if r.Op == engine.OpTruncate && w.config.OnTruncate == truncateIgnore {
+			continue
+		}
+		if t == nil || nametemplate.PartsOf(r) != parts {
+			parts = nametemplate.PartsOf(r)
+			t = w.byParts[parts]
+		}
+		if t == nil {
+			folder, err := w.tables.folderOf(parts)
+			if err != nil {
+				rejects.Reject(r, err)
+				continue
+			}
+			if t, err = w.target(ctx, folder); err != nil {
+				return err
+			}
+			w.byParts[parts] = t
+		}
+		if t.offsets.track(&r.Origin, w.task.Replays) && t.definition != nil {
+			t.warnOnce(w.task.Log, "the source is reading offsets that the table already holds")
+		}
+		if reason := w.accept(t, r); reason != nil {
+			rejects.Reject(r, reason)
+		}
+		if err := w.spool.writeOut(ctx, writeSize); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Prepare implements engine.Writer. While upkeep runs, the batch stays open: hudi-rs
+// would hide the logs of a group that is being compacted, and the barrier would wait.
+func (w *writer) Prepare(ctx context.Context, barrier engine.Barrier, _ *engine.Rejects) (prepared engine.Prepared, err error) {
+	due := len(w.touched) > 0 && (barrier.Final || w.untilDue() <= 0)
+	idle, err := w.pollUpkeep(ctx, barrier.Final, due)
+	if err != nil {
+		return prepared, err
+	}
+	sealed, err := w.spool.seal(ctx)
+	if err != nil {
+		return prepared, err
+	}
+	w.held = slices.Concat(w.held, sealed)
+	if err := w.describe(due && idle); err != nil {
+		return prepared, err
+	}
+	if due && idle {
+		data, err := json.Marshal(w.batch)
+		if err != nil {
+			return prepared, err
+		}
+		prepared.Staged = []checkpoint.Committable{{Data: data, Blobs: w.held}}
+		w.openNextBatch()
+	}
+	prepared.Held = w.held
+	prepared.State, err = json.Marshal(w.batch)
+	return prepared, err
+}
+
+// describe lists the open batch's tables, after a blob has ended.
+func (w *writer) describe(staging bool) error {
+	w.batch.Tables = nil
+	for _, t := range w.touched {
+		if t.spooled = nil; staging {
+			// Readers need a column for each partition field, even if it has only been null.
+			t.schema = t.schema.WithTextColumns(t.definition.PartitionBy)
+		}
+		text, err := t.schema.Avro()
+		if err != nil {
+			return err
+		}
+		w.batch.Tables = append(w.batch.Tables, batchTable{t.folder, *t.definition, json.RawMessage(text), t.offsets.Offsets})
+	}
+	return nil
+}
+
+func (w *writer) openNextBatch() {
+	for _, t := range w.touched {
+		t.number = -1
+	}
+	w.stopAlarm()
+	w.batch.Number, w.batch.Opened, w.batch.Tables, w.touched, w.held = w.batch.Number+1, time.Now().UTC(), nil, nil, nil
+}
+
+func (w *writer) stopAlarm() {
+	if w.alarm != nil {
+		w.alarm.Stop()
+		w.alarm = nil
+	}
+}
+
+// Close implements engine.Writer.
+func (w *writer) Close() error {
+	w.stopAlarm()
+	w.stop()
+	return w.spool.discard()
+}
