@@ -69,6 +69,9 @@ func (f File) parse(r *report) []*section {
 	case err != nil:
 		r.fail(at, "%v", err)
 		return nil
+	case strings.TrimSpace(text) == "" && f.isJSON(text):
+		r.fail(at, "the file is empty")
+		return nil
 	case f.isJSON(text):
 		return parseJSON(f.Path, text, r)
 	default:

@@ -45,7 +45,7 @@ func (c *connector) hudiPath(s setting) setting {
 	case isFile || !isURL:
 		return s.with(c.env.Resolve(path))
 	case scheme == "s3" || scheme == "s3a":
-		return s.with(s.value + c.s3Query())
+		return s.with("s3" + s.value[len(scheme):] + c.s3Query())
 	case scheme != "gs" && scheme != "azblob":
 		c.fail(s, "tables can be kept in a folder, or under s3a://, s3://, gs:// or azblob://, but not under %s", quoted(scheme))
 	}

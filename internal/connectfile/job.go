@@ -79,7 +79,7 @@ var yamlTerms = regexp.MustCompile(`^[^ ]+: | \(the value comes from [^)]*\)$`)
 
 // Err lists the problems of the Connect files, each on a line of its own. It takes
 // those that were found in YAML, and moves each to the line that caused it.
-// Warnings are listed too, since a mistyped key explains a missing one.
+// Unknown keys are listed too, since a mistyped key explains a missing one.
 func (j *Job) Err(found []config.Problem) error {
 	all := report{slices.Clone(j.report.remarks)}
 	faulty := map[Place]bool{}
@@ -102,7 +102,7 @@ func (j *Job) Err(found []config.Problem) error {
 	}
 	var lines []string
 	for _, remark := range all.sorted(j.paths) {
-		if remark.Severity > Note {
+		if remark.Severity == Problem || remark.stray {
 			lines = append(lines, remark.String())
 		}
 	}

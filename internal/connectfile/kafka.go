@@ -82,7 +82,7 @@ func (c *connector) connect(node *entry, get client) {
 		c.secure(node.child("tls"), "KAFKA", get)
 	}
 	if strings.HasPrefix(chosen, "SASL") {
-		c.logIn(node.child("sasl"), get)
+		c.logIn(node.child("sasl"), protocol, get)
 	}
 	// Confluent's interceptors only count messages. Any other may change them.
 	interceptors := get("interceptor.classes")

@@ -28,6 +28,8 @@ type Remark struct {
 	Place
 	Severity Severity
 	Message  string
+	// stray marks a line that was not understood, which may be the cause of a problem.
+	stray bool
 }
 
 func (r Remark) String() string {
@@ -38,10 +40,11 @@ func (r Remark) String() string {
 type report struct{ remarks []Remark }
 
 func (r *report) add(severity Severity, about setting, message string) {
-	if about.key != "" {
-		message = keyInMessage(about.key) + ": " + message
+	// A word that is unlike any key is not shown: it may be the second line of a password.
+	if wellFormedKey.MatchString(about.key) {
+		message = about.key + ": " + message
 	}
-	r.remarks = append(r.remarks, Remark{about.Place, severity, message})
+	r.remarks = append(r.remarks, Remark{Place: about.Place, Severity: severity, Message: message})
 }
 
 func (r *report) note(about setting, format string, args ...any) {
@@ -50,6 +53,11 @@ func (r *report) note(about setting, format string, args ...any) {
 
 func (r *report) warn(about setting, format string, args ...any) {
 	r.add(Warning, about, fmt.Sprintf(format, args...))
+}
+
+func (r *report) stray(about setting, format string, args ...any) {
+	r.warn(about, format, args...)
+	r.remarks[len(r.remarks)-1].stray = true
 }
 
 func (r *report) fail(about setting, format string, args ...any) {
@@ -66,14 +74,6 @@ func (r *report) sorted(paths []string) []Remark {
 		return cmp.Or(cmp.Compare(slices.Index(paths, a.File), slices.Index(paths, b.File)),
 			cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column), cmp.Compare(a.Message, b.Message))
 	}))
-}
-
-// keyInMessage hides a word that is unlike any key: it may be the second line of a password.
-func keyInMessage(key string) string {
-	if !wellFormedKey.MatchString(key) {
-		return "this line"
-	}
-	return key
 }
 
 // quoted shows a value that should be a name.

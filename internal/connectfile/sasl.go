@@ -10,8 +10,11 @@ import (
 
 var saslMechanisms = []string{"plain", "scram-sha-256", "scram-sha-512", "oauthbearer"}
 
-func (c *connector) logIn(sasl *entry, get client) {
+func (c *connector) logIn(sasl *entry, protocol setting, get client) {
 	mechanism, jaas := get("sasl.mechanism"), get("sasl.jaas.config")
+	if !mechanism.present {
+		mechanism.Place = protocol.Place
+	}
 	name := strings.ToLower(mechanism.value)
 	if !slices.Contains(saslMechanisms, name) {
 		c.fail(mechanism, "use one of %s; GSSAPI (Kerberos), which is Kafka's default, and AWS_MSK_IAM are not supported", strings.ToUpper(strings.Join(saslMechanisms, ", ")))

@@ -33,7 +33,7 @@ var unreadRules = []rule{
 	{Note, "has no effect: passing faults are retried until they pass", []string{"errors.retry.*"}},
 	{Note, "has no effect: no headers are read or written", []string{"header.converter*"}},
 	{Note, "has no effect on these connectors", []string{"key.converter.*", "value.converter.*", "exactly.once.*", "topics", "topics.regex"}},
-	{Note, "has no effect with this security.protocol and sasl.mechanism", []string{"ssl.*", "sasl.*"}},
+	{Note, "not used for this kind of connection", []string{"ssl.*", "sasl.*"}},
 	{Note, "not used: streamctl sets up its own Kafka clients", []string{
 		"consumer.*", "producer.*", "client.*", "session.timeout.ms", "heartbeat.interval.ms", "request.timeout.ms", "retry.backoff.*",
 		"reconnect.backoff.*", "metadata.*", "connections.max.idle.ms", "send.buffer.bytes", "receive.buffer.bytes",
@@ -68,11 +68,11 @@ func (t *translation) remarkOnUnread(s *section) {
 		case i >= 0:
 			t.add(unreadRules[i].severity, unread, unreadRules[i].message)
 		case nearest != "" && nearest != key:
-			t.warn(unread, "unknown key, which is ignored; did you mean %q?", nearest)
+			t.stray(unread, "unknown key, which is ignored; did you mean %q?", nearest)
 		case wellFormedKey.MatchString(key):
-			t.warn(unread, "unknown key, which is ignored")
+			t.stray(unread, "unknown key, which is ignored")
 		default:
-			t.warn(unread, `sets no known key, and is ignored; if it continues the line above, end that one with \`)
+			t.stray(unread, `this line sets no known key, and is ignored; if it continues the line above, end that one with \`)
 		}
 	}
 }
