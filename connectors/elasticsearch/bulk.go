@@ -45,6 +45,7 @@ func (s *sender) deliver(ctx context.Context, actions []action) error {
 			pending = slices.Concat(again, rest)
 		}
 	}
+	s.backoff.Succeeded() // Also if the last answer was a refusal.
 	return nil
 }
 

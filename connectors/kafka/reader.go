@@ -49,7 +49,7 @@ func (c *sourceConfig) Open(ctx context.Context, task engine.Task) (engine.Reade
 func (c *sourceConfig) openReader(ctx context.Context, task engine.Task) (*reader, error) {
 	r := &reader{config: c, task: task, partitions: map[partitionID]*partition{}, committed: map[partitionID]int64{}}
 	var err error
-	r.client, err = c.Connect(ctx, task.Log, c.consumerOptions()...)
+	r.client, err = c.Connect(ctx, task.Log, c.consumerOptions(task)...)
 	return r, err
 }
 
@@ -60,8 +60,9 @@ func (c *sourceConfig) isolation() kgo.IsolationLevel {
 	return kgo.ReadUncommitted()
 }
 
-func (c *sourceConfig) consumerOptions() []kgo.Opt {
+func (c *sourceConfig) consumerOptions(task engine.Task) []kgo.Opt {
 	return []kgo.Opt{
+		kafkaclient.ReportOutages(task.Monitor),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{}), kgo.FetchIsolationLevel(c.isolation()),
 		// Otherwise an offset that is out of range is replaced in silence.
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
@@ -104,8 +105,11 @@ func (r *reader) consume(partitions []*partition) {
 	offsets := map[string]map[int32]kgo.Offset{}
 	for _, p := range partitions {
 		if p.finished() {
+			r.task.Monitor.DropSplit(p.split)
 			continue
 		}
+		// A partition that has no message for the job gives no other figure.
+		r.task.Monitor.SetSplitLag(p.split, 0)
 		if offsets[p.topic] == nil {
 			offsets[p.topic] = map[int32]kgo.Offset{}
 		}
@@ -144,24 +148,22 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 	if fetches.NumRecords() == 0 {
 		return nil
 	}
-	var lag time.Duration
 	for _, fetch := range fetches {
 		for _, topic := range fetch.Topics {
 			for i := range topic.Partitions {
-				lag = max(lag, r.emit(&topic, &topic.Partitions[i], out))
+				r.emit(&topic, &topic.Partitions[i], out)
 			}
 		}
 	}
-	r.task.Monitor.SetLag(lag)
 	r.heardAt = time.Now()
 	return nil
 }
 
-// emit returns how far the partition is behind.
-func (r *reader) emit(topic *kgo.FetchTopic, fetched *kgo.FetchPartition, out *engine.Output) (lag time.Duration) {
+// emit also states how far the partition is behind.
+func (r *reader) emit(topic *kgo.FetchTopic, fetched *kgo.FetchPartition, out *engine.Output) {
 	p := r.partitions[partitionID{topic.Topic, fetched.Partition}]
 	if len(fetched.Records) == 0 || p.finished() {
-		return 0
+		return
 	}
 	if p.TopicID == "" {
 		p.TopicID = idText(topic.TopicID)
@@ -194,10 +196,11 @@ func (r *reader) emit(topic *kgo.FetchTopic, fetched *kgo.FetchPartition, out *e
 	if r.config.Isolation == readCommitted {
 		last = fetched.LastStableOffset
 	}
-	if p.Next >= min(last, p.end) || record.Time.IsZero() {
-		return 0
+	var lag time.Duration
+	if p.Next < min(last, p.end) && !record.Time.IsZero() {
+		lag = time.Since(record.Time)
 	}
-	return time.Since(record.Time)
+	r.task.Monitor.SetSplitLag(p.split, lag)
 }
 
 // recoverFrom deals with a partition that the library has given up on, or has moved by itself.
@@ -239,7 +242,7 @@ func (r *reader) checkTopics(ctx context.Context) error {
 
 // startAgain has a new client read on from what was emitted, after a survey that names any gap.
 func (r *reader) startAgain(ctx context.Context) error {
-	fresh, err := r.config.Dial(r.task.Log, r.config.consumerOptions()...)
+	fresh, err := r.config.Dial(r.task.Log, r.config.consumerOptions(r.task)...)
 	if err != nil {
 		return err
 	}

@@ -73,7 +73,7 @@ func (c *sinkConfig) Open(ctx context.Context, task engine.Task, from engine.Res
 	if c.Delivery == exactlyOnce {
 		w, err = openStagingWriter(ctx, task, maker, from)
 	} else {
-		w, err = openDirectWriter(maker)
+		w, err = openDirectWriter(maker, task.Monitor)
 	}
 	if err != nil {
 		topics.Close()

@@ -16,8 +16,8 @@ type directWriter struct {
 	producer *kafkaclient.Producer
 }
 
-func openDirectWriter(maker *messageMaker) (*directWriter, error) {
-	p, err := kafkaclient.NewProducer(maker.topics)
+func openDirectWriter(maker *messageMaker, monitor engine.Monitor) (*directWriter, error) {
+	p, err := kafkaclient.NewProducer(maker.topics, kafkaclient.ReportOutages(monitor))
 	return &directWriter{maker, p}, err
 }
 

@@ -1,16 +1,11 @@
 package mongodb
 
 import (
-	"context"
 	"sync"
 	"time"
-
-	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
-// lagGauge knows the age of the oldest change that is waiting anywhere in the
-// source. It reports by the clock, so that lag climbs while everything is stuck.
+// lagGauge knows the age of the oldest change that is waiting anywhere in the source.
 type lagGauge struct {
 	mu      sync.Mutex
 	waiting map[string]time.Time
@@ -43,9 +38,11 @@ func (g *lagGauge) lag() (lag time.Duration) {
 	return lag
 }
 
-func (g *lagGauge) report(ctx context.Context, monitor engine.Monitor) {
-	const interval = 250 * time.Millisecond
-	for retry.Sleep(ctx, interval) == nil {
-		monitor.SetLag(g.lag())
+func (g *lagGauge) lagAt(place string) time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if since := g.waiting[place]; !since.IsZero() {
+		return time.Since(since)
 	}
+	return 0
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -25,6 +26,8 @@ type reader struct {
 
 	// emitted is the position after the last delivery that Poll has returned.
 	emitted *position
+	// snapshotted is the position that Snapshot last gave. Nobody changes it.
+	snapshotted atomic.Pointer[position]
 	// start launches the follower. It is nil once called.
 	start      func()
 	deliveries chan delivery
@@ -70,8 +73,10 @@ func (r *reader) Add(ctx context.Context, splits []engine.Split) error {
 		return err
 	}
 	r.emitted = f.position.clone()
+	r.snapshotted.Store(r.emitted)
 	r.start = func() {
-		r.running.Go(func() { f.lag.report(r.ctx, r.task.Monitor) })
+		r.running.Go(func() { r.reportLag(&f.lag) })
+		r.running.Go(r.reportHeadroom)
 		r.running.Go(func() {
 			r.outcome = f.run(r.ctx)
 			close(r.deliveries)
@@ -109,6 +114,7 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 }
 
 func (r *reader) Snapshot() ([]engine.Split, error) {
+	r.snapshotted.Store(r.emitted)
 	data, err := json.Marshal(r.emitted)
 	return []engine.Split{{ID: splitID, Position: data}}, err
 }

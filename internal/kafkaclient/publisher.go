@@ -103,7 +103,7 @@ func (p *publisher) fence(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.producer, err = Fence(ctx, p.topics)
+	p.producer, err = Fence(ctx, p.topics, ReportOutages(p.task.Monitor))
 	return err
 }
 

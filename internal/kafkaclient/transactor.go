@@ -19,9 +19,9 @@ type Transactor struct {
 }
 
 // Fence shuts out the previous producer with the target's id, and aborts what it left open.
-func Fence(ctx context.Context, topics *Catalog) (*Transactor, error) {
+func Fence(ctx context.Context, topics *Catalog, more ...kgo.Opt) (*Transactor, error) {
 	target := topics.config
-	p, err := NewProducer(topics, kgo.TransactionalID(target.TransactionalID), kgo.TransactionTimeout(target.TransactionTimeout))
+	p, err := NewProducer(topics, append(more, kgo.TransactionalID(target.TransactionalID), kgo.TransactionTimeout(target.TransactionTimeout))...)
 	if err != nil {
 		return nil, err
 	}

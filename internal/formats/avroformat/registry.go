@@ -168,6 +168,7 @@ func (r *registry) call(ctx context.Context, request func() error) error {
 			return nil
 		}
 		if lasting := r.lasting(err); lasting != nil {
+			r.backoff.Succeeded() // The outage, if there was one, is over.
 			return lasting
 		}
 		if err := r.backoff.Wait(ctx, err); err != nil {
