@@ -94,18 +94,23 @@ var errRestart = errors.New("restart from the last checkpoint")
 func (j *Job) runWithLease(ctx context.Context) (err error) {
 	lease, err := j.options.Store.Acquire(ctx, taskName)
 	if err != nil {
-		return err
+		return j.pauseAfter(ctx, err)
 	}
 	defer func() { err = errors.Join(err, lease.Close()) }()
 
 	from, err := j.restore(ctx, lease)
 	if err != nil {
-		return err
+		return j.pauseAfter(ctx, err)
 	}
 	fault := newAttempt(j, lease, from).run(ctx)
 	if errors.Is(fault, errStoppedEarly) && (j.started || holdsStagedOutput(from)) {
 		return errors.New("stopped before everything was committed; the next run goes on from the last checkpoint")
 	}
+	return j.pauseAfter(ctx, fault)
+}
+
+// pauseAfter returns errRestart, after a pause, if the job can go on from its last checkpoint.
+func (j *Job) pauseAfter(ctx context.Context, fault error) error {
 	if !j.started || !engine.IsPassing(fault) {
 		return fault
 	}
