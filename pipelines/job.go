@@ -30,8 +30,8 @@ type Options struct {
 // Name returns the name of the pipeline's job.
 func (p *Pipeline) Name() string { return p.settings.Name }
 
-// HTTP returns the address that the file's http key gives, or "" if it gives none.
-func (p *Pipeline) HTTP() string { return p.settings.HTTP }
+// HTTP returns the host and port that the file's http key gives, or "" if it gives none.
+func (p *Pipeline) HTTP() string { return string(p.settings.HTTP) }
 
 // NewJob returns a job that has touched nothing yet.
 func (p *Pipeline) NewJob(options Options) *dataflow.Job {
@@ -40,17 +40,18 @@ func (p *Pipeline) NewJob(options Options) *dataflow.Job {
 		nodes = printing(nodes)
 	}
 	return dataflow.NewJob(dataflow.NewPlan(nodes, p.settings.Parallelism), dataflow.Options{
-		Pipeline:  p.settings.Name,
-		Store:     saving.newStore(options),
-		Interval:  saving.Interval,
-		Timeout:   saving.Timeout,
-		Once:      options.Once,
-		Rehearsal: options.Print,
-		DropState: options.DropState,
-		AcceptGap: options.AcceptGap,
-		Log:       options.Log,
-		Stdin:     options.Stdin,
-		Stdout:    options.Stdout,
+		Pipeline:    p.settings.Name,
+		Store:       saving.newStore(options),
+		Interval:    saving.Interval,
+		Timeout:     saving.Timeout,
+		Once:        options.Once,
+		Rehearsal:   options.Print,
+		DropState:   options.DropState,
+		AcceptGap:   options.AcceptGap,
+		ErrorBudget: dataflow.ErrorBudget(p.settings.ErrorBudget),
+		Log:         options.Log,
+		Stdin:       options.Stdin,
+		Stdout:      options.Stdout,
 	})
 }
 

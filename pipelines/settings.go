@@ -2,16 +2,15 @@ package pipelines
 
 import (
 	"fmt"
-	"net"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"streamctl/engine"
 	"streamctl/internal/config"
 	"streamctl/internal/keys"
+	"streamctl/internal/monitor/address"
 	"streamctl/internal/objects"
 )
 
@@ -26,7 +25,8 @@ type settings struct {
 	Name        string             `yaml:"name" doc:"Names the job in logs, and its default checkpoint store. Default: the file's name without its extension."`
 	Parallelism int                `yaml:"parallelism" min:"1" doc:"Subtasks of each node that can run in parallel, at most 128. It may change between runs. Default: the number of CPUs."`
 	Checkpoint  checkpointSettings `yaml:"checkpoint" doc:"Where and how often the job saves its progress."`
-	HTTP        string             `yaml:"http" doc:"Address that serves the metrics, health checks and dashboard, such as 127.0.0.1:8080, or :8080 for every interface. Default: none is served."`
+	HTTP        address.Address    `yaml:"http" doc:"Where to serve the metrics, health checks and dashboard: a port such as 9464, which is on loopback, or host:port. Default: nothing is served."`
+	ErrorBudget errorBudget        `yaml:"error_budget" doc:"Stops the job when a node rejects too much. Default: no limit."`
 }
 
 // unsupported are top-level keys that are reserved but not yet implemented.
@@ -71,17 +71,5 @@ func (s *settings) Validate() (problems []engine.Problem) {
 	if s.Parallelism > maxParallelism {
 		problems = append(problems, engine.Problem{Key: "parallelism", Message: fmt.Sprintf("must be at most %d", maxParallelism)})
 	}
-	if s.HTTP != "" && !isListenAddress(s.HTTP) {
-		problems = append(problems, engine.Problem{Key: "http", Message: "must be a host and a port, such as 127.0.0.1:8080, or :8080 for every interface"})
-	}
 	return problems
-}
-
-func isListenAddress(address string) bool {
-	host, port, err := net.SplitHostPort(address)
-	if err != nil || strings.ContainsAny(host, "/@ ") {
-		return false
-	}
-	_, err = strconv.ParseUint(port, 10, 16)
-	return err == nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 
@@ -35,9 +34,7 @@ func httpToken() engine.Secret { return engine.Secret(os.Getenv(monitor.TokenVar
 // resolve lets the flag win over the file. A rehearsal leaves the file's address to the real job, which may be running.
 func (f *httpFlags) resolve(p *pipelines.Pipeline, rehearsal bool) error {
 	if !f.cmd.Flags().Changed("http") && !rehearsal {
-		if err := f.address.Set(p.HTTP()); err != nil {
-			return fmt.Errorf("http: %w", err)
-		}
+		f.address = address.Address(p.HTTP())
 	}
 	if f.pprof && f.address == "" {
 		return errors.New("--pprof needs an address; add --http 9464")

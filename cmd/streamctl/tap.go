@@ -62,9 +62,7 @@ func (f *tapFlags) resolve(files []string) error {
 		if err != nil {
 			return fileProblems{err}
 		}
-		if err := f.address.Set(p.HTTP()); err != nil {
-			return fmt.Errorf("http: %w", err)
-		}
+		f.address = address.Address(p.HTTP())
 	}
 	if f.address == "" {
 		return errors.New("give the job's address with --http, or a pipeline file that has an http key before the node's id")

@@ -30,7 +30,7 @@ export function showState({ text, tone }, problems) {
   if (state.textContent !== text) state.textContent = text;
   state.className = `pill ${tone}`;
   byId("problems").hidden = problems.length === 0;
-  const items = problems.map(({ summary, cause }) => html("li", "", html("strong", "", summary), cause ?? ""));
+  const items = problems.map(({ summary, cause }) => html("li", "", html("strong", "problem", summary), cause ?? ""));
   update(byId("problems"), items);
 }
 
