@@ -44,6 +44,8 @@ func wantFiles(t *testing.T, dir string, want ...string) {
 
 func TestDiskKeepsTheContract(t *testing.T) { objectstest.Contract(t, onDisk(t, t.TempDir())) }
 
+func TestMemoryKeepsTheContract(t *testing.T) { objectstest.Contract(t, objectstest.NewMemory()) }
+
 func TestDiskHoldsNothingButItsObjects(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	s := onDisk(t, dir)
