@@ -44,6 +44,32 @@ func TestMarkLogicNodeClient(t *testing.T) {
 	runMarkLogicNodeClient(t, connections, "testdata/marklogic_client.js")
 }
 
+func TestMarkLogicNodeClientReadsTheStateDocument(t *testing.T) {
+	server, connection := startMarkLogicForNode(t, marklogicfake.Options{})
+	newJob(t, `
+sources:
+  orders:
+    type: marklogic
+    url: %s
+    username: %s
+    password: %s
+    dsl: op.fromView('demo', 'orders')
+    constraint: {column: id, state_uri: /state/orders.json}
+sinks:
+  screen: {type: print, inputs: [orders]}
+`, server.URL, marklogicfake.Username, marklogicfake.Password).spawn(nil, "run", "--once").wantExit(0)
+
+	const script = `
+const db = require("marklogic").createDatabaseClient(JSON.parse(process.argv[1]).state);
+db.documents.read("/state/orders.json").result(([{ content }]) => {
+  console.log(content.marklogicKafkaConstraintColumnName, content.marklogicKafkaConstraintLastValue);
+  db.release();
+});`
+	if got := runMarkLogicNodeClient(t, map[string]nodeConnection{"state": connection}, "--eval", script); string(got) != "id 3\n" {
+		t.Errorf("the column and its last value are %q, want id and 3", got)
+	}
+}
+
 // startMarkLogicForNode starts a stand-in whose view demo.orders got three rows in two commits.
 func startMarkLogicForNode(t *testing.T, opts marklogicfake.Options) (*marklogicfake.Server, nodeConnection) {
 	t.Helper()
