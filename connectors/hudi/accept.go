@@ -67,6 +67,9 @@ func (w *writer) acceptRow(t *target, r *engine.Record) error {
 		return err
 	}
 	at, err := w.addresser.find(d, r.Key, true, r.Value, r.Key)
+	if err == nil {
+		err = w.tables.checkStorable(w.lifetime, at.partition)
+	}
 	if err != nil {
 		return err
 	}

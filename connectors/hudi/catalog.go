@@ -58,6 +58,7 @@ func (c *config) locate() (root objects.Location, folder nametemplate.Template, 
 type catalog struct {
 	config   *config
 	root     objects.Store
+	inBucket bool
 	folder   nametemplate.Template
 	options  table.Options
 	declared *rows.Type
@@ -75,7 +76,7 @@ func openCatalog(ctx context.Context, c *config, task engine.Task, job string) (
 	if c.around != nil {
 		root = c.around(root)
 	}
-	return &catalog{config: c, root: root, folder: folder, options: table.Options{
+	return &catalog{config: c, root: root, inBucket: location.Scheme != "", folder: folder, options: table.Options{
 		Job: job, CheckOwner: task.CheckOwner, Log: task.Log, Count: func(name string, n int64) { task.Monitor.Count(name, n) },
 		FileSize: int64(c.FileSize), CompactAfter: c.CompactAfter, RetainCommits: c.RetainCommits, AbandonedAfter: c.AbandonedAfter,
 		SortMemory: sortMemory, Index: table.NewKeyIndex(indexMemory),
@@ -95,6 +96,17 @@ func (c *catalog) folderOf(parts nametemplate.Parts) (string, error) {
 		return "", fmt.Errorf("%.80q cannot name a table's folder; give the record another table with map", folder)
 	}
 	return folder, nil
+}
+
+// checkStorable asks a bucket, without a request, whether it can keep a folder under its name.
+func (c *catalog) checkStorable(ctx context.Context, folder string) error {
+	if !c.inBucket || folder == "" {
+		return nil
+	}
+	if err := c.root.MakeFolder(ctx, folder); errors.Is(err, objects.ErrBadName) {
+		return err
+	}
+	return nil
 }
 
 var notInName = regexp.MustCompile(`\W`)

@@ -54,9 +54,11 @@ type config struct {
 	RetainCommits  int             `yaml:"retain_commits" default:"10" min:"1" doc:"How many of the latest commits stay readable. They must span the longest query."`
 	AbandonedAfter time.Duration   `yaml:"abandoned_after" default:"10m" doc:"How old another writer's unfinished commit must be to be rolled back. A younger one means that the writer is at work, and stops the job."`
 
-	// around lets tests put faults between the sink and its tables.
 	around func(objects.Store) objects.Store
 }
+
+// Intercept lets a test put faults between the tables and the writers that are opened from now on.
+func (c *config) Intercept(around func(objects.Store) objects.Store) { c.around = around }
 
 var (
 	_ engine.Validator      = (*config)(nil)

@@ -149,6 +149,9 @@ func (w *writer) Write(ctx context.Context, records []engine.Record, rejects *en
 		}
 		if t == nil {
 			folder, err := w.tables.folderOf(parts)
+			if err == nil {
+				err = w.tables.checkStorable(ctx, folder)
+			}
 			if err != nil {
 				rejects.Reject(r, err)
 				continue
