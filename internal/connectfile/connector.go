@@ -68,8 +68,8 @@ type connector struct {
 	own  *section
 	kind kind
 	name setting
-	// id starts the ids of its nodes.
-	id string
+	// id starts the ids of its nodes, and label the names of its files.
+	id, label string
 	// missing lists the required keys that no file has.
 	missing []string
 	// last is the id of its newest node, and rejecting are those that may reject a record.
@@ -77,7 +77,10 @@ type connector struct {
 	rejecting []string
 }
 
-var notInID = regexp.MustCompile(`[^\pL\p{Nd}_-]`)
+var (
+	notInID     = regexp.MustCompile(`[^\pL\p{Nd}_-]`)
+	notFileName = regexp.MustCompile(`^\.|[\pC/\\:*?"<>|+]`)
+)
 
 // newConnector returns nil for one of an unknown kind.
 func (t *translation) newConnector(own *section) *connector {
@@ -86,6 +89,9 @@ func (t *translation) newConnector(own *section) *connector {
 	c.name = c.get("name")
 	c.name.value = cmp.Or(c.name.value, strings.TrimSuffix(base, filepath.Ext(base)), "connector")
 	c.id = shorten(notInID.ReplaceAllString(c.name.value, "_"))
+	if c.label = shorten(c.name.value); notFileName.MatchString(c.name.value) {
+		c.label = c.id + "-" + digest(c.name.value)
+	}
 
 	class := c.get("connector.class")
 	var classes []string
@@ -247,7 +253,7 @@ func (c *connector) keepRejected(tolerating setting) {
 		return
 	}
 	if !topic.given() {
-		path := filepath.Join(c.folder, c.id+".rejected.jsonl")
+		path := filepath.Join(c.folder, c.label+".rejected.jsonl")
 		c.note(tolerating, "rejected records are kept in %s", path)
 		file := c.node("sinks", "rejected", "file")
 		file.setList("inputs", c.rejecting, file.from)

@@ -110,7 +110,7 @@ func (f *jsonFile) connector(object jsonItem) *section {
 		case slices.Contains([]string{"tasks", "type", "initial_state"}, member.name):
 			f.note(about, "is for Connect's REST interface")
 		default:
-			f.fail(about, `stands outside "config"; move it there`)
+			f.stray(about, `this member is ignored, since it stands outside "config"`)
 		}
 	}
 	return parsed

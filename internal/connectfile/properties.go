@@ -14,7 +14,10 @@ import (
 // blanks are what Java's Properties takes for white space.
 const blanks = " \t\f"
 
-var lineEnd = regexp.MustCompile("\r\n|\r|\n")
+var (
+	lineEnd  = regexp.MustCompile("\r\n|\r|\n")
+	inQuotes = regexp.MustCompile(`^(".*"|'.*')$`)
+)
 
 // parseProperties reads text as java.util.Properties does. The Go libraries for
 // this format keep no line numbers.
@@ -46,7 +49,11 @@ func parseProperties(path, text string, r *report) *section {
 			r.fail(setting{Place: start, key: key}, "%v", errBadEscape)
 			continue
 		}
-		parsed.add(newSetting(start, key, value), r)
+		s := newSetting(start, key, value)
+		if inQuotes.MatchString(s.value) {
+			r.stray(s, "the quotes are part of the value, as in Connect; remove them if they are not meant to be")
+		}
+		parsed.add(s, r)
 	}
 	return parsed
 }

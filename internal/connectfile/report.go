@@ -28,7 +28,7 @@ type Remark struct {
 	Place
 	Severity Severity
 	Message  string
-	// stray marks a line that was not understood, which may be the cause of a problem.
+	// stray marks a line that seems not to say what was meant, which may be the cause of a problem.
 	stray bool
 }
 

@@ -3,6 +3,7 @@ package connectfile
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -123,10 +124,10 @@ func (t *translation) findConnectors(sections []*section, start setting) bool {
 }
 
 func (t *translation) nameJob() {
-	var ids []string
+	var labels []string
 	var dataDir setting
 	for _, c := range t.connectors {
-		ids = append(ids, c.id)
+		labels = append(labels, c.label)
 		if c.kind.dataDir != nil {
 			if dir := c.kind.dataDir(c); !dataDir.given() {
 				dataDir = dir
@@ -136,9 +137,9 @@ func (t *translation) nameJob() {
 		}
 	}
 	first := t.connectors[0]
-	t.name = shorten(strings.Join(ids, "+"))
+	t.name = shorten(strings.Join(labels, "+"))
 	t.folder = t.env.Resolve(cmp.Or(dataDir.value, filepath.Dir(first.own.File)))
-	if len(ids) > 1 {
+	if len(labels) > 1 {
 		t.note(setting{Place: first.own.Place}, "these connectors are one job, %s; another set of connectors is another job, with its own checkpoints", t.name)
 	}
 }
@@ -150,8 +151,12 @@ func shorten(name string) string {
 	if len(runes) <= longest {
 		return name
 	}
-	digest := sha256.Sum256([]byte(name))
-	return fmt.Sprintf("%s-%x", string(runes[:kept]), digest[:4])
+	return string(runes[:kept]) + "-" + digest(name)
+}
+
+func digest(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:4])
 }
 
 // setSecret puts a variable in the place of a setting, if that is given.
