@@ -80,6 +80,8 @@ type job struct {
 	t   testing.TB
 	dir string
 	env []string
+	// files, if set, are run in place of the pipeline file.
+	files []string
 }
 
 func newJob(t testing.TB, format string, args ...any) *job {
@@ -129,7 +131,11 @@ func (tr *transcript) String() string {
 // spawn runs a command on the job's file. Without stdout, the output goes to the process's transcript.
 func (j *job) spawn(stdout io.Writer, command string, flags ...string) *process {
 	p := &process{t: j.t, exited: make(chan struct{})}
-	p.cmd = exec.CommandContext(j.t.Context(), binary, append([]string{command, j.path("job.yaml")}, flags...)...)
+	files := j.files
+	if files == nil {
+		files = []string{j.path("job.yaml")}
+	}
+	p.cmd = exec.CommandContext(j.t.Context(), binary, slices.Concat([]string{command}, files, flags)...)
 	p.cmd.Env = slices.Concat(os.Environ(), j.env, []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"})
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	if stdout != nil {
