@@ -33,8 +33,6 @@ type stack struct {
 	postgres  *servers.Postgres
 	markLogic *markLogic
 	shop      *shop
-	// shopURL is the sample database in postgres.
-	shopURL string
 }
 
 // newDataDir creates the folder for a stack's data. It is outside the repository and open to
@@ -76,17 +74,16 @@ func startStack(ctx context.Context, dir string, want services, at ports) (*stac
 			if err != nil {
 				return err
 			}
-			return createOrdersTopic(ctx, s.kafka.Addr)
+			return createSampleTopics(ctx, s.kafka.Addr)
 		})
 	}
 	if want.postgres {
 		group.Go(func() (err error) {
-			s.postgres, err = servers.StartPostgres(ctx, servers.PostgresOptions{Port: at.postgres, Superuser: postgresLogin, Dir: dir})
+			s.postgres, err = servers.StartPostgres(ctx, servers.PostgresOptions{Port: at.postgres, Superuser: servers.Credentials{Username: "postgres"}, Dir: dir})
 			if err != nil {
 				return err
 			}
-			s.shopURL, err = createOrdersTable(ctx, s.postgres)
-			return err
+			return createOrdersTable(ctx, s.postgres.URL)
 		})
 	}
 	if want.markLogic {
@@ -135,10 +132,10 @@ func (s *stack) addresses() string {
 		text += "  OpenSearch  " + s.search.URL + "\n"
 	}
 	if s.kafka != nil {
-		text += "  Kafka       " + s.kafka.Addr + "  (topic " + ordersTopic + ")\n"
+		text += "  Kafka       " + s.kafka.Addr + "  (topics " + ordersTopic + " and " + changesTopic + ")\n"
 	}
 	if s.postgres != nil {
-		text += "  PostgreSQL  " + s.shopURL + "  (table orders)\n"
+		text += "  PostgreSQL  " + s.postgres.URL + "  (table orders)\n"
 	}
 	if s.markLogic != nil {
 		text += fmt.Sprintf("  MarkLogic   %s  (a stand-in; user %s, password %s; view shop.orders)\n",

@@ -6,41 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 
 	"github.com/jackc/pgx/v5"
-
-	"streamctl/e2e/internal/servers"
 )
 
-const (
-	shopDatabase = "shop"
-	// ordersTable fits the messages of ordersTopic.
-	ordersTable = "CREATE TABLE orders (id bigint PRIMARY KEY, customer text, status text, total numeric(12, 2))"
-)
-
-var postgresLogin = servers.Credentials{Username: "streamctl", Password: "streamctl"}
-
-// createOrdersTable creates the sample database with its empty table, and returns its URL.
-func createOrdersTable(ctx context.Context, server *servers.Postgres) (string, error) {
-	shop, err := url.Parse(server.URL)
-	if err != nil {
-		return "", err
-	}
-	shop.Path = shopDatabase
-	if err := execSQL(ctx, server.URL, "CREATE DATABASE "+shopDatabase); err != nil {
-		return "", err
-	}
-	return shop.String(), execSQL(ctx, shop.String(), ordersTable)
-}
-
-func execSQL(ctx context.Context, database, statement string) error {
-	conn, err := pgx.Connect(ctx, database)
+// createOrdersTable creates an empty table that fits the messages of both sample topics.
+func createOrdersTable(ctx context.Context, databaseURL string) error {
+	conn, err := pgx.Connect(ctx, databaseURL)
 	if err != nil {
 		return err
 	}
-	if _, err = conn.Exec(ctx, statement); err != nil {
-		err = fmt.Errorf("%s: %w", statement, err)
+	_, err = conn.Exec(ctx, "CREATE TABLE orders (id bigint PRIMARY KEY, customer text, status text, total numeric(12, 2))")
+	if err != nil {
+		err = fmt.Errorf("create the table orders: %w", err)
 	}
 	return errors.Join(err, conn.Close(ctx))
 }

@@ -11,19 +11,23 @@ import (
 )
 
 const (
-	ordersTopic      = "orders"
-	ordersPartitions = 3
+	// ordersTopic holds plain JSON messages keyed by id.
+	ordersTopic = "orders"
+	// changesTopic holds Debezium events of the table public.orders, without schemas.
+	changesTopic     = "changes"
+	samplePartitions = 3
 )
 
-// createOrdersTopic creates the sample topic, of plain JSON messages keyed by id.
-func createOrdersTopic(ctx context.Context, broker string) error {
+func createSampleTopics(ctx context.Context, broker string) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.DefaultProduceTopic(ordersTopic))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if _, err := kadm.NewClient(client).CreateTopic(ctx, ordersPartitions, 1, nil, ordersTopic); err != nil {
-		return fmt.Errorf("create the topic %s: %w", ordersTopic, err)
+	for _, topic := range []string{ordersTopic, changesTopic} {
+		if _, err := kadm.NewClient(client).CreateTopic(ctx, samplePartitions, 1, nil, topic); err != nil {
+			return fmt.Errorf("create the topic %s: %w", topic, err)
+		}
 	}
 	err = client.ProduceSync(ctx,
 		kgo.KeyStringRecord("101", `{"id":101,"customer":"North Café","status":"paid","total":48.6}`),
@@ -31,9 +35,23 @@ func createOrdersTopic(ctx context.Context, broker string) error {
 		kgo.KeyStringRecord("103", `{"id":103,"customer":"Mill Lane Bakery","status":"paid","total":19.9}`),
 		kgo.KeyStringRecord("104", `{"id":104,"customer":"North Café","status":"cancelled","total":7.5}`),
 		kgo.KeyStringRecord("105", `{"id":105,"customer":"Studio Oslo","status":"shipped","total":230.4}`),
+		changeEvent(101, "c", `null`, `{"id":101,"customer":"North Café","status":"placed","total":48.6}`),
+		changeEvent(102, "c", `null`, `{"id":102,"customer":"Harbour Books","status":"placed","total":112.25}`),
+		changeEvent(103, "c", `null`, `{"id":103,"customer":"Mill Lane Bakery","status":"placed","total":19.9}`),
+		changeEvent(101, "u", `null`, `{"id":101,"customer":"North Café","status":"paid","total":48.6}`),
+		changeEvent(103, "d", `{"id":103}`, `null`),
 	).FirstErr()
 	if err != nil {
 		return fmt.Errorf("write the sample messages: %w", err)
 	}
 	return nil
+}
+
+func changeEvent(id int, op, before, after string) *kgo.Record {
+	const source = `{"connector":"postgresql","db":"shop","schema":"public","table":"orders"}`
+	return &kgo.Record{
+		Topic: changesTopic,
+		Key:   fmt.Appendf(nil, `{"id":%d}`, id),
+		Value: fmt.Appendf(nil, `{"before":%s,"after":%s,"source":%s,"op":%q}`, before, after, source, op),
+	}
 }

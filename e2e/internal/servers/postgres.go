@@ -27,6 +27,7 @@ type PostgresOptions struct {
 	// Port is where the server listens. The default is any free port.
 	Port int
 	// Superuser is the login to create. The default is postgres, with a random password.
+	// If it has a name and no password, the server asks for none.
 	Superuser Credentials
 }
 
@@ -73,9 +74,13 @@ func (p *Postgres) start(ctx context.Context, opts PostgresOptions) error {
 	if p.Port, err = pickPort(ctx, opts.Port); err != nil {
 		return err
 	}
+	user := url.User(p.Superuser.Username)
+	if p.Superuser.Password != "" {
+		user = url.UserPassword(p.Superuser.Username, p.Superuser.Password)
+	}
 	p.URL = (&url.URL{
 		Scheme:   "postgres",
-		User:     url.UserPassword(p.Superuser.Username, p.Superuser.Password),
+		User:     user,
 		Host:     address(p.Port),
 		Path:     p.Database,
 		RawQuery: "sslmode=disable",
@@ -100,11 +105,14 @@ func (p *Postgres) start(ctx context.Context, opts PostgresOptions) error {
 
 func (p *Postgres) initData(ctx context.Context) error {
 	const passwordFile = "password"
-	if err := writeLines(p.dir, passwordFile, p.Superuser.Password); err != nil {
-		return err
+	login := []string{"--auth", "trust"}
+	if p.Superuser.Password != "" {
+		login = []string{"--auth", "scram-sha-256", "--pwfile", passwordFile}
+		if err := writeLines(p.dir, passwordFile, p.Superuser.Password); err != nil {
+			return err
+		}
 	}
-	cmd, err := p.command(ctx, "initdb", "--username", p.Superuser.Username, "--pwfile", passwordFile,
-		"--auth", "scram-sha-256", "--encoding", "UTF8", "--no-locale", "--no-sync")
+	cmd, err := p.command(ctx, "initdb", append(login, "--username", p.Superuser.Username, "--encoding", "UTF8", "--no-locale", "--no-sync")...)
 	if err != nil {
 		return err
 	}
