@@ -21,7 +21,7 @@ lint:
 
 # Rewrites docs/reference from the config structs. "make test" fails if it is out of date.
 docs:
-	go test ./pipelines -run TestReference -update
+	go test ./internal/pipeline -run TestReference -update
 
 bench:
 	go test -tags e2e -run '^$$' -bench . -benchtime 1x -p 1 -timeout 40m ./internal/dataflow ./e2e

@@ -1,6 +1,9 @@
 package checkpoint
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Manifest is one checkpoint.
 type Manifest struct {
@@ -10,6 +13,10 @@ type Manifest struct {
 	Time     time.Time `json:"time"`
 	// Drained says that the job stopped here, with everything committed.
 	Drained bool `json:"drained,omitempty"`
+	// OwnerBase is added to the store's fencing tokens, so that they grow on when the job moves to or from a cluster.
+	OwnerBase int64 `json:"owner_base,omitempty"`
+	// Cluster is set, in place of Nodes, while the job is spread over the tasks of a cluster. It has a format of its own.
+	Cluster json.RawMessage `json:"cluster,omitempty"`
 	// Nodes is keyed by the ids from the pipeline file.
 	Nodes map[string]Node `json:"nodes"`
 }
@@ -24,7 +31,7 @@ type Node struct {
 	// Started says that a source has emitted a record.
 	Started bool `json:"started,omitempty"`
 
-	// Keyed holds an operator's state.
+	// Keyed holds an operator's state. Parts that share key groups take effect in this order.
 	Keyed []KeyedState `json:"keyed,omitempty"`
 
 	// State is a sink's own state.
@@ -40,11 +47,13 @@ type Node struct {
 	Guarantee string `json:"guarantee,omitempty"`
 }
 
-// KeyedState is the state of the key groups from First to Last, both included.
+// KeyedState is a part of the state of the key groups from First to Last, both included.
 type KeyedState struct {
 	First int  `json:"first"`
 	Last  int  `json:"last"`
 	Blob  Blob `json:"blob"`
+	// Uncopied is how many of the groups are yet to be copied into later parts, before earlier ones can go.
+	Uncopied int `json:"uncopied,omitempty"`
 }
 
 // Committable is staged work. It must be enough for another process to commit at any later time.

@@ -43,6 +43,9 @@ type SinkTraits struct {
 	Guarantee Guarantee
 	// Rewinds says that the guarantee also holds from a checkpoint older than the last.
 	Rewinds bool
+	// Parallel lets a cluster run the sink in several slots, each with the records of some keys. Such a sink
+	// cannot apply a fence, which reaches only the first slot, and only that slot's State outlasts a drain.
+	Parallel bool
 	// NeedsStore says that the sink keeps output in checkpoints, so it cannot run without a store.
 	NeedsStore bool
 	// Target says, without secrets, where the records go. A sink whose target

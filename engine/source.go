@@ -35,6 +35,8 @@ type SourceTraits struct {
 	Rediscover time.Duration
 	// Ephemeral says that what was read cannot be read again after a crash.
 	Ephemeral bool
+	// Repeats says that the source has no position, so it emits records again after a crash.
+	Repeats bool
 }
 
 // Split is an independently ordered part of a source, with the place to read on from.

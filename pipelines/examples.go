@@ -1,3 +1,4 @@
+// Package pipelines holds the example pipeline files.
 package pipelines
 
 import (

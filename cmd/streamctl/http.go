@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -12,7 +11,7 @@ import (
 	"streamctl/engine"
 	"streamctl/internal/monitor"
 	"streamctl/internal/monitor/address"
-	"streamctl/pipelines"
+	"streamctl/internal/pipeline"
 )
 
 // httpFlags are the flags of a command that can serve the dashboard.
@@ -32,7 +31,7 @@ func addHTTPFlags(cmd *cobra.Command) *httpFlags {
 func httpToken() engine.Secret { return engine.Secret(os.Getenv(monitor.TokenVariable)) }
 
 // resolve lets the flag win over the file. A rehearsal leaves the file's address to the real job, which may be running.
-func (f *httpFlags) resolve(p *pipelines.Pipeline, rehearsal bool) error {
+func (f *httpFlags) resolve(p *pipeline.Pipeline, rehearsal bool) error {
 	if !f.cmd.Flags().Changed("http") && !rehearsal {
 		f.address = address.Address(p.HTTP())
 	}
@@ -43,7 +42,7 @@ func (f *httpFlags) resolve(p *pipelines.Pipeline, rehearsal bool) error {
 }
 
 // serve calls run, and serves the tasks meanwhile if there is an address.
-func (f *httpFlags) serve(p *pipelines.Pipeline, tasks func() []monitor.Task, log *slog.Logger, run func() error) error {
+func (f *httpFlags) serve(p *pipeline.Pipeline, tasks func() []monitor.Task, log *slog.Logger, run func() error) error {
 	if f.address == "" {
 		return run()
 	}
@@ -57,9 +56,15 @@ func (f *httpFlags) serve(p *pipelines.Pipeline, tasks func() []monitor.Task, lo
 	return errors.Join(run(), server.Close())
 }
 
-// soleTask lists the one task of a job that runs in one process.
-func soleTask(job monitor.Job) func() []monitor.Task {
-	host, _ := os.Hostname() // It is only a label.
-	tasks := []monitor.Task{{Name: "main", Owner: cmp.Or(host, "localhost"), Job: job}}
-	return func() []monitor.Task { return tasks }
+func tasksOf(job pipeline.Job) func() []monitor.Task {
+	return func() (tasks []monitor.Task) {
+		for _, t := range job.Tasks() {
+			task := monitor.Task{Name: t.Name, Owner: t.Owner}
+			if t.Job != nil {
+				task.Job = t.Job
+			}
+			tasks = append(tasks, task)
+		}
+		return tasks
+	}
 }

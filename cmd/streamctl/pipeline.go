@@ -10,18 +10,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamctl/internal/connectfile"
-	"streamctl/pipelines"
+	"streamctl/internal/pipeline"
 )
 
 // withPipeline makes cmd take a pipeline file or Kafka Connect files, and calls action once
 // they have passed their checks. The action's first argument names the files in messages.
-func withPipeline(cmd *cobra.Command, action func(files string, p *pipelines.Pipeline) error) *cobra.Command {
+func withPipeline(cmd *cobra.Command, action func(files string, p *pipeline.Pipeline) error) *cobra.Command {
 	daemon := addDaemonFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return fmt.Errorf("%s takes a pipeline file or Kafka Connect files, but got none", cmd.Name())
 		}
-		p, err := pipelines.Load(args...)
+		p, err := pipeline.Load(args...)
 		if err != nil {
 			return fileProblems{err}
 		}

@@ -11,8 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamctl/internal/dataflow"
-	"streamctl/pipelines"
+	"streamctl/internal/pipeline"
 )
 
 const (
@@ -29,14 +28,13 @@ func newRun() *cobra.Command {
 
 The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exits at once.`,
 	}
-	var options pipelines.Options
+	var options pipeline.Options
 	flags := cmd.Flags()
 	flags.BoolVar(&options.Once, "once", false, "read what exists now, commit it, and exit")
 	flags.BoolVar(&options.Print, "print", false, "print what each sink would get, from a fresh start, and change nothing")
-	flags.StringSliceVar(&options.DropState, "drop-state", nil, "drop the saved state of node `ID`, which is gone or has changed its type (repeatable)")
-	flags.StringSliceVar(&options.AcceptGap, "accept-gap", nil, "let the new sink `ID` start without the records already read (repeatable)")
+	addEditFlags(cmd, &options)
 	logs, web := addLogFlags(cmd), addHTTPFlags(cmd)
-	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
 		if err := web.resolve(p, options.Print); err != nil {
 			return err
 		}
@@ -44,7 +42,7 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 		options.Log = logs.logger(screen.stderr())
 		options.Stdin, options.Stdout = screen.stdin(os.Stdin), output{screen.stdout(os.Stdout)}
 		job := p.NewJob(options)
-		err := web.serve(p, soleTask(job), options.Log, func() error { return supervise(job, screen, options.Log) })
+		err := web.serve(p, tasksOf(job), options.Log, func() error { return supervise(job, screen, options.Log) })
 		screen.endStatus()
 		if err != nil {
 			return logs.failure(options.Log, err)
@@ -54,7 +52,7 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 }
 
 // supervise runs job, passes signals on to it, and shows its status.
-func supervise(job *dataflow.Job, screen *console, log *slog.Logger) error {
+func supervise(job pipeline.Job, screen *console, log *slog.Logger) error {
 	signals := stopSignals()
 	done := make(chan error, 1)
 	go func() { done <- job.Run(context.Background()) }()

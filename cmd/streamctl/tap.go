@@ -13,7 +13,7 @@ import (
 
 	"streamctl/internal/monitor"
 	"streamctl/internal/monitor/address"
-	"streamctl/pipelines"
+	"streamctl/internal/pipeline"
 )
 
 type tapFlags struct {
@@ -58,7 +58,7 @@ func (f *tapFlags) resolve(files []string) error {
 		return fmt.Errorf("--rate must be from 1 to %d", monitor.HighestTapRate)
 	}
 	if f.address == "" && len(files) > 0 {
-		p, err := pipelines.Load(files...)
+		p, err := pipeline.Load(files...)
 		if err != nil {
 			return fileProblems{err}
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamctl/internal/dataflow"
-	"streamctl/pipelines"
+	"streamctl/internal/pipeline"
 )
 
 func newValidate() *cobra.Command {
@@ -21,12 +21,11 @@ If there is none, show what each path to a sink guarantees across a crash.`,
 	}
 	connect := cmd.Flags().Bool("connect", false, "also try each server and permission, changing nothing")
 	logs := addLogFlags(cmd)
-	return withPipeline(cmd, func(path string, p *pipelines.Pipeline) error {
-		if err := printf("%s is valid.\n\n%s", path, p.Guarantees()); err != nil || !*connect {
+	return withPipeline(cmd, func(path string, p *pipeline.Pipeline) error {
+		if err := printf("%s is valid.\n\n%s%s", path, p.Guarantees(), p.Stages()); err != nil || !*connect {
 			return err
 		}
-		job := p.NewJob(pipelines.Options{Log: logs.logger(os.Stderr), Stdin: strings.NewReader(""), Stdout: io.Discard})
-		return reportChecks(job.Check(cmd.Context()))
+		return reportChecks(p.Check(cmd.Context(), pipeline.Options{Log: logs.logger(os.Stderr), Stdin: strings.NewReader(""), Stdout: io.Discard}))
 	})
 }
 

@@ -23,6 +23,8 @@ type cluster struct {
 	servers []server
 	pool    *http.Transport
 	timeout time.Duration
+	// checkOwner, if set, precedes each request, because the servers cannot shut out a process that was replaced.
+	checkOwner func(context.Context) error
 }
 
 // server has a transport of its own, so that an error can name the address that it came from.
@@ -109,6 +111,11 @@ func (c *client) blame(err error) error {
 }
 
 func (c *client) exchange(ctx context.Context, request esapi.Request) ([]byte, error) {
+	if check := c.cluster.checkOwner; check != nil {
+		if err := check(ctx); err != nil {
+			return nil, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, c.cluster.timeout)
 	defer cancel()
 	response, err := request.Do(ctx, c.cluster.servers[c.at].transport)

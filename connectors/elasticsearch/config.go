@@ -66,6 +66,7 @@ func (c *config) Traits() engine.SinkTraits {
 		Refuses:   []engine.Op{engine.OpPatch, engine.OpDDL},
 		Guarantee: engine.Converges,
 		Rewinds:   true,
+		Parallel:  c.OnTruncate != truncateApply,
 		Target:    fmt.Sprintf("index %q, id_format %s", c.Index, c.IDFormat),
 	}
 	if c.DataStream {

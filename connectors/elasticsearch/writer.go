@@ -46,6 +46,7 @@ func (c *config) Open(ctx context.Context, task engine.Task, from engine.Restore
 	if err != nil {
 		return nil, err
 	}
+	cl.checkOwner = task.CheckOwner
 	if err := cl.reach(ctx, task.Log); err != nil {
 		cl.close()
 		return nil, err

@@ -73,7 +73,8 @@ func (a *appender) open() (err error) {
 	case err != nil:
 		return fmt.Errorf("taking its lock: %w", err)
 	case !locked:
-		return errors.New("another sink or job is writing to it; stop that one, or give each a path of its own")
+		// In a cluster, a paused worker keeps the lock until it wakes or dies.
+		return engine.Passing(errors.New("another sink or job is writing to it; stop that one, or give each a path of its own"))
 	}
 	if a.state.Identity, err = identify(a.file); err != nil {
 		return err

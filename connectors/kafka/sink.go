@@ -52,7 +52,7 @@ func (c *sinkConfig) Validate() []engine.Problem {
 }
 
 func (c *sinkConfig) Traits() engine.SinkTraits {
-	traits := engine.SinkTraits{Refuses: []engine.Op{engine.OpPatch}, Guarantee: engine.AtLeastOnce, Rewinds: true, Target: "topic " + c.Topic.String()}
+	traits := engine.SinkTraits{Refuses: []engine.Op{engine.OpPatch}, Guarantee: engine.AtLeastOnce, Rewinds: true, Parallel: true, Target: "topic " + c.Topic.String()}
 	if c.Delivery == exactlyOnce {
 		traits.Guarantee, traits.Rewinds, traits.NeedsStore = engine.ExactlyOnce, false, true
 	}

@@ -21,7 +21,7 @@ type config struct {
 }
 
 func (*config) Traits() engine.SinkTraits {
-	return engine.SinkTraits{Guarantee: engine.AtLeastOnce, Rewinds: true}
+	return engine.SinkTraits{Guarantee: engine.AtLeastOnce, Rewinds: true, Parallel: true}
 }
 
 func (c *config) Open(_ context.Context, task engine.Task, _ engine.Restored) (engine.Writer, error) {

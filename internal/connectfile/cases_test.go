@@ -10,7 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"streamctl/pipelines"
+	"streamctl/internal/pipeline"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output in testdata")
@@ -51,7 +51,7 @@ func TestCases(t *testing.T) {
 }
 
 func load(t *testing.T, files []string) string {
-	p, err := pipelines.Load(files...)
+	p, err := pipeline.Load(files...)
 	if err != nil {
 		return err.Error() + "\n"
 	}
@@ -67,7 +67,7 @@ func load(t *testing.T, files []string) string {
 	}
 	elsewhere := filepath.Join(t.TempDir(), "imported.yaml")
 	must(t, os.WriteFile(elsewhere, []byte(job.YAML), 0o666))
-	if _, err := pipelines.Load(elsewhere); err != nil {
+	if _, err := pipeline.Load(elsewhere); err != nil {
 		t.Errorf("the import of %s does not load: %v", files, err)
 	}
 	return out.String() + job.YAML

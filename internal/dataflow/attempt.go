@@ -12,6 +12,7 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/keyedstate"
 )
 
 // attempt is one life of a job's goroutines, from a checkpoint to the end or to a fault.
@@ -24,6 +25,7 @@ type attempt struct {
 	workers []*worker
 	sources []*sourceNode
 	sinks   []*sinkNode
+	spaces  []*keyedstate.Space
 
 	// ctx ends with the attempt. Its cause is the first fault.
 	ctx        context.Context
@@ -86,7 +88,7 @@ func (a *attempt) spawn(work func() error) {
 
 func (a *attempt) task(step *Step) engine.Task {
 	task := a.job.task(step)
-	task.Lineage, task.Owner, task.CheckOwner = a.from.Lineage, a.lease.Owner(), a.lease.Check
+	task.Lineage, task.Owner, task.CheckOwner = a.from.Lineage, a.from.OwnerBase+a.lease.Owner(), a.lease.Check
 	_, task.Resumed = a.from.Nodes[step.ID]
 	return task
 }
@@ -118,6 +120,9 @@ func (a *attempt) close() error {
 			errs = append(errs, s.step.blame(s.node.close()))
 		}
 	}
+	for _, space := range a.spaces {
+		errs = append(errs, space.Close())
+	}
 	return errors.Join(errs...)
 }
 
@@ -140,6 +145,7 @@ func (a *attempt) coordinate() error {
 	var collected []snapshot
 
 	// The first checkpoint stores where each source starts, before any of them is polled.
+	c.stopping = options.Share.Halted
 	next := c.tick()
 	for {
 		switch next {
@@ -199,7 +205,7 @@ func (a *attempt) missing(collected []snapshot) []string {
 func (a *attempt) store(c *coordinator, collected []snapshot) error {
 	job := a.job
 	m := &checkpoint.Manifest{
-		ID: c.barrier.ID, Pipeline: job.options.Pipeline, Lineage: a.from.Lineage,
+		ID: c.barrier.ID, Pipeline: job.options.Pipeline, Lineage: a.from.Lineage, OwnerBase: a.from.OwnerBase,
 		Time: time.Now().UTC(), Drained: c.drained(), Nodes: a.mergeSubtasks(collected),
 	}
 	if err := a.lease.Commit(a.ctx, m); err != nil {

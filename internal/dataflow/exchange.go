@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"streamctl/engine"
+	"streamctl/internal/keyedstate"
 	"streamctl/internal/keys"
 )
 
@@ -18,15 +19,6 @@ type exchange struct {
 	key      []byte
 	// whole keeps the records that share a position in one batch.
 	whole bool
-}
-
-// subtaskOf returns the owner of a key group. Each subtask has a contiguous range.
-func subtaskOf(group, subtasks int) int { return group * subtasks / keys.Groups }
-
-// groupsOf returns the first and last key group of a subtask.
-func groupsOf(subtask, subtasks int) (first, last int) {
-	start := func(i int) int { return (i*keys.Groups + subtasks - 1) / subtasks }
-	return start(subtask), start(subtask+1) - 1
 }
 
 func (e *exchange) push(ctx context.Context, records []engine.Record) error {
@@ -61,13 +53,8 @@ func (e *exchange) target(r *engine.Record) int {
 	if len(e.channels) == 1 {
 		return 0
 	}
-	if r.Key.Missing() {
-		// With no key to keep in order, keep the split in order.
-		e.key = append(e.key[:0], r.Origin.Split...)
-	} else {
-		e.key = keys.Append(e.key[:0], r.Key)
-	}
-	return subtaskOf(keys.Group(e.key), len(e.channels))
+	e.key = keys.AppendRoute(e.key[:0], r.Key, r.Origin.Split)
+	return keyedstate.Owner(keys.Group(e.key), len(e.channels))
 }
 
 func (e *exchange) dispatch(ctx context.Context, target int) error {

@@ -20,6 +20,8 @@ type fence struct {
 	// channels is, per worker, the number of channels that the fence comes in on.
 	channels map[*worker]int
 	passed   chan struct{}
+	// shared says that every slot of this stage of a cluster's job has a copy of the fence.
+	shared bool
 	// rejected holds a fenceReject for each record that a step has rejected, which all its subtasks would do.
 	rejected sync.Map
 }
@@ -35,7 +37,7 @@ type fenceArrival struct {
 }
 
 func (s *stage) raiseFence(r engine.Record) error {
-	f := &fence{channels: map[*worker]int{}}
+	f := &fence{channels: map[*worker]int{}, shared: s.step.Relay && s.attempt.job.options.Share.Slots > 1}
 	f.countChannels(s)
 	f.passed = make(chan struct{}, len(f.channels))
 	if err := s.sendFence(f, []engine.Record{r}); err != nil {
@@ -102,7 +104,7 @@ func (s *stage) passFence(f *fence, records []engine.Record) error {
 	}
 	s.meter.beginWork(len(records))
 	for i := range records {
-		if err := s.consumer.process(records[i:i+1], &s.out); err != nil {
+		if err := s.processFence(f, records[i:i+1]); err != nil {
 			return s.step.blame(err)
 		}
 	}
@@ -111,7 +113,7 @@ func (s *stage) passFence(f *fence, records []engine.Record) error {
 			return false
 		}
 		_, repeated := f.rejected.LoadOrStore(fenceReject{s.step, reject.Record.Table}, true)
-		return repeated
+		return repeated || s.echoes(f)
 	})
 	var onward []engine.Record
 	s.out.Records = slices.DeleteFunc(s.out.Records, func(r engine.Record) bool {
@@ -126,4 +128,19 @@ func (s *stage) passFence(f *fence, records []engine.Record) error {
 	s.observe(onward, 0)
 	defer s.meter.enter(waiting)
 	return s.sendFence(f, onward)
+}
+
+// echoes reports whether what must happen once for a fence happens in another slot: the first.
+func (s *stage) echoes(f *fence) bool { return f.shared && s.attempt.job.options.Share.Slot > 0 }
+
+func (s *stage) processFence(f *fence, sole []engine.Record) error {
+	if sink, isSink := s.node.(*sinkNode); isSink && f.shared {
+		if relay, isRelay := sink.writer.(SharedFenceWriter); isRelay {
+			return relay.WriteShared(s.ctx, &sole[0])
+		}
+		if s.echoes(f) {
+			return nil
+		}
+	}
+	return s.consumer.process(sole, &s.out)
 }

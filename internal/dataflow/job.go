@@ -15,9 +15,6 @@ import (
 	"streamctl/internal/retry"
 )
 
-// taskName is the job's only task while it runs in one process.
-const taskName = "main"
-
 // errStoppedEarly ends a job that was asked to drain before it had read anything.
 var errStoppedEarly = errors.New("stopped while starting")
 
@@ -28,6 +25,10 @@ type Options struct {
 	// Interval is the time between checkpoints. One that takes longer than Timeout is reported.
 	Interval, Timeout time.Duration
 	Once              bool
+	// Share is the part of a cluster's job that the plan is. Unless its Task is set, the plan is all of a job.
+	Share Share
+	// WorkingDir is where large state keeps its working copy. Empty means the system's temporary folder.
+	WorkingDir string
 	// Rehearsal keeps sources from telling the outside how far they have come.
 	Rehearsal bool
 	// DropState lists ids whose stored state may be dropped because no node can take it.
@@ -59,7 +60,10 @@ type Job struct {
 
 // NewJob returns a job that has touched nothing yet.
 func NewJob(plan *Plan, options Options) *Job {
-	options.Stdout = &lockedWriter{w: options.Stdout}
+	options.Stdout = Locked(options.Stdout)
+	if options.Share.Task == "" {
+		options.Share.Task, options.Share.Slots, options.Share.Whole = WholeTask, 1, plan
+	}
 	meters := newMeters(plan, options.ErrorBudget)
 	options.Log = slog.New(warningKeeper{next: options.Log.Handler(), meters: meters})
 	j := &Job{plan: plan, options: options, meters: meters, backoff: retry.New(options.Log, "the job")}
@@ -92,17 +96,23 @@ var errRestart = errors.New("restart from the last checkpoint")
 
 // runWithLease keeps the lease through the pause before a restart, so that no other process slips in.
 func (j *Job) runWithLease(ctx context.Context) (err error) {
-	lease, err := j.options.Store.Acquire(ctx, taskName)
+	lease, err := j.options.Store.Acquire(ctx, j.options.Share.Task)
 	if err != nil {
 		return j.pauseAfter(ctx, err)
 	}
 	defer func() { err = errors.Join(err, lease.Close()) }()
 
-	from, err := j.restore(ctx, lease)
+	from, err := j.Restore(ctx, lease)
 	if err != nil {
 		return j.pauseAfter(ctx, err)
 	}
 	fault := newAttempt(j, lease, from).run(ctx)
+	if fault != nil && j.options.Share.Task != WholeTask {
+		// Whatever has gone wrong, it may be only that the task has a new owner.
+		if err := lease.Check(ctx); errors.Is(err, checkpoint.ErrFenced) {
+			return err
+		}
+	}
 	if errors.Is(fault, errStoppedEarly) && (j.started || holdsStagedOutput(from)) {
 		return errors.New("stopped before everything was committed; the next run goes on from the last checkpoint")
 	}
@@ -136,11 +146,13 @@ func holdsStagedOutput(m *checkpoint.Manifest) bool {
 }
 
 func (j *Job) task(step *Step) engine.Task {
+	share := &j.options.Share
 	task := engine.Task{
 		Pipeline: j.options.Pipeline,
 		Node:     step.ID,
-		Slots:    1,
-		Rekeyed:  j.plan.rekeyedAfter(step),
+		Slot:     share.Slot,
+		Slots:    share.Slots,
+		Rekeyed:  !step.Relay && share.Whole.rekeyedAfter(share.inWhole(step)),
 		Once:     j.options.Once,
 		Log:      j.options.Log.With("node", step.ID),
 		Monitor:  j.meters.nodes[step.ID].subtasks[0],
@@ -175,6 +187,9 @@ func (j *Job) Check(ctx context.Context) []CheckResult {
 	}
 	return results
 }
+
+// Locked returns a writer whose calls do not overlap.
+func Locked(w io.Writer) io.Writer { return &lockedWriter{w: w} }
 
 type lockedWriter struct {
 	mu sync.Mutex

@@ -76,16 +76,6 @@ func TestPlan(t *testing.T) {
 	}
 }
 
-func TestKeyGroupsAreCoveredOnce(t *testing.T) {
-	for subtasks := 1; subtasks <= 128; subtasks++ {
-		for group := range 128 {
-			if first, last := groupsOf(subtaskOf(group, subtasks), subtasks); group < first || group > last {
-				t.Fatalf("of %d subtasks, the owner of group %d has %d to %d", subtasks, group, first, last)
-			}
-		}
-	}
-}
-
 func TestFenceReachesASinkOnce(t *testing.T) {
 	target := newLedger()
 	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 4,

@@ -1,39 +1,46 @@
 package dataflow
 
 import (
+	"errors"
 	"io"
 	"time"
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/keyedstate"
 )
 
 // operatorNode is one subtask of an operator.
 type operatorNode struct {
 	stage     *stage
 	processor engine.Processor
-	state     *keyedState // nil unless the operator is stateful
+	state     *keyedstate.State // nil unless the operator is stateful
 	maxWait   time.Duration
 	flushDue  *time.Timer // nil while nothing has come in since the last flush
 }
 
 func (a *attempt) openOperator(step *Step, stages []*stage) error {
 	traits := step.Operator.Traits()
+	task := a.task(step)
+	space := keyedstate.NewSpace(a.job.options.WorkingDir, step.Subtasks, task.Slots, task.Log)
+	a.spaces = append(a.spaces, space)
 	for _, s := range stages {
 		n := &operatorNode{stage: s, maxWait: traits.MaxWait}
+		s.node, s.consumer = n, n
 		var state engine.State
+		var err error
 		if traits.Stateful {
-			n.state = newKeyedState(groupsOf(s.subtask, step.Subtasks))
-			if err := n.state.load(a.ctx, a.lease.Blobs(), a.from.Nodes[step.ID].Keyed); err != nil {
+			groups := keyedstate.Share(task.Slot*step.Subtasks+s.subtask, task.Slots*step.Subtasks)
+			if n.state, err = space.Open(s.ctx, groups, a.lease.Blobs(), a.from.Nodes[step.ID].Keyed); err != nil {
 				return err
 			}
 			state = n.state
 		}
-		var err error
-		if n.processor, err = step.Operator.Open(a.ctx, a.task(step), state); err != nil {
+		processor, err := step.Operator.Open(s.ctx, task, state)
+		if err != nil {
 			return err
 		}
-		s.node, s.consumer = n, n
+		n.processor = processor
 		if keeper, ok := n.processor.(engine.SplitProcessor); ok {
 			var splits []engine.Split
 			for id, position := range a.from.Nodes[step.ID].Splits {
@@ -75,15 +82,18 @@ func (n *operatorNode) snapshot(engine.Barrier, *engine.Output) (saved checkpoin
 		saved.Splits = splitMap(splits)
 	}
 	if n.state != nil {
-		saved.Keyed, err = n.state.save(n.stage.attempt.ctx, n.stage.attempt.lease.Blobs())
+		saved.Keyed, err = n.state.Save()
 	}
 	return saved, err
 }
 
-func (n *operatorNode) close() error {
+func (n *operatorNode) close() (err error) {
 	n.stopTimer()
 	if closer, ok := n.processor.(io.Closer); ok {
-		return closer.Close()
+		err = closer.Close()
 	}
-	return nil
+	if n.state != nil {
+		err = errors.Join(err, n.state.Close())
+	}
+	return err
 }

@@ -15,6 +15,8 @@ type Node struct {
 	Source   engine.Source
 	Operator engine.Operator
 	Sink     engine.Sink
+	// Relay says that the source or sink stands in for an edge to another stage of a cluster's job.
+	Relay bool
 }
 
 // Role returns "source", "operator" or "sink".

@@ -53,7 +53,8 @@ func (j *Job) generation(ctx context.Context, source, split string) (string, err
 // positionsInTarget returns where a source that has no checkpoint begins, if its sole destination knows.
 func (a *attempt) positionsInTarget(source *Step, splits []string) (map[string][]byte, error) {
 	var sinks []*Step
-	for _, s := range a.job.plan.downstream(source) {
+	share := a.job.options.Share
+	for _, s := range share.Whole.downstream(share.inWhole(source)) {
 		if s.Sink != nil {
 			sinks = append(sinks, s)
 		}
@@ -66,7 +67,12 @@ func (a *attempt) positionsInTarget(source *Step, splits []string) (map[string][
 	if !keeps {
 		return nil, nil
 	}
-	known, err := keeper.Positions(a.ctx, a.task(sinks[0]), source.ID, splits)
+	// In a cluster the sink may run in another stage, so it borrows the source's meter.
+	task := a.task(source)
+	task.Node, task.Log, task.Slot, task.Slots = sinks[0].ID, a.job.options.Log.With("node", sinks[0].ID), 0, 1
+	task.Replays, task.Generation = true, a.job.generation
+	_, task.Resumed = a.from.Nodes[task.Node]
+	known, err := keeper.Positions(a.ctx, task, source.ID, splits)
 	if err != nil {
 		return nil, sinks[0].blame(err)
 	}

@@ -13,18 +13,27 @@ import (
 	"streamctl/checkpoint"
 )
 
-// restore returns the checkpoint to start from, holding only what the plan's
+// Restore returns the checkpoint to start from, holding only what the plan's
 // nodes may take, and with the highest id in use. It refuses an edit of the
 // pipeline that would lose data without the user's word.
-func (j *Job) restore(ctx context.Context, lease checkpoint.Lease) (*checkpoint.Manifest, error) {
+func (j *Job) Restore(ctx context.Context, lease checkpoint.Lease) (*checkpoint.Manifest, error) {
 	found := lease.Latest()
+	if found.Manifest == nil && j.options.Share.Task != WholeTask {
+		return nil, fmt.Errorf("it has no checkpoint in %s, although it was given one: its topic was deleted or has lost messages, and the job must start over", j.options.Store)
+	}
 	if found.Manifest == nil {
 		// Sinks mark their targets with the lineage, so it must be durable before any of them opens.
 		first := &checkpoint.Manifest{ID: 1, Pipeline: j.options.Pipeline, Lineage: rand.Text(), Time: time.Now().UTC()}
 		return first, lease.Commit(ctx, first)
 	}
+	if found.Manifest.Cluster != nil {
+		return nil, fmt.Errorf(`the job in %s is spread over a cluster; to run it in one process, stop the workers and run "streamctl drain" with the cluster's file`, j.options.Store)
+	}
 	from := *found.Manifest
 	from.ID, from.Nodes = found.LastID, maps.Clone(from.Nodes)
+	if found.Damage != nil && j.options.Share.Task != WholeTask {
+		return nil, fmt.Errorf("%w, and one task of a cluster cannot go back to an older one; restore that file from a backup", found.Damage)
+	}
 	if found.Damage != nil {
 		for _, step := range j.plan.Steps {
 			if step.Sink != nil && !step.Sink.Traits().Rewinds {
@@ -93,12 +102,13 @@ func (j *Job) checkSink(from *checkpoint.Manifest, step *Step) error {
 	if retargeted {
 		delete(from.Nodes, step.ID)
 	}
-	for _, source := range step.Sources() {
-		if !from.Nodes[source.ID].Started || slices.Contains(from.Nodes[step.ID].Sources, source.ID) {
+	relayed := slices.ContainsFunc(step.Sources(), func(s *Step) bool { return s.Relay && from.Nodes[s.ID].Started })
+	for _, source := range j.options.Share.sourcesOf(step) {
+		if !from.Nodes[source].Started && !relayed || slices.Contains(from.Nodes[step.ID].Sources, source) {
 			continue
 		}
 		if slices.Contains(j.options.AcceptGap, step.ID) {
-			j.options.Log.Warn("starting without the earlier records, as asked", "node", step.ID, "source", source.ID)
+			j.options.Log.Warn("starting without the earlier records, as asked", "node", step.ID, "source", source)
 			continue
 		}
 		change := "was added behind"
@@ -106,7 +116,7 @@ func (j *Job) checkSink(from *checkpoint.Manifest, step *Step) error {
 			change = fmt.Sprintf("has a new target (it was %s) behind", stored.Target)
 		}
 		return fmt.Errorf("sink %s %s source %s, which has already emitted records that it would never get; delete %s to start over, or run once with --accept-gap %s",
-			step.ID, change, source.ID, j.options.Store, step.ID)
+			step.ID, change, source, j.options.Store, step.ID)
 	}
 	return nil
 }

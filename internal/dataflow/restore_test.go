@@ -111,7 +111,7 @@ func TestFallsBackOnlyWhereEverySinkAllows(t *testing.T) {
 	target := newLedger()
 	nodes := []Node{source("in", listOf("insert 1")), sink("out", target, "in")}
 	wantError(t, run(t, options, 1, nodes...))
-	manifests, err := filepath.Glob(filepath.Join(dir, taskName, "checkpoint-*"))
+	manifests, err := filepath.Glob(filepath.Join(dir, WholeTask, "checkpoint-*"))
 	wantError(t, err)
 	newest := manifests[len(manifests)-1]
 	wantError(t, os.Truncate(newest, 60))

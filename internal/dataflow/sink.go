@@ -36,10 +36,7 @@ func (a *attempt) openSink(step *Step, stages []*stage) error {
 	if err != nil {
 		return err
 	}
-	n := &sinkNode{stage: stages[0], writer: writer, traits: step.Sink.Traits(), pending: stored.Pending}
-	for _, source := range step.Sources() {
-		n.sources = append(n.sources, source.ID)
-	}
+	n := &sinkNode{stage: stages[0], writer: writer, traits: step.Sink.Traits(), pending: stored.Pending, sources: a.job.options.Share.sourcesOf(step)}
 	n.stage.node, n.stage.consumer = n, n
 	a.sinks = append(a.sinks, n)
 	return nil

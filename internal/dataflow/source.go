@@ -28,6 +28,8 @@ type sourceNode struct {
 type assigner struct {
 	readers  []*sourceNode
 	assigned map[string]bool
+	// reads reports whether a split is this slot's.
+	reads func(id string) bool
 }
 
 func (a *attempt) openSource(step *Step, stages []*stage) error {
@@ -36,14 +38,14 @@ func (a *attempt) openSource(step *Step, stages []*stage) error {
 	if err != nil {
 		return err
 	}
-	if !task.Resumed {
+	if !task.Resumed && !step.Relay {
 		if stored.Splits, err = a.positionsInTarget(step, ids); err != nil {
 			return err
 		}
 		task.Resumed = len(stored.Splits) > 0
 		stored.Started = task.Resumed
 	}
-	splits := &assigner{assigned: map[string]bool{}}
+	splits := &assigner{assigned: map[string]bool{}, reads: func(id string) bool { return a.job.options.Share.reads(step, id) }}
 	for _, s := range stages {
 		task.Monitor = s.meter
 		reader, err := step.Source.Open(ctx, task)
@@ -71,7 +73,7 @@ func (a *attempt) openSource(step *Step, stages []*stage) error {
 func (s *assigner) deal(ids []string, positions map[string][]byte) [][]engine.Split {
 	shares := make([][]engine.Split, len(s.readers))
 	for _, id := range ids {
-		if !s.assigned[id] {
+		if !s.assigned[id] && s.reads(id) {
 			next := len(s.assigned) % len(shares)
 			shares[next] = append(shares[next], engine.Split{ID: id, Position: positions[id]})
 			s.assigned[id] = true
@@ -118,11 +120,8 @@ func (n *sourceNode) poll(wake context.Context) error {
 	if err != nil && !n.ended && !interrupted {
 		return s.step.blame(err)
 	}
-	for i := range s.out.Records {
-		s.out.Records[i].Origin.Source = s.step.ID
-	}
-	for i := range s.out.Rejected {
-		s.out.Rejected[i].Record.Origin.Source = s.step.ID
+	if !s.step.Relay {
+		n.signOutput()
 	}
 	n.emitted = n.emitted || len(s.out.Records) > 0
 	s.meter.node.budget.handled(len(s.out.Records) + len(s.out.Rejected))
@@ -133,6 +132,16 @@ func (n *sourceNode) poll(wake context.Context) error {
 		s.attempt.ended <- struct{}{}
 	}
 	return nil
+}
+
+func (n *sourceNode) signOutput() {
+	s := n.stage
+	for i := range s.out.Records {
+		s.out.Records[i].Origin.Source = s.step.ID
+	}
+	for i := range s.out.Rejected {
+		s.out.Rejected[i].Record.Origin.Source = s.step.ID
+	}
 }
 
 // inject may be called from any goroutine.

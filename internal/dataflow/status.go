@@ -134,6 +134,7 @@ func (j *Job) stalls(now time.Time) map[*Step]time.Duration {
 func (s *Status) add(step *Step, node NodeStatus) {
 	s.Nodes = append(s.Nodes, node)
 	switch {
+	case step.Relay:
 	case step.Source != nil:
 		s.Read += node.Out
 	case step.Sink != nil:
@@ -143,6 +144,16 @@ func (s *Status) add(step *Step, node NodeStatus) {
 	s.Lag, s.HasLag = max(s.Lag, node.Lag), s.HasLag || node.HasLag
 	s.CopyDone += node.CopyDone
 	s.CopyTotal += node.CopyTotal
+}
+
+// Include adds the totals of another task.
+func (s *Status) Include(other Status) {
+	s.Read, s.Written, s.Rejected = s.Read+other.Read, s.Written+other.Written, s.Rejected+other.Rejected
+	s.Lag, s.HasLag = max(s.Lag, other.Lag), s.HasLag || other.HasLag
+	s.CopyDone, s.CopyTotal = s.CopyDone+other.CopyDone, s.CopyTotal+other.CopyTotal
+	if other.CheckpointID > 0 && (s.CheckpointID == 0 || other.CheckpointTime.Before(s.CheckpointTime)) {
+		s.CheckpointID, s.CheckpointTime = other.CheckpointID, other.CheckpointTime
+	}
 }
 
 // summary returns arguments for a log call.

@@ -2,14 +2,10 @@ package kafkaclient
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
-
-// FetchWait is how long a broker may hold a fetch that finds nothing. It is also how long a new partition waits for the fetch in flight.
-const FetchWait = 250 * time.Millisecond
 
 // Transactor is the producer that holds a target's transactional id. After any
 // error, close it and Fence again: only a Claim says whether the last commit happened.
@@ -80,23 +76,6 @@ func (t *Transactor) Claim(ctx context.Context, claim *kgo.Record, key string) (
 	if offset, err = t.Transact(ctx, func(context.Context) (*kgo.Record, error) { return claim, nil }); err != nil {
 		return 0, nil, err
 	}
-	consumer, err := t.target.Dial(t.events.log, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(FetchWait),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{claim.Topic: {claim.Partition: kgo.NewOffset().AtStart()}}))
-	if err != nil {
-		return 0, nil, err
-	}
-	defer consumer.Close()
-	doing := fmt.Sprintf("reading %s, where another job's open transaction can hold the read up", claim.Topic)
-	for reached := false; !reached && err == nil; {
-		err = consumer.Ask(ctx, doing, func(ctx context.Context) error {
-			fetches := consumer.PollFetches(ctx)
-			for m := range fetches.RecordsAll() {
-				if reached = reached || m.Offset >= offset; !reached && string(m.Key) == key {
-					last = m.Value
-				}
-			}
-			return fetches.Err()
-		})
-	}
+	last, err = t.target.LastValue(ctx, t.events.log, claim.Topic, claim.Partition, key, offset)
 	return offset, last, err
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"sync"
 
 	"streamctl/engine"
@@ -25,6 +27,22 @@ func NewBucket(location objects.Location, retain int, log *slog.Logger) *Store {
 // machines reach, a bucket or a folder, and whose owner authority decides.
 func NewShared(location objects.Location, retain int, authority Authority) *Store {
 	return newShared(location.String(), atLocation(location), authority, retain)
+}
+
+// Erase deletes the folder of a task that nothing owns.
+func Erase(ctx context.Context, location objects.Location, task string) error {
+	if location.Scheme == "" {
+		return os.RemoveAll(filepath.Join(location.Folder, task))
+	}
+	folder, err := atLocation(location).folder(ctx, task)
+	if err != nil {
+		return err
+	}
+	names, err := folder.list(ctx)
+	for _, name := range names {
+		err = errors.Join(err, folder.remove(ctx, name))
+	}
+	return err
 }
 
 // sharedRoot connects on its first successful call.

@@ -1,4 +1,4 @@
-package pipelines
+package pipeline
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"streamctl/engine"
+	"streamctl/internal/cluster"
 	"streamctl/internal/config"
 	"streamctl/internal/keys"
 	"streamctl/internal/monitor/address"
@@ -27,21 +28,12 @@ type settings struct {
 	Checkpoint  checkpointSettings `yaml:"checkpoint" doc:"Where and how often the job saves its progress."`
 	HTTP        address.Address    `yaml:"http" doc:"Where to serve the metrics, health checks and dashboard: a port such as 9464, which is on loopback, or host:port. Default: nothing is served."`
 	ErrorBudget errorBudget        `yaml:"error_budget" doc:"Stops the job when a node rejects too much. Default: no limit."`
-}
-
-// unsupported are top-level keys that are reserved but not yet implemented.
-var unsupported = map[string]string{
-	"cluster": "this release runs a job in one process; remove the key",
+	Cluster     cluster.Settings   `yaml:"cluster" doc:"Runs the job on many workers, which these Kafka brokers coordinate. Default: one process."`
 }
 
 func readSettings(doc *config.Document, top config.Entry, path string, env config.Environment) settings {
-	for key, message := range unsupported {
-		if e, given := top.Get(key); given {
-			doc.Report(e.Position, e.Path, "not supported: "+message)
-		}
-	}
 	var s settings
-	doc.Decode(top.Without(func(key string) bool { return unsupported[key] != "" }), &s, sections...)
+	doc.Decode(top, &s, sections...)
 	if s.Name == "" {
 		s.Name = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 		if _, given := top.Get("name"); !given && !isFolderName(s.Name) {

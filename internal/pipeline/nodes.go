@@ -1,4 +1,4 @@
-package pipelines
+package pipeline
 
 import (
 	"fmt"
@@ -51,8 +51,8 @@ func readGraph(doc *config.Document, top config.Entry, types catalog) *graph {
 	g := &graph{doc: doc, byID: map[string]*node{}}
 	// An unknown key that holds a mapping may be a mistyped section, or a node that lost its indentation.
 	hasStrays := top.Value.Partial || slices.ContainsFunc(top.Children(), func(e config.Entry) bool {
-		return e.Value.Kind == config.Mapping && !slices.Contains(sections, e.Key) && unsupported[e.Key] == "" &&
-			suggest.Nearest(e.Key, []string{"checkpoint"}) == ""
+		return e.Value.Kind == config.Mapping && !slices.Contains(sections, e.Key) &&
+			suggest.Nearest(e.Key, []string{"checkpoint", "cluster", "error_budget"}) == ""
 	})
 	g.lacksNodes = hasStrays
 	for _, r := range []role{roleSource, roleOperator, roleSink} {

@@ -1,5 +1,5 @@
-// Package pipelines loads pipeline files, checks them and compiles them into jobs.
-package pipelines
+// Package pipeline loads pipeline files, checks them and compiles them into jobs.
+package pipeline
 
 import (
 	"errors"
@@ -19,6 +19,8 @@ import (
 type Pipeline struct {
 	settings settings
 	nodes    []dataflow.Node
+	// keys is set for a cluster.
+	keys     map[string]string
 	imported *connectfile.Job
 }
 
@@ -95,6 +97,10 @@ func check(path string, data []byte, env config.Environment, types catalog) (*Pi
 		g.check()
 		if !p.settings.Checkpoint.durable() {
 			g.checkNoneNeedsStore()
+		}
+		if p.clustered() {
+			g.checkFitForCluster(top, &p.settings)
+			p.keys = g.describe()
 		}
 		p.nodes = g.compiled()
 	}

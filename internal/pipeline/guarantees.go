@@ -1,4 +1,4 @@
-package pipelines
+package pipeline
 
 import (
 	"fmt"
@@ -26,7 +26,7 @@ func (o origin) String() string {
 // a sink from a source or from an errors output.
 func (p *Pipeline) Guarantees() string {
 	var rows [][]string
-	for _, sink := range dataflow.NewPlan(p.nodes, p.settings.Parallelism).Steps {
+	for _, sink := range p.plan().Steps {
 		if sink.Sink == nil {
 			continue
 		}
@@ -42,6 +42,9 @@ func (p *Pipeline) guarantee(from, sink *dataflow.Step) string {
 	for _, step := range upstream(from, func(dataflow.Edge) bool { return true }) {
 		if step.Source != nil && step.Source.Traits().Ephemeral {
 			return fmt.Sprintf("%s within one run; a crash loses records, because source %s cannot read them again", promised, step.ID)
+		}
+		if step.Source != nil && step.Source.Traits().Repeats {
+			return fmt.Sprintf("%s per poll; records repeat, because source %s keeps no position", promised, step.ID)
 		}
 	}
 	if !p.settings.Checkpoint.durable() {

@@ -1,4 +1,4 @@
-package pipelines
+package pipeline
 
 import (
 	"flag"
@@ -14,7 +14,7 @@ import (
 var update = flag.Bool("update", false, "rewrite the reference pages and the expected output in testdata")
 
 func TestReference(t *testing.T) {
-	const dir = "../docs/reference"
+	const dir = "../../docs/reference"
 	pages := refdoc.Pages(reflect.TypeFor[settings](), slices.Concat(
 		refdoc.Components(string(roleSource), builtin.sources),
 		refdoc.Components(string(roleOperator), builtin.operators),

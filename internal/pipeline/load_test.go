@@ -1,4 +1,4 @@
-package pipelines
+package pipeline
 
 import (
 	"io"
@@ -13,6 +13,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/internal/config"
+	"streamctl/pipelines"
 )
 
 // The fakes have traits but cannot run.
@@ -150,12 +151,12 @@ func TestStoreFolder(t *testing.T) {
 }
 
 func TestExamplesAreValid(t *testing.T) {
-	names, err := fs.Glob(Examples(), "*.yaml")
+	names, err := fs.Glob(pipelines.Examples(), "*.yaml")
 	if err != nil || len(names) == 0 {
 		t.Fatalf("examples: %q, %v", names, err)
 	}
 	for _, name := range names {
-		data, err := fs.ReadFile(Examples(), name)
+		data, err := fs.ReadFile(pipelines.Examples(), name)
 		if err == nil {
 			env := sealed
 			env.Dir = "."

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"streamctl/internal/pipeline"
+)
+
+func newDrain() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drain FILE...",
+		Short: "Commit everything that a stopped job has read",
+		Long: `Deliver what a stopped job has read but not yet committed, and read nothing new.
+
+For a cluster, stop every worker first. The records between its stages are delivered, and its tasks'
+checkpoints become one. The job can then start in one process, or with other stages.`,
+	}
+	var options pipeline.Options
+	addEditFlags(cmd, &options)
+	logs := addLogFlags(cmd)
+	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
+		options.Log, options.Stdin, options.Stdout = logs.logger(os.Stderr), strings.NewReader(""), output{os.Stdout}
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		if err := p.Drain(ctx, options); err != nil {
+			return logs.failure(options.Log, err)
+		}
+		return nil
+	})
+}
+
+// addEditFlags adds the flags with which the user agrees to what an edit of the pipeline loses.
+func addEditFlags(cmd *cobra.Command, options *pipeline.Options) {
+	flags := cmd.Flags()
+	flags.StringSliceVar(&options.DropState, "drop-state", nil, "drop the saved state of node `ID`, which is gone or has changed its type (repeatable)")
+	flags.StringSliceVar(&options.AcceptGap, "accept-gap", nil, "let the new sink `ID` start without the records already read (repeatable)")
+}

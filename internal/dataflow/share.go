@@ -1,0 +1,57 @@
+package dataflow
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"streamctl/engine"
+)
+
+// WholeTask names the only task of a job that runs in one process.
+const WholeTask = "main"
+
+// Share says which part of a cluster's job a plan is: one slot of one stage.
+type Share struct {
+	Task        string
+	Slot, Slots int
+	// Whole is the plan that the stages were cut from.
+	Whole *Plan
+	// Halted ends the job as soon as what its checkpoint holds is committed, without reading.
+	Halted bool
+}
+
+// SharedFenceWriter is the Writer of a relay.
+type SharedFenceWriter interface {
+	// WriteShared takes a fence that every slot of this stage has a copy of.
+	WriteShared(ctx context.Context, fence *engine.Record) error
+}
+
+// SlotOf returns the slot that reads a split. Checkpoints are filed by it, so it may never
+// change. Splits whose ids differ only in a final number, as partitions do, go round the slots.
+func SlotOf(split string, slots int) int {
+	stem := strings.TrimRight(split, "0123456789")
+	number, _ := strconv.ParseUint(split[len(stem):], 10, 32) // With no number it is zero, and with a huge one the largest.
+	return int((xxhash.Sum64String(stem)%uint64(slots) + number) % uint64(slots))
+}
+
+// reads reports whether a split of a source belongs to this share. A relay has one of its own in each slot.
+func (s *Share) reads(source *Step, split string) bool {
+	return source.Relay || SlotOf(split, s.Slots) == s.Slot
+}
+
+// inWhole returns the step as it is in the whole plan, or nil for a relay.
+func (s *Share) inWhole(step *Step) *Step { return s.Whole.step(step.ID) }
+
+// sourcesOf returns the ids of the user's sources whose records reach a sink, in whichever stage they are.
+func (s *Share) sourcesOf(sink *Step) (ids []string) {
+	if sink.Relay {
+		return nil
+	}
+	for _, source := range s.inWhole(sink).Sources() {
+		ids = append(ids, source.ID)
+	}
+	return ids
+}
