@@ -22,7 +22,7 @@ const (
 
 func newRun() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "run FILE",
+		Use:   "run FILE...",
 		Short: "Run a pipeline",
 		Long: `Run a pipeline from its last checkpoint, until it is stopped or every source has ended.
 
