@@ -142,7 +142,9 @@ func (s *split) see(ctx context.Context, task engine.Task, r *engine.Record, con
 
 func (w *offsetWriter) flush() error {
 	for _, s := range w.splits {
-		w.pipeline.state.Progress.Offsets.set(s.source, s.split, s.taken)
+		if s.taken != (offset{}) {
+			w.pipeline.state.Progress.Offsets.set(s.source, s.split, s.taken)
+		}
 	}
 	return w.pipeline.flush()
 }

@@ -34,19 +34,21 @@ func (r *row) reset(t *table) {
 }
 
 // read takes the row that a record writes.
-func (r *row) read(t *table, record *engine.Record) error {
+func (r *row) read(t *table, record *engine.Record) (err error) {
 	switch {
 	case record.Op == engine.OpPatch:
-		return r.readPatch(t, record.Value)
+		err = r.readPatch(t, record.Value)
+	case record.Value.Kind() == value.KindObject:
+		err = r.readObject(t, record.Value)
 	case record.Value.Kind() == value.KindArray:
 		return r.readArray(t, record.Value)
-	case record.Value.Kind() != value.KindObject:
+	default:
 		return errors.New("the value is no row: it must be an object, or an array with one item per column")
 	}
-	if err := r.readObject(t, record.Value); err != nil || !isDocument(record) {
+	if err != nil || !isDocument(record) {
 		return err
 	}
-	return r.completeDocument()
+	return r.adaptDocument(record.Op != engine.OpPatch)
 }
 
 func (r *row) readArray(t *table, array value.Value) error {
@@ -130,7 +132,7 @@ func (r *row) readPatch(t *table, encoded value.Value) (err error) {
 	return nil
 }
 
-// isDocument reports whether a record holds a whole MongoDB document.
+// isDocument reports whether a record holds a MongoDB document, or a patch to one.
 func isDocument(record *engine.Record) bool {
 	startsWithID := func(object value.Value) bool {
 		for field := range object.Fields() {
@@ -141,12 +143,12 @@ func isDocument(record *engine.Record) bool {
 	return record.Op != engine.OpAppend && record.Schema == nil && (startsWithID(record.Key) || startsWithID(record.Value))
 }
 
-// completeDocument makes a field that the document lacks null, since it may have been removed,
-// and keeps a string a string in a JSON column. A column that has a default is the database's own.
-func (r *row) completeDocument() error {
+// adaptDocument keeps a string a string in a JSON column. A field that a whole document lacks may
+// have been removed, so it becomes null, unless its column has a default and so is the database's own.
+func (r *row) adaptDocument(whole bool) error {
 	for at, cell := range r.cells {
 		switch c := &r.table.columns[at]; {
-		case cell.Missing() && !c.defaulted:
+		case whole && cell.Missing() && !c.defaulted:
 			r.cells[at], r.verbatim = value.Null(), false
 		case cell.Kind() == value.KindString && c.valueType == valueType{class: classJSON}:
 			text, err := jsonvalue.Append(nil, cell)

@@ -88,8 +88,9 @@ func (s *step) having(alias string, actions ...action) string {
 	return fmt.Sprintf("%s.%s IN (%s)", alias, shapeColumn, strings.Join(places, ", "))
 }
 
-func (t *table) lacks(alias string) string {
-	return fmt.Sprintf("NOT EXISTS (SELECT 1 FROM %s t WHERE %s)", t.name.quoted(), t.sameKey("t", alias))
+// has returns the condition that the table has a row with the key of an alias.
+func (t *table) has(alias string) string {
+	return fmt.Sprintf("EXISTS (SELECT 1 FROM %s t WHERE %s)", t.name.quoted(), t.sameKey("t", alias))
 }
 
 // findCollision returns a query that gives a row if the database takes two staged keys for one.
@@ -103,7 +104,7 @@ func (s *step) findOrphan(stage string) string {
 	if patches == "" {
 		return ""
 	}
-	return fmt.Sprintf("SELECT 1 FROM %s s WHERE %s AND %s LIMIT 1", stage, patches, s.table.lacks("s"))
+	return fmt.Sprintf("SELECT 1 FROM %s s WHERE %s AND NOT %s LIMIT 1", stage, patches, s.table.has("s"))
 }
 
 // apply returns the statements that carry a stage's rows over to the table.
@@ -128,10 +129,10 @@ func (d dialect) apply(s *step, stage string) (statements []statement) {
 		case actReplace:
 			add("%s", insert)
 		case actUpsert:
-			add("%s AND %s", insert, t.lacks("s"))
+			add("%s AND NOT %s", insert, t.has("s"))
 		case actMove:
 			both := fmt.Sprintf("%[1]s s, %[1]s o WHERE %s AND %s AND NOT (%s)", stage, chosen, s.having("o", actMoveFrom), t.sameKey("o", "s"))
-			add("DELETE FROM %s t USING %s AND %s AND NOT %s", target, both, t.sameKey("t", "s"), t.lacks("o"))
+			add("DELETE FROM %s t USING %s AND %s AND %s", target, both, t.sameKey("t", "s"), t.has("o"))
 			add("UPDATE %s t SET %s FROM %s AND %s", target, t.pairs("", "s.", t.key, ", "), both, t.sameKey("t", "o"))
 		case actDelete, actPatch, actMoveFrom:
 		}
