@@ -158,6 +158,7 @@ func synxdbCrashes(t *testing.T, w warehouse, byOffsets bool) {
 	p = j.spawn(nil, "run")
 	p.await(func() error { return w.holds("SELECT count(*) > 0 FROM pg_locks WHERE NOT granted", "t") })
 	trap.Pass()
+	p.awaitLog("running")
 	p.await(m.matches)
 
 	t.Log("two writers")
@@ -207,6 +208,12 @@ func synxdbNewTopic(t *testing.T, w warehouse) {
 	w.exec("ALTER TABLE items ADD size int")
 	b.produce("items", `{"id":1,"size":3}`)
 	p.await(func() error { return w.holds("TABLE items", "1|2|by hand|3") })
+	p.drain()
+
+	p = newRun().start()
+	p.awaitLog("starting where the sink's target left off")
+	b.produce("items", `{"id":1,"size":4}`)
+	p.await(func() error { return w.holds("SELECT size FROM items", "4") })
 	p.drain()
 
 	_, err := b.admin.DeleteTopic(t.Context(), "items")

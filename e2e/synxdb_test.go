@@ -136,7 +136,7 @@ func synxdbMerging(_ *testing.T, w warehouse) {
 	w.want("TABLE item", "12|lamp|2026-05-01 00:00:00", "40|moved|2026-01-01 00:00:00", "5|back|∅", "6|stayed|2026-01-01 00:00:00")
 
 	// Only the database knows which of these keys are the same.
-	w.loading("from: debezium", "key: [amount, day]",
+	w.loading("from: debezium", "key: [amount, day], progress_table: other",
 		debeziumChange("c", "price", "", `{"amount":1.0,"day":"2026-05-04","note":"first"}`),
 		debeziumChange("u", "price", "", `{"amount":"1.00","day":"20260504","note":"last"}`),
 		debeziumChange("c", "price", "", `{"amount":2,"day":"2026-05-04","note":"gone"}`),
