@@ -6,6 +6,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/internal/objects"
+	_ "streamctl/internal/objects/cloud" // Registers the drivers of buckets, for the store and for sinks.
 	"streamctl/internal/stores"
 	"streamctl/internal/vfs"
 )
