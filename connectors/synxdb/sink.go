@@ -84,6 +84,3 @@ func (c *config) Positions(ctx context.Context, task engine.Task, source string,
 	}
 	return positions, nil
 }
-
-// errorsRead reports whether rejected records have somewhere to go. If not, no commit may pass one.
-func (c *config) errorsRead(engine.Task) bool { return c.RejectLimit > 0 }
