@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -46,7 +47,7 @@ func BenchmarkSynxDBAppend(b *testing.B) {
 				_, err := w.conn.PgConn().CopyFrom(b.Context(), bytes.NewReader(text), "COPY items FROM STDIN (DELIMITER '|')")
 				must(b, err)
 			} else {
-				p := newJob(b, warehousePipeline, "5s", fmt.Sprintf("type: kafka, topics: rows, brokers: %q", k.addr), fromPipes, w.direct, "table: items").spawn(io.Discard, "run", "--once")
+				p := newJob(b, strings.TrimPrefix(warehousePipeline, "\nparallelism: 1"), "5s", fmt.Sprintf("type: kafka, topics: rows, brokers: %q", k.addr), fromPipes, w.direct, "table: items").spawn(io.Discard, "run", "--once")
 				peak, cpu = max(peak, p.peakUntilExit()), (p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()).Seconds()
 			}
 			if round > 0 { // The first round warms the servers up.
