@@ -1,0 +1,151 @@
+package table
+
+import (
+	"archive/zip"
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"streamctl/connectors/hudi/internal/rows"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// The numbers were worked out on a JVM.
+func TestBucketsAreJavas(t *testing.T) {
+	for values, want := range map[string][2]int{"1": {0, 0}, "user-42": {7, 3}, "é😀": {3, 3}, "7|Alice": {2, 4}} {
+		var parts []Part
+		for text := range strings.SplitSeq(values, "|") {
+			parts = append(parts, Part{Text: text})
+		}
+		if got := [2]int{(&Definition{Buckets: 8}).Bucket(parts), (&Definition{Buckets: 10}).Bucket(parts)}; got != want {
+			t.Errorf("%s is in the buckets %v, want %v", values, got, want)
+		}
+	}
+}
+
+func TestRecordKeys(t *testing.T) {
+	d := Definition{Key: []string{"a", "b"}}
+	for parts, want := range map[[2]Part]string{
+		{{Text: "1"}, {Text: "x,y:z"}}:    "a:1,b:x,y:z",
+		{{Null: true}, {Text: "x"}}:       "a:__null__,b:x",
+		{{Text: "x"}, {}}:                 "a:x,b:__empty__",
+		{{Null: true}, {}}:                "",
+		{{Text: "1,b:2"}, {Text: "3"}}:    "",
+		{{Text: "__null__"}, {Text: "x"}}: "",
+	} {
+		if got, err := d.RecordKey(parts[:]); got != want || (err != nil) != (want == "") {
+			t.Errorf("%v gives %q, %v, want %q", parts, got, err, want)
+		}
+	}
+}
+
+func FuzzPartition(f *testing.F) {
+	for _, seed := range []string{"../x", "a/b", "2018/08/31", "..", "/", "a\\b", ".hoodie", "a/../..", "\x00"} {
+		f.Add(seed, true, true)
+		f.Add(seed, true, false)
+		f.Add(seed, false, true)
+	}
+	f.Fuzz(func(t *testing.T, text string, bare, unescaped bool) {
+		d := Definition{PartitionBy: []string{"p"}, BareFolders: bare, Unescaped: unescaped}
+		if got, err := d.Partition([]Part{{Text: text}}); err == nil && (!filepath.IsLocal(got) || strings.Contains("/"+got, "/.")) {
+			t.Errorf("%q gives the folder %q", text, got)
+		}
+	})
+}
+
+func TestProperties(t *testing.T) {
+	d := Definition{Name: "v6_trips_8i1u", Key: []string{"a", "b"}, PartitionBy: []string{"c"}, Buckets: 3}
+	text := d.encode(`{"a":1}`)
+	p, err := parseProperties(text)
+	if must(t, err); !p.equal(&d) || p.createSchema != `{"a":1}` || !bytes.Contains(text, []byte("checksum=3843273058\n")) {
+		t.Errorf("%s reads as %+v", text, p)
+	}
+}
+
+func TestClaimVersion1(t *testing.T) {
+	data, err := os.ReadFile("testdata/claim-v1.json")
+	must(t, err)
+	c, err := decodeClaim(data)
+	if must(t, err); c.Batch != 3 || c.Published[c.Job] != 2 || c.Horizon == "" || c.Outputs[0].Bucket != 1 || c.Outputs[0].Previous.size() != 2100 {
+		t.Errorf("it reads as %+v", c)
+	}
+	if _, err := decodeClaim([]byte(`{"version":2}`)); err == nil {
+		t.Error("a later version was read")
+	}
+}
+
+// rewriteLog reads a log's first block, and writes its rows and deletes again.
+func rewriteLog(data []byte, partition, fileID string) ([]byte, error) {
+	b, err := readBlock(bytes.NewReader(data), 0, int64(len(data)))
+	if err != nil || b.kind == blockParquet {
+		return nil, err
+	}
+	var out bytes.Buffer
+	w := logWriter{out: &out, partition: partition, fileID: fileID, headers: []header{{headerInstant, b.headers[headerInstant]}, {headerSchema, b.headers[headerSchema]}}}
+	if len(data) > 30 && data[29] == headerSchema { // Java's map has them in either order.
+		w.headers[0], w.headers[1] = w.headers[1], w.headers[0]
+	}
+	err = b.readContent(bytes.NewReader(data), nil, func(datum []byte) error {
+		r, err := rows.SplitRow(datum)
+		if err != nil {
+			return err
+		}
+		return w.Add(&r)
+	}, w.delete)
+	if err == nil {
+		err = w.flush()
+	}
+	return out.Bytes(), err
+}
+
+func TestLogsAreSparksByteForByte(t *testing.T) {
+	vectors := os.Getenv("STREAMCTL_VECTORS")
+	if vectors == "" {
+		t.Skip("STREAMCTL_VECTORS is not set")
+	}
+	for _, name := range []string{"mor_v6_trips_8i1u.zip", "mor_v6_trips_8i3d.zip"} {
+		archive, err := zip.OpenReader(filepath.Join(vectors, "hudi", name))
+		must(t, err)
+		logs, err := fs.Glob(archive, "*/city=san_francisco/.[0-9a-f]*.log.*")
+		must(t, err)
+		want, err := fs.ReadFile(archive, logs[0])
+		must(t, err)
+		must(t, archive.Close())
+		fileID, _, _ := file{Name: filepath.Base(logs[0])}.parse()
+		got, err := rewriteLog(want, "city=san_francisco", fileID)
+		if must(t, err); !bytes.Equal(got, want) {
+			t.Errorf("%s: wrote\n%q, want\n%q", name, got, want)
+		}
+	}
+}
+
+func FuzzLog(f *testing.F) {
+	for _, fill := range []func(*logWriter) error{
+		func(w *logWriter) error { return w.Add(&rows.Row{Key: []byte("k"), Data: []byte{2, 2}}) },
+		func(w *logWriter) error { return w.delete([]byte("k")) },
+	} {
+		var seed bytes.Buffer
+		w := &logWriter{out: &seed, headers: []header{{headerInstant, "1"}}}
+		must(f, fill(w))
+		must(f, w.flush())
+		f.Add(seed.Bytes())
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		once, err := rewriteLog(data, "p", "f")
+		if err != nil || len(once) == 0 {
+			return
+		}
+		if twice, err := rewriteLog(once, "p", "f"); err != nil || !bytes.Equal(once, twice) {
+			t.Errorf("%q is read back as %q, %v", once, twice, err)
+		}
+	})
+}
