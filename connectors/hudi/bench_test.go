@@ -58,7 +58,11 @@ func writePlainParquet(b *testing.B, rows []value.Value) {
 	batch := make([]order, benchBatch)
 	for chunk := range slices.Chunk(rows, benchBatch) {
 		for i, row := range chunk {
-			batch[i] = order{row.Get("id").Int(), row.Get("customer").Text(), row.Get("status").Text(), row.Get("amount").Float(), row.Get("quantity").Int(), row.Get("note").Text()}
+			v := make([]value.Value, 0, 6)
+			for _, field := range row.Fields() {
+				v = append(v, field)
+			}
+			batch[i] = order{v[0].Int(), v[1].Text(), v[2].Text(), v[3].Float(), v[4].Int(), v[5].Text()}
 		}
 		_, err := w.Write(batch[:len(chunk)])
 		must(b, err)

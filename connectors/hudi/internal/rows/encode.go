@@ -229,9 +229,10 @@ func text(v value.Value) (_ string, fits bool) {
 // integer takes a number for a date or a time as the count itself, and text as ISO 8601.
 func integer(t *Type, v value.Value) (n int64, fits bool) {
 	const secondsPerDay = 24 * 60 * 60
-	switch c := clocks[t.logical]; {
-	case isNumber(v):
+	if isNumber(v) {
 		return avroformat.Long(v)
+	}
+	switch c := clocks[t.logical]; {
 	case t.logical == "":
 		return 0, false
 	case t.logical == logicalDate && v.Kind() == value.KindString:

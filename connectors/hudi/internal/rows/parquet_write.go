@@ -5,21 +5,30 @@ import (
 	"io"
 	"math"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress"
 )
 
 const (
 	// rowGroupBytes bounds the Avro that goes into a row group, which is held in memory, compressed.
 	rowGroupBytes = 32 << 20
 	// Rows are handed to the columns in batches of about so many values, or of so many bytes.
-	batchValues, batchBytes = 4096, 256 << 10
+	batchValues, batchBytes = 2048, 256 << 10
 )
+
+// quickSnappy compresses as hard as Java's Snappy does. The library's own setting takes twice the time.
+type quickSnappy struct{ compress.Codec }
+
+func (quickSnappy) Encode(dst, src []byte) ([]byte, error) {
+	return s2.EncodeSnappy(dst[:cap(dst)], src), nil
+}
 
 // ParquetWriter writes a base file.
 type ParquetWriter struct {
 	*parquet.Writer
 	root            *level
-	partition, file string
+	partition, file []byte
 
 	// columns holds the values of the batch, which point into arena.
 	columns    [][]parquet.Value
@@ -72,10 +81,10 @@ func newLevel(t *Type, column, defined, repeated int) *level {
 
 // NewParquetWriter starts the file of a given name in a partition. t is a type WithMeta, and schema its JSON.
 func NewParquetWriter(out io.Writer, t *Type, schema, partition, file string) *ParquetWriter {
-	w := &ParquetWriter{root: newLevel(t, 0, 0, 0), partition: partition, file: file}
+	w := &ParquetWriter{root: newLevel(t, 0, 0, 0), partition: []byte(partition), file: []byte(file)}
 	w.columns = make([][]parquet.Value, w.root.end)
 	w.Writer = parquet.NewWriter(out, parquet.NewSchema(t.name, t.parquetNode()),
-		parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain), parquet.Compression(&parquet.Snappy),
+		parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain), parquet.Compression(quickSnappy{&parquet.Snappy}),
 		parquet.PageBufferSize(t.perColumn(16<<20, 256<<10)), parquet.ColumnPageBuffers(parquet.NewChunkBufferPool(t.perColumn(8<<20, 256<<10))),
 		parquet.KeyValueMetadata("parquet.avro.schema", schema), parquet.KeyValueMetadata("writer.model.name", "avro"))
 	return w
@@ -83,11 +92,13 @@ func NewParquetWriter(out io.Writer, t *Type, schema, partition, file string) *P
 
 // Add writes a row.
 func (w *ParquetWriter) Add(r *Row) error {
-	// If the arena moves as it grows, earlier values keep the old one alive.
-	start := len(w.arena)
-	w.arena = r.Append(w.arena, w.partition, w.file)
-	w.cursor = Cursor{Rest: w.arena[start:]}
-	w.shred(w.root, 0)
+	for i, text := range [...][]byte{w.keep(r.CommitTime), w.keep(r.SeqNo), w.keep(r.Key), w.partition, w.file} {
+		w.columns[i] = append(w.columns[i], parquet.ByteArrayValue(text).Level(0, 1, i))
+	}
+	w.cursor = Cursor{Rest: w.keep(r.Data)}
+	for _, column := range w.root.inner[len(metaColumns):] {
+		w.shred(column, 0)
+	}
 	if err := w.cursor.end(); err != nil {
 		return err
 	}
@@ -95,6 +106,13 @@ func (w *ParquetWriter) Add(r *Row) error {
 		return nil
 	}
 	return w.writeBatch()
+}
+
+// keep copies bytes to the arena. If that moves as it grows, earlier values keep the old one alive.
+func (w *ParquetWriter) keep(bytes []byte) []byte {
+	start := len(w.arena)
+	w.arena = append(w.arena, bytes...)
+	return w.arena[start:]
 }
 
 func (w *ParquetWriter) writeBatch() error {
