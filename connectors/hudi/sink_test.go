@@ -106,6 +106,10 @@ func TestRecords(t *testing.T) {
 			commits: []string{"append \"a\" {\"id\":1}\nappend \"b\" {\"id\":2}", "append \"a\" {\"id\":3}\nappend \"b\"\nappend - {\"id\":4}"},
 			rows:    []string{"3|null"}, reasons: []string{"no key"},
 		},
+		"a row whose key field an operator has changed": {
+			commits: []string{"insert {\"id\":1} {\"id\":101}\ninsert {\"id\":2} {\"id\":102}", `delete {"id":1}`},
+			rows:    []string{"102|null"},
+		},
 		"bad keys": {
 			keys:    "key: v",
 			commits: []string{"append - {\"id\":1}\nappend - {\"id\":2,\"v\":null}\nappend - {\"id\":3,\"v\":\"\"}\nappend - {\"id\":4,\"v\":1.5}\nappend - {\"id\":5,\"v\":\"x\"}"},

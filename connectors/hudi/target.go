@@ -82,7 +82,10 @@ type address struct {
 
 // addresser finds the addresses of records.
 type addresser struct {
-	parts []table.Part
+	// ownKeys says that the config names no key. A record's own then counts before
+	// its row, which an operator may have changed, and which a delete lacks.
+	ownKeys bool
+	parts   []table.Part
 	// The last partition that was worked out, since records often share one.
 	lastDefinition *table.Definition
 	lastParts      []table.Part
@@ -133,6 +136,8 @@ func (a *addresser) collect(role string, fields []string, ownKey value.Value, so
 		}
 		if field == rows.RecordKeyColumn {
 			v = ownKey
+		} else if a.ownKeys && role == "key" {
+			v = cmp.Or(lookUp(ownKey, field), v)
 		}
 		switch part, usable := partOf(v); {
 		case v.Missing() && field == rows.RecordKeyColumn:

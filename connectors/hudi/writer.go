@@ -42,7 +42,7 @@ func openWriter(ctx context.Context, c *config, task engine.Task, from engine.Re
 	w := &writer{
 		config: c, byParts: map[nametemplate.Parts]*target{}, byFolder: map[string]*target{},
 		batch: batch{Version: batchVersion, Job: rand.Text(), Number: 1, Opened: time.Now().UTC()},
-		held:  from.Held, spool: spool{blobs: from.Blobs},
+		held:  from.Held, spool: spool{blobs: from.Blobs}, addresser: addresser{ownKeys: len(c.Key) == 0},
 	}
 	if from.State != nil {
 		if w.batch, err = decodeBatch(from.State); err != nil {

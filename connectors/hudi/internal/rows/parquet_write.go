@@ -8,13 +8,14 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
 	// rowGroupBytes bounds the Avro that goes into a row group, which is held in memory, compressed.
 	rowGroupBytes = 32 << 20
 	// Rows are handed to the columns in batches of about so many values, or of so many bytes.
-	batchValues, batchBytes = 2048, 256 << 10
+	batchValues, batchBytes = 16384, 256 << 10
 )
 
 // quickSnappy compresses as hard as Java's Snappy does. The library's own setting takes twice the time.
@@ -26,16 +27,23 @@ func (quickSnappy) Encode(dst, src []byte) ([]byte, error) {
 
 // ParquetWriter writes a base file.
 type ParquetWriter struct {
-	*parquet.Writer
+	writer          *parquet.Writer
 	root            *level
 	partition, file []byte
 
-	// columns holds the values of the batch, which point into arena.
-	columns    [][]parquet.Value
-	arena      []byte
-	rows       int
+	// One batch is filled while the other is being encoded, which touches only memory.
+	batch
+	encoding   batch
+	encoder    errgroup.Group
 	groupBytes int
 	cursor     Cursor
+}
+
+// batch holds the values of some rows by column. They point into its arena.
+type batch struct {
+	columns [][]parquet.Value
+	arena   []byte
+	rows    int
 }
 
 // level is a type with its place in the Parquet schema.
@@ -82,11 +90,11 @@ func newLevel(t *Type, column, defined, repeated int) *level {
 // NewParquetWriter starts the file of a given name in a partition. t is a type WithMeta, and schema its JSON.
 func NewParquetWriter(out io.Writer, t *Type, schema, partition, file string) *ParquetWriter {
 	w := &ParquetWriter{root: newLevel(t, 0, 0, 0), partition: []byte(partition), file: []byte(file)}
-	w.columns = make([][]parquet.Value, w.root.end)
-	w.Writer = parquet.NewWriter(out, parquet.NewSchema(t.name, t.parquetNode()),
+	w.columns, w.encoding.columns = make([][]parquet.Value, w.root.end), make([][]parquet.Value, w.root.end)
+	w.writer = parquet.NewWriter(out, parquet.NewSchema(t.name, t.parquetNode()),
 		parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain), parquet.Compression(quickSnappy{&parquet.Snappy}),
 		parquet.PageBufferSize(t.perColumn(16<<20, 256<<10)), parquet.ColumnPageBuffers(parquet.NewChunkBufferPool(t.perColumn(8<<20, 256<<10))),
-		parquet.KeyValueMetadata("parquet.avro.schema", schema), parquet.KeyValueMetadata("writer.model.name", "avro"))
+		parquet.SkipPageBounds(metaColumns[1]), parquet.KeyValueMetadata("parquet.avro.schema", schema), parquet.KeyValueMetadata("writer.model.name", "avro"))
 	return w
 }
 
@@ -116,28 +124,40 @@ func (w *ParquetWriter) keep(bytes []byte) []byte {
 }
 
 func (w *ParquetWriter) writeBatch() error {
-	for i, column := range w.ColumnWriters() {
-		if _, err := column.WriteRowValues(w.columns[i]); err != nil {
+	if err := w.encoder.Wait(); err != nil {
+		return err
+	}
+	if w.groupBytes >= rowGroupBytes {
+		if err := w.writer.Flush(); err != nil {
 			return err
 		}
-		w.columns[i] = w.columns[i][:0]
+		w.groupBytes = 0
 	}
 	w.groupBytes += len(w.arena)
-	if w.arena, w.rows = w.arena[:0], 0; w.groupBytes < rowGroupBytes {
+	w.batch, w.encoding = batch{columns: w.encoding.columns, arena: w.encoding.arena[:0]}, w.batch
+	w.encoder.Go(func() error {
+		for i, column := range w.writer.ColumnWriters() {
+			if _, err := column.WriteRowValues(w.encoding.columns[i]); err != nil {
+				return err
+			}
+			w.encoding.columns[i] = w.encoding.columns[i][:0]
+		}
 		return nil
-	}
-	w.groupBytes = 0
-	return w.Flush()
+	})
+	return nil
 }
 
-// Close ends the file.
+// Close ends the file. A writer that has failed needs no closing.
 func (w *ParquetWriter) Close() error {
 	if w.rows > 0 {
 		if err := w.writeBatch(); err != nil {
 			return err
 		}
 	}
-	return w.Writer.Close()
+	if err := w.encoder.Wait(); err != nil {
+		return err
+	}
+	return w.writer.Close()
 }
 
 func (w *ParquetWriter) shred(l *level, repeated int) {
