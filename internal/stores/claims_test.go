@@ -28,14 +28,14 @@ func patient(files objects.Store, retain int) *stores.Store {
 }
 
 // usurper takes the store from any owner at once, and has no pulse.
-func usurper(files objects.Store) *stores.Store {
+func usurper(files objects.Store, retain int) *stores.Store {
 	silent := objectstest.Faulty{Store: files, Around: func(c objectstest.Change, apply func() error) error {
 		if strings.Contains(c.Name, "pulse-") {
 			return nil
 		}
 		return apply()
 	}}
-	return stores.NewBucketOn(silent, 1, 4*time.Millisecond, time.Nanosecond)
+	return stores.NewBucketOn(silent, retain, 4*time.Millisecond, time.Nanosecond)
 }
 
 func TestBucketKeepsTheContract(t *testing.T) {
@@ -61,7 +61,7 @@ func own(t *testing.T, store *stores.Store, n int) (confirmed uint64, err error)
 
 func usedOnce(t *testing.T) objects.Store {
 	files := objectstest.NewMemory()
-	_, err := own(t, usurper(files), 1)
+	_, err := own(t, usurper(files, 1), 1)
 	must(t, err)
 	return files
 }
@@ -78,11 +78,11 @@ func TestBucketCrashAtEveryStep(t *testing.T) {
 	for step, crashed := 0, true; crashed; step++ {
 		files := usedOnce(t)
 		crash := objectstest.CrashAfter(files, step)
-		confirmed, err := own(t, usurper(crash), 2)
+		confirmed, err := own(t, usurper(crash, 1), 2)
 		if crashed = crash.Crashed(); crashed != (err != nil) {
 			t.Fatalf("step %d: %v", step, err)
 		}
-		wantLatest(t, storetest.Acquire(t, usurper(files)), max(confirmed, 1), max(confirmed, 1)+1)
+		wantLatest(t, storetest.Acquire(t, usurper(files, 1)), max(confirmed, 1), max(confirmed, 1)+1)
 	}
 }
 
@@ -105,7 +105,7 @@ func pauseAt(t *testing.T, step, commits int) (paused bool) {
 	var last uint64
 	sleepy := objectstest.Faulty{Store: files, Around: func(_ objectstest.Change, apply func() error) error {
 		if step--; step == -1 {
-			successor = storetest.Acquire(t, usurper(files))
+			successor = storetest.Acquire(t, usurper(files, 2))
 			last = storetest.Latest(t, successor)
 			for range commits {
 				last++
@@ -114,7 +114,7 @@ func pauseAt(t *testing.T, step, commits int) (paused bool) {
 		}
 		return apply()
 	}}
-	confirmed, err := own(t, usurper(sleepy), 2)
+	confirmed, err := own(t, usurper(sleepy, 1), 2)
 	if successor == nil {
 		must(t, err)
 		return false
@@ -126,7 +126,7 @@ func pauseAt(t *testing.T, step, commits int) (paused bool) {
 		t.Fatal(err)
 	}
 	must(t, successor.Check(t.Context()))
-	next := storetest.Acquire(t, usurper(files))
+	next := storetest.Acquire(t, usurper(files, 1))
 	wantLatest(t, next, last, last)
 	if author := next.Latest().Manifest.Lineage; commits > 0 && author != fmt.Sprint(successor.Owner()) {
 		t.Fatalf("checkpoint %d is that of owner %s, not %d", last, author, successor.Owner())

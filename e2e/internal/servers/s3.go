@@ -38,6 +38,8 @@ type S3 struct {
 
 	dir  string
 	proc *process
+	// sockets are files that the server makes outside dir.
+	sockets []string
 }
 
 // StartS3 installs SeaweedFS if need be and returns once it stores objects.
@@ -91,7 +93,9 @@ func (s *S3) start(ctx context.Context, opts S3Options) error {
 				return err
 			}
 			args = append(args, fmt.Sprintf("-%s%s=%d", part, flag, port))
-			if part+flag == "s3.port" {
+			if flag == ".port.grpc" {
+				s.sockets = append(s.sockets, fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, port))
+			} else if part == "s3" {
 				s.Endpoint = "http://" + address(port)
 			}
 		}
@@ -130,4 +134,10 @@ func (s *S3) put(ctx context.Context, path, content string) error {
 }
 
 // Stop ends the server at once and deletes its data. It may be called again.
-func (s *S3) Stop() error { return errors.Join(s.proc.kill(), os.RemoveAll(s.dir)) }
+func (s *S3) Stop() error {
+	err := s.proc.kill()
+	for _, path := range append(s.sockets, s.dir) {
+		err = errors.Join(err, os.RemoveAll(path))
+	}
+	return err
+}

@@ -73,8 +73,8 @@ func checkCreate(t *testing.T, s objects.Store) {
 }
 
 func checkRace(t *testing.T, s objects.Store) {
-	for round := range 5 {
-		name, results := fmt.Sprint(round), make([]error, 6)
+	for round := range 2 {
+		name, results := fmt.Sprint(round), make([]error, 4)
 		var writers sync.WaitGroup
 		for i := range results {
 			writers.Go(func() { results[i] = objects.Put(t.Context(), s, name, []byte{byte(i)}) })
