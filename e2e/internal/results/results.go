@@ -1,0 +1,109 @@
+// Package results keeps what the benchmarks measure, and writes the documentation's tables and chart from it.
+package results
+
+import (
+	"slices"
+)
+
+// A Measure is one kind of figure. Its value is its name in the data file.
+type Measure string
+
+// The measures, in the order of a table's columns.
+const (
+	// Rate is records a second, without the start-up.
+	Rate Measure = "rate"
+	// Median and P99 are delays, in milliseconds.
+	Median Measure = "p50_ms"
+	P99    Measure = "p99_ms"
+	// StartUp is the seconds until the first record is at the sink, and Whole until the last one is.
+	StartUp Measure = "start_up_s"
+	Whole   Measure = "whole_s"
+	// CPU is the contender's seconds of processor time, and ServerCPU that of the servers meanwhile.
+	CPU       Measure = "cpu_s"
+	ServerCPU Measure = "server_cpu_s"
+	// Memory is the peak, in MiB.
+	Memory Measure = "peak_mib"
+)
+
+// A Run holds the figures of one round. A measure that does not apply is left out.
+type Run map[Measure]float64
+
+// A Contender is streamctl, or something that it is measured beside.
+type Contender struct {
+	Name    string `json:"name"`
+	Version string `json:"version,omitempty"`
+	// Settings is Markdown.
+	Settings string `json:"settings,omitempty"`
+	Runs     []Run  `json:"runs"`
+}
+
+// A Target is what the first contender should reach: Times as good as Peer, or else a figure Under a limit.
+// One whose peer was not run is not shown.
+type Target struct {
+	Measure Measure `json:"measure"`
+	Peer    string  `json:"peer,omitempty"`
+	Times   float64 `json:"times,omitempty"`
+	Under   float64 `json:"under,omitempty"`
+}
+
+// A Workload is one job, done by each contender on the same input.
+type Workload struct {
+	// Title is short, since it labels a bar of the chart. A workload replaces the stored one of its title.
+	Title string `json:"title"`
+	// Order is the workload's place among the others.
+	Order int `json:"order"`
+	// Description is Markdown that gives the input, its size and the guarantee.
+	Description string `json:"description"`
+	// Machine is filled in by Publish.
+	Machine string `json:"machine"`
+	// Contenders starts with streamctl.
+	Contenders []Contender `json:"contenders"`
+	Targets    []Target    `json:"targets,omitempty"`
+}
+
+// figures returns the measure's figure from each run that has one, sorted.
+func (c Contender) figures(m Measure) (sorted []float64) {
+	for _, run := range c.Runs {
+		if figure, ok := run[m]; ok {
+			sorted = append(sorted, figure)
+		}
+	}
+	slices.Sort(sorted)
+	return sorted
+}
+
+func median(sorted []float64) float64 {
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+// An outcome is how a target went.
+type outcome struct {
+	Target
+	workload string
+	// figure is the ratio of the medians, above 1 where streamctl is better. With no peer it is streamctl's median.
+	figure float64
+	met    bool
+}
+
+func (w Workload) outcomes() (outcomes []outcome) {
+	for _, target := range w.Targets {
+		own := w.Contenders[0].figures(target.Measure)
+		if len(own) == 0 {
+			continue
+		}
+		if target.Peer == "" {
+			outcomes = append(outcomes, outcome{target, w.Title, median(own), median(own) < target.Under})
+			continue
+		}
+		peer := slices.IndexFunc(w.Contenders, func(c Contender) bool { return c.Name == target.Peer && len(c.figures(target.Measure)) > 0 })
+		if peer < 0 {
+			continue
+		}
+		ratio := median(w.Contenders[peer].figures(target.Measure)) / median(own)
+		if target.Measure == Rate {
+			ratio = 1 / ratio
+		}
+		outcomes = append(outcomes, outcome{target, w.Title, ratio, ratio >= target.Times})
+	}
+	return outcomes
+}
