@@ -6,6 +6,7 @@ export const count = (n) => (n < 1e6 ? whole.format(n) : compact.format(n));
 
 /** @param {number} perSecond */
 export function rate(perSecond) {
+  if (perSecond > 0 && perSecond < 0.05) return "<0.1/s";
   if (perSecond > 0 && perSecond < 9.95) return `${perSecond.toFixed(1)}/s`;
   return `${perSecond < 1e4 ? whole.format(perSecond) : compact.format(perSecond)}/s`;
 }

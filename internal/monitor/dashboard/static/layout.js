@@ -9,8 +9,8 @@ import { parseOutput } from "./model.js";
  * @typedef {{width: number, height: number, nodeWidth: number, corners: Map<string, Point>, edges: Edge[]}} Layout
  */
 
-export const nodeHeight = 124;
-const laneHeight = 8;
+export const nodeHeight = 128;
+const laneHeight = 16;
 const rowGap = 18;
 const narrowestNode = 150;
 const widestNode = 200;
@@ -90,13 +90,17 @@ export function layOut(nodes, room) {
     nodeWidth,
     corners: new Map([...slotOf].map(([id, slot]) => [id, { x: left(slot), y: slot.y - nodeHeight / 2 }])),
     edges: routes.map(({ output, from, onward }) => {
-      let y = from.y + (parseOutput(output).errors ? nodeHeight / 4 : 0);
-      const label = { x: left(from) + nodeWidth + gap / 2, y: (y + (onward[0] ?? from).y) / 2 };
+      // Rejected records run lower, so that both outputs of a node can reach one reader.
+      const drop = parseOutput(output).errors ? nodeHeight / 4 : 0;
+      /** @param {Slot} slot */
+      const port = (slot) => slot.y + (slot.height === nodeHeight ? drop : 0);
+      let y = port(from);
+      const label = { x: left(from) + nodeWidth + gap / 2, y: (y + port(onward[0] ?? from)) / 2 };
       let path = `M${left(from) + nodeWidth} ${y}`;
       for (const slot of onward) {
         const x = left(slot);
-        path += `H${x - gap}C${x - gap / 2} ${y} ${x - gap / 2} ${slot.y} ${x} ${slot.y}`;
-        y = slot.y;
+        path += `H${x - gap}C${x - gap / 2} ${y} ${x - gap / 2} ${port(slot)} ${x} ${port(slot)}`;
+        y = port(slot);
       }
       return { output, path: `${path}m-6 -4l6 4l-6 4`, label };
     }),

@@ -73,7 +73,11 @@ for (;;) {
     await askForToken();
     continue;
   }
-  if (answer === undefined || answer instanceof Refusal) showSilence(answer);
+  const unanswered = answer === undefined || answer instanceof Refusal;
+  // A rate takes two reports. The mean since the start would make a job that is stuck look busy.
+  const first = !unanswered && recent.length === 0;
+  if (unanswered) showSilence(answer);
+  else if (first) recent = [answer];
   else show(answer);
-  await new Promise((resolve) => setTimeout(resolve, pollMilliseconds));
+  await new Promise((resolve) => setTimeout(resolve, first ? pollMilliseconds / 3 : pollMilliseconds));
 }

@@ -116,7 +116,7 @@ export function showWarnings(report) {
     .sort((a, b) => Date.parse(b.time) - Date.parse(a.time))
     .slice(0, mostRows)
     .map((w) => {
-      const message = html("span", "", html("strong", "", w.node ? `${w.node} ` : ""), w.message);
+      const message = html("span", "", html("strong", "", w.node ? `${w.node}: ` : ""), w.message);
       return html(
         "li",
         "",

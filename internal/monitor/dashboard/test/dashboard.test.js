@@ -69,21 +69,22 @@ test("a live job shows behind its token, with markup as text", async (t) => {
 
 test("a job in trouble shows its faults, tasks, splits, copy and rates", async (t) => {
   let answers = 0;
+  let gone = false;
   const page = await open(t, { bypassCSP: true }, (page) =>
     page.route("**/api/status", (route) => {
-      if (++answers > 2) return route.abort();
+      if (gone) return route.abort();
       const report = structuredClone(sample);
-      if (answers === 2) {
-        report.time = "2026-01-02T12:00:02Z";
-        const [source] = report.tasks[0].status.nodes;
-        source.emitted_records += 500;
-        source.backpressure_seconds += 1;
-      }
+      answers++;
+      report.time = new Date(Date.parse(sample.time) + 2000 * answers).toISOString();
+      const [source] = report.tasks[0].status.nodes;
+      source.emitted_records += 500 * answers;
+      source.backpressure_seconds += answers;
       return route.fulfill({ json: report });
     }),
   );
   await page.locator("#problems", { hasText: "read-0: sink search has been failing for 18s" }).waitFor();
   assert.equal(await page.textContent("#state"), "not ready");
+  gone = true;
   await page.locator("#state", { hasText: "no connection" }).waitFor();
 
   const cells = (selector) => page.locator(`${selector} td`).allTextContents();
