@@ -40,14 +40,11 @@ func (b *Builder) End() {
 func (b *Builder) Add(name string, v Value) {
 	switch v.kind {
 	case KindMissing:
-		return
 	case KindRaw:
-		b.header(name, KindBinary)
-		b.buf = append(binary.LittleEndian.AppendUint32(b.buf, uint32(len(v.payload))), 0)
+		b.buf = append(append(binary.LittleEndian.AppendUint32(b.header(name, KindBinary), uint32(len(v.payload))), 0), v.payload...)
 	default:
-		b.header(name, v.kind)
+		b.buf = append(b.header(name, v.kind), v.payload...)
 	}
-	b.buf = append(b.buf, v.payload...)
 }
 
 // AddString adds text.
@@ -58,8 +55,7 @@ func (b *Builder) AddNumber(name, text string) { b.text(name, KindNumber, text) 
 
 // AddInt64 adds an integer.
 func (b *Builder) AddInt64(name string, n int64) {
-	b.header(name, KindInt64)
-	b.buf = binary.LittleEndian.AppendUint64(b.buf, uint64(n))
+	b.buf = binary.LittleEndian.AppendUint64(b.header(name, KindInt64), uint64(n))
 }
 
 // Finish closes whatever is open and returns the value.
@@ -76,31 +72,30 @@ func (b *Builder) Finish() Value {
 func (b *Builder) Reset() { b.buf, b.open, b.root = b.buf[:0], b.open[:0], KindMissing }
 
 func (b *Builder) begin(name string, kind Kind) {
-	b.header(name, kind)
-	b.open = append(b.open, container{start: len(b.buf), kind: kind})
-	b.buf = append(b.buf, 0, 0, 0, 0)
+	buf := b.header(name, kind)
+	b.open = append(b.open, container{start: len(buf), kind: kind})
+	b.buf = append(buf, 0, 0, 0, 0)
 }
 
 func (b *Builder) text(name string, kind Kind, s string) {
-	b.header(name, kind)
-	b.buf = binary.LittleEndian.AppendUint32(b.buf, uint32(len(s)+1))
-	b.buf = append(append(b.buf, s...), 0)
+	b.buf = append(append(binary.LittleEndian.AppendUint32(b.header(name, kind), uint32(len(s)+1)), s...), 0)
 }
 
-func (b *Builder) header(name string, kind Kind) {
+// header returns the buffer with the start of a member. The caller stores it, once, with the rest.
+func (b *Builder) header(name string, kind Kind) []byte {
 	if len(b.open) == 0 {
 		b.root = kind
-		return
+		return b.buf
 	}
-	b.buf = append(b.buf, byte(kind))
+	buf := append(b.buf, byte(kind)) //nolint:gocritic // See above.
 	switch parent := &b.open[len(b.open)-1]; {
 	case parent.kind == KindArray:
-		b.buf = strconv.AppendInt(b.buf, parent.items, 10)
+		buf = strconv.AppendInt(buf, parent.items, 10)
 		parent.items++
 	case strings.IndexByte(name, 0) >= 0:
-		b.buf = append(b.buf, strings.ReplaceAll(name, "\x00", escapedZero)...)
+		buf = append(buf, strings.ReplaceAll(name, "\x00", escapedZero)...)
 	default:
-		b.buf = append(b.buf, name...)
+		buf = append(buf, name...)
 	}
-	b.buf = append(b.buf, 0)
+	return append(buf, 0)
 }

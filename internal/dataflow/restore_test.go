@@ -92,10 +92,16 @@ func (slowToOpen) Open(ctx context.Context, _ engine.Task, _ engine.Restored) (e
 	return nil, ctx.Err()
 }
 
-// The sample was written by stopWithStagedOutput. It must never be rewritten.
-func TestRestoresFormat1(t *testing.T) {
+// The samples were written by stopWithStagedOutput. They must never be rewritten.
+func TestRestoresEveryFormat(t *testing.T) {
+	for _, sample := range []string{"store-v1", "store-v2"} {
+		t.Run(sample, func(t *testing.T) { restoreSample(t, sample) })
+	}
+}
+
+func restoreSample(t *testing.T, sample string) {
 	dir := t.TempDir()
-	wantError(t, os.CopyFS(dir, os.DirFS("testdata/store-v1")))
+	wantError(t, os.CopyFS(dir, os.DirFS("testdata/"+sample)))
 	options := eagerOptions(nil)
 	options.Store = stores.NewFolder(vfs.Disk{}, dir, 3)
 	target := newLedger()

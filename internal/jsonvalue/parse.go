@@ -3,6 +3,7 @@ package jsonvalue
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -18,6 +19,8 @@ type Parser struct {
 	builder value.Builder
 	text    string
 	at      int
+	// unescaped is room that the strings with escapes share.
+	unescaped []byte
 }
 
 // Parse reads exactly one JSON value. It refuses text that could only be read
@@ -36,6 +39,13 @@ func (p *Parser) Parse(text string) (value.Value, error) {
 
 // skipSpace returns the next byte that is not white space, or 0 at the end.
 func (p *Parser) skipSpace() byte {
+	if p.at < len(p.text) && p.text[p.at] > ' ' {
+		return p.text[p.at] // Compact JSON has none, and this part is inlined.
+	}
+	return p.skipSomeSpace()
+}
+
+func (p *Parser) skipSomeSpace() byte {
 	for ; p.at < len(p.text); p.at++ {
 		if c := p.text[p.at]; c > ' ' || (c != ' ' && c != '\n' && c != '\r' && c != '\t') {
 			return c
@@ -63,7 +73,9 @@ func (p *Parser) value(name string, depth int) error {
 		p.builder.AddString(name, s)
 		return err
 	case c == '-' || isDigit(c):
-		return p.number(name)
+		if !p.plainInteger(name) {
+			return p.number(name)
+		}
 	case c == '{':
 		p.builder.BeginObject(name)
 		return p.members('}', depth)
@@ -96,8 +108,11 @@ func (p *Parser) members(closer byte, depth int) error {
 	}
 	p.at++
 	for first := true; p.skipSpace() != closer; first = false {
-		if !first && !p.accept(",") {
-			return p.unexpected(fmt.Sprintf("a comma or %q", closer))
+		if !first {
+			if p.skipSpace() != ',' {
+				return p.unexpected(fmt.Sprintf("a comma or %q", closer))
+			}
+			p.at++
 		}
 		var name string
 		var err error
@@ -144,6 +159,22 @@ func (p *Parser) digits() error {
 	return nil
 }
 
+// plainInteger reads the most common kind of number in one pass: one that is positive and fits. It declines all others.
+func (p *Parser) plainInteger(name string) bool {
+	const mostDigits = 19 // They cannot overflow a uint64.
+	rest, digits, n := p.text[p.at:], 0, uint64(0)
+	for ; digits < len(rest) && isDigit(rest[digits]); digits++ {
+		n = 10*n + uint64(rest[digits]-'0')
+	}
+	if digits == 0 || digits > mostDigits || n > math.MaxInt64 || rest[0] == '0' && digits > 1 ||
+		digits < len(rest) && (rest[digits] == '.' || rest[digits] == 'e' || rest[digits] == 'E') {
+		return false
+	}
+	p.at += digits
+	p.builder.AddInt64(name, int64(n))
+	return true
+}
+
 func (p *Parser) number(name string) error {
 	start := p.at
 	p.accept("-")
@@ -178,22 +209,26 @@ func (p *Parser) number(name string) error {
 }
 
 func (p *Parser) string() (string, error) {
+	rest := p.text[p.at+1:]
+	if n := plainPrefix(rest); n < len(rest) && rest[n] == '"' {
+		p.at += n + 2
+		return rest[:n], nil
+	}
 	p.at++
-	var unescaped []byte
+	unescaped := p.unescaped[:0]
 	for start := p.at; ; {
-		for p.at < len(p.text) && plain[p.text[p.at]] {
-			p.at++
-		}
+		p.at += plainPrefix(p.text[p.at:])
 		switch {
 		case p.at == len(p.text):
 			return "", p.unexpected("a closing quote")
 		case p.text[p.at] == '"':
 			run := p.text[start:p.at]
 			p.at++
-			if unescaped == nil {
+			if len(unescaped) == 0 {
 				return run, nil
 			}
-			return string(append(unescaped, run...)), nil
+			p.unescaped = append(unescaped, run...)
+			return string(p.unescaped), nil
 		case p.text[p.at] == '\\':
 			unescaped = append(unescaped, p.text[start:p.at]...)
 			r, err := p.escape()

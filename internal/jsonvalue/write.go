@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +29,25 @@ var plain = func() (table [256]bool) {
 	}
 	return table
 }()
+
+// plainPrefix returns how many bytes at the start of s are plain. It looks at eight at a time.
+func plainPrefix(s string) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	rest := s
+	for len(rest) >= 8 {
+		w := uint64(rest[0]) | uint64(rest[1])<<8 | uint64(rest[2])<<16 | uint64(rest[3])<<24 |
+			uint64(rest[4])<<32 | uint64(rest[5])<<40 | uint64(rest[6])<<48 | uint64(rest[7])<<56
+		// A subtraction sets a byte's high bit if it borrows. Only bytes after the first that does can be wrong.
+		if marks := (w | (w - ' '*ones) | ((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones)) & highs; marks != 0 {
+			return len(s) - len(rest) + bits.TrailingZeros64(marks)/8
+		}
+		rest = rest[8:]
+	}
+	for rest != "" && plain[rest[0]] {
+		rest = rest[1:]
+	}
+	return len(s) - len(rest)
+}
 
 // Writer writes values as compact JSON. Kinds that JSON lacks take their usual
 // text form: hex for an ObjectId, RFC 3339 for a date, Base64 for binary data,
@@ -207,12 +227,8 @@ func appendBinary(dst []byte, v value.Value) []byte {
 func AppendString(dst []byte, s string) ([]byte, error) {
 	dst = append(dst, '"')
 	start := 0
-	for i := 0; i < len(s); {
+	for i := plainPrefix(s); i < len(s); i += plainPrefix(s[i:]) {
 		c := s[i]
-		if plain[c] {
-			i++
-			continue
-		}
 		if c >= utf8.RuneSelf {
 			_, size := utf8.DecodeRuneInString(s[i:])
 			if size == 1 {

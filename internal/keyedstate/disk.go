@@ -19,6 +19,7 @@ const shelfBytes = 5
 type diskRows struct {
 	db      *pebble.DB
 	subtask byte
+	stored keyFilter
 	key     []byte
 }
 
@@ -29,7 +30,9 @@ func (d *diskRows) prefix(at shelf) []byte {
 }
 
 func (d *diskRows) get(at shelf, key []byte) (value.Value, error) {
-	d.key = append(d.prefix(at), key...)
+	if d.key = append(d.prefix(at), key...); !d.stored.mayHave(d.key) {
+		return value.Value{}, nil
+	}
 	stored, closer, err := d.db.Get(d.key)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return value.Value{}, nil
@@ -55,6 +58,7 @@ func (d *diskRows) apply(changes *memoryRows) error {
 				err = batch.Delete(d.key, nil)
 			} else {
 				encoded = append(append(encoded[:0], byte(v.Kind())), v.Payload()...)
+				d.stored.add(d.key)
 				err = batch.Set(d.key, encoded, nil)
 			}
 			if err == nil && batch.Len() >= batchBytes {

@@ -24,6 +24,7 @@ type Space struct {
 	log    *slog.Logger
 	slots  int
 	// Per subtask: how much of the rows stays in memory, and how many changes are gathered before they are logged.
+	// The filter of the keys on disk gets as much memory as the changes.
 	memoryBytes, changeBytes int
 
 	mu     sync.Mutex
@@ -53,7 +54,7 @@ func (s *Space) openDisk() (*diskRows, error) {
 		s.log.Info("the state has outgrown its memory, and goes to disk", "folder", s.folder)
 	}
 	s.users++
-	return &diskRows{db: s.db, subtask: byte(s.users)}, nil
+	return &diskRows{db: s.db, subtask: byte(s.users), stored: make(keyFilter, s.changeBytes/8)}, nil
 }
 
 func (s *Space) create() (err error) {
@@ -68,11 +69,10 @@ func (s *Space) create() (err error) {
 	}
 	options := &pebble.Options{
 		FormatMajorVersion: pebble.FormatNewest, DisableWAL: true, NoSyncOnClose: true, Logger: databaseLog{s.log},
-		CacheSize: int64(max(96/s.slots, 8)) << 20, MemTableSize: uint64(max(32/s.slots, 2)) << 20,
+		CacheSize: int64(max(64/s.slots, 8)) << 20, MemTableSize: uint64(max(16/s.slots, 2)) << 20,
 		L0CompactionThreshold: 8, L0StopWritesThreshold: 32, LBaseMaxBytes: 256 << 20,
 	}
 	for level := range options.Levels {
-		// Every new key is first looked for.
 		options.Levels[level].FilterPolicy = bloom.FilterPolicy(10)
 	}
 	s.db, err = pebble.Open(s.folder, options)

@@ -121,11 +121,11 @@ func TestStateEqualsAMapThroughRestarts(t *testing.T) {
 		table string
 		key   int
 	}
-	const keyCount = 150
+	const keyCount = 40
 	tables, folder := []string{"a", "b"}, t.TempDir()
 	proptest.Check(t, func(rt *rapid.T) {
 		o, model, saved, serial := newOperator(t), map[row]value.Value{}, map[row]value.Value{}, 0
-		memory := rapid.SampledFrom([]int{1 << 30, 1 << 30, 1 << 30, 1 << 30, 1 << 30, 1 << 30, 1 << 30, 40 << 10}).Draw(rt, "memory")
+		memory := rapid.SampledFrom([]int{1 << 30, 1 << 30, 1 << 30, 1 << 30, 1 << 30, 1 << 30, 40 << 10, 1 << 30}).Draw(rt, "memory")
 		o.start(folder, 1, memory)
 		defer o.stop()
 		restart := func(rt *rapid.T) {
@@ -134,10 +134,11 @@ func TestStateEqualsAMapThroughRestarts(t *testing.T) {
 		}
 		change := func(rt *rapid.T) {
 			table, first := rapid.SampledFrom(tables).Draw(rt, "table"), rapid.IntRange(0, keyCount).Draw(rt, "first")
-			for key := first; key < min(keyCount, first+rapid.SampledFrom([]int{2, 10, keyCount}).Example(serial)); key++ {
+			end := min(keyCount, first+rapid.SampledFrom([]int{2, 10, keyCount}).Draw(rt, "rows"))
+			for key := first; key < end; key++ {
 				var v value.Value
 				if serial++; serial%5 > 0 {
-					v = text(serial, 2000)
+					v = text(serial, 4000)
 				}
 				o.put(table, key, v)
 				model[row{table, key}] = v
@@ -179,7 +180,7 @@ func TestStateEqualsAMapThroughRestarts(t *testing.T) {
 }
 
 func TestCheckpointsCostWhatChanged(t *testing.T) {
-	const keyCount, size, rounds, changes = 10_000, 400, 250, 40
+	const keyCount, size, rounds, changes = 10_000, 400, 160, 60
 	o, folder := newOperator(t), t.TempDir()
 	o.start(folder, 1, 1<<30)
 	defer o.stop()
@@ -268,5 +269,24 @@ func TestKeyGroupsAreCoveredOnce(t *testing.T) {
 				t.Fatalf("of %d owners, that of group %d has %v", owners, group, share)
 			}
 		}
+	}
+}
+
+// The sample must never be rewritten. It puts keys 1 and 2 of a and key 1 of b, removes key 2 of a, and clears b.
+func TestReadsTheLogOfFormat2(t *testing.T) {
+	data, err := os.ReadFile("testdata/log-v2.bin")
+	must(t, err)
+	o := newOperator(t)
+	w, err := o.lease.Blobs().Create(t.Context())
+	must(t, err)
+	_, err = w.Write(data)
+	must(t, err)
+	blob, err := w.Seal()
+	must(t, err)
+	o.stored = []checkpoint.KeyedState{{Last: keys.Groups - 1, Blob: blob, Uncopied: 100}}
+	o.start(t.TempDir(), 2, 1<<20)
+	defer o.stop()
+	if o.get("a", 1) != value.Raw("one") || !o.get("a", 2).Missing() || !o.get("b", 1).Missing() {
+		t.Errorf("got %v, %v and %v", o.get("a", 1), o.get("a", 2), o.get("b", 1))
 	}
 }
