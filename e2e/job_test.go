@@ -44,7 +44,7 @@ func buildAndRun(m *testing.M) (err error) {
 	binary = filepath.Join(dir, "streamctl")
 	info, ok := debug.ReadBuildInfo()
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.CommandContext(context.Background(), "go", "build", fmt.Sprintf("-race=%t", race), "-o", binary, "../cmd/streamctl")
+	build := exec.CommandContext(context.Background(), "go", "build", "-ldflags=-w", fmt.Sprintf("-race=%t", race), "-o", binary, "../cmd/streamctl")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building streamctl: %w\n%s", err, output)
 	}
