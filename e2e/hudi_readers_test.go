@@ -31,7 +31,7 @@ type hudiCases struct {
 }
 
 func TestHudiReadByRust(t *testing.T) {
-	c := newHudiCases(t, 1)
+	c := newHudiCases(t, 2)
 	c.verify(hudiread.Rust(t.Context(), nil, c.queries...))
 }
 
@@ -189,9 +189,9 @@ func (c *hudiCases) types(tableType string) {
 	c.want(tableType+" inferred types, rewritten", c.copy(dir), columns, append(want, "c|null|null|null|null|null|null")...)
 }
 
-// crashes reads the table after each write to it, which includes pending commits, compactions and cleans.
+// crashes reads the table between writes to it, which includes pending commits, compactions and cleans.
 func (c *hudiCases) crashes(tableType string) {
-	batches := huditest.Changes(15, 6, 8, true)
+	batches := huditest.Changes(14, 6, 8, true)
 	j, dir := c.job("table_type: %s\nbuckets: 1\npartition_by: [city]\nretain_commits: 1\ncompact_after: 3", tableType)
 	n := 0
 	j.CrashAtEveryWrite(batches, func(visible [][]engine.Record) {

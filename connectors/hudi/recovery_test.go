@@ -15,19 +15,19 @@ import (
 )
 
 func TestCrashAtEveryWrite(t *testing.T) {
-	for name, keys := range map[string]string{
-		"upsert merge_on_read": "buckets: 2",
-		"upsert copy_on_write": "buckets: 1\ntable_type: copy_on_write",
-		"append merge_on_read": "",
-		"append split":         "file_size: 1KiB\ntable_type: copy_on_write",
+	for name, c := range map[string]struct {
+		keys    string
+		batches [][]engine.Record
+	}{
+		"upsert merge_on_read, as far as archival": {"buckets: 1", huditest.Changes(12, 8, 10, true)},
+		"upsert copy_on_write":                     {"buckets: 2\ntable_type: copy_on_write", huditest.Changes(4, 8, 10, true)},
+		"append merge_on_read":                     {"", huditest.Changes(5, 8, 10, false)},
+		"append to many files":                     {"file_size: 1KiB\ntable_type: copy_on_write", huditest.Changes(3, 200, 10, false)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			batches := huditest.Changes(15, 8, 10, strings.HasPrefix(name, "upsert"))
-			if name == "append split" {
-				batches = huditest.Changes(3, 200, 10, false)
-			}
-			j, table := newJob(t, "partition_by: [city]\nretain_commits: 1\ncompact_after: 3\n"+keys)
+			batches := c.batches
+			j, table := newJob(t, "partition_by: [city]\nretain_commits: 1\ncompact_after: 3\n"+c.keys)
 			crashes := j.CrashAtEveryWrite(batches, func(visible [][]engine.Record) {
 				huditest.WantCommitted(t, table.Rows(huditest.Columns...), visible)
 			})

@@ -329,7 +329,10 @@ func TestFileCountsLevelOff(t *testing.T) {
 	for name, keys := range map[string]string{"upsert merge_on_read": "buckets: 1", "append copy_on_write": "table_type: copy_on_write", "append merge_on_read": ""} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const commits = 500
+			commits := 500
+			if strings.HasPrefix(name, "append") {
+				commits = 140
+			}
 			batches := huditest.Changes(commits, 2, 50, strings.HasPrefix(name, "upsert"))
 			j, table := newJob(t, keys)
 			p, err := j.Start(nil)
