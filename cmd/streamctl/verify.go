@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"streamctl/internal/pipeline"
+	"streamctl/internal/verify"
+)
+
+func newVerify() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify FILE...",
+		Short: "Compare sinks with their sources, and mend what differs",
+		Long: `Pass each MongoDB source through the pipeline's operators, compare the result with what its
+Elasticsearch and SynxDB sinks hold, and name each key that is missing, stale or left over.
+
+The job may be running, and writes may go on. The exit code is 1 while any key differs.`,
+	}
+	var options verify.Options
+	cmd.Flags().BoolVar(&options.Repair, "repair", false, "write or delete the keys that differ")
+	cmd.Flags().DurationVar(&options.Settle, "settle", 15*time.Second, "time that the job gets to deliver a change, if its checkpoints do not show how far it has come")
+	logs := addLogFlags(cmd)
+	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
+		if options.Settle < 0 {
+			return errors.New("--settle must not be negative")
+		}
+		screen := newConsole(os.Stderr, logs.format.value == formatText)
+		options.Log, options.Report, options.Progress = logs.logger(screen.stderr()), output{screen.stdout(os.Stdout)}, screen.setStatus
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		err := p.Verify(ctx, options)
+		screen.endStatus()
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			err = errors.New("stopped before every key was checked")
+		case errors.Is(err, errOutputClosed):
+			return errLogged // Exit code 0 would say that all keys agree.
+		}
+		return logs.failure(options.Log, err)
+	})
+}

@@ -1,0 +1,119 @@
+package elasticsearch
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/elastic/go-elasticsearch/v8/esapi"
+
+	"streamctl/engine"
+	"streamctl/internal/mirror"
+)
+
+// currentVersion finds in a conflict the version that won. Nothing else shows that of a deleted document.
+var currentVersion = regexp.MustCompile(`version conflict, current version \[(\d+)\][^\[]*\[\d+\]$`)
+
+// mend is a fix, and the version that an earlier attempt at it lost to.
+type mend struct {
+	*mirror.Fix
+	lostTo uint64
+}
+
+// Repair writes each document with the version of the time as of which it was read, so it loses to
+// any later change. A write by hand counts the stored version up, and may so beat it too. If the source
+// is still the same after such a conflict, the winner was no change of the job's, and its version is matched.
+func (t *target) Repair(ctx context.Context, fixes []*mirror.Fix, refresh func() error) error {
+	pending := make([]mend, len(fixes))
+	for i, fix := range fixes {
+		pending[i].Fix = fix
+	}
+	const attempts = 2
+	for n := 0; n < attempts && len(pending) > 0; n++ {
+		// A pause starts over from the source: the server soon forgets the versions of deleted documents.
+		err := t.backoff.Persist(ctx, func() error {
+			if err := refresh(); err != nil {
+				return err
+			}
+			lost, err := t.sendMends(ctx, pending)
+			if err == nil {
+				pending = lost
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m mend) action() (action, error) {
+	id, routing, _ := strings.Cut(m.Key, routingMark)
+	a := action{address: address{m.Place, id}, routing: routing}
+	if m.Record == nil {
+		// At the version that it was found with, so that a document which the job has written since stays.
+		a.verb = verbDelete
+		_, err := fmt.Sscan(string(m.Stamp), &a.version)
+		return a, err
+	}
+	if m.lostTo > m.Ceiling {
+		return a, fmt.Errorf("the index holds it at version %d, which is ahead of the source, so the job's changes lose too; use run --rebuild", m.lostTo)
+	}
+	version, err := versionOf(m.Record)
+	a.verb, a.record, a.version = verbIndex, *m.Record, max(version, m.lostTo)
+	return a, err
+}
+
+// sendMends makes one request, and returns the writes that lost to another version.
+func (t *target) sendMends(ctx context.Context, mends []mend) (lost []mend, err error) {
+	var body []byte
+	var sent []mend
+	var verbs []verb
+	for _, m := range mends {
+		if m.Obsolete {
+			continue
+		}
+		var a action
+		var longer []byte
+		if a, m.Failure = m.action(); m.Failure == nil {
+			longer, m.Failure = a.appendTo(body, t.own.documents)
+		}
+		if m.Failure == nil {
+			body, sent, verbs = longer, append(sent, m), append(verbs, a.verb)
+		}
+	}
+	if len(sent) == 0 {
+		return nil, nil
+	}
+	c := t.own.client
+	reply, err := call[bulkReply](ctx, c, esapi.BulkRequest{Body: bytes.NewReader(body), FilterPath: replyFields, Refresh: "true"})
+	if err != nil {
+		return nil, err
+	}
+	if len(reply.Items) != len(sent) {
+		return nil, c.blame(engine.Passing(fmt.Errorf("the reply has %d items for %d actions", len(reply.Items), len(sent))))
+	}
+	for i, m := range sent {
+		o := reply.Items[i].outcomeOf(verbs[i])
+		refused := &refusal{o.Status, o.Error}
+		winner := currentVersion.FindStringSubmatch(o.Error.Reason)
+		switch {
+		case o.Error.Type == "", o.Status == http.StatusConflict && m.Record == nil:
+		case o.Status == http.StatusConflict && winner != nil:
+			if m.lostTo, err = strconv.ParseUint(winner[1], 10, 64); err != nil {
+				return nil, c.blame(err)
+			}
+			lost = append(lost, m)
+		case refused.isPassing() || refused.setupCure() != "":
+			return nil, c.blame(fmt.Errorf("index %q: %w", m.Place, refused.asFault()))
+		default:
+			m.Failure = fmt.Errorf("the index refuses it: %w", refused)
+		}
+	}
+	return lost, nil
+}
