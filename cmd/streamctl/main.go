@@ -45,7 +45,7 @@ func newRoot() *cobra.Command {
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetOut(output{os.Stdout})
-	root.AddCommand(newRun(), newDrain(), newValidate(), newGraph(), newTap(), newImport(), newInit(), newVersion())
+	root.AddCommand(newRun(), newDrain(), newValidate(), newVerify(), newGraph(), newTap(), newImport(), newInit(), newVersion())
 	return root
 }
 

@@ -32,6 +32,8 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 	flags := cmd.Flags()
 	flags.BoolVar(&options.Once, "once", false, "read what exists now, commit it, and exit")
 	flags.BoolVar(&options.Print, "print", false, "print what each sink would get, from a fresh start, and change nothing")
+	rebuild := flags.Bool("rebuild", false, "first copy the sources afresh into new Elasticsearch indices, and switch to those in one step")
+	cmd.MarkFlagsMutuallyExclusive("print", "rebuild")
 	addEditFlags(cmd, &options)
 	logs, web := addLogFlags(cmd), addHTTPFlags(cmd)
 	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
@@ -41,14 +43,24 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 		screen := newConsole(os.Stderr, logs.format.value == formatText)
 		options.Log = logs.logger(screen.stderr())
 		options.Stdin, options.Stdout = screen.stdin(os.Stdin), output{screen.stdout(os.Stdout)}
-		job := p.NewJob(options)
-		err := web.serve(p, tasksOf(job), options.Log, func() error { return supervise(job, screen, options.Log) })
+		job, err := newJob(p, options, *rebuild)
+		if err != nil {
+			return err
+		}
+		err = web.serve(p, tasksOf(job), options.Log, func() error { return supervise(job, screen, options.Log) })
 		screen.endStatus()
 		if err != nil {
 			return logs.failure(options.Log, err)
 		}
 		return nil
 	})
+}
+
+func newJob(p *pipeline.Pipeline, options pipeline.Options, rebuild bool) (pipeline.Job, error) {
+	if rebuild {
+		return p.NewRebuild(options)
+	}
+	return p.NewJob(options), nil
 }
 
 // supervise runs job, passes signals on to it, and shows its status.

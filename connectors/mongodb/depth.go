@@ -86,7 +86,7 @@ func (s *stall) end(log *slog.Logger) {
 }
 
 func warnOfDepth(log *slog.Logger, needed string, missing []string, waited time.Duration) {
-	log.Warn("waiting for replica_depth; if this outlasts the oplog, the job will have to start over",
+	log.Warn("waiting for replica_depth; if this outlasts the oplog, the job will need run --rebuild, or to start over",
 		"needed", needed, "missing", strings.Join(missing, ","), "waited", waited.Round(time.Second))
 }
 

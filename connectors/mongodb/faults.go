@@ -48,7 +48,8 @@ var lastingCodes = []int{
 	codeHostedServiceRefusal, codeObjectTooLarge, codeUnknownField,
 }
 
-const startOver = "To start over, empty the sinks' targets (rows that were deleted meanwhile would stay), delete the checkpoint store and run again"
+const startOver = "To start over, use streamctl run --rebuild, which replaces Elasticsearch indices without downtime; with only other sinks, " +
+	"empty their targets (rows that were deleted meanwhile would stay), delete the checkpoint store and run again"
 
 func hasCode(err error, codes ...int) bool {
 	var refusal mongo.ServerError

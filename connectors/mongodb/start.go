@@ -117,7 +117,7 @@ func (s *shard) positionBefore(ctx context.Context, t oplog.Time) (shardPosition
 		return shardPosition{}, err
 	}
 	if t != 0 && oldest.Time > t+1 && !oldest.StartsSet() {
-		return shardPosition{}, fmt.Errorf("%w: the changes of %s are needed from %s, but its oplog begins at %s. %s, with start: snapshot",
+		return shardPosition{}, fmt.Errorf("%w: the changes of %s are needed from %s, but its oplog begins at %s. %s with start: snapshot",
 			errHistoryLost, s.name, t+1, oldest.Time, startOver)
 	}
 	first, err := primary.firstEntry(ctx, min(oplog.TimeAt(t.Wall().Add(-transactionMargin)), committedThrough(hello).Time))

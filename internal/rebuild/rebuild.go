@@ -134,7 +134,7 @@ func (r *Rebuild) pass(log *slog.Logger) error {
 	if r.rejected += job.Status().Rejected; err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
-	return fmt.Errorf("%w. Nothing was switched, and run --rebuild resumes. To begin anew, delete the folder %s in %s and the indices that end in %s", err, task, r.Store, r.generation)
+	return fmt.Errorf("%w. The next run --rebuild resumes this rebuild; to give it up, delete the folder %s in %s, and the indices without an alias that end in %s", err, task, r.Store, r.generation)
 }
 
 // shutOutJob takes the ordinary job's checkpoints. Until that job is stopped, it keeps the new targets close behind.

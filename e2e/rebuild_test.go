@@ -1,0 +1,142 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"streamctl/e2e/internal/servers"
+)
+
+// indicesOf returns the indices that a name, an alias or a pattern stands for.
+func (m mirrored) indicesOf(name string) []string {
+	var found map[string]json.RawMessage
+	must(m.t, json.Unmarshal(m.ask("GET", "/"+name+"/_alias", ""), &found))
+	return slices.Sorted(maps.Keys(found))
+}
+
+func rebuildWithAKill(t *testing.T, m mirrored) {
+	const count, index = 8000, "rebuild-items"
+	m.fill("rebuild.items", 0, count, 300)
+	m.fill("rebuild.emptied", 0, 3, 0)
+	m.ask("PUT", "/"+index, `{"settings": {"number_of_shards": 2}, "mappings": {"properties": {"pad": {"type": "keyword", "index": false}}}, "aliases": {"low": {"filter": {"term": {"k": 7}}}}}`)
+	// Requests that small make the copy last for many checkpoints.
+	j := m.job("emit: patches", "latest: {type: cdc_merge, inputs: [shop], materialize: true, max_records: 100}",
+		`index: "{{db}}-{{table}}", max_records: 50, concurrency: 1`, "  rejected: {type: file, inputs: [search.errors], path: rejected.jsonl}")
+	j.once()
+	m.ask("PUT", "/"+index+"/_doc/stray?refresh=true", `{}`)
+	m.remove("rebuild.emptied", `{}`)
+	stopWatching := m.watchCount(index, count-2)
+
+	p := j.start("--rebuild")
+	var shadow string
+	p.await(func() error {
+		names := m.indicesOf(index + "-*")
+		if len(names) == 0 {
+			return errors.New("there is no new index")
+		}
+		shadow = names[0]
+		if !strings.Contains(string(m.ask("POST", "/"+shadow+"/_mget", `{"ids": ["1000"]}`)), `"found":true`) {
+			return errors.New("the copy has not come far")
+		}
+		return nil
+	})
+	p.kill()
+	if got := m.indicesOf(index); !slices.Equal(got, []string{index}) {
+		t.Fatalf("the kill came after the switch, to %v", got)
+	}
+	m.remove("rebuild.items", `{"_id": {"$in": [0, 7999]}}`)
+	m.update("rebuild.items", `{"_id": 1}`, `{"$set": {"k": -1}}`)
+	p = j.start("--rebuild")
+	p.awaitLog("resuming the rebuild")
+	p.awaitLog("the rebuild is finished")
+	must(t, m.agrees("items", index))
+	must(t, m.agrees("emptied", "rebuild-emptied"))
+	if got := slices.Concat(m.indicesOf(index), m.indicesOf("low")); !slices.Equal(got, []string{shadow, shadow}) {
+		t.Errorf("the aliases lead to %v, want %s", got, shadow)
+	}
+	for _, want := range []string{`"pad":{"type":"keyword","index":false}`, `"number_of_shards":"2"`, `"low":{"filter":{"term":{"k":7}}}`} {
+		if got := string(m.ask("GET", "/"+index, "")); !strings.Contains(got, want) {
+			t.Errorf("the new index lacks %s: %s", want, got)
+		}
+	}
+
+	// The ordinary job has the position, and the rows that a patch needs.
+	m.update("rebuild.items", `{"_id": 2}`, `{"$set": {"k": -2}}`)
+	p.await(func() error { return m.agrees("items", index) })
+	p.kill()
+	m.update("rebuild.items", `{"_id": 3}`, `{"$set": {"k": -3}}`)
+	j.once()
+	stopWatching()
+	j.wantVerify("", 0)
+}
+
+func rebuildBesideOtherSinks(t *testing.T, m mirrored) {
+	m.fill("others.items", 0, 3, 0)
+	m.ask("PUT", "/others-v1", `{"aliases": {"others": {"is_write_index": true}}}`)
+	j := m.job("", repairMerge, "index: others", "  copy: {type: file, inputs: [latest], path: copy.jsonl}")
+	running := j.start()
+	running.await(func() error { return m.agrees("items", "others") })
+	m.ask("PUT", "/others/_doc/stray?refresh=true", `{}`)
+	stopWatching := m.watchCount("others", 3)
+
+	// The job goes on feeding the old index until it is stopped.
+	p := j.spawn(nil, "run", "--rebuild", "--once")
+	p.awaitLog("the job is running in another process")
+	m.insert("others.items", `{"_id": 3, "k": 3}`)
+	running.kill()
+	p.wantExit(0)
+	stopWatching()
+	must(t, m.agrees("items", "others"))
+	if got := m.indicesOf("others"); len(got) != 1 || got[0] == "others-v1" || len(m.indicesOf("others-*")) != 2 {
+		t.Errorf("the alias leads to %v, among %v", got, m.indicesOf("others-*"))
+	}
+	wantRecords(t, parseRecords(t, j.read("copy.jsonl")),
+		`read items {"_id":0,"k":0,"pad":""}`, `read items {"_id":1,"k":1,"pad":""}`, `read items {"_id":2,"k":2,"pad":""}`, `insert items {"_id":3,"k":3}`)
+
+	j.once("--rebuild")
+	if got := m.indicesOf("others-*"); len(got) != 3 {
+		t.Errorf("after a second rebuild the indices are %v", got)
+	}
+}
+
+func rebuildAfterLostHistory(t *testing.T, m mirrored) {
+	m.deployment = startMongo(t, servers.MongoOptions{ReplicaSet: 1, OplogMB: 1, MongodArgs: []string{"--syncdelay", "1"}}, "minSnapshotHistoryWindowInSeconds=1")
+	m.fill("lost.items", 0, 10, 0)
+	j := m.job("", repairMerge, "", "  copy: {type: file, inputs: [latest], path: copy.jsonl}\n  console: {type: print, inputs: [latest]}\n  rejected: {type: file, inputs: [search.errors], path: rejected.jsonl}")
+	j.once()
+	m.remove("lost.items", `{"_id": 4}`)
+	m.insert("lost.items", `{"_id": 50, "k": {"no": "number"}}`)
+	filled := 0
+	eventually(t, func() error {
+		m.fill("other.filler", filled, filled+5, 100_000)
+		filled += 5
+		if n, err := m.collection("local.oplog.rs").CountDocuments(t.Context(), ejson(`{"ns": "lost.items"}`)); err != nil || n > 0 {
+			return fmt.Errorf("the oplog has not rolled over yet: %w", err)
+		}
+		return nil
+	})
+	m.admin(`{"replSetResizeOplog": 1, "size": 990}`)
+	j.wantFailure("history is lost", "run --rebuild")
+
+	p := j.spawn(nil, "run", "--rebuild")
+	p.wantExit(1)
+	if !strings.Contains(p.stderr.String(), "again with --accept-gap copy\n") || !slices.Equal(m.indicesOf("lost.items"), []string{"lost.items"}) {
+		t.Fatal("the rebuild did not stop before it left the file with a gap")
+	}
+	if !strings.Contains(p.stdout.String(), `refuses document \"50\"`) {
+		t.Errorf("the rejected document is not printed: %s", p.stdout.String())
+	}
+	m.remove("lost.items", `{"_id": 50}`)
+	j.once("--rebuild", "--accept-gap", "copy")
+	must(t, m.agrees("items", "lost.items"))
+	m.insert("lost.items", `{"_id": 11, "k": 11}`)
+	wantRecords(t, j.once(), `insert items {"_id":11,"k":11}`)
+	must(t, m.agrees("items", "lost.items"))
+}
