@@ -160,7 +160,7 @@ func synxdbDocuments(_ *testing.T, w warehouse) {
 
 func synxdbMistakes(_ *testing.T, w warehouse) {
 	const good, table = `{"id":1,"price":1}`, "items"
-	l := w.loading(fromJSON, "table: items", good, `{"id":2,"price":2,"colour":"red"}`, `{"id":3,"price":"cheap"}`)
+	l := w.loading(fromJSON, "table: items, reject_limit: 9", good, `{"id":2,"price":2,"colour":"red"}`, `{"id":3,"price":"cheap"}`)
 	l.wantFailure(table, "no such table", "in.txt, position 1")
 	w.exec("CREATE TABLE items (id int, price int)")
 	l.wantFailure(table, `no column "colour"`, "in.txt, position 2")
@@ -208,7 +208,7 @@ func synxdbRejects(_ *testing.T, w warehouse) {
 
 func synxdbDDL(_ *testing.T, w warehouse) {
 	w.exec("CREATE TABLE item (id int PRIMARY KEY, name text)")
-	l := w.loading("from: synx_cdc", "reject_limit: 2+errors")
+	l := w.loading("from: synx_cdc", "+errors")
 	l.load(
 		w.synxChange("INSERT", "ITEM", `{"ID":"1","NAME":"lamp"}`, ""),
 		w.synxDDL("alter table $.ITEM add weight integer"),
@@ -222,7 +222,7 @@ func synxdbDDL(_ *testing.T, w warehouse) {
 	rejected := map[string]string{"5": "statement", "6": "drop_column", "7": "reserved"}
 	l.wantRejected(rejected)
 
-	l.configure("reject_limit: 2, ddl: {allow: [rename_column, create_table], others: ignore}+errors")
+	l.configure("ddl: {allow: [rename_column, create_table], others: ignore}+errors")
 	l.load(
 		w.synxDDL("create index by_name on $.ITEM (name)"),
 		w.synxDDL("alter table $.ITEM rename column name to title"),

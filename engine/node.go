@@ -62,6 +62,9 @@ type Task struct {
 	Replays bool
 	// Generation asks the LogSource with the given id. It is set for a sink that Replays.
 	Generation func(ctx context.Context, source, split string) (string, error)
+	// ErrorsRead says that a node reads this one's errors output. If none does,
+	// a reject stops the job, so a sink must not commit past it.
+	ErrorsRead bool
 	// RequestCheckpoint asks for a checkpoint ahead of the interval. It does not block.
 	RequestCheckpoint func()
 	// Once asks a source to end after what exists now.

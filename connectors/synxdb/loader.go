@@ -193,12 +193,12 @@ func (l *loader) transact(ctx context.Context, b *batch) error {
 	return err
 }
 
-// checkRejects keeps a commit from passing bad records without the user's word, so that they can still be loaded once the cause is mended.
+// checkRejects keeps a commit from passing records that have nowhere to go, so that they can still be loaded once the cause is mended.
 func (l *loader) checkRejects(rejected []engine.Reject) error {
-	if len(rejected) == 0 || l.config.RejectLimit > 0 {
+	if len(rejected) == 0 || l.task.ErrorsRead {
 		return nil
 	}
-	return halt(&rejected[0], "To set such records aside and go on, set reject_limit, and give a sink the input "+l.task.Node+".errors")
+	return halt(&rejected[0], "To set such records aside and go on, give a sink the input "+l.task.Node+".errors")
 }
 
 // halt returns the error that stops the job at a record. The reason is not wrapped: it is never a passing fault.

@@ -161,6 +161,9 @@ func (j *Job) task(step *Step) engine.Task {
 
 		RequestCheckpoint: func() { signal(j.checkpointWanted) },
 	}
+	task.ErrorsRead = slices.ContainsFunc(share.Whole.Steps, func(s *Step) bool {
+		return slices.ContainsFunc(s.Edges, func(e Edge) bool { return e.Errors && e.From.ID == step.ID })
+	})
 	if task.Replays = step.Replays(); task.Replays {
 		task.Generation = j.generation
 	}
