@@ -128,8 +128,14 @@ type Output struct {
 
 // Emit adds a copy of r and returns that copy, which may be changed until the next Emit.
 func (o *Output) Emit(r *Record) *Record {
-	o.Records = append(o.Records, *r)
-	return &o.Records[len(o.Records)-1]
+	// Not append, which would copy the record twice.
+	n := len(o.Records)
+	if n == cap(o.Records) {
+		o.Records = append(o.Records, Record{})
+	}
+	o.Records = o.Records[:n+1]
+	o.Records[n] = *r
+	return &o.Records[n]
 }
 
 type passingError struct{ error }
