@@ -125,6 +125,7 @@ func (b broker) printing(keys string) *job { return newJob(b.t, kafkaPrinting, b
 func TestKafka(t *testing.T) {
 	b, k := startKafka(t, servers.KafkaOptions{Security: true, Properties: map[string]string{"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500"}})
 	b.subtest(t, "logins", func(t *testing.T, b broker) { kafkaLogins(t, b, k.Secure) })
+	b.subtest(t, "logins from Connect files", func(t *testing.T, b broker) { connectLogins(t, b, k.Secure) })
 	b.subtest(t, "an end behind aborted messages", kafkaEnd)
 	b.subtest(t, "new topics and partitions", kafkaDiscovery)
 	b.subtest(t, "a group's offsets", kafkaGroup)

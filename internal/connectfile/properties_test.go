@@ -59,7 +59,7 @@ func TestPropertiesAsJavaReadsThem(t *testing.T) {
 }
 
 func TestEveryWayToSaveAFileGivesTheSameJob(t *testing.T) {
-	data, err := os.ReadFile("../../pipelines/testdata/connect/marklogic-source.properties")
+	data, err := os.ReadFile("testdata/samples/marklogic-source.properties")
 	if err != nil {
 		t.Fatal(err)
 	}
