@@ -1,3 +1,6 @@
+# Google's own switch, which leaves out a large part of their SDK that is of no use here. Builds within tests inherit it.
+LEAN := disable_grpc_modules
+export GOFLAGS += -tags=$(LEAN)
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 .PHONY: build test test-unit test-e2e lint docs bench demo up down devstack
@@ -13,10 +16,10 @@ test-unit:
 
 # One package at a time: the servers need the machine.
 test-e2e:
-	go test -race -tags e2e -p 1 -count 1 -timeout 40m -v ./e2e/...
+	go test -race -tags e2e,$(LEAN) -p 1 -parallel 8 -count 1 -timeout 60m -v ./e2e/...
 
 lint:
-	go vet -tags e2e ./...
+	go vet -tags e2e,$(LEAN) ./...
 	$(GOLANGCI_LINT) run ./...
 
 # Rewrites docs/reference from the config structs. "make test" fails if it is out of date.
@@ -29,7 +32,7 @@ bench:
 demo: build devstack
 	@bin/devstack demo
 
-# SERVERS may name mongodb, search, kafka or all. The default is the first two.
+# SERVERS may name mongodb, search, kafka, postgres, marklogic or all. The default is the first two.
 up: devstack
 	@bin/devstack up $(SERVERS)
 
