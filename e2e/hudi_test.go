@@ -128,7 +128,7 @@ func TestHudiKafkaExample(t *testing.T) {
 }
 
 func TestHudiMongoExample(t *testing.T) {
-	d := startMongo(t, servers.MongoOptions{})
+	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1})
 	j := hudiExample(t, "oplog-to-hudi.yaml", "MONGODB_URI="+d.URI)
 	d.insert("shop.orders", `{"_id": 1, "total": 5}`)
 	d.insert("shop.orders", `{"_id": 2, "total": 6}`)
