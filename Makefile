@@ -26,8 +26,11 @@ lint:
 docs:
 	go test ./internal/pipeline -run TestReference -update
 
+# Rewrites the tables in docs/performance.md, and the chart, for the workloads that it runs. It needs Linux.
+# BENCH chooses them, as in BENCH=PeersBacklog. MONSTACHE names a binary of Monstache, which is left out without it.
+BENCH ?= .
 bench:
-	go test -tags e2e -run '^$$' -bench . -benchtime 1x -p 1 -timeout 40m ./internal/dataflow ./e2e
+	go test -tags e2e -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 -timeout 60m ./e2e/...
 
 demo: build devstack
 	@bin/devstack demo

@@ -3,91 +3,192 @@
 package e2e
 
 import (
+	"context"
 	"flag"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"path/filepath"
-	"slices"
+	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"streamctl/e2e/internal/orders"
+	"streamctl/e2e/internal/results"
 	"streamctl/e2e/internal/servers"
+	"streamctl/e2e/internal/usage"
 )
 
-var benchDocuments = flag.Int("bench.documents", 50_000, "how many documents BenchmarkMainJob copies")
+var (
+	benchScale    = flag.Float64("bench.scale", 1, "share of each workload's full size; other results than those of 1 are only printed")
+	benchRounds   = flag.Int("bench.rounds", results.LeastRounds, "how many times each contender is measured")
+	benchProfiles = flag.String("bench.profiles", "", "run streamctl alone, and save its CPU profiles and metrics in this folder")
+)
 
-// BenchmarkMainJob runs the example pipeline as it is shipped: a first copy, a
-// backlog of inserts, updates and deletes, and then single writes to one shard.
-func BenchmarkMainJob(b *testing.B) {
-	d := startMongo(b, servers.MongoOptions{Shards: []int{1, 1}})
-	search, err := servers.StartSearch(b.Context(), servers.SearchOptions{})
-	requireStarted(b, err)
-	b.Cleanup(func() { must(b, search.Stop()) })
-	example, err := os.ReadFile("../pipelines/oplog-to-es.yaml")
-	must(b, err)
-	j := newJob(b, "%s", example)
-	j.env = []string{"MONGODB_URI=" + d.URI, "ELASTICSEARCH_URL=" + search.URL}
+// benchPatience bounds each wait for a contender.
+const benchPatience = 5 * time.Minute
 
-	// measure runs the job until the index has so many documents that match.
-	measure := func(name string, changes int, query string, want int) {
-		began := time.Now()
-		p := j.spawn(io.Discard, "run")
-		p.await(func() error { return countIs(b, search, query, want) })
-		b.ReportMetric(float64(changes)/time.Since(began).Seconds(), name+"-changes/s")
-		b.ReportMetric(p.peakMiB(), name+"-peak-MiB")
-		p.drain()
-		cpu := p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
-		b.ReportMetric(float64(cpu.Microseconds())/float64(changes), name+"-cpu-µs/change")
-	}
-	const padding = 560
-	n := *benchDocuments
-	d.spread("shop.orders")
-	d.fill("shop.orders", 0, n, padding)
-	measure("copy", n, "*", n)
-
-	d.fill("shop.orders", n, n*16/10, padding)
-	d.remove("shop.orders", fmt.Sprintf(`{"_id": {"$lt": %d}}`, n/10))
-	_, err = d.collection("shop.orders").UpdateMany(b.Context(), ejson(`{"_id": {"$lt": %d}}`, n*4/10), ejson(`{"$set": {"done": true}}`))
-	must(b, err)
-	measure("backlog", n, "done:true", n*3/10)
-	must(b, countIs(b, search, "*", n*15/10))
-
-	p := j.start()
-	var delays []time.Duration
-	for i := range 200 {
-		d.update("shop.orders", fmt.Sprintf(`{"_id": %d, "k": 0}`, n/200*200), fmt.Sprintf(`{"$set": {"n": %d}}`, i))
-		acknowledged := time.Now()
-		for strings.Count(p.stdout.String(), "\n") <= i && p.running() {
-			time.Sleep(time.Millisecond)
-		}
-		delays = append(delays, time.Since(acknowledged))
-	}
-	p.drain()
-	slices.Sort(delays)
-	b.ReportMetric(float64(delays[len(delays)/2].Milliseconds()), "idle-shard-p50-ms")
-	b.ReportMetric(float64(delays[len(delays)*99/100].Milliseconds()), "idle-shard-p99-ms")
+// benchSize scales a number of changes, to whole blocks.
+func benchSize(full int) int {
+	return max(1, int(float64(full)**benchScale)/orders.Block) * orders.Block
 }
 
-func countIs(t testing.TB, search *servers.Search, query string, want int) error {
-	_, reply, err := search.Do(t.Context(), http.MethodGet, "/shop.orders/_count?q="+query, "")
-	if err == nil && !strings.HasPrefix(string(reply), fmt.Sprintf(`{"count":%d,`, want)) {
-		err = fmt.Errorf("the index answers %s, want a count of %d", reply, want)
+// grouped writes n with commas between its thousands.
+func grouped(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
 	}
-	return err
+	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
+}
+
+// An entrant is a contender, and how to measure it once.
+type entrant struct {
+	name, version, settings string
+	run                     func() results.Run
+}
+
+// compare has the entrants, of which streamctl is the first, take turns. It prints the results, and publishes those of a full run.
+// With warmUp they first take a turn that does not count.
+func compare(b *testing.B, w results.Workload, warmUp bool, entrants ...entrant) {
+	if *benchProfiles != "" {
+		entrants, warmUp = entrants[:1], false
+	}
+	for _, e := range entrants {
+		w.Contenders = append(w.Contenders, results.Contender{Name: e.name, Version: e.version, Settings: e.settings})
+		if warmUp {
+			e.run()
+		}
+	}
+	for range *benchRounds {
+		for i, e := range entrants {
+			w.Contenders[i].Runs = append(w.Contenders[i].Runs, e.run())
+		}
+	}
+	w.Machine = results.Machine()
+	fmt.Printf("\n%s\n", results.Markdown(w))
+	if *benchScale == 1 && *benchRounds >= results.LeastRounds && *benchProfiles == "" {
+		must(b, results.Publish("../docs", w))
+	}
+}
+
+// streamctlCommand prepares a run of a pipeline, with no checkpoint to start from.
+func streamctlCommand(b *testing.B, format string, args ...any) *exec.Cmd {
+	cmd := exec.CommandContext(b.Context(), binary, "run", newJob(b, format, args...).path("job.yaml"))
+	if *benchProfiles != "" {
+		cmd.Args = append(cmd.Args, "--http", "0", "--pprof")
+	}
+	return cmd
+}
+
+// peerJVM replaces the quick-start options of the tests' JVMs with the compilers and the collector of a production one.
+func peerJVM(heap string) []string {
+	return []string{"-XX:TieredStopAtLevel=4", "-XX:-UseSerialGC", "-XX:+UseG1GC", "-Xms256m", "-Xmx" + heap}
+}
+
+// settingsText writes settings, each as key=value, as Markdown.
+func settingsText(settings ...string) string { return "`" + strings.Join(settings, "`, `") + "`" }
+
+// A trial is one run of a contender's process.
+type trial struct {
+	b      *testing.B
+	cmd    *exec.Cmd
+	output transcript
+	exited chan struct{}
+	// covered tells how many changes are at the sink.
+	covered func() (int, error)
+	began   reading
+	// stop ends the process.
+	stop func()
+}
+
+// A reading is the state of a trial at one moment.
+type reading struct {
+	at      time.Time
+	covered int
+	// own is the contender's CPU seconds. others is those of the servers, and of the benchmark, which plays the sink's reader.
+	own, others float64
+}
+
+func startTrial(b *testing.B, cmd *exec.Cmd, covered func() (int, error)) *trial {
+	t := &trial{b: b, cmd: cmd, covered: covered, exited: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = &t.output, &t.output
+	t.began = reading{others: readCPU(b).Tree(os.Getpid()), at: time.Now()}
+	wait, err := servers.Spawn(cmd)
+	must(b, err)
+	go func() {
+		defer close(t.exited)
+		fmt.Fprintln(&t.output, "exit:", wait())
+	}()
+	saved := func() {}
+	if *benchProfiles != "" {
+		saved = t.profile()
+	}
+	t.stop = func() {
+		saved()
+		must(b, cmd.Process.Kill())
+		<-t.exited
+	}
+	return t
+}
+
+func readCPU(b *testing.B) usage.CPU {
+	cpu, err := usage.ReadCPU()
+	must(b, err)
+	return cpu
+}
+
+// until waits for check to return nil, and gives up at once if the process has exited.
+func (t *trial) until(pause time.Duration, check func() error) {
+	t.b.Helper()
+	ctx, cancel := context.WithTimeout(t.b.Context(), benchPatience)
+	defer cancel()
+	for err := check(); err != nil; err = check() {
+		select {
+		case <-time.After(pause):
+			continue
+		case <-t.exited:
+		case <-ctx.Done():
+		}
+		output := t.output.String()
+		fmt.Println(output[max(0, len(output)-6000):])
+		t.b.Fatalf("%s: %v", t.cmd.Path, err)
+	}
+}
+
+// reach waits until so many changes are at the sink.
+func (t *trial) reach(changes int) (r reading) {
+	t.b.Helper()
+	t.until(5*time.Millisecond, func() (err error) {
+		r.covered, err = t.covered()
+		must(t.b, err)
+		if r.covered < changes {
+			return fmt.Errorf("%d changes are at the sink, want %d", r.covered, changes)
+		}
+		return nil
+	})
+	return t.read(r.covered)
+}
+
+func (t *trial) read(covered int) reading {
+	at, cpu := time.Now(), readCPU(t.b)
+	own := cpu.Tree(t.cmd.Process.Pid)
+	return reading{at, covered, own, cpu.Tree(os.Getpid()) - own}
+}
+
+// finish waits until the sink's content is right, and stops the process. It returns what was used between two readings.
+func (t *trial) finish(from, to reading, check func() error) results.Run {
+	t.b.Helper()
+	run := results.Run{results.CPU: to.own - from.own, results.ServerCPU: to.others - from.others, results.Memory: usage.PeakMiB(t.cmd.Process.Pid)}
+	t.until(time.Second, check)
+	t.stop()
+	return run
+}
+
+func (r reading) secondsSince(earlier reading) float64 { return r.at.Sub(earlier.at).Seconds() }
+
+func (r reading) rateSince(earlier reading) float64 {
+	return float64(r.covered-earlier.covered) / r.secondsSince(earlier)
 }
 
 // peakMiB returns the most memory that the process has had resident, or zero once it has ended. It needs Linux.
-func (p *process) peakMiB() float64 {
-	status, err := os.ReadFile(filepath.Join("/proc", fmt.Sprint(p.cmd.Process.Pid), "status"))
-	_, rest, found := strings.Cut(string(status), "VmHWM:")
-	if err != nil || !found {
-		return 0
-	}
-	var kib float64
-	_, err = fmt.Sscan(rest, &kib)
-	must(p.t, err)
-	return kib / 1024
-}
+func (p *process) peakMiB() float64 { return usage.PeakMiB(p.cmd.Process.Pid) }

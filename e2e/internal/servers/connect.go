@@ -9,13 +9,22 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 )
 
 const (
 	postgresConnector = "io.debezium.connector.postgresql.PostgresConnector"
 	mongoConnector    = "io.debezium.connector.mongodb.MongoDbConnector"
+)
+
+// The releases that run Debezium's MongoDB connector.
+const (
+	DebeziumMongoVersion = "3.6.1.Final"
+	// Debezium 3.6 uses the class org.apache.kafka.common.utils.Sanitizer, which KafkaVersion lacks.
+	DebeziumMongoConnect = "4.3.0"
 )
 
 // A connectorRelease is a connector's Maven artifact and a version of Kafka Connect that can run it.
@@ -25,8 +34,7 @@ type connectorRelease struct{ artifact, connect string }
 // version of Debezium's core, so two cannot share a classpath.
 var connectorReleases = map[string]connectorRelease{
 	postgresConnector: {"io.debezium:debezium-connector-postgres:3.7.1.Final", KafkaVersion},
-	// Debezium 3.6 uses the class org.apache.kafka.common.utils.Sanitizer, which KafkaVersion lacks.
-	mongoConnector: {"io.debezium:debezium-connector-mongodb:3.6.1.Final", "4.3.0"},
+	mongoConnector:    {"io.debezium:debezium-connector-mongodb:" + DebeziumMongoVersion, DebeziumMongoConnect},
 }
 
 // Connect is a running standalone Kafka Connect worker.
@@ -101,10 +109,26 @@ func releaseFor(connectors []map[string]string) (connectorRelease, error) {
 	return release, nil
 }
 
-func (c *Connect) start(ctx context.Context, kafka *Kafka, connectors []map[string]string) error {
+func (c *Connect) start(ctx context.Context, kafka *Kafka, connectors []map[string]string) (err error) {
+	if c.dir, err = newDataDir(filepath.Dir(kafka.dir), "connect"); err != nil {
+		return err
+	}
+	var cmd *exec.Cmd
+	if cmd, c.URL, err = ConnectCommand(ctx, kafka, c.dir, nil, connectors...); err != nil {
+		return err
+	}
+	if c.proc, err = startProcess("connect", filepath.Join(c.dir, "server.log"), cmd); err != nil {
+		return err
+	}
+	return c.awaitConnectors(ctx, len(connectors))
+}
+
+// ConnectCommand prepares the worker that StartConnect runs, with its files in dir and with further
+// options for the JVM. ctx bounds only the preparation. It also returns the root of the REST API.
+func ConnectCommand(ctx context.Context, kafka *Kafka, dir string, jvm []string, connectors ...map[string]string) (*exec.Cmd, string, error) {
 	release, err := releaseFor(connectors)
 	if err != nil {
-		return err
+		return nil, "", err
 	}
 	java, err := installRuntime(ctx, "Kafka Connect "+release.connect,
 		"org.apache.kafka:connect-runtime:"+release.connect,
@@ -112,39 +136,33 @@ func (c *Connect) start(ctx context.Context, kafka *Kafka, connectors []map[stri
 		release.artifact,
 		consoleLogger)
 	if err != nil {
-		return err
-	}
-	if c.dir, err = newDataDir(filepath.Dir(kafka.dir), "connect"); err != nil {
-		return err
+		return nil, "", err
 	}
 	port, err := pickPort(ctx, 0)
 	if err != nil {
-		return err
+		return nil, "", err
 	}
-	c.URL = "http://" + address(port)
+	url := "http://" + address(port)
 	worker := map[string]string{
 		"bootstrap.servers":            kafka.Addr,
-		"listeners":                    c.URL,
+		"listeners":                    url,
 		"key.converter":                "org.apache.kafka.connect.json.JsonConverter",
 		"value.converter":              "org.apache.kafka.connect.json.JsonConverter",
-		"offset.storage.file.filename": filepath.Join(c.dir, "offsets"),
+		"offset.storage.file.filename": filepath.Join(dir, "offsets"),
 		// The default scans every class on the classpath.
 		"plugin.discovery": "service_load",
 	}
-	args := []string{"org.apache.kafka.connect.cli.ConnectStandalone"}
+	args := append(slices.Clone(jvm), "org.apache.kafka.connect.cli.ConnectStandalone")
 	for i, properties := range append([]map[string]string{worker}, connectors...) {
 		file := strconv.Itoa(i) + ".properties"
-		if err := writeProperties(c.dir, file, properties); err != nil {
-			return err
+		if err := writeProperties(dir, file, properties); err != nil {
+			return nil, "", err
 		}
 		args = append(args, file)
 	}
 	cmd := java.Command(context.WithoutCancel(ctx), args...)
-	cmd.Dir = c.dir
-	if c.proc, err = startProcess("connect", filepath.Join(c.dir, "server.log"), cmd); err != nil {
-		return err
-	}
-	return c.awaitConnectors(ctx, len(connectors))
+	cmd.Dir = dir
+	return cmd, url, nil
 }
 
 // A connectState is that of a connector or of a task.

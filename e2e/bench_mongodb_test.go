@@ -1,0 +1,304 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"golang.org/x/sync/errgroup"
+
+	"streamctl/e2e/internal/orders"
+	"streamctl/e2e/internal/results"
+	"streamctl/e2e/internal/servers"
+)
+
+const (
+	benchMongoChanges = 100_000
+	benchCollection   = "shop.orders"
+	// The shard keys. By ranges, a small collection stays on one shard.
+	overAllShards, onOneShard = `{"_id": "hashed"}`, `{"_id": 1}`
+
+	catchUpMethod = "The rate is taken from 20% to 80% of the input; CPU is that of the whole run. One round warms the servers up."
+)
+
+// orderBook is a sharded cluster that takes changes to orders.
+type orderBook struct {
+	deployment
+	b *testing.B
+}
+
+func startOrderBook(b *testing.B) orderBook {
+	// A change stream waits for the no-ops of an idle shard. By default they come every ten seconds.
+	return orderBook{startMongo(b, servers.MongoOptions{Shards: []int{1, 1}}, "periodicNoopIntervalSecs=1"), b}
+}
+
+func (o orderBook) describe() string {
+	return fmt.Sprintf("MongoDB %s with two shards of one member", o.version())
+}
+
+func (o orderBook) model(c orders.Change) mongo.WriteModel {
+	id, err := bson.ObjectIDFromHex(c.ObjectID())
+	must(o.b, err)
+	switch key := (bson.D{{Key: "_id", Value: id}}); c.Kind {
+	case orders.Insert:
+		return mongo.NewInsertOneModel().SetDocument(struct {
+			Key      bson.ObjectID   `bson:"_id"`
+			Document orders.Document `bson:",inline"`
+		}{id, c.Document()})
+	case orders.Update:
+		return mongo.NewUpdateOneModel().SetFilter(key).SetUpdate(bson.D{{Key: "$set", Value: c.Row().Progress}})
+	default:
+		return mongo.NewDeleteOneModel().SetFilter(key)
+	}
+}
+
+func (o orderBook) write(ns string, changes []orders.Change) {
+	for block := range slices.Chunk(changes, orders.Block) {
+		var models []mongo.WriteModel
+		for _, c := range block {
+			models = append(models, o.model(c))
+		}
+		_, err := o.collection(ns).BulkWrite(o.b.Context(), models, options.BulkWrite().SetOrdered(false))
+		must(o.b, err)
+	}
+}
+
+// create makes a sharded collection of orders. It returns a whole second that lies between those writes and any later ones.
+func (o orderBook) create(ns, shardKey string, inserts []orders.Change) time.Time {
+	o.admin(`{"shardCollection": %q, "key": %s}`, ns, shardKey)
+	o.write(ns, inserts)
+	since := time.Now().Truncate(time.Second).Add(time.Second)
+	time.Sleep(time.Until(since))
+	return since
+}
+
+// backlog writes changes that nobody has read yet. It returns them, the time before them, and their description.
+func (o orderBook) backlog() ([]orders.Change, time.Time, string) {
+	existing, mixed := benchSize(benchMongoChanges*3/10), benchSize(benchMongoChanges)
+	history := orders.History(existing, mixed)
+	since := o.create(benchCollection, overAllShards, history[:existing])
+	o.write(benchCollection, history[existing:])
+	return history[existing:], since, fmt.Sprintf("A backlog of %s changes to documents of about 600 bytes, on %s: 60%% inserts, 30%% updates, 10%% deletes. "+
+		"Updates and deletes choose evenly among all documents, of which %s are older than the backlog.", grouped(mixed), o.describe(), grouped(existing))
+}
+
+// A searchFeeder prepares a process that sends a collection to a bulk endpoint: its changes since a time, or with the zero time a copy.
+type searchFeeder func(ns string, since time.Time, url string) *exec.Cmd
+
+func (o orderBook) streamctl(ns string, since time.Time, url string) *exec.Cmd {
+	start := "snapshot"
+	if !since.IsZero() {
+		start = since.Format(time.RFC3339)
+	}
+	return streamctlCommand(o.b, `
+sources:
+  shop: {type: mongodb, uri: %q, include: [%s], start: %q}
+operators:
+  by_id: {type: key_by, inputs: [shop]}
+  latest: {type: cdc_merge, inputs: [by_id]}
+sinks:
+  search: {type: elasticsearch, inputs: [latest], urls: [%q]}
+`, o.URI, ns, start, url)
+}
+
+// searchEntrants returns streamctl and, if MONSTACHE names its binary, Monstache with the given further settings.
+func (o orderBook) searchEntrants(measure func(searchFeeder) results.Run, tuning ...string) []entrant {
+	entrants := []entrant{{
+		name: "streamctl", settings: "`mongodb` → `key_by` → `cdc_merge` → `elasticsearch`, with default settings.",
+		run: func() results.Run { return measure(o.streamctl) },
+	}}
+	program := os.Getenv("MONSTACHE")
+	if program == "" {
+		o.b.Log("Monstache is left out: set MONSTACHE to its binary")
+		return entrants
+	}
+	version, err := exec.CommandContext(o.b.Context(), program, "-v").Output()
+	must(o.b, err)
+	tuning = slices.Concat([]string{"resume=true", "elasticsearch-retry=true", "enable-easy-json=true"}, tuning)
+	monstache := func(ns string, since time.Time, url string) *exec.Cmd {
+		input := fmt.Sprintf("change-stream-namespaces=[%q]\nresume-from-timestamp=%d", ns, since.Unix()<<32)
+		if since.IsZero() {
+			input = fmt.Sprintf("change-stream-namespaces=[%q]\ndirect-read-namespaces=[%[1]q]", ns)
+		}
+		file := filepath.Join(o.b.TempDir(), "monstache.toml")
+		text := fmt.Appendf(nil, "mongo-url=%q\nelasticsearch-urls=[%q]\n%s\n%s\n", o.URI, url, input, strings.Join(tuning, "\n"))
+		must(o.b, os.WriteFile(file, text, 0o600))
+		return exec.CommandContext(o.b.Context(), program, "-f", file)
+	}
+	return append(entrants, entrant{"Monstache", strings.TrimSpace(string(version)), "Change streams, " + settingsText(tuning...) + ".",
+		func() results.Run { return measure(monstache) }})
+}
+
+// monstacheThroughput sends requests of streamctl's size. With Monstache's 8 MiB a rate could not be told apart from the wait for the last flush.
+var monstacheThroughput = []string{"elasticsearch-max-conns=4", "elasticsearch-max-bytes=2097152", "gtm-settings.channel-size=4096"}
+
+// catchUp measures a trial whose whole input was there before it started.
+func (t *trial) catchUp(changes int, check func() error) results.Run {
+	first, from, to, end := t.reach(1), t.reach(changes/5), t.reach(changes*4/5), t.reach(changes)
+	if to.covered == from.covered { // A small input can arrive all at once.
+		from = t.began
+	}
+	run := t.finish(t.began, end, check)
+	run[results.Rate], run[results.StartUp], run[results.Whole] = to.rateSince(from), first.secondsSince(t.began), end.secondsSince(t.began)
+	return run
+}
+
+func (o orderBook) intoSearch(changes []orders.Change, since time.Time) func(searchFeeder) results.Run {
+	return func(feeder searchFeeder) results.Run {
+		ledger := orders.NewLedger(changes)
+		endpoint := httptest.NewServer(ledger)
+		defer endpoint.Close()
+		t := startTrial(o.b, feeder(benchCollection, since, endpoint.URL), ledger.Covered)
+		return t.catchUp(len(changes), func() error { return ledger.Check(orders.SameDocument) })
+	}
+}
+
+// bareCursors measures one query on each of the collections, all at once. count says how many changes a result stands for.
+func (o orderBook) bareCursors(want int, filter bson.D, count func(bson.Raw) int, collections ...*mongo.Collection) results.Run {
+	var total atomic.Int64
+	self, before, began := os.Getpid(), readCPU(o.b), time.Now()
+	group, ctx := errgroup.WithContext(o.b.Context())
+	for _, collection := range collections {
+		group.Go(func() error {
+			return eachDocument(ctx, collection, filter, func(doc bson.Raw) { total.Add(int64(count(doc))) })
+		})
+	}
+	must(o.b, group.Wait())
+	seconds, after := time.Since(began).Seconds(), readCPU(o.b)
+	if total.Load() != int64(want) {
+		o.b.Fatalf("the cursors found %d changes, want %d", total.Load(), want)
+	}
+	own := after.Own(self) - before.Own(self)
+	return results.Run{results.Rate: float64(want) / seconds, results.Whole: seconds, results.CPU: own, results.ServerCPU: after.Tree(self) - before.Tree(self) - own}
+}
+
+func eachDocument(ctx context.Context, collection *mongo.Collection, filter bson.D, visit func(bson.Raw)) error {
+	cursor, err := collection.Find(ctx, filter)
+	if err != nil {
+		return err
+	}
+	for cursor.Next(ctx) {
+		visit(cursor.Current)
+	}
+	return cursor.Err()
+}
+
+// loggedOrders counts the changes to orders in an oplog entry.
+func loggedOrders(entry bson.Raw) (n int) {
+	if ns, _ := entry.Lookup("ns").StringValueOK(); ns == benchCollection && entry.Lookup("op").StringValue() != "n" {
+		return 1
+	}
+	batch, _ := entry.Lookup("o", "applyOps").ArrayOK()
+	operations, err := batch.Values()
+	if err != nil { // It is no batch.
+		return 0
+	}
+	for _, operation := range operations {
+		n += loggedOrders(operation.Document())
+	}
+	return n
+}
+
+func BenchmarkPeersBacklog(b *testing.B) {
+	o := startOrderBook(b)
+	changes, since, description := o.backlog()
+	var oplogs []*mongo.Collection
+	for shard := range o.Shards {
+		oplogs = append(oplogs, o.primary(shard).Client.Database("local").Collection("oplog.rs"))
+	}
+	bare := entrant{name: "Bare oplog cursors", settings: "One on each shard, at once, that only counts. This is the limit.", run: func() results.Run {
+		return o.bareCursors(len(changes), ejson(`{"ts": {"$gte": {"$timestamp": {"t": %d, "i": 0}}}}`, since.Unix()), loggedOrders, oplogs...)
+	}}
+	compare(b, results.Workload{
+		Title: "MongoDB backlog", Order: 10,
+		Description: description + " They go, at least once and with versions, to a bulk endpoint that only counts. " + catchUpMethod,
+		Targets: []results.Target{
+			{Measure: results.Rate, Peer: "Monstache", Times: 5}, {Measure: results.CPU, Peer: "Monstache", Times: 5}, {Measure: results.Memory, Under: 200},
+		},
+	}, true, append(o.searchEntrants(o.intoSearch(changes, since), monstacheThroughput...), bare)...)
+}
+
+func BenchmarkPeersFirstCopy(b *testing.B) {
+	o := startOrderBook(b)
+	inserts := orders.History(benchSize(benchMongoChanges), 0)
+	o.create(benchCollection, overAllShards, inserts)
+	bare := entrant{name: "Bare `find`", settings: "One cursor through the router, that only counts.", run: func() results.Run {
+		return o.bareCursors(len(inserts), bson.D{}, func(bson.Raw) int { return 1 }, o.collection(benchCollection))
+	}}
+	// One second is Monstache's shortest wait for the last flush.
+	tuning := append(slices.Clone(monstacheThroughput), "direct-read-split-max=4", "elasticsearch-max-seconds=1")
+	compare(b, results.Workload{
+		Title: "MongoDB first copy", Order: 20,
+		Description: fmt.Sprintf("%s documents of about 600 bytes, from %s to a bulk endpoint that only counts. %s", grouped(len(inserts)), o.describe(), catchUpMethod),
+		Targets:     []results.Target{{Measure: results.Rate, Peer: "Monstache", Times: 3}},
+	}, true, append(o.searchEntrants(o.intoSearch(inserts, time.Time{}), tuning...), bare)...)
+}
+
+func BenchmarkPeersLatency(b *testing.B) {
+	const perSecond = 200
+	o := startOrderBook(b)
+	collections := 0
+	for i, variant := range []struct{ title, shardKey, where string }{
+		{"MongoDB delay", overAllShards, "spread over"},
+		{"MongoDB delay, one shard idle", onOneShard, "all on one shard of"},
+	} {
+		measure := func(feeder searchFeeder) results.Run {
+			collections++
+			return o.delays(fmt.Sprint(benchCollection, collections), variant.shardKey, time.Second/perSecond, feeder)
+		}
+		compare(b, results.Workload{
+			Title: variant.title, Order: 30 + i,
+			Description: fmt.Sprintf("From a write's acknowledgement until the bulk endpoint has it. %s writes of the backlog's mix, %d a second, %s %s. "+
+				"As many before them warm each process up. The shards have `periodicNoopIntervalSecs=1`, in favour of change streams.",
+				grouped(orders.Block), perSecond, variant.where, o.describe()),
+			Targets: []results.Target{{Measure: results.P99, Under: 250}},
+		}, false, o.searchEntrants(measure, "elasticsearch-max-docs=1", `gtm-settings.max-await-time="50ms"`)...)
+	}
+}
+
+// delays makes one block of writes at a fixed pace, whether or not earlier ones have been acknowledged.
+func (o orderBook) delays(ns, shardKey string, pace time.Duration, feeder searchFeeder) results.Run {
+	history := orders.History(orders.Block, 2*orders.Block)
+	existing, warmUp, timed := history[:orders.Block], history[orders.Block:2*orders.Block], history[2*orders.Block:]
+	since := o.create(ns, shardKey, existing)
+	o.write(ns, warmUp)
+	ledger := orders.NewLedger(history[orders.Block:])
+	endpoint := httptest.NewServer(ledger)
+	defer endpoint.Close()
+	t := startTrial(o.b, feeder(ns, since, endpoint.URL), ledger.Covered)
+	from := t.reach(len(warmUp))
+
+	acknowledged := make([]time.Time, len(timed))
+	var writers errgroup.Group
+	for i, c := range timed {
+		model := o.model(c)
+		time.Sleep(time.Until(from.at.Add(time.Duration(i) * pace)))
+		writers.Go(func() error {
+			_, err := o.collection(ns).BulkWrite(o.b.Context(), []mongo.WriteModel{model})
+			acknowledged[i] = time.Now()
+			return err
+		})
+	}
+	must(o.b, writers.Wait())
+	run := t.finish(from, t.reach(len(warmUp)+len(timed)), func() error { return ledger.Check(orders.SameDocument) })
+	var delays []float64
+	for i, c := range timed {
+		delays = append(delays, max(0, ledger.Arrived(c.ID).Sub(acknowledged[i]).Seconds()*1000))
+	}
+	slices.Sort(delays)
+	run[results.Median], run[results.P99] = delays[len(delays)/2], delays[len(delays)*99/100]
+	return run
+}
