@@ -162,7 +162,7 @@ func (k *benchBroker) feed(f changeFeed, prepare func(topic string) *exec.Cmd, c
 	topic, remove := k.newTopic("-events")
 	defer remove()
 	ctx := k.b.Context()
-	writer, err := kgo.NewClient(kgo.SeedBrokers(k.addr), kgo.TransactionalID(topic), kgo.TransactionTimeout(benchPatience),
+	writer, err := kgo.NewClient(kgo.SeedBrokers(k.addr), kgo.TransactionalID(topic), kgo.TransactionTimeout(10*time.Minute),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(topic))
 	must(k.b, err)
 	defer writer.Close()

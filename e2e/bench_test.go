@@ -25,9 +25,6 @@ var (
 	benchProfiles = flag.String("bench.profiles", "", "run streamctl alone, and save its CPU profiles and metrics in this folder")
 )
 
-// benchPatience bounds each wait for a contender.
-const benchPatience = 5 * time.Minute
-
 // benchSize scales a number of changes, to whole blocks.
 func benchSize(full int) int {
 	return max(1, int(float64(full)**benchScale)/orders.Block) * orders.Block
@@ -140,7 +137,7 @@ func readCPU(b *testing.B) usage.CPU {
 // until waits for check to return nil, and gives up at once if the process has exited.
 func (t *trial) until(pause time.Duration, check func() error) {
 	t.b.Helper()
-	ctx, cancel := context.WithTimeout(t.b.Context(), benchPatience)
+	ctx, cancel := context.WithTimeout(t.b.Context(), patience)
 	defer cancel()
 	for err := check(); err != nil; err = check() {
 		select {
