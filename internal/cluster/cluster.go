@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -57,7 +58,7 @@ func (def *Definition) Check(ctx context.Context) error {
 		return err
 	}
 	defer s.client.Close()
-	d := newDeployment(def.Options.Pipeline, def.Settings.Slots, new(Layout))
+	d := newDeployment(def.Options.Pipeline, rand.Text(), def.Settings.Slots, new(Layout))
 	if _, err := s.members(ctx, d.Group); err != nil {
 		return err
 	}
@@ -120,7 +121,7 @@ func (d *deployed) newJob(t task, options dataflow.Options, halted bool, ended f
 		parallelism = d.Parallelism
 	}
 	options.Log = options.Log.With("task", t.name())
-	options.Share = dataflow.Share{Task: d.folderOf(t), Slot: t.slot, Slots: t.stage.Slots, Whole: d.layout.plan, Halted: halted}
+	options.Share = dataflow.Share{Task: d.folderOf(t), Slot: t.slot, Slots: t.stage.Slots, Whole: d.layout.plan, InOrder: d.layout.inOrder(t.stage), Halted: halted}
 	return dataflow.NewJob(dataflow.NewPlan(d.nodesOf(t, ended), parallelism), options)
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"streamctl/checkpoint"
 	"streamctl/connectors/file"
@@ -309,6 +310,33 @@ func TestTruncatePassesEveryStageOnce(t *testing.T) {
 	}
 }
 
+// While a worker is out of the group, the others may change the job.
+func TestWorkerThatDropsOutEntersAfresh(t *testing.T) {
+	s := newSite(t)
+	w := s.start(s.definition(2, false))
+	s.send()
+	s.awaitAll()
+	run := func() string {
+		stored, err := s.definition(2, false).Store.Retained(t.Context(), dataflow.WholeTask)
+		must(t, err)
+		d, err := deploymentIn(stored[len(stored)-1].Manifest)
+		must(t, err)
+		return d.Run
+	}
+	before := run()
+	w.mu.Lock()
+	id, _ := w.membership.consumer.GroupMetadata()
+	w.mu.Unlock()
+	leave := kmsg.LeaveGroupRequest{Group: groupOf("test"), Members: []kmsg.LeaveGroupRequestMember{{MemberID: id}}}
+	_, err := leave.RequestWith(t.Context(), s.client)
+	must(t, err)
+	eventually(t, "the worker has begun a new run", func() bool { return run() != before })
+	s.send()
+	s.awaitAll()
+	must(t, w.stop())
+	s.wantEachCountOnceInOrder()
+}
+
 func TestOtherJobsAreRefused(t *testing.T) {
 	s := newSite(t)
 	first := s.start(s.definition(2, false))
@@ -326,6 +354,7 @@ func TestOtherJobsAreRefused(t *testing.T) {
 	_, err := edited.Drain(t.Context())
 	wantError(t, err, "stop them all first")
 	must(t, first.stop())
+	wantError(t, <-s.start(elsewhere).done, "already have a job of this name", "storage that all workers share")
 
 	recut := s.definition(2, false)
 	recut.Nodes = slices.Delete(recut.Nodes, 2, 3)

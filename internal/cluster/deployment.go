@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,9 +39,13 @@ type deployment struct {
 
 var unfitForTopics = regexp.MustCompile(`[^A-Za-z0-9-]+`)
 
-func newDeployment(pipeline string, slots int, layout *Layout) *deployment {
-	const epochLength, longestName = 8, 150
-	epoch, name := strings.ToLower(rand.Text()[:epochLength]), unfitForTopics.ReplaceAllString(pipeline, "-")
+// tagLength is that of each half of an epoch. The first follows from the lineage, and so tells whose topics they are.
+const tagLength = 6
+
+func newDeployment(pipeline, lineage string, slots int, layout *Layout) *deployment {
+	const longestName = 150
+	epoch := fmt.Sprintf("%x", sha256.Sum256([]byte(lineage)))[:tagLength] + strings.ToLower(rand.Text()[:tagLength])
+	name := unfitForTopics.ReplaceAllString(pipeline, "-")
 	return &deployment{
 		Version: deploymentVersion, Prefix: kafkaclient.OwnPrefix + name[:min(len(name), longestName)] + "_" + epoch,
 		Epoch: epoch, Group: groupOf(pipeline), Slots: slots, Shape: layout.shape(),
@@ -59,8 +64,10 @@ func deploymentIn(m *checkpoint.Manifest) (*deployment, error) {
 	return d, versioned.Decode("description of the cluster", m.Cluster, deploymentVersion, d)
 }
 
+const tasksSuffix = "_tasks"
+
 // tasksTopic has a partition per task. The group deals those out, and each says which checkpoints of its task count.
-func (d *deployment) tasksTopic() string { return d.Prefix + "_tasks" }
+func (d *deployment) tasksTopic() string { return d.Prefix + tasksSuffix }
 
 // progressTopic has the markers of the shuffles, and says which tasks have ended.
 func (d *deployment) progressTopic() string { return d.Prefix + "_progress" }

@@ -132,6 +132,11 @@ func (l *Layout) stagesOf(edges []dataflow.Edge) (stages []*Stage) {
 	return stages
 }
 
+// inOrder reports whether a stage gets each split's records in the order in which they were read.
+func (l *Layout) inOrder(stage *Stage) bool {
+	return stage.Slots == 1 && !slices.ContainsFunc(l.stagesOf(stage.Inputs), func(from *Stage) bool { return from.Inputs != nil && !l.inOrder(from) })
+}
+
 // rejoined returns a source whose records reach a step from two stages, or nil.
 func (l *Layout) rejoined(step *dataflow.Step) *dataflow.Step {
 	through := map[*dataflow.Step]*Stage{}

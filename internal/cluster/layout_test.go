@@ -106,3 +106,16 @@ func TestSlotsOfSplitsNeverChange(t *testing.T) {
 		t.Errorf("got %v, want %s", got, want)
 	}
 }
+
+// A sink that counts positions would drop the records that another slot has overtaken.
+func TestWhichSinksGetEachSplitInOrder(t *testing.T) {
+	for pipeline, want := range map[string]bool{
+		"kafka map table": true, "kafka rekey table": true, "mongo keep table": true,
+		"kafka map search": false, "kafka rekey map table": false, "kafka mongo map<kafka,mongo table": false,
+	} {
+		l := NewLayout(dataflow.NewPlan(graph(pipeline), 2), 4)
+		if got := l.inOrder(l.Stages[len(l.Stages)-1]); got != want {
+			t.Errorf("%s: got %t", pipeline, got)
+		}
+	}
+}

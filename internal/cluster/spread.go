@@ -75,8 +75,12 @@ func (s *session) spread(ctx context.Context, h *home) (_ *deployed, err error) 
 	if !h.manifest.Drained && len(h.manifest.Nodes) > 0 {
 		return nil, errors.New(`the job's last run, in one process, did not stop cleanly; run "streamctl drain" first`)
 	}
-	d := &deployed{s, newDeployment(s.Options.Pipeline, s.Settings.Slots, layout), layout}
+	d := &deployed{s, newDeployment(s.Options.Pipeline, h.manifest.Lineage, s.Settings.Slots, layout), layout}
+	// Of two that start at once from different stores, at least one sees the other's topics.
 	if err = d.createTopics(ctx); err == nil {
+		err = d.checkSoleCopy(ctx)
+	}
+	if err == nil {
 		err = d.eachTask(ctx, layout.tasks(), func(ctx context.Context, t task, lease checkpoint.Lease) error {
 			return d.endow(ctx, h, t, lease)
 		})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -64,6 +65,24 @@ func (d *deployed) checkTopics(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// checkSoleCopy fails if the brokers have a job of this name whose checkpoints are elsewhere, even if none of its workers runs.
+func (d *deployed) checkSoleCopy(ctx context.Context) error {
+	var names []string
+	err := d.client.Ask(ctx, "listing topics", func(ctx context.Context) error {
+		topics, err := d.client.Admin.ListTopics(ctx)
+		names = topics.Names()
+		return err
+	})
+	for _, name := range names {
+		prefix, isTasks := strings.CutSuffix(name, tasksSuffix)
+		epoch, sameJob := strings.CutPrefix(prefix, strings.TrimSuffix(d.Prefix, d.Epoch))
+		if isTasks && sameJob && !strings.HasPrefix(epoch, d.Epoch[:tagLength]) {
+			return fmt.Errorf("the brokers already have a job of this name, but its checkpoints are not in %s; point checkpoint.store at storage that all workers share, or give this job another name. If that job is gone for good, delete the topics %s_*", d.Store, prefix)
+		}
+	}
+	return err
 }
 
 func (d *deployed) deleteTopics(ctx context.Context) (err error) {

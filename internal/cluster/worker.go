@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -8,7 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"streamctl/checkpoint"
+	"streamctl/engine"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/retry"
 )
 
 // Worker is one process's part in a job. All methods but Run may be called from any goroutine.
@@ -18,7 +22,12 @@ type Worker struct {
 	draining context.Context
 	stop     context.CancelCauseFunc
 
-	mu         sync.Mutex
+	mu sync.Mutex
+	// term ends with draining, or when the worker drops out of the group.
+	term    context.Context
+	endTerm context.CancelFunc
+	// joined says that the group has dealt the tasks with this worker in it.
+	joined     bool
 	membership *membership // nil until the worker has entered the job
 	ends       *ends
 	runners    map[int32]*runner
@@ -44,23 +53,51 @@ func (w *Worker) Drain() { w.stop(errDrainAsked) }
 func (w *Worker) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { w.stop(ctx.Err()) })()
 	s, err := w.definition.connect(w.draining)
-	if err == nil {
-		defer s.client.Close()
-		err = s.enter(w.draining, w.join)
-	}
-	if w.membership == nil {
+	if err != nil {
 		w.stop(err)
 		return w.outcome()
 	}
-	if err != nil {
-		w.stop(err)
+	defer s.client.Close()
+	for again := false; ; again = true {
+		if err := w.serve(ctx, s, again); w.draining.Err() != nil {
+			if errors.Is(context.Cause(w.draining), errDrainAsked) {
+				return err
+			}
+			return w.outcome()
+		}
+	}
+}
+
+// serve is one term in the group. It returns what kept tasks from committing as they stopped.
+//
+// A worker that drops out enters afresh, since the others may have begun another run meanwhile, or drained the job.
+func (w *Worker) serve(ctx context.Context, s *session, again bool) error {
+	term, endTerm := context.WithCancel(w.draining)
+	defer endTerm()
+	w.mu.Lock()
+	w.term, w.endTerm, w.membership, w.joined = term, endTerm, nil, false
+	w.mu.Unlock()
+	stopFor := func(err error) {
+		if term.Err() == nil {
+			w.stop(err)
+		}
+	}
+	err := s.enter(term, w.join)
+	for backoff := retry.New(s.log, "joining the cluster again"); again && w.membership == nil && (engine.IsPassing(err) || errors.Is(err, checkpoint.ErrLocked)); {
+		if err = backoff.Wait(term, err); err != nil {
+			break
+		}
+		err = s.enter(term, w.join)
+	}
+	if err != nil && (!again || w.membership == nil || !engine.IsPassing(err)) {
+		stopFor(err)
+	}
+	if w.membership == nil {
+		return nil
 	}
 	var watchers sync.WaitGroup
-	watchers.Go(func() { w.stop(w.membership.watch(w.draining)) })
-	if err := w.ends.await(w.draining); err != nil {
-		w.stop(err)
-	}
-	w.stop(errJobEnded)
+	watchers.Go(func() { stopFor(w.membership.watch(term)) })
+	stopFor(cmp.Or(w.ends.await(term), errJobEnded))
 	watchers.Wait()
 
 	if w.outcome() != nil {
@@ -71,10 +108,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	err = w.stopRunners(ctx, w.membership.layout.tasks())
 	w.membership.consumer.Close()
 	w.ends.consumer.Close()
-	if errors.Is(context.Cause(w.draining), errDrainAsked) {
-		return err
-	}
-	return w.outcome()
+	return err
 }
 
 // outcome returns the fault that stopped the worker, if any did.
@@ -101,14 +135,15 @@ func (w *Worker) join(d *deployed) error {
 		return err
 	}
 	d.log.Info("joining the cluster", "pipeline", d.Options.Pipeline, "worker", d.Settings.workerName(), "tasks", len(d.layout.tasks()))
-	return m.awaitSeen(w.draining)
+	return m.awaitSeen(w.term)
 }
 
 func (w *Worker) assigned(tasks []task) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.joined = true
 	for _, t := range tasks {
-		if w.runners[t.partition] == nil && w.draining.Err() == nil {
+		if w.runners[t.partition] == nil && w.term.Err() == nil {
 			w.runners[t.partition] = startRunner(t, w.membership, w.ends, w.stop)
 		}
 	}
@@ -123,9 +158,14 @@ func (w *Worker) revoked(tasks []task) {
 }
 
 func (w *Worker) lost(tasks []task) {
-	if len(tasks) == 0 {
+	w.mu.Lock()
+	joined, endTerm := w.joined, w.endTerm
+	w.joined = false
+	w.mu.Unlock()
+	if !joined {
 		return
 	}
+	defer endTerm()
 	log := w.definition.Options.Log
 	log.Warn("this worker has dropped out of the group, and gives up its tasks", "tasks", len(tasks))
 	ctx, cancel := context.WithCancel(context.Background())
@@ -193,11 +233,11 @@ type TaskStatus struct {
 	Job *dataflow.Job
 }
 
-// Tasks returns every task of the job, or none while the worker is starting.
+// Tasks returns every task of the job, or none while the worker is not in the group.
 func (w *Worker) Tasks() (tasks []TaskStatus) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.membership == nil {
+	if !w.joined {
 		return nil
 	}
 	owners := w.membership.owners.Load()

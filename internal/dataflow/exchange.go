@@ -30,7 +30,7 @@ func (e *exchange) push(ctx context.Context, records []engine.Record) error {
 		}
 		b := e.filling[target]
 		b.records = append(b.records, *r)
-		if b.bytes += r.Size(); b.bytes >= batchBytes && (!e.whole || !continues(records, i)) {
+		if b.bytes += r.Size(); b.bytes >= batchBytes && (!e.whole || !Continues(records, i)) {
 			if err := e.dispatch(ctx, target); err != nil {
 				return err
 			}
@@ -44,8 +44,8 @@ func (e *exchange) push(ctx context.Context, records []engine.Record) error {
 	return nil
 }
 
-// continues reports whether the record after records[i] was read at the same place.
-func continues(records []engine.Record, i int) bool {
+// Continues reports whether the record after records[i] was read at the same place.
+func Continues(records []engine.Record, i int) bool {
 	return i+1 < len(records) && records[i+1].Origin.Position == records[i].Origin.Position && records[i+1].Origin.Split == records[i].Origin.Split
 }
 

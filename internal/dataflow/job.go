@@ -164,8 +164,8 @@ func (j *Job) task(step *Step) engine.Task {
 	task.ErrorsRead = slices.ContainsFunc(share.Whole.Steps, func(s *Step) bool {
 		return slices.ContainsFunc(s.Edges, func(e Edge) bool { return e.Errors && e.From.ID == step.ID })
 	})
-	if task.Replays = step.Replays(); task.Replays {
-		task.Generation = j.generation
+	if task.Replays = share.replays(step); task.Replays {
+		task.Generation = j.generationFor(step)
 	}
 	return task
 }

@@ -40,14 +40,19 @@ func (p *Plan) feedsReplayingSink(step *Step) bool {
 	return slices.ContainsFunc(p.downstream(step), (*Step).Replays)
 }
 
-func (j *Job) generation(ctx context.Context, source, split string) (string, error) {
-	if step := j.plan.step(source); step != nil {
-		if log, isLog := step.Source.(engine.LogSource); isLog {
-			generation, err := log.Generation(ctx, j.task(step), split)
-			return generation, step.blame(err)
+// generationFor returns a step's engine.Task.Generation. In a cluster the source may run in another stage, so it borrows the step's meter.
+func (j *Job) generationFor(asker *Step) func(ctx context.Context, source, split string) (string, error) {
+	return func(ctx context.Context, source, split string) (string, error) {
+		if step := j.options.Share.Whole.step(source); step != nil {
+			if log, isLog := step.Source.(engine.LogSource); isLog {
+				task := j.task(asker)
+				task.Node, task.Log = source, j.options.Log.With("node", source)
+				generation, err := log.Generation(ctx, task, split)
+				return generation, step.blame(err)
+			}
 		}
+		return "", fmt.Errorf("%q is no source that reads logs", source)
 	}
-	return "", fmt.Errorf("%q is no source that reads logs", source)
 }
 
 // positionsInTarget returns where a source that has no checkpoint begins, if its sole destination knows.
@@ -70,7 +75,7 @@ func (a *attempt) positionsInTarget(source *Step, splits []string) (map[string][
 	// In a cluster the sink may run in another stage, so it borrows the source's meter.
 	task := a.task(source)
 	task.Node, task.Log, task.Slot, task.Slots = sinks[0].ID, a.job.options.Log.With("node", sinks[0].ID), 0, 1
-	task.Replays, task.Generation = true, a.job.generation
+	task.Replays, task.Generation = true, a.job.generationFor(source)
 	_, task.Resumed = a.from.Nodes[task.Node]
 	known, err := keeper.Positions(a.ctx, task, source.ID, splits)
 	if err != nil {

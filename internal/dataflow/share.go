@@ -19,6 +19,8 @@ type Share struct {
 	Slot, Slots int
 	// Whole is the plan that the stages were cut from.
 	Whole *Plan
+	// InOrder says that the relay which feeds the plan keeps the order of each split of the user's sources.
+	InOrder bool
 	// Halted ends the job as soon as what its checkpoint holds is committed, without reading.
 	Halted bool
 }
@@ -44,6 +46,16 @@ func (s *Share) reads(source *Step, split string) bool {
 
 // inWhole returns the step as it is in the whole plan, or nil for a relay.
 func (s *Share) inWhole(step *Step) *Step { return s.Whole.step(step.ID) }
+
+// replays reports whether engine.Task.Replays holds for a step.
+func (s *Share) replays(step *Step) bool {
+	return step.Replays() || s.InOrder && !step.Relay && s.inWhole(step).Replays()
+}
+
+// wantsWholePositions reports whether the records that share a position must reach a step together.
+func (s *Share) wantsWholePositions(step *Step) bool {
+	return step.Relay || s.inWhole(step).Replays() || s.Whole.feedsReplayingSink(s.inWhole(step))
+}
 
 // sourcesOf returns the ids of the user's sources whose records reach a sink, in whichever stage they are.
 func (s *Share) sourcesOf(sink *Step) (ids []string) {

@@ -20,7 +20,7 @@ func (a *attempt) wire() {
 		}
 		for _, edge := range step.Edges {
 			if edge.Route != Chained {
-				connect(edge, stagesOf[edge.From], stages, step.Replays() || a.job.plan.feedsReplayingSink(step))
+				connect(edge, stagesOf[edge.From], stages, a.job.options.Share.wantsWholePositions(step))
 			}
 		}
 		stagesOf[step] = stages

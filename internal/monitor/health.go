@@ -15,6 +15,8 @@ const (
 	faultGrace = 2 * time.Second
 	// checkpointGrace is how late a checkpoint may be in a job that is ready, unless its timeout is shorter.
 	checkpointGrace = 30 * time.Second
+
+	plainText = "text/plain; charset=utf-8"
 )
 
 // trouble is one reason for a check to fail.
@@ -69,6 +71,15 @@ func checkpointAge(s *dataflow.Status) time.Duration {
 
 func wholeSeconds(d time.Duration) string { return d.Round(time.Second).String() }
 
+// ready is the probe of a process that delivers records, or stands by to.
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	if len(s.options.Tasks()) == 0 {
+		s.reply(w, http.StatusServiceUnavailable, plainText, []byte("the worker has not joined its cluster\n"))
+		return
+	}
+	s.probe(hindrances)(w, r)
+}
+
 // probe answers for the tasks of this process. One that has none passes.
 func (s *Server) probe(check func(*dataflow.Status) []trouble) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
@@ -85,6 +96,6 @@ func (s *Server) probe(check func(*dataflow.Status) []trouble) http.HandlerFunc 
 		if failures.Len() > 0 {
 			code, body = http.StatusServiceUnavailable, failures.String()
 		}
-		s.reply(w, code, "text/plain; charset=utf-8", []byte(body))
+		s.reply(w, code, plainText, []byte(body))
 	}
 }

@@ -45,6 +45,7 @@ type Options struct {
 	Pprof             bool
 	Pipeline, Version string
 	// Tasks returns the pipeline's tasks as they are now. It is called for each request, from any goroutine.
+	// It returns none while a worker has not joined its cluster.
 	Tasks func() []Task
 	Log   *slog.Logger
 }
@@ -103,7 +104,7 @@ func (s *Server) routes(g guard, assets fs.FS) http.Handler {
 	mux.Handle("GET /", http.FileServerFS(assets))
 	mux.Handle("GET /metrics", s.metricsHandler())
 	mux.Handle("GET /healthz", s.probe(illnesses))
-	mux.Handle("GET /readyz", s.probe(hindrances))
+	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /api/status", g.data(s.serveStatus))
 	mux.Handle("GET /api/tap", g.data(s.serveTap))
 	if s.options.Pprof {

@@ -142,6 +142,13 @@ func TestTasksComeAndGo(t *testing.T) {
 	if code, _ := get(t, s, "/healthz"); code != http.StatusOK {
 		t.Errorf("/healthz gives %d", code)
 	}
+	tasks.Store(new([]Task))
+	if code, body := get(t, s, "/readyz"); code != http.StatusServiceUnavailable || !strings.Contains(body, "not joined") {
+		t.Errorf("before the worker has joined, /readyz gives %d %q", code, body)
+	}
+	if code, _ := get(t, s, "/healthz"); code != http.StatusOK {
+		t.Errorf("before the worker has joined, /healthz gives %d", code)
+	}
 	tasks.Store(&[]Task{{Name: "read-0", Owner: "b"}})
 	if code, _ := get(t, s, "/readyz"); code != http.StatusOK {
 		t.Errorf("with no task of its own, /readyz gives %d", code)
@@ -186,7 +193,7 @@ func TestChecks(t *testing.T) {
 func TestGuard(t *testing.T) {
 	const ok, locked, refused = http.StatusOK, http.StatusUnauthorized, http.StatusForbidden
 	local, exposed, withToken := guard{loopback: true}, guard{}, guard{token: testToken}
-	s := &Server{options: Options{Pprof: true, Tasks: func() []Task { return nil }, Log: slog.New(slog.DiscardHandler)}}
+	s := &Server{options: Options{Pprof: true, Tasks: func() []Task { return []Task{{Name: "main"}} }, Log: slog.New(slog.DiscardHandler)}}
 	assets, err := fs.Sub(embedded, "dashboard/static")
 	must(t, err)
 	for name, c := range map[string]struct {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
+	"streamctl/internal/dataflow"
 	"streamctl/internal/kafkaclient"
 	"streamctl/internal/keyedstate"
 	"streamctl/internal/keys"
@@ -80,6 +81,8 @@ func (w *router) Write(ctx context.Context, batch []engine.Record, _ *engine.Rej
 	for i := 0; i < len(batch) && err == nil; i++ {
 		if r := &batch[i]; r.Op.IsFence() {
 			err = w.broadcast(ctx, r, false)
+		} else if len(w.batches) == 1 && dataflow.Continues(batch, i) {
+			w.batches[0].add(r, false) // A sink that keeps positions needs the records of each in one batch.
 		} else {
 			err = w.add(ctx, w.partitionOf(r), r, false)
 		}

@@ -174,3 +174,14 @@ func FuzzMessage(f *testing.F) {
 		}
 	})
 }
+
+func TestRecordsOfOnePositionShareABatch(t *testing.T) {
+	messages := 0
+	w := newRouter(sender{1, 0}, 1, 1, func(context.Context, int, []byte) error { messages++; return nil })
+	full := engine.Record{Value: value.Raw(strings.Repeat("x", batchBytes))}
+	next := full
+	next.Origin.Position++
+	if must(t, w.Write(t.Context(), []engine.Record{full, full, full, next}, nil)); messages != 2 {
+		t.Errorf("two positions travel in %d messages", messages)
+	}
+}
