@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// urlSecrets matches the login and the query of a URL.
-var urlSecrets = regexp.MustCompile(`(://)[^/]*@|\?.*`)
+// urlSecrets matches the login and the query of a URL. Of one with a ? before an @ it matches all, since either may be part of a secret.
+var urlSecrets = regexp.MustCompile(`(?s)(://)(?:.*\?.*@.*|.*@)|\?.*`)
 
 // Describe adds the text of each key under e to keys, by its path. t is the type that e decodes
 // into. Nothing secret is added: a variable stands for its value, and a secret is only said to be set.
