@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -19,6 +20,8 @@ const (
 	// usualCheckpointInterval is the default of a pipeline file.
 	usualCheckpointInterval = 5 * time.Second
 	maxConnectors           = 1000
+	// storeKey is streamctl's own key in a worker's file. Connect keeps in topics what streamctl keeps in files.
+	storeKey = "streamctl.checkpoints"
 )
 
 // translation is the work on one set of files.
@@ -63,11 +66,11 @@ func (t *translation) translate(sections []*section, start setting) *entry {
 	if t.parallelism > 0 {
 		top.fix("parallelism", strconv.Itoa(min(t.parallelism, keys.Groups)))
 	}
-	top.child("checkpoint").fix("store", filepath.Join(t.folder, ".streamctl", t.name))
+	sharedStore := t.translateStore(top.child("checkpoint"))
 	if t.checkpointEvery < usualCheckpointInterval {
 		top.child("checkpoint").fix("interval", t.checkpointEvery.String())
 	}
-	t.translateCluster(top)
+	t.translateCluster(top, sharedStore)
 	top.entries = append(top.entries, t.nodes.entries...)
 
 	for _, c := range t.connectors {
@@ -78,12 +81,40 @@ func (t *translation) translate(sections []*section, start setting) *entry {
 }
 
 // translateCluster is the one place that reads a distributed worker's group.id.
-func (t *translation) translateCluster(*entry) {
+func (t *translation) translateCluster(top *entry, sharedStore bool) {
+	var clustered bool
 	for _, c := range t.connectors {
-		if group := c.get("group.id"); group.given() {
-			t.warn(group, "the job joins no other workers; start it on one machine only")
+		group := c.get("group.id")
+		if !group.given() || clustered {
+			continue
+		}
+		clustered = true
+		cluster := top.child("cluster")
+		c.connect(cluster, func(key string) setting { return c.getFrom([]*section{c.worker, c.own}, key) })
+		// Each of the connectors has one reader or one writer, so the other workers stand by.
+		cluster.set("slots", group.with("1"))
+		if !sharedStore {
+			t.warn(group, "workers must share their checkpoints, and one that does not is refused; to run on several machines, set %s to a shared folder or a bucket", storeKey)
 		}
 	}
+}
+
+// translateStore reports whether the files say where the checkpoints go.
+func (t *translation) translateStore(checkpoint *entry) (given bool) {
+	root := t.connectors[0].getFrom([]*section{t.worker}, storeKey)
+	switch {
+	case !root.given():
+		checkpoint.fix("store", filepath.Join(t.folder, ".streamctl", t.name))
+	case strings.Contains(root.value, "://"):
+		store, err := url.JoinPath(root.value, url.PathEscape(t.name))
+		if err != nil {
+			t.fail(root, "is neither a folder nor a URL such as s3://bucket/folder")
+		}
+		checkpoint.set("store", root.with(store))
+	default:
+		t.setPath(checkpoint, "store", root.with(filepath.Join(root.value, t.name)))
+	}
+	return root.given()
 }
 
 // findConnectors tells the worker from the connectors, which it puts in the order of
