@@ -67,12 +67,13 @@ func (r *reader) firstToDeliver(ctx context.Context, p *partition) (next int64, 
 }
 
 func (r *reader) fetchRequest(details kadm.TopicDetail, p *partition) *kmsg.FetchRequest {
+	const fetchBytes = 1 << 20
 	part := kmsg.NewFetchRequestTopicPartition()
-	part.Partition, part.FetchOffset, part.PartitionMaxBytes = p.number, p.Next, fetchPartitionBytes
+	part.Partition, part.FetchOffset, part.PartitionMaxBytes = p.number, p.Next, fetchBytes
 	topic := kmsg.NewFetchRequestTopic()
 	topic.Topic, topic.TopicID, topic.Partitions = p.topic, details.ID, []kmsg.FetchRequestTopicPartition{part}
 	request := kmsg.NewPtrFetchRequest()
-	request.MaxBytes, request.Topics = fetchPartitionBytes, []kmsg.FetchRequestTopic{topic}
+	request.MaxBytes, request.Topics = fetchBytes, []kmsg.FetchRequestTopic{topic}
 	if r.config.Isolation == readCommitted {
 		request.IsolationLevel = 1
 	}

@@ -21,8 +21,6 @@ import (
 
 const (
 	pollRecords = 500
-	// These bound a reader's memory, before decompression.
-	fetchBytes, fetchPartitionBytes, concurrentFetches = 2 << 20, 1 << 20, 2
 	// stallAfter is how long a reader with an end waits before it asks why nothing comes.
 	stallAfter = time.Second
 )
@@ -61,16 +59,14 @@ func (c *sourceConfig) isolation() kgo.IsolationLevel {
 }
 
 func (c *sourceConfig) consumerOptions(task engine.Task) []kgo.Opt {
-	return []kgo.Opt{
+	return append(kafkaclient.BoundedFetches(),
 		kafkaclient.ReportOutages(task.Monitor),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{}), kgo.FetchIsolationLevel(c.isolation()),
 		// Otherwise an offset that is out of range is replaced in silence.
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		// Transaction markers take offsets, so a position must move past them to reach the end.
 		kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(fetchPartitionBytes),
-		kgo.MaxConcurrentFetches(concurrentFetches), kgo.FetchMaxWait(kafkaclient.FetchWait),
-	}
+	)
 }
 
 func (r *reader) Add(ctx context.Context, splits []engine.Split) error {
