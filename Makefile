@@ -3,7 +3,7 @@ LEAN := disable_grpc_modules
 export GOFLAGS += -tags=$(LEAN)
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test test-unit test-e2e lint docs bench demo up down devstack
+.PHONY: build test test-unit test-e2e test-spark lint docs bench demo up down devstack
 
 build:
 	CGO_ENABLED=0 go build -o bin/streamctl ./cmd/streamctl
@@ -18,6 +18,10 @@ test-unit:
 test-e2e:
 	go test -race -tags e2e,$(LEAN) -p 1 -parallel 8 -count 1 -timeout 60m -v ./e2e/...
 
+# Spark and Hudi's own bundle read the tables too. They are a large download, so "make test" leaves them out.
+test-spark:
+	STREAMCTL_SPARK=1 go test -tags e2e,$(LEAN) -count 1 -timeout 30m -run Spark -v ./e2e/...
+
 lint:
 	go vet -tags e2e,$(LEAN) ./...
 	$(GOLANGCI_LINT) run ./...
@@ -30,7 +34,7 @@ docs:
 # BENCH chooses them, as in BENCH=PeersBacklog. MONSTACHE names a binary of Monstache, which is left out without it.
 BENCH ?= .
 bench:
-	go test -tags e2e -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 -timeout 60m ./e2e/...
+	go test -tags e2e,$(LEAN) -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 -timeout 90m ./e2e/... ./connectors/hudi
 
 demo: build devstack
 	@bin/devstack demo

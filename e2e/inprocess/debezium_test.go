@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"streamctl/e2e/internal/results"
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/acceptance"
@@ -66,11 +67,11 @@ func events(count int, envelope bool) []engine.Record {
 // BenchmarkDebezium decodes each message's key and value, on one goroutine.
 func BenchmarkDebezium(b *testing.B) {
 	const distinct = 500
-	for _, c := range []struct {
+	for i, c := range []struct {
 		name     string
 		envelope bool
 		passes   int
-	}{{"bare", false, 100}, {"envelope", true, 20}} {
+	}{{"no schema", false, 100}, {"with schema", true, 30}} {
 		b.Run(c.name, func(b *testing.B) {
 			batch, texts := events(distinct, c.envelope), make([][2][]byte, distinct)
 			for i, r := range batch {
@@ -98,7 +99,15 @@ func BenchmarkDebezium(b *testing.B) {
 				}
 			}
 			costs := alternate(b, ours, theirs)
-			compare(b, "debezium-"+c.name, c.passes*distinct, costs[0], costs[1])
+			publish(b, results.Workload{
+				Title: "Debezium decoding, " + c.name, Order: 110 + i,
+				Description: fmt.Sprintf("One goroutine decodes the keys and values of PostgreSQL updates with nine columns, %d bytes each.", len(texts[distinct/2][0])+len(texts[distinct/2][1])),
+				Contenders: []results.Contender{
+					{Name: "streamctl", Settings: "`convert` with `from: debezium`", Runs: runsOf(c.passes*distinct, costs[0])},
+					{Name: "encoding/json", Settings: "into a `map[string]any`", Runs: runsOf(c.passes*distinct, costs[1])},
+				},
+				Targets: []results.Target{{Measure: results.Rate, Peer: "encoding/json", Times: 5}},
+			})
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"streamctl/e2e/internal/results"
 	"streamctl/engine"
 	"streamctl/internal/dataflow"
 	"streamctl/internal/stores"
@@ -96,4 +97,18 @@ func (s funcSink) Write(_ context.Context, batch []engine.Record, _ *engine.Reje
 
 func (funcSink) Prepare(context.Context, engine.Barrier, *engine.Rejects) (engine.Prepared, error) {
 	return engine.Prepared{}, nil
+}
+
+func runsOf(records int, costs []cost) (runs []results.Run) {
+	for _, c := range costs {
+		runs = append(runs, results.Run{results.Rate: float64(records) / c.wall.Seconds(), results.CPU: c.cpu.Seconds()})
+	}
+	return runs
+}
+
+// publish writes a workload's results into the manual.
+func publish(b *testing.B, w results.Workload) {
+	w.Machine = results.Machine()
+	b.Log("\n" + results.Markdown(w))
+	must(b, results.Publish("../../docs", w))
 }

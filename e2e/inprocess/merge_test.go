@@ -67,7 +67,7 @@ func runMerge(b *testing.B, count, keys int) (took time.Duration, sizes []float6
 
 // BenchmarkCoresAndCheckpoints decodes Debezium events from four splits, merges them by key and writes them as JSON.
 func BenchmarkCoresAndCheckpoints(b *testing.B) {
-	const count, distinct = 1_500_000, 50_000
+	const count, distinct = 1_000_000, 50_000
 	messages := events(distinct, false)
 	run := func(cores int, interval time.Duration) func() {
 		return func() {

@@ -9,6 +9,7 @@ import (
 	"github.com/reugn/go-streams/extension"
 	"github.com/reugn/go-streams/flow"
 
+	"streamctl/e2e/internal/results"
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/dataflow"
@@ -89,12 +90,13 @@ func BenchmarkThreeStages(b *testing.B) {
 		check(sum)
 	}
 	costs := alternate(b, ours, theirs)
-	compare(b, "stages", count, costs[0], costs[1])
-}
-
-func compare(b *testing.B, _ string, count int, ours, theirs []cost) {
-	b.ReportMetric(float64(count)/median(ours).wall.Seconds(), "records/s")
-	b.ReportMetric(float64(median(ours).cpu)/float64(count), "cpu-ns/record")
-	b.ReportMetric(float64(median(theirs).wall)/float64(median(ours).wall), "rate/peer")
-	b.ReportMetric(float64(median(theirs).cpu)/float64(median(ours).cpu), "peer-cpu/ours")
+	publish(b, results.Workload{
+		Title: "Three stages in memory", Order: 100,
+		Description: "1,000,000 integers go through a map, a filter and a map, which are the same Go functions for both, into a sum.",
+		Contenders: []results.Contender{
+			{Name: "streamctl", Settings: "defaults, with checkpoints on disk", Runs: runsOf(count, costs[0])},
+			{Name: "go-streams", Version: "0.13.0", Settings: "one goroutine a stage, which keeps the order; no checkpoints", Runs: runsOf(count, costs[1])},
+		},
+		Targets: []results.Target{{Measure: results.Rate, Peer: "go-streams", Times: 10}},
+	})
 }
