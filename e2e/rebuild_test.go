@@ -26,11 +26,12 @@ func rebuildWithAKill(t *testing.T, m mirrored) {
 	m.fill("rebuild.items", 0, count, 300)
 	m.fill("rebuild.emptied", 0, 3, 0)
 	m.ask("PUT", "/"+index, `{"settings": {"number_of_shards": 2}, "mappings": {"properties": {"pad": {"type": "keyword", "index": false}}}, "aliases": {"low": {"filter": {"term": {"k": 7}}}}}`)
-	// Requests that small make the copy last for many checkpoints.
+	// Requests that small make the copy last long enough to be killed.
 	j := m.job("emit: patches", "latest: {type: cdc_merge, inputs: [shop], materialize: true, max_records: 100}",
 		`index: "{{db}}-{{table}}", max_records: 50, concurrency: 1`, "  rejected: {type: file, inputs: [search.errors], path: rejected.jsonl}")
 	j.once()
-	m.ask("PUT", "/"+index+"/_doc/stray?refresh=true", `{}`)
+	m.ask("PUT", "/"+index+"/_doc/stray", `{}`)
+	m.ask("POST", "/"+index+"/_refresh", "")
 	m.remove("rebuild.emptied", `{}`)
 	stopWatching := m.watchCount(index, count-2)
 
@@ -97,7 +98,9 @@ func rebuildBesideOtherSinks(t *testing.T, m mirrored) {
 	if got := m.indicesOf("others"); len(got) != 1 || got[0] == "others-v1" || len(m.indicesOf("others-*")) != 2 {
 		t.Errorf("the alias leads to %v, among %v", got, m.indicesOf("others-*"))
 	}
-	wantRecords(t, parseRecords(t, j.read("copy.jsonl")),
+	copied := parseRecords(t, j.read("copy.jsonl"))
+	slices.SortFunc(copied, func(a, b printed) int { return slices.Compare(a.Key, b.Key) })
+	wantRecords(t, copied,
 		`read items {"_id":0,"k":0,"pad":""}`, `read items {"_id":1,"k":1,"pad":""}`, `read items {"_id":2,"k":2,"pad":""}`, `insert items {"_id":3,"k":3}`)
 
 	j.once("--rebuild")
