@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"os"
@@ -114,7 +113,12 @@ func clusterMainJob(t *testing.T, b broker, _ warehouse) {
 	indexed := func(n int) func() error {
 		return func() error {
 			_, _, err := search.Do(t.Context(), http.MethodPost, "/_refresh", "")
-			return cmp.Or(err, countIs(t, search, "*", n))
+			must(t, err)
+			_, reply, err := search.Do(t.Context(), http.MethodGet, "/shop.orders/_count", "")
+			if err == nil && !strings.HasPrefix(string(reply), fmt.Sprintf(`{"count":%d,`, n)) {
+				err = fmt.Errorf("the index answers %s, want a count of %d", reply, n)
+			}
+			return err
 		}
 	}
 	d.fill("shop.orders", 0, 200, 20)

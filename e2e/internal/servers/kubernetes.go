@@ -111,4 +111,6 @@ func (k *Kubernetes) Do(ctx context.Context, method, path string, body []byte) (
 }
 
 // Stop kills both processes and deletes the data. It may be called again.
-func (k *Kubernetes) Stop() error { return errors.Join(k.api.kill(), k.etcd.kill(), os.RemoveAll(k.dir)) }
+func (k *Kubernetes) Stop() error {
+	return errors.Join(k.api.kill(), k.etcd.kill(), os.RemoveAll(k.dir))
+}
