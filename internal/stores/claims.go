@@ -166,7 +166,8 @@ func (t *claimTenure) claim(ctx context.Context) error {
 	if last > 0 {
 		err = t.authority.awaitVacancy(ctx, t.owners, last)
 	} else {
-		last, err = t.highestWriter(ctx)
+		names, err = t.checkpoints.list(ctx)
+		last = highestWriter(names)
 	}
 	if err != nil {
 		return err
@@ -183,17 +184,6 @@ func (t *claimTenure) claim(ctx context.Context) error {
 		return checkpoint.ErrLocked
 	}
 	return err
-}
-
-// highestWriter keeps the owner token growing where there are files but no claims.
-func (t *claimTenure) highestWriter(ctx context.Context) (int64, error) {
-	names, err := t.checkpoints.list(ctx)
-	_, ofFolder := highest(names, ownerPrefix)
-	_, last := highest(names, blobPrefix)
-	for _, ref := range manifestsAmong(names) {
-		last = max(last, ref.Owner)
-	}
-	return max(last, ofFolder), err
 }
 
 // settle stores the inheritance, and then deletes the files of earlier owners.

@@ -212,6 +212,17 @@ func TestFolderCanBeCopiedToABucket(t *testing.T) {
 	}
 }
 
+// An owner's number that came round again would overwrite the blobs of the checkpoints that were copied.
+func TestBucketCanBeCopiedToAFolder(t *testing.T) {
+	dir := t.TempDir()
+	_, err := own(t, patient(onDisk(t, dir), 2), 3)
+	must(t, err)
+	lease := storetest.Acquire(t, stores.NewFolder(vfs.Disk{}, dir, 2))
+	if wantLatest(t, lease, 3, 3); lease.Owner() != 2 {
+		t.Errorf("the owner is %d", lease.Owner())
+	}
+}
+
 // The sample holds checkpoint 1 of owner 1, and a checkpoint 2 that it wrote after owner 2 had taken over and let go.
 func TestBucketOfFormat1(t *testing.T) {
 	dir := t.TempDir()

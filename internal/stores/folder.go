@@ -138,8 +138,7 @@ func (t *folderTenure) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, last := highest(names, ownerPrefix)
-	t.owner, t.inherited = last+1, manifestsAmong(names)
+	t.owner, t.inherited = highestWriter(names)+1, manifestsAmong(names)
 	if err := t.folder.publish(ctx, numbered(ownerPrefix, t.owner), []byte(t.token)); err != nil {
 		return err
 	}

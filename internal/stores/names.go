@@ -71,3 +71,14 @@ func highest(names []string, prefix string) (found string, owner int64) {
 	}
 	return found, owner
 }
+
+// highestWriter returns the last owner that the files of a task show. It keeps the token growing,
+// and so the names of blobs new, in files that were copied without the record of their owner.
+func highestWriter(names []string) int64 {
+	_, ofFolder := highest(names, ownerPrefix)
+	_, last := highest(names, blobPrefix)
+	for _, ref := range manifestsAmong(names) {
+		last = max(last, ref.Owner)
+	}
+	return max(last, ofFolder)
+}
