@@ -94,8 +94,8 @@ func synxdbPlainRows(_ *testing.T, w warehouse) {
 	l.load(`{"id":7,"item":"bulb","other":1}`, `{"id":"007","stock":2}`, `{"id":10}`)
 	w.want("TABLE items", "7|bulb|oslo|2", "8|desk|rome|∅", "9|∅|∅|∅", "10|∅|rome|∅")
 	l.configure("table: ITEMS, upsert: true, update_columns: stock")
-	l.load(`{"id":7,"item":"no","city":"no","stock":3}`, `{"id":11,"item":"new","city":"bern","stock":4}`)
-	w.want("SELECT * FROM items WHERE stock > 0", "7|bulb|oslo|3", "11|new|bern|4")
+	l.load(`{"id":7,"item":"no","city":"no","stock":3}`, `{"id":11,"item":"new","city":"bern","stock":4}`, `{"id":11,"item":"no","city":"no","stock":5}`)
+	w.want("SELECT * FROM items WHERE stock > 0", "7|bulb|oslo|3", "11|new|bern|5")
 }
 
 func synxdbValues(t *testing.T, w warehouse) {
@@ -268,6 +268,9 @@ func synxdbPostgresTables(_ *testing.T, w warehouse) {
 	)
 	l.load(debeziumChange("u", "parent", "", `{"id":7,"name":"new"}`), debeziumChange("d", "parent", `{"id":8}`, ""))
 	w.want("SELECT * FROM parent FULL JOIN child ON child.parent = parent.id", "7|new|14|1|7")
+	// The delete must not take along the child that comes after it.
+	l.load(debeziumChange("d", "parent", `{"id":7}`, ""), debeziumChange("c", "parent", "", `{"id":7,"name":"anew"}`), debeziumChange("c", "child", "", `{"id":2,"parent":7}`))
+	w.want("SELECT * FROM parent FULL JOIN child ON child.parent = parent.id", "7|anew|14|2|7")
 }
 
 // replaying is a sink whose tasks replay.

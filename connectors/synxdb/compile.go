@@ -90,6 +90,8 @@ type draft struct {
 	appends map[string]*step
 	window  *merge.Window
 	inexact bool
+	// written holds the keys whose rows exist by the end of the window. It is kept only for a frozen table.
+	written map[value.Value]bool
 }
 
 func newCompiler(c *config) *compiler {
@@ -99,7 +101,7 @@ func newCompiler(c *config) *compiler {
 // errMergedRow reports that a row failed to encode after it was merged.
 var errMergedRow = errors.New("a merged row cannot be encoded")
 
-// compile returns the steps in the order of their tables' names, and the changes that do not fit.
+// compile returns the steps in the order in which to load them, and the changes that do not fit.
 func (c *compiler) compile(changes []change) (steps []*step, misfits []engine.Reject, err error) {
 	c.strict = false
 	if steps, misfits, err = c.attempt(changes); errors.Is(err, errMergedRow) {
@@ -118,11 +120,19 @@ func (c *compiler) attempt(changes []change) (steps []*step, misfits []engine.Re
 	}
 	c.drafts = map[*table]*draft{}
 	var d *draft
+	cascading := false
 	for i := range changes {
 		ch := &changes[i]
 		if ch.table == nil {
 			misfits = append(misfits, engine.Reject{Record: ch.record, Reason: ch.unroutable})
 			continue
+		}
+		// Which rows a delete takes along depends on the changes around it, so none but a delete may pass it.
+		if next := ch.record.Op == engine.OpDelete && (cascading || ch.table.cascades); next != cascading {
+			if steps, err = c.closeDrafts(steps); err != nil {
+				return nil, nil, err
+			}
+			d, cascading = nil, next
 		}
 		if d == nil || d.table != ch.table {
 			d = c.draftOf(ch.table)
@@ -133,22 +143,30 @@ func (c *compiler) attempt(changes []change) (steps []*step, misfits []engine.Re
 			misfits = append(misfits, engine.Reject{Record: ch.record, Reason: d.table.blame(err)})
 		}
 	}
+	steps, err = c.closeDrafts(steps)
+	return steps, misfits, err
+}
+
+// closeDrafts appends the steps of all drafts, in the order of their tables' names.
+func (c *compiler) closeDrafts(earlier []*step) ([]*step, error) {
+	var steps []*step
 	for _, d := range c.drafts {
 		if err := c.closeWindow(d); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		steps = append(steps, d.steps...)
 	}
 	steps = slices.DeleteFunc(steps, func(s *step) bool { return s.count == 0 })
 	// One order of locking for all writers.
 	slices.SortStableFunc(steps, func(a, b *step) int { return cmp.Compare(a.table.name.quoted(), b.table.name.quoted()) })
-	return steps, misfits, nil
+	clear(c.drafts)
+	return append(earlier, steps...), nil
 }
 
 func (c *compiler) draftOf(t *table) *draft {
 	d := c.drafts[t]
 	if d == nil {
-		d = &draft{table: t, appends: map[string]*step{}, window: &c.window}
+		d = &draft{table: t, appends: map[string]*step{}, written: map[value.Value]bool{}, window: &c.window}
 		if len(c.drafts) > 0 {
 			d.window = new(merge.Window)
 		}
@@ -268,6 +286,7 @@ func (c *compiler) addDelete(d *draft, r *engine.Record) error {
 		return err
 	}
 	clear(d.appends)
+	delete(d.written, key)
 	return d.window.Merge(&engine.Record{Op: engine.OpDelete, Key: key})
 }
 
@@ -284,6 +303,9 @@ func (c *compiler) addUpsert(d *draft, r *engine.Record) (err error) {
 			return err
 		}
 	}
+	if d.written[merged.Key] {
+		c.row.dropFrozen()
+	}
 	whole := r.Op != engine.OpPatch && c.row.whole()
 	if r.Op == engine.OpPatch {
 		merged.Op, merged.Value = engine.OpPatch, c.row.patch()
@@ -297,9 +319,14 @@ func (c *compiler) addUpsert(d *draft, r *engine.Record) (err error) {
 		}
 	}
 	if r.Op == engine.OpPatch {
-		return d.window.Merge(&merged)
+		err = d.window.Merge(&merged)
+	} else {
+		err = d.window.Overlay(&merged)
 	}
-	return d.window.Overlay(&merged)
+	if err == nil && d.table.frozen {
+		d.written[merged.Key] = true
+	}
+	return err
 }
 
 // leaveOldKey deals with an update that changes the key. Unless the new row can
@@ -334,6 +361,7 @@ func (c *compiler) closeWindow(d *draft) error {
 
 	t, s, places := d.table, c.newStep(d), map[string]int{}
 	s.inexact, d.inexact = d.inexact, false
+	clear(d.written)
 	for r := range d.window.Drain() {
 		act, err := c.readMerged(t, r)
 		if err == nil {

@@ -200,6 +200,15 @@ func (r *row) nullKey() *column {
 	return nil
 }
 
+// dropFrozen leaves out the columns that keep their value in a row that exists.
+func (r *row) dropFrozen() {
+	for _, at := range r.table.others {
+		if !r.table.columns[at].updatable {
+			r.cells[at], r.verbatim = value.Value{}, false
+		}
+	}
+}
+
 func (r *row) whole() bool { return !slices.ContainsFunc(r.cells, value.Value.Missing) }
 
 // object returns the cells under the columns' names.

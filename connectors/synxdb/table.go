@@ -32,6 +32,8 @@ type table struct {
 
 	// reacts says that triggers or foreign keys would notice a delete that is only half of an update.
 	reacts bool
+	// cascades says that a foreign key carries a delete over to other rows.
+	cascades bool
 	// frozen says that update_columns leaves some column out.
 	frozen       bool
 	distribution string
@@ -64,8 +66,11 @@ func (t *table) names(prefix string, columns []int) string {
 	return strings.Join(names, ", ")
 }
 
+// cascadesIn is the condition for table.cascades, of the row c of pg_class. Only a table with triggers is worth the search.
+const cascadesIn = `(c.relhastriggers AND EXISTS (SELECT 1 FROM pg_constraint WHERE confrelid = c.oid AND confdeltype IN ('c', 'n', 'd')))`
+
 func fingerprintOf(n name) statement {
-	return sql(`SELECT concat_ws(' ', c.oid, c.relhastriggers,
+	return sql(`SELECT concat_ws(' ', c.oid, c.relhastriggers, `+cascadesIn+`,
 	(SELECT conkey FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
 	(SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, atthasdef), ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0))
 FROM pg_class c WHERE c.oid = $1::text::regclass`, n.quoted())
@@ -107,7 +112,7 @@ func (s *session) describe(ctx context.Context, n name) (*table, error) {
 	}
 	// The fingerprint comes first: if the table changes in between, the first batch notices.
 	results, err := s.run(ctx, fingerprintOf(n),
-		sql("SELECT c.relhastriggers, "+distribution+" FROM pg_class c WHERE c.oid = $1::text::regclass", n.quoted()),
+		sql("SELECT c.relhastriggers, "+distribution+", "+cascadesIn+" FROM pg_class c WHERE c.oid = $1::text::regclass", n.quoted()),
 		sql(`SELECT a.attname, format_type(a.atttypid, a.atttypmod),
 	format_type(base.oid, CASE WHEN own.typtype = 'd' THEN own.typtypmod ELSE a.atttypmod END), base.typname, item.typname,
 	a.atthasdef OR own.typdefault IS NOT NULL OR `+identity+`, `+computed+`,
@@ -120,7 +125,7 @@ WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped OR
 		return nil, err
 	}
 	about := results[1].Rows[0]
-	t := &table{name: n, fingerprint: string(results[0].Rows[0][0]), index: map[string]int{}, reacts: string(about[0]) == sqlTrue, distribution: string(about[1])}
+	t := &table{name: n, fingerprint: string(results[0].Rows[0][0]), index: map[string]int{}, reacts: string(about[0]) == sqlTrue, distribution: string(about[1]), cascades: string(about[2]) == sqlTrue}
 	for _, row := range results[2].Rows {
 		field, declared, stagedAs, typeName, itemName := string(row[0]), string(row[1]), string(row[2]), string(row[3]), string(row[4])
 		defaulted, isComputed, inKey := string(row[5]) == sqlTrue, string(row[6]) == sqlTrue, string(row[7]) == sqlTrue
