@@ -76,6 +76,9 @@ func (w *writer) restore(ctx context.Context, pending []checkpoint.Committable) 
 		}
 		known = append(known, b.Tables...)
 	}
+	if err := w.checkTable(ctx, w.batch.Number-1-int64(len(pending))); err != nil {
+		return err
+	}
 	for i, stored := range slices.Concat(known, w.batch.Tables) {
 		t, err := w.target(ctx, stored.Folder)
 		if err != nil {
@@ -92,10 +95,18 @@ func (w *writer) restore(ctx context.Context, pending []checkpoint.Committable) 
 			w.touch(t)
 		}
 	}
+	return nil
+}
+
+// checkTable stops the job at once, not at its first record, if its only table is refused, or is gone although batches were published.
+func (w *writer) checkTable(ctx context.Context, published int64) error {
 	if !w.tables.folder.IsFixed() {
 		return nil
 	}
-	_, err := w.target(ctx, "") // A table that is refused stops the job at once, not at its first record.
+	t, err := w.target(ctx, "")
+	if err == nil && t.definition == nil && published > 0 {
+		return fmt.Errorf(`there is no table at %s, but this job has written one, whose rows a new one would lack; put it back, or start over with "streamctl checkpoint reset"`, w.tables.root)
+	}
 	return err
 }
 

@@ -35,7 +35,7 @@ func (t *Table) publish(ctx context.Context, b Batch) (err error) {
 	if t.published()[t.options.Job] >= b.Number {
 		if t.claim.Job == t.options.Job && t.claim.Batch == b.Number && t.timeline.find(t.claim.Instant) == nil {
 			return fmt.Errorf("this job stopped during commit %s, and another writer has since left no trace of whether it was completed; "+
-				"see whether the table has rows with that _hoodie_commit_time, and run once with --drop-state", t.claim.Instant)
+				`see whether the table has rows with that _hoodie_commit_time; "streamctl checkpoint reset --from-outside" goes on from the table's offsets`, t.claim.Instant)
 		}
 		return nil
 	}
