@@ -81,9 +81,18 @@ func (j *jsonParser) value(data []byte, final bool) (piece, error) {
 	if json.Valid(text) {
 		p.value = value.Raw(string(text))
 	} else {
-		p.fault = fmt.Errorf("the value is not JSON: %w; correct it", json.Unmarshal(text, new(json.RawMessage)))
+		p.fault = explainInvalid(text)
 	}
 	return p, nil
+}
+
+func explainInvalid(text []byte) error {
+	err := json.Unmarshal(text, new(json.RawMessage))
+	// encoding/json has a far higher limit of its own, and no error value for it.
+	if strings.HasSuffix(err.Error(), "exceeded max depth") {
+		return fmt.Errorf("the value is %w", value.ErrTooDeep)
+	}
+	return fmt.Errorf("the value is not JSON: %w; correct it", err)
 }
 
 func countLineFeeds(text []byte) uint64 { return uint64(bytes.Count(text, []byte{'\n'})) }
