@@ -41,6 +41,9 @@ func (a *attempt) openOperator(step *Step, stages []*stage) error {
 			return err
 		}
 		n.processor = processor
+		if slow, ok := processor.(pacedProcessor); ok {
+			s.portion = slow.Portion()
+		}
 		if keeper, ok := n.processor.(engine.SplitProcessor); ok {
 			var splits []engine.Split
 			for id, position := range a.from.Nodes[step.ID].Splits {
@@ -96,4 +99,9 @@ func (n *operatorNode) close() (err error) {
 		err = errors.Join(err, n.state.Close())
 	}
 	return err
+}
+
+// pacedProcessor takes its time on purpose. It gets a batch in portions, so that its output leaves evenly.
+type pacedProcessor interface {
+	Portion() int
 }

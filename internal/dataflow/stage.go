@@ -38,6 +38,8 @@ type stage struct {
 
 	node     node
 	consumer consumer // nil for a source
+	// portion, if set, is the most records that the consumer gets in one call.
+	portion int
 
 	out             engine.Output
 	records, errors outlet
@@ -63,6 +65,12 @@ func (s *stage) begin() {
 }
 
 func (s *stage) push(records []engine.Record) error {
+	for s.portion > 0 && len(records) > s.portion {
+		if err := s.push(records[:s.portion]); err != nil {
+			return err
+		}
+		records = records[s.portion:]
+	}
 	s.meter.beginWork(len(records))
 	if err := s.consumer.process(records, &s.out); err != nil {
 		return s.step.blame(err)
