@@ -1,4 +1,3 @@
-// Package pipelines holds the example pipeline files.
 package pipelines
 
 import (
@@ -6,8 +5,8 @@ import (
 	"io/fs"
 )
 
-//go:embed *.yaml data
+//go:embed *.yaml data tests
 var examples embed.FS
 
-// Examples returns the example pipeline files and the data that they read.
+// Examples returns the example pipeline files, their test cases, and the data that they read.
 func Examples() fs.FS { return examples }

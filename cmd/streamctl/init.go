@@ -18,7 +18,7 @@ const examplesFolder = "pipelines"
 func newInit() *cobra.Command {
 	return &cobra.Command{
 		Use:   "init",
-		Short: "Write the example pipelines and their data into ./pipelines",
+		Short: "Write the example pipelines, their test cases and their data into ./pipelines",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			outcomes, err := writeExamples(pipelines.Examples())

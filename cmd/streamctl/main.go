@@ -35,17 +35,17 @@ func main() {
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:               "streamctl",
-		Short:             "Run stream-processing pipelines that survive crashes",
-		Example:           "  streamctl init\n  streamctl run pipelines/local-dev.yaml",
-		Version:           describeVersion(),
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		Use:           "streamctl",
+		Short:         "Run stream-processing pipelines that survive crashes",
+		Example:       "  streamctl init\n  streamctl run pipelines/local-dev.yaml",
+		Version:       describeVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetOut(output{os.Stdout})
-	root.AddCommand(newRun(), newDrain(), newValidate(), newVerify(), newGraph(), newTap(), newImport(), newInit(), newVersion())
+	root.AddCommand(newRun(), newDrain(), newValidate(), newVerify(), newGraph(), newTap(), newImport(), newTest(), newSchema(), newInit(), newVersion())
+	addCompletions(root)
 	return root
 }
 

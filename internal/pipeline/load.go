@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"streamctl/engine"
 	"streamctl/internal/config"
 	"streamctl/internal/connectfile"
 	"streamctl/internal/dataflow"
@@ -24,10 +25,22 @@ type Pipeline struct {
 	imported *connectfile.Job
 }
 
+// Loader loads pipelines that may also name a program's own node types.
+type Loader struct {
+	Sources   []engine.Type[engine.Source]
+	Operators []engine.Type[engine.Operator]
+	Sinks     []engine.Type[engine.Sink]
+	// Variables take precedence over those of the process.
+	Variables map[string]string
+}
+
+// Load is Loader.Load with the built-in types and the process's variables alone.
+func Load(paths ...string) (*Pipeline, error) { return Loader{}.Load(paths...) }
+
 // Load reads and checks one pipeline file, or the files of a Kafka Connect
 // worker and its connectors. It changes nothing and contacts no server. The
 // error lists every problem, each on a line of its own, as "file:line:column: message".
-func Load(paths ...string) (*Pipeline, error) {
+func (l Loader) Load(paths ...string) (*Pipeline, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no pipeline file is named")
 	}
@@ -44,24 +57,47 @@ func Load(paths ...string) (*Pipeline, error) {
 	}
 	switch other := slices.IndexFunc(files, func(f connectfile.File) bool { return !f.IsConnect() }); {
 	case other < 0:
-		return compileConnect(files)
+		return l.compileConnect(files)
 	case len(files) > 1:
 		return nil, fmt.Errorf("%s: a job has one pipeline file, but got %d files; only Kafka Connect files go together", paths[other], len(paths))
 	default:
-		return compile(paths[0], files[0].Data, config.OS(filepath.Dir(paths[0])), builtin)
+		return l.Parse(paths[0], files[0].Data)
 	}
 }
+
+// Parse checks data as if it were the content of a pipeline file at path.
+func (l Loader) Parse(path string, data []byte) (*Pipeline, error) {
+	types, err := l.catalog()
+	if err != nil {
+		return nil, err
+	}
+	return compile(path, data, l.environment(filepath.Dir(path)), types)
+}
+
+func (l Loader) environment(dir string) config.Environment {
+	env := config.OS(dir)
+	env.LookupEnv = func(name string) (string, bool) {
+		if text, set := l.Variables[name]; set {
+			return text, true
+		}
+		return os.LookupEnv(name)
+	}
+	return env
+}
+
+// Nodes returns the pipeline's nodes in the file's order.
+func (p *Pipeline) Nodes() []dataflow.Node { return slices.Clone(p.nodes) }
 
 // Imported returns what Kafka Connect files were turned into, or nil for a pipeline file.
 func (p *Pipeline) Imported() *connectfile.Job { return p.imported }
 
-func compileConnect(files []connectfile.File) (*Pipeline, error) {
+func (l Loader) compileConnect(files []connectfile.File) (*Pipeline, error) {
 	// Connect's relative paths start at the working directory.
 	dir, err := os.Getwd()
 	if err != nil {
 		return nil, fmt.Errorf("finding the working directory: %w", err)
 	}
-	env := config.OS(dir)
+	env := l.environment(dir)
 	job := connectfile.Translate(files, env)
 	env.LookupEnv = job.LookupEnv
 	p, problems := check(files[0].Path, []byte(job.YAML), env, builtin)

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"io"
-	"io/fs"
 	"os"
 	"regexp"
 	"strings"
@@ -13,7 +12,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/internal/config"
-	"streamctl/pipelines"
 )
 
 // The fakes have traits but cannot run.
@@ -146,24 +144,6 @@ func TestStoreFolder(t *testing.T) {
 	} {
 		if got := mustCompile(t, "jobs/orders.v2.yaml", []byte(keys+nodes)).settings.Checkpoint.Store.Resolved; got != want {
 			t.Errorf("%q: the store is %s, want %s", keys, got, want)
-		}
-	}
-}
-
-func TestExamplesAreValid(t *testing.T) {
-	names, err := fs.Glob(pipelines.Examples(), "*.yaml")
-	if err != nil || len(names) == 0 {
-		t.Fatalf("examples: %q, %v", names, err)
-	}
-	for _, name := range names {
-		data, err := fs.ReadFile(pipelines.Examples(), name)
-		if err == nil {
-			env := sealed
-			env.Dir = "."
-			_, err = compile(name, data, env, builtin)
-		}
-		if err != nil {
-			t.Error(err)
 		}
 	}
 }

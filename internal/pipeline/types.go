@@ -1,6 +1,12 @@
 package pipeline
 
 import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
 	"streamctl/connectors/elasticsearch"
 	"streamctl/connectors/file"
 	"streamctl/connectors/generate"
@@ -11,11 +17,13 @@ import (
 	"streamctl/connectors/stdout"
 	"streamctl/connectors/synxdb"
 	"streamctl/engine"
+	"streamctl/internal/configschema"
 	"streamctl/operators/cdcmerge"
 	"streamctl/operators/convert"
 	"streamctl/operators/filter"
 	"streamctl/operators/keyby"
 	"streamctl/operators/mapping"
+	"streamctl/operators/throttle"
 )
 
 // builtin lists every node type. After a change, run "make docs".
@@ -33,6 +41,7 @@ var builtin = catalog{
 		filter.Operator,
 		keyby.Operator,
 		mapping.Operator,
+		throttle.Operator,
 	},
 	sinks: []engine.Type[engine.Sink]{
 		elasticsearch.Sink,
@@ -42,4 +51,37 @@ var builtin = catalog{
 		stdout.Sink,
 		synxdb.Sink,
 	},
+}
+
+// Schema returns the JSON Schema of pipeline files.
+func Schema() ([]byte, error) {
+	return json.MarshalIndent(configschema.Pipeline(reflect.TypeFor[settings](), builtin.sources, builtin.operators, builtin.sinks), "", "  ")
+}
+
+// catalog returns the built-in types together with the program's own.
+func (l Loader) catalog() (catalog, error) {
+	sources, sourceErr := extend(builtin.sources, l.Sources, roleSource)
+	operators, operatorErr := extend(builtin.operators, l.Operators, roleOperator)
+	sinks, sinkErr := extend(builtin.sinks, l.Sinks, roleSink)
+	return catalog{sources, operators, sinks}, errors.Join(sourceErr, operatorErr, sinkErr)
+}
+
+func extend[N any](known, added []engine.Type[N], r role) ([]engine.Type[N], error) {
+	known = slices.Clone(known)
+	for _, t := range added {
+		switch {
+		case !validID.MatchString(t.Name):
+			return nil, fmt.Errorf("%s type %q: a name must have 1 to 64 letters, digits, _ or -", r, t.Name)
+		case slices.ContainsFunc(known, func(k engine.Type[N]) bool { return k.Name == t.Name }):
+			return nil, fmt.Errorf("%s type %q exists already; give yours another name", r, t.Name)
+		case t.New == nil || !pointsToStruct(reflect.ValueOf(t.New())):
+			return nil, fmt.Errorf("%s type %q: New must return a pointer to a struct", r, t.Name)
+		}
+		known = append(known, t)
+	}
+	return known, nil
+}
+
+func pointsToStruct(v reflect.Value) bool {
+	return v.Kind() == reflect.Pointer && v.Elem().Kind() == reflect.Struct
 }

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"streamctl/internal/pipeline"
+	"streamctl/internal/pipetest"
+)
+
+func newTest() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "test FILE...",
+		Short: "Run a pipeline's test cases, with no servers",
+		Long: `Pass each case's input through the pipeline's operators, and compare what each sink would get with the case's output.
+The cases of orders.yaml are in tests/orders.yaml beside it.`,
+		Example: "  streamctl test --crash pipelines/*.yaml",
+	}
+	crash := cmd.Flags().Bool("crash", false, "rerun each case with a crash at each step of the checkpoint protocol")
+	casesPath := cmd.Flags().String("cases", "", "read the cases from `FILE`")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return errors.New("test takes pipeline files or Kafka Connect files, but got none")
+		}
+		var suites []suite
+		var problems []error
+		for _, files := range splitIntoJobs(args) {
+			s, err := loadSuite(files, *casesPath)
+			suites, problems = append(suites, s), append(problems, err)
+		}
+		if err := errors.Join(problems...); err != nil {
+			return fileProblems{err}
+		}
+		return runSuites(cmd.Context(), suites, *crash)
+	}
+	return cmd
+}
+
+// splitIntoJobs takes each YAML file for a job of its own. Kafka Connect files go together.
+func splitIntoJobs(paths []string) [][]string {
+	if slices.ContainsFunc(paths, func(path string) bool { return filepath.Ext(path) != ".yaml" && filepath.Ext(path) != ".yml" }) {
+		return [][]string{paths}
+	}
+	return slices.Collect(slices.Chunk(paths, 1))
+}
+
+// suite is the cases of one job.
+type suite struct {
+	name  string
+	cases []*pipetest.Case
+}
+
+func loadSuite(files []string, casesPath string) (s suite, err error) {
+	s.name = files[len(files)-1]
+	if _, err := os.Stat(s.name); err != nil {
+		return s, err
+	}
+	cases, err := pipetest.Read(cmp.Or(casesPath, pipetest.CasesOf(s.name)))
+	if err != nil {
+		return s, err
+	}
+	p, err := pipeline.Loader{Variables: cases.Variables()}.Load(files...)
+	if err != nil {
+		return s, err
+	}
+	s.cases, err = cases.Cases(p.Nodes())
+	return s, err
+}
+
+func runSuites(ctx context.Context, suites []suite, crash bool) error {
+	total, failed := 0, 0
+	for _, s := range suites {
+		for _, c := range s.cases {
+			total++
+			verdict, details := "ok  ", ""
+			err := c.Run(ctx)
+			if err == nil && crash {
+				var crashes int
+				crashes, err = c.Crash(ctx)
+				details = fmt.Sprintf(" (%d crashes)", crashes)
+			}
+			if err != nil {
+				failed++
+				verdict, details = "FAIL", strings.ReplaceAll("\n"+err.Error(), "\n", "\n    ")
+			}
+			if err := printf("%s %s: %s%s\n", verdict, s.name, c.Name, details); err != nil {
+				return failure{fmt.Errorf("the run was cut short: %s", err.Error())} // Unlike other commands, not a success.
+			}
+		}
+	}
+	if failed > 0 {
+		return failure{fmt.Errorf("%d of %d cases failed", failed, total)}
+	}
+	return nil
+}
