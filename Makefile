@@ -2,11 +2,26 @@
 LEAN := disable_grpc_modules
 export GOFLAGS += -tags=$(LEAN)
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOVULNCHECK := go run golang.org/x/vuln/cmd/govulncheck@v1.11.0
 
-.PHONY: build test test-unit test-e2e test-spark lint docs bench demo up down devstack
+# What "make dist" builds, how, and where to.
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+DIST_FLAGS ?= -trimpath
+DIST_CGO ?= 0
+DIST ?= dist
+
+.PHONY: build test test-unit test-e2e test-spark lint docs bench demo up down devstack dist vulncheck
 
 build:
 	CGO_ENABLED=0 go build -o bin/streamctl ./cmd/streamctl
+
+dist:
+	VERSION='$(VERSION)' TARGETS='$(TARGETS)' DIST='$(DIST)' DIST_FLAGS='$(DIST_FLAGS)' CGO_ENABLED=$(DIST_CGO) deploy/dist.sh
+
+# Needs the Go vulnerability database at vuln.go.dev.
+vulncheck:
+	$(GOVULNCHECK) ./...
 
 # Everything. Tests that need a server which cannot be installed are left out and named, or fail if CI=true.
 test: test-unit test-e2e
