@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -88,7 +87,7 @@ func BenchmarkPeersMongoDBToKafka(b *testing.B) {
 		"producer.override.batch.size=1000000", "producer.override.linger.ms=50", "producer.override.compression.type=snappy",
 		"key.converter.schemas.enable=false", "value.converter.schemas.enable=false",
 	}
-	debezium := func(topic string, since time.Time) *exec.Cmd {
+	debezium := func(topic string, since time.Time) program {
 		const converter = "org.apache.kafka.connect.json.JsonConverter"
 		connector := o.DebeziumConnector(strings.TrimSuffix(topic, topicSuffix))
 		for _, setting := range append([]string{
@@ -100,9 +99,9 @@ func BenchmarkPeersMongoDBToKafka(b *testing.B) {
 		}
 		cmd, _, err := servers.ConnectCommand(b.Context(), k.server, b.TempDir(), peerJVM(heap), connector)
 		requireStarted(b, err)
-		return cmd
+		return program{cmd: cmd, ready: "Starting streaming", warmUp: 0.2}
 	}
-	streamctl := func(topic string, since time.Time) *exec.Cmd {
+	streamctl := func(topic string, since time.Time) program {
 		return streamctlCommand(b, `
 sources:
   shop: {type: mongodb, uri: %q, include: [%s], start: %q}
@@ -114,13 +113,13 @@ sinks:
 	}
 	debezium(topicSuffix, time.Now()) // Installs it, so that the backlog does not age meanwhile.
 	changes, since, description := o.backlog()
-	measure := func(prepare func(topic string, since time.Time) *exec.Cmd) func() results.Run {
-		return func() results.Run {
+	measure := func(prepare func(topic string, since time.Time) program) func(bool) results.Run {
+		return func(rehearsal bool) results.Run {
 			topic, remove := k.newTopic(topicSuffix)
 			defer remove()
 			ledger := orders.NewLedger(changes)
 			defer k.follow(topic, ledger, orders.IDIn)()
-			return startTrial(b, prepare(topic, since), ledger.Covered).catchUp(len(changes), func() error { return ledger.Check(orders.SameEvent) })
+			return startTrial(b, prepare(topic, since), ledger.Covered).catchUp(len(changes), rehearsal, func() error { return ledger.Check(orders.SameEvent) })
 		}
 	}
 	compare(b, results.Workload{
@@ -129,7 +128,7 @@ sinks:
 		Targets:     []results.Target{{Measure: results.Rate, Peer: "Debezium", Times: 3}, {Measure: results.Memory, Peer: "Debezium", Times: 10}},
 	}, true,
 		entrant{"streamctl", "", "`mongodb` → `convert` → `kafka`, with `write_envelope: false` and otherwise default settings.", measure(streamctl)},
-		entrant{"Debezium", servers.DebeziumMongoVersion, fmt.Sprintf("Kafka Connect %s, standalone, on Java 17 with %s; %s.",
+		entrant{"Debezium", servers.DebeziumMongoVersion, fmt.Sprintf("Kafka Connect %s, standalone, on Java 17 with %s; %s. The first 20%% of the input warm it up, and do not count in its rate.",
 			servers.DebeziumMongoConnect, settingsText(peerJVM(heap)[2:]...), settingsText(tuning...)), measure(debezium)})
 }
 
@@ -153,12 +152,12 @@ func newChangeFeed(b *testing.B, measured int, schemas bool) changeFeed {
 
 func (f changeFeed) describe(form string) string {
 	return fmt.Sprintf("%s Debezium events %s (60%% inserts, 30%% updates, 10%% deletes) in %d partitions of Kafka %s. "+
-		"Each process first warms up on %s others. The measured events then appear all at once, as one transaction commits; rate and CPU count from there to the last row at the sink.",
+		"Each process first warms up on %s others. The measured events then appear all at once, as one transaction commits; rate and CPU count from there to the last row at the sink. Start-up ends with the first row there.",
 		grouped(len(f.history)-f.warmUp), form, benchPartitions, servers.KafkaVersion, grouped(f.warmUp))
 }
 
 // feed measures a contender that reads the topic whose name prepare gets.
-func (k *benchBroker) feed(f changeFeed, prepare func(topic string) *exec.Cmd, covered func() (int, error), check func() error) results.Run {
+func (k *benchBroker) feed(f changeFeed, prepare func(topic string) program, covered func() (int, error), check func() error) results.Run {
 	topic, remove := k.newTopic("-events")
 	defer remove()
 	ctx := k.b.Context()
@@ -187,14 +186,14 @@ func (k *benchBroker) feed(f changeFeed, prepare func(topic string) *exec.Cmd, c
 }
 
 // javaPeer installs the libraries, and compiles the program of that class in testdata/peers.
-func javaPeer(b *testing.B, class, heap string, libraries ...string) func(args ...string) *exec.Cmd {
+func javaPeer(b *testing.B, class, heap string, libraries ...string) func(args ...string) program {
 	java, err := servers.Java(b.Context(), append([]string{javaLogger}, libraries...)...)
 	requireStarted(b, err)
 	java, err = java.Compile(b.Context(), "testdata/peers/"+class+".java", b.TempDir())
 	must(b, err)
-	return func(args ...string) *exec.Cmd {
+	return func(args ...string) program {
 		options := append(peerJVM(heap), "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Djava.io.tmpdir="+b.TempDir(), class)
-		return java.Command(b.Context(), append(options, args...)...)
+		return program{cmd: java.Command(b.Context(), append(options, args...)...)}
 	}
 }
 
@@ -210,17 +209,17 @@ func BenchmarkPeersMerge(b *testing.B) {
 		}
 		return id
 	}
-	measure := func(prepare func(from, to string) *exec.Cmd) func() results.Run {
-		return func() results.Run {
+	measure := func(prepare func(from, to string) program) func(bool) results.Run {
+		return func(bool) results.Run {
 			target, remove := k.newTopic("-rows")
 			defer remove()
 			ledger := orders.NewLedger(f.history)
 			defer k.follow(target, ledger, idOf)()
-			return k.feed(f, func(topic string) *exec.Cmd { return prepare(topic, target) }, ledger.Covered,
+			return k.feed(f, func(topic string) program { return prepare(topic, target) }, ledger.Covered,
 				func() error { return errors.Join(ledger.Check(orders.SameRow), ledger.CheckNoRepeats()) })
 		}
 	}
-	streamctl := func(from, to string) *exec.Cmd {
+	streamctl := func(from, to string) program {
 		return streamctlCommand(b, `
 name: %[3]s
 sources:
@@ -243,7 +242,7 @@ sinks:
 		entrant{"Flink", flinkVersion, fmt.Sprintf("A [DataStream job](../e2e/testdata/peers/FlinkMerge.java) in one JVM, on Java 17 with %s, and Kafka connector %s. "+
 			"It has a class for the table's rows, object reuse, state on the heap, a subtask for each core, and producer batches of 1 MB.",
 			settingsText(peerJVM(heap)[2:]...), flinkKafkaVersion),
-			measure(func(from, to string) *exec.Cmd { return flink(k.addr, from, to, b.TempDir()) })})
+			measure(func(from, to string) program { return flink(k.addr, from, to, b.TempDir()) })})
 }
 
 // loaded tells how far the table has come: not at all, a little, through the warm-up, or to the end.
@@ -273,14 +272,14 @@ func BenchmarkPeersPostgreSQL(b *testing.B) {
 		must(b, ledger.Check(orders.SameRow)) // With no second chance, which shows that the run was not ended early.
 		return nil
 	}
-	measure := func(prepare func(topic string) *exec.Cmd) func() results.Run {
-		return func() results.Run {
+	measure := func(prepare func(topic string) program) func(bool) results.Run {
+		return func(bool) results.Run {
 			w.exec("DROP TABLE IF EXISTS orders; " + orders.Table)
 			w.exec("CHECKPOINT")
 			return k.feed(f, prepare, func() (int, error) { return f.loaded(b.Context(), w) }, check)
 		}
 	}
-	streamctl := func(topic string) *exec.Cmd {
+	streamctl := func(topic string) program {
 		return streamctlCommand(b, `
 name: %[2]s
 sources:
@@ -302,5 +301,5 @@ sinks:
 		entrant{peer, "", fmt.Sprintf("It stands in for Debezium's JDBC sink, which could not be installed. [The loader](../e2e/testdata/peers/JdbcLoader.java) takes the sink's steps "+
 			"without Kafka Connect's runtime and without Hibernate: `JsonConverter` %s, the last change to each key in a batch of 5,000, and upserts through driver %s "+
 			"with `reWriteBatchedInserts`. It has a thread for each core, is at least once, and runs on Java 17 with %s.", jdbcKafkaVersion, jdbcVersion, settingsText(peerJVM(heap)[2:]...)),
-			measure(func(topic string) *exec.Cmd { return loader(k.addr, topic, jdbcURL) })})
+			measure(func(topic string) program { return loader(k.addr, topic, jdbcURL) })})
 }

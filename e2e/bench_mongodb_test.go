@@ -26,12 +26,13 @@ import (
 )
 
 const (
-	benchMongoChanges = 100_000
-	benchCollection   = "shop.orders"
+	benchBacklog, benchCopy = 50_000, 100_000
+	benchCollection         = "shop.orders"
 	// The shard keys. By ranges, a small collection stays on one shard.
 	overAllShards, onOneShard = `{"_id": "hashed"}`, `{"_id": 1}`
 
-	catchUpMethod = "The rate is taken from 20% to 80% of the input; CPU is that of the whole run. One round warms the servers up."
+	catchUpMethod = "Start-up ends when the process logs that it is ready. The rate counts from there until 90% are at the sink, which leaves out any wait for a last flush. " +
+		"CPU is that of the whole run. Each contender first has a turn that does not count."
 )
 
 // orderBook is a sharded cluster that takes changes to orders.
@@ -41,8 +42,9 @@ type orderBook struct {
 }
 
 func startOrderBook(b *testing.B) orderBook {
-	// A change stream waits for the no-ops of an idle shard. By default they come every ten seconds.
-	return orderBook{startMongo(b, servers.MongoOptions{Shards: []int{1, 1}}, "periodicNoopIntervalSecs=1"), b}
+	// A change stream waits for the no-ops of an idle shard and of the config server. By default they come every ten seconds.
+	noOps := []string{"--setParameter", "periodicNoopIntervalSecs=1"}
+	return orderBook{startMongo(b, servers.MongoOptions{Shards: []int{1, 1}, MongodArgs: noOps, ConfigServerArgs: noOps}), b}
 }
 
 func (o orderBook) describe() string {
@@ -87,7 +89,7 @@ func (o orderBook) create(ns, shardKey string, inserts []orders.Change) time.Tim
 
 // backlog writes changes that nobody has read yet. It returns them, the time before them, and their description.
 func (o orderBook) backlog() ([]orders.Change, time.Time, string) {
-	existing, mixed := benchSize(benchMongoChanges*3/10), benchSize(benchMongoChanges)
+	existing, mixed := benchSize(benchBacklog*3/10), benchSize(benchBacklog)
 	history := orders.History(existing, mixed)
 	since := o.create(benchCollection, overAllShards, history[:existing])
 	o.write(benchCollection, history[existing:])
@@ -96,9 +98,11 @@ func (o orderBook) backlog() ([]orders.Change, time.Time, string) {
 }
 
 // A searchFeeder prepares a process that sends a collection to a bulk endpoint: its changes since a time, or with the zero time a copy.
-type searchFeeder func(ns string, since time.Time, url string) *exec.Cmd
+type searchFeeder func(ns string, since time.Time, url string) program
 
-func (o orderBook) streamctl(ns string, since time.Time, url string) *exec.Cmd {
+type searchMeasure func(feeder searchFeeder, rehearsal bool) results.Run
+
+func (o orderBook) streamctl(ns string, since time.Time, url string) program {
 	start := "snapshot"
 	if !since.IsZero() {
 		start = since.Format(time.RFC3339)
@@ -115,20 +119,20 @@ sinks:
 }
 
 // searchEntrants returns streamctl and, if MONSTACHE names its binary, Monstache with the given further settings.
-func (o orderBook) searchEntrants(measure func(searchFeeder) results.Run, tuning ...string) []entrant {
+func (o orderBook) searchEntrants(measure searchMeasure, tuning ...string) []entrant {
 	entrants := []entrant{{
 		name: "streamctl", settings: "`mongodb` → `key_by` → `cdc_merge` → `elasticsearch`, with default settings.",
-		run: func() results.Run { return measure(o.streamctl) },
+		run: func(rehearsal bool) results.Run { return measure(o.streamctl, rehearsal) },
 	}}
-	program := os.Getenv("MONSTACHE")
-	if program == "" {
+	path := os.Getenv("MONSTACHE")
+	if path == "" {
 		o.b.Log("Monstache is left out: set MONSTACHE to its binary")
 		return entrants
 	}
-	version, err := exec.CommandContext(o.b.Context(), program, "-v").Output()
+	version, err := exec.CommandContext(o.b.Context(), path, "-v").Output()
 	must(o.b, err)
 	tuning = slices.Concat([]string{"resume=true", "elasticsearch-retry=true", "enable-easy-json=true"}, tuning)
-	monstache := func(ns string, since time.Time, url string) *exec.Cmd {
+	monstache := func(ns string, since time.Time, url string) program {
 		input := fmt.Sprintf("change-stream-namespaces=[%q]\nresume-from-timestamp=%d", ns, since.Unix()<<32)
 		if since.IsZero() {
 			input = fmt.Sprintf("change-stream-namespaces=[%q]\ndirect-read-namespaces=[%[1]q]", ns)
@@ -136,33 +140,50 @@ func (o orderBook) searchEntrants(measure func(searchFeeder) results.Run, tuning
 		file := filepath.Join(o.b.TempDir(), "monstache.toml")
 		text := fmt.Appendf(nil, "mongo-url=%q\nelasticsearch-urls=[%q]\n%s\n%s\n", o.URI, url, input, strings.Join(tuning, "\n"))
 		must(o.b, os.WriteFile(file, text, 0o600))
-		return exec.CommandContext(o.b.Context(), program, "-f", file)
+		return program{cmd: exec.CommandContext(o.b.Context(), path, "-f", file), ready: "Listening for events"}
 	}
 	return append(entrants, entrant{"Monstache", strings.TrimSpace(string(version)), "Change streams, " + settingsText(tuning...) + ".",
-		func() results.Run { return measure(monstache) }})
+		func(rehearsal bool) results.Run { return measure(monstache, rehearsal) }})
 }
 
 // monstacheThroughput sends requests of streamctl's size. With Monstache's 8 MiB a rate could not be told apart from the wait for the last flush.
 var monstacheThroughput = []string{"elasticsearch-max-conns=4", "elasticsearch-max-bytes=2097152", "gtm-settings.channel-size=4096"}
 
-// catchUp measures a trial whose whole input was there before it started.
-func (t *trial) catchUp(changes int, check func() error) results.Run {
-	first, from, to, end := t.reach(1), t.reach(changes/5), t.reach(changes*4/5), t.reach(changes)
+// catchUp measures a trial whose whole input was there before it started. The rate counts from when the program is ready,
+// not from the first record at the sink, by which time it may have read a large part of the input.
+func (t *trial) catchUp(changes int, rehearsal bool, check func() error) results.Run {
+	if rehearsal {
+		t.reach(changes / 10)
+		t.stop()
+		return nil
+	}
+	t.until(2*time.Millisecond, func() error {
+		if !strings.Contains(t.output.String(), t.ready) {
+			return fmt.Errorf("the log lacks %q", t.ready)
+		}
+		return nil
+	})
+	ready := reading{at: time.Now()}
+	from := ready
+	if t.warmUp > 0 {
+		from = t.reach(int(t.warmUp * float64(changes)))
+	}
+	to, end := t.reach(changes*9/10), t.reach(changes)
 	if to.covered == from.covered { // A small input can arrive all at once.
-		from = t.began
+		from = ready
 	}
 	run := t.finish(t.began, end, check)
-	run[results.Rate], run[results.StartUp], run[results.Whole] = to.rateSince(from), first.secondsSince(t.began), end.secondsSince(t.began)
+	run[results.Rate], run[results.StartUp], run[results.Whole] = to.rateSince(from), ready.secondsSince(t.began), end.secondsSince(t.began)
 	return run
 }
 
-func (o orderBook) intoSearch(changes []orders.Change, since time.Time) func(searchFeeder) results.Run {
-	return func(feeder searchFeeder) results.Run {
+func (o orderBook) intoSearch(changes []orders.Change, since time.Time) searchMeasure {
+	return func(feeder searchFeeder, rehearsal bool) results.Run {
 		ledger := orders.NewLedger(changes)
 		endpoint := httptest.NewServer(ledger)
 		defer endpoint.Close()
 		t := startTrial(o.b, feeder(benchCollection, since, endpoint.URL), ledger.Covered)
-		return t.catchUp(len(changes), func() error { return ledger.Check(orders.SameDocument) })
+		return t.catchUp(len(changes), rehearsal, func() error { return ledger.Check(orders.SameDocument) })
 	}
 }
 
@@ -219,7 +240,7 @@ func BenchmarkPeersBacklog(b *testing.B) {
 	for shard := range o.Shards {
 		oplogs = append(oplogs, o.primary(shard).Client.Database("local").Collection("oplog.rs"))
 	}
-	bare := entrant{name: "Bare oplog cursors", settings: "One on each shard, at once, that only counts. This is the limit.", run: func() results.Run {
+	bare := entrant{name: "Bare oplog cursors", settings: "One on each shard, at once, that only counts. This is the limit.", run: func(bool) results.Run {
 		return o.bareCursors(len(changes), ejson(`{"ts": {"$gte": {"$timestamp": {"t": %d, "i": 0}}}}`, since.Unix()), loggedOrders, oplogs...)
 	}}
 	compare(b, results.Workload{
@@ -233,9 +254,9 @@ func BenchmarkPeersBacklog(b *testing.B) {
 
 func BenchmarkPeersFirstCopy(b *testing.B) {
 	o := startOrderBook(b)
-	inserts := orders.History(benchSize(benchMongoChanges), 0)
+	inserts := orders.History(benchSize(benchCopy), 0)
 	o.create(benchCollection, overAllShards, inserts)
-	bare := entrant{name: "Bare `find`", settings: "One cursor through the router, that only counts.", run: func() results.Run {
+	bare := entrant{name: "Bare `find`", settings: "One cursor through the router, that only counts.", run: func(bool) results.Run {
 		return o.bareCursors(len(inserts), bson.D{}, func(bson.Raw) int { return 1 }, o.collection(benchCollection))
 	}}
 	// One second is Monstache's shortest wait for the last flush.
@@ -255,14 +276,14 @@ func BenchmarkPeersLatency(b *testing.B) {
 		{"MongoDB delay", overAllShards, "spread over"},
 		{"MongoDB delay, one shard idle", onOneShard, "all on one shard of"},
 	} {
-		measure := func(feeder searchFeeder) results.Run {
+		measure := func(feeder searchFeeder, _ bool) results.Run {
 			collections++
 			return o.delays(fmt.Sprint(benchCollection, collections), variant.shardKey, time.Second/perSecond, feeder)
 		}
 		compare(b, results.Workload{
 			Title: variant.title, Order: 30 + i,
 			Description: fmt.Sprintf("From a write's acknowledgement until the bulk endpoint has it. %s writes of the backlog's mix, %d a second, %s %s. "+
-				"As many before them warm each process up. The shards have `periodicNoopIntervalSecs=1`, in favour of change streams.",
+				"As many before them warm each process up. The servers have `periodicNoopIntervalSecs=1`, in favour of change streams.",
 				grouped(orders.Block), perSecond, variant.where, o.describe()),
 			Targets: []results.Target{{Measure: results.P99, Under: 250}},
 		}, false, o.searchEntrants(measure, "elasticsearch-max-docs=1", `gtm-settings.max-await-time="50ms"`)...)

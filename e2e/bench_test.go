@@ -41,24 +41,25 @@ func grouped(n int) string {
 // An entrant is a contender, and how to measure it once.
 type entrant struct {
 	name, version, settings string
-	run                     func() results.Run
+	// run may stop early if it is a rehearsal, whose result does not count.
+	run func(rehearsal bool) results.Run
 }
 
 // compare has the entrants, of which streamctl is the first, take turns. It prints the results, and publishes those of a full run.
-// With warmUp they first take a turn that does not count.
-func compare(b *testing.B, w results.Workload, warmUp bool, entrants ...entrant) {
+// With rehearse they first take a turn that does not count.
+func compare(b *testing.B, w results.Workload, rehearse bool, entrants ...entrant) {
 	if *benchProfiles != "" {
-		entrants, warmUp = entrants[:1], false
+		entrants, rehearse = entrants[:1], false
 	}
 	for _, e := range entrants {
 		w.Contenders = append(w.Contenders, results.Contender{Name: e.name, Version: e.version, Settings: e.settings})
-		if warmUp {
-			e.run()
+		if rehearse {
+			e.run(true)
 		}
 	}
 	for range *benchRounds {
 		for i, e := range entrants {
-			w.Contenders[i].Runs = append(w.Contenders[i].Runs, e.run())
+			w.Contenders[i].Runs = append(w.Contenders[i].Runs, e.run(false))
 		}
 	}
 	w.Machine = results.Machine()
@@ -69,12 +70,12 @@ func compare(b *testing.B, w results.Workload, warmUp bool, entrants ...entrant)
 }
 
 // streamctlCommand prepares a run of a pipeline, with no checkpoint to start from.
-func streamctlCommand(b *testing.B, format string, args ...any) *exec.Cmd {
+func streamctlCommand(b *testing.B, format string, args ...any) program {
 	cmd := exec.CommandContext(b.Context(), binary, "run", newJob(b, format, args...).path("job.yaml"))
 	if *benchProfiles != "" {
 		cmd.Args = append(cmd.Args, "--http", "0", "--pprof")
 	}
-	return cmd
+	return program{cmd: cmd, ready: "running"}
 }
 
 // peerJVM replaces the quick-start options of the tests' JVMs with the compilers and the collector of a production one.
@@ -85,10 +86,19 @@ func peerJVM(heap string) []string {
 // settingsText writes settings, each as key=value, as Markdown.
 func settingsText(settings ...string) string { return "`" + strings.Join(settings, "`, `") + "`" }
 
+// A program is a contender's process.
+type program struct {
+	cmd *exec.Cmd
+	// ready is what it logs when it is about to read.
+	ready string
+	// warmUp is the share of its input that it gets to compile its code, before its rate counts.
+	warmUp float64
+}
+
 // A trial is one run of a contender's process.
 type trial struct {
-	b      *testing.B
-	cmd    *exec.Cmd
+	b *testing.B
+	program
 	output transcript
 	exited chan struct{}
 	// covered tells how many changes are at the sink.
@@ -106,8 +116,9 @@ type reading struct {
 	own, others float64
 }
 
-func startTrial(b *testing.B, cmd *exec.Cmd, covered func() (int, error)) *trial {
-	t := &trial{b: b, cmd: cmd, covered: covered, exited: make(chan struct{})}
+func startTrial(b *testing.B, p program, covered func() (int, error)) *trial {
+	cmd := p.cmd
+	t := &trial{b: b, program: p, covered: covered, exited: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = &t.output, &t.output
 	t.began = reading{others: readCPU(b).Tree(os.Getpid()), at: time.Now()}
 	wait, err := servers.Spawn(cmd)

@@ -15,7 +15,7 @@ const (
 	// Median and P99 are delays, in milliseconds.
 	Median Measure = "p50_ms"
 	P99    Measure = "p99_ms"
-	// StartUp is the seconds until the first record is at the sink, and Whole until the last one is.
+	// StartUp is the seconds until the contender is at work, and Whole until the last record is at the sink.
 	StartUp Measure = "start_up_s"
 	Whole   Measure = "whole_s"
 	// CPU is the contender's seconds of processor time, and ServerCPU that of the servers meanwhile.

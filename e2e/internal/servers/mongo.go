@@ -46,6 +46,8 @@ type MongoOptions struct {
 	OplogMB int
 	// MongodArgs go to every mongod but the config server.
 	MongodArgs []string
+	// ConfigServerArgs go to the config server of a sharded cluster.
+	ConfigServerArgs []string
 	// Auth turns on access control and creates the users Mongo.Root and Mongo.ShardRoot.
 	Auth bool
 	// TLS makes every server require TLS. Clients need no certificate.
@@ -193,7 +195,7 @@ func (m *Mongo) startUnsharded(ctx context.Context) error {
 
 func (m *Mongo) startCluster(ctx context.Context) error {
 	config, err := m.newSet(ctx, "config", []Role{Electable}, Credentials{},
-		"--configsvr", "--oplogSize", strconv.Itoa(defaultOplogMB))
+		append([]string{"--configsvr", "--oplogSize", strconv.Itoa(defaultOplogMB)}, m.opts.ConfigServerArgs...)...)
 	if err != nil {
 		return err
 	}
