@@ -44,7 +44,7 @@ func newRoot() *cobra.Command {
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetOut(output{os.Stdout})
-	root.AddCommand(newRun(), newDrain(), newValidate(), newVerify(), newGraph(), newTap(), newImport(), newTest(), newSchema(), newInit(), newVersion())
+	root.AddCommand(newRun(), newDrain(), newCheckpoint(), newReplay(), newValidate(), newVerify(), newGraph(), newTap(), newImport(), newTest(), newSchema(), newInit(), newVersion())
 	addCompletions(root)
 	return root
 }

@@ -79,7 +79,7 @@ func warnOfMissingIndices(ctx context.Context, c *client, written []string, log 
 		return refusalIn(err).detail.Type != indexNotFound
 	})
 	if len(missing) > 0 {
-		log.Warn("indices that this sink has written to are gone, and will get only later changes; to fill them, use run --rebuild for a mongodb source, or else delete the checkpoint store and run again", "indices", missing)
+		log.Warn("indices that this sink has written to are gone, and will get only later changes; to fill them, use run --rebuild for a mongodb source, or else streamctl checkpoint reset", "indices", missing)
 	}
 }
 

@@ -82,7 +82,7 @@ func (f *fileInput) open() error {
 	}
 	if !f.reader.config.Follow {
 		return fmt.Errorf("the file was edited, shortened or replaced after %d records had been read from it; "+
-			"put the old content back, give the new file another name, or reset the checkpoint to read everything again", f.at.emitted())
+			"put the old content back, give the new file another name, or use streamctl checkpoint reset to read everything again", f.at.emitted())
 	}
 	if found, err := f.openRotated(); err != nil || found {
 		return err

@@ -63,15 +63,15 @@ func (c *sourceConfig) restorePosition(id string, stored []byte) (position, erro
 	var p position
 	switch err := json.Unmarshal(stored, &p); {
 	case err != nil || p.Version != positionVersion || p.Read.Length < 0:
-		return p, errors.New("its stored position is in an unknown format; run the version of streamctl that wrote it, or reset the checkpoint")
+		return p, errors.New("its stored position is in an unknown format; run the version of streamctl that wrote it, or use streamctl checkpoint reset")
 	case id == stdinPath:
 		return startOf(configured, p.Generation+1), nil
 	case p.emitted() == 0: // The user is free to correct the header, or the config.
 		return startOf(configured, p.Generation), nil
 	case p.Format != configured:
-		return p, fmt.Errorf("it has been read as %s and cannot go on as %s; set format back, or reset the checkpoint", p.Format, configured)
+		return p, fmt.Errorf("it has been read as %s and cannot go on as %s; set format back, or use streamctl checkpoint reset", p.Format, configured)
 	case c.Delimiter != 0 && c.Delimiter != p.Delimiter:
-		return p, fmt.Errorf("it has been read with the delimiter %q and cannot go on with %q; set delimiter back, or reset the checkpoint", p.Delimiter, c.Delimiter)
+		return p, fmt.Errorf("it has been read with the delimiter %q and cannot go on with %q; set delimiter back, or use streamctl checkpoint reset", p.Delimiter, c.Delimiter)
 	default:
 		return p, nil
 	}

@@ -46,7 +46,7 @@ type appender struct {
 func openAppender(path engine.Path, from engine.Restored, log *slog.Logger) (*appender, error) {
 	var stored sinkState
 	if from.State != nil && (json.Unmarshal(from.State, &stored) != nil || stored.Version != stateVersion || stored.Content.Length < 0) {
-		return nil, errors.New("its state in the checkpoint is in an unknown format; run the version of streamctl that wrote it, or reset the checkpoint")
+		return nil, errors.New("its state in the checkpoint is in an unknown format; run the version of streamctl that wrote it, or use streamctl checkpoint reset")
 	}
 	a := &appender{path: path, log: log.With("path", path.Resolved), state: sinkState{Version: stateVersion, Path: path.Given}}
 	err := a.open()

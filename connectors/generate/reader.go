@@ -64,11 +64,11 @@ func (r *reader) start(stored []byte) (position, error) {
 	}
 	var at position
 	if err := json.Unmarshal(stored, &at); err != nil || at.Version != positionVersion {
-		return at, errors.New("the stored position is in an unknown format; run the version of streamctl that wrote it, or reset the checkpoint")
+		return at, errors.New("the stored position is in an unknown format; run the version of streamctl that wrote it, or use streamctl checkpoint reset")
 	}
 	if at.stream != configured {
 		return at, fmt.Errorf("the checkpoint was taken with seed %d and keys %d, and other values give another stream; "+
-			"set them back, or reset the checkpoint", at.Seed, at.Keys)
+			"set them back, or use streamctl checkpoint reset", at.Seed, at.Keys)
 	}
 	return at, nil
 }

@@ -160,7 +160,7 @@ func (r *reader) closeGap(p *partition, s survey) error {
 
 func (r *reader) acceptGap(p *partition, gap string) error {
 	if r.config.OnGap != skipGaps {
-		return fmt.Errorf("%w in partition %s: %s. To go on with what is there, run once with on_gap: skip; to start over, delete the checkpoint store", errGap, p.split, gap)
+		return fmt.Errorf("%w in partition %s: %s. To go on with what is there, run once with on_gap: skip; to choose an offset or start over, use streamctl checkpoint set or reset", errGap, p.split, gap)
 	}
 	r.task.Log.Warn("skipping a gap, as asked: "+gap, "partition", p.split)
 	r.task.Monitor.Count("gaps_skipped", 1)

@@ -15,7 +15,7 @@ const positionVersion = 1
 // mostTies is how many rows with one constraint value a position remembers.
 const mostTies = 100_000
 
-const startOver = "to start over, reset the job's checkpoint and delete its state document, if it has one"
+const startOver = "to start over, use streamctl checkpoint reset"
 
 // position says which rows have been emitted. It is stored as JSON, in checkpoints and
 // in the state document. Copies share what their fields point to, which never changes.

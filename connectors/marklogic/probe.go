@@ -67,7 +67,7 @@ func (p *poller) learnTypes(ctx context.Context) (bool, error) {
 	if p.at.untyped() {
 		typed, err := parseBound(sample.Type, p.at.Bound.Value)
 		if err != nil {
-			return false, fmt.Errorf("cannot start behind the stored last value of %s: %w; correct the state document, and reset the job's checkpoint", c.Column, err)
+			return false, fmt.Errorf("cannot start behind the stored last value of %s: %w; choose a value with streamctl checkpoint set", c.Column, err)
 		}
 		p.at.Bound = typed
 	}

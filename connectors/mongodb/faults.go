@@ -49,7 +49,7 @@ var lastingCodes = []int{
 }
 
 const startOver = "To start over, use streamctl run --rebuild, which replaces Elasticsearch indices without downtime; with only other sinks, " +
-	"empty their targets (rows that were deleted meanwhile would stay), delete the checkpoint store and run again"
+	"empty their targets (rows that were deleted meanwhile would stay), use streamctl checkpoint reset and run again"
 
 func hasCode(err error, codes ...int) bool {
 	var refusal mongo.ServerError

@@ -57,7 +57,7 @@ func (l *loader) open(ctx context.Context, s *state) (rejected []engine.Reject, 
 			return nil
 		}
 		if !l.config.ResetProgress {
-			return fmt.Errorf("%w. To go on from the checkpoint anyway, run once with reset_progress: true. To start over, empty the tables, drop this one and delete the checkpoints", mismatch)
+			return fmt.Errorf("%w. To go on from the checkpoint anyway, run once with reset_progress: true. To start over, empty the tables and use streamctl checkpoint reset", mismatch)
 		}
 		l.task.Log.Warn("going on from the checkpoint, as reset_progress asks; remove that key now", "error", mismatch)
 		return nil

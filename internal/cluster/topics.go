@@ -61,7 +61,7 @@ func (d *deployed) checkTopics(ctx context.Context) error {
 			return err
 		}
 		if has := len(found[t.name].Partitions); has != t.partitions {
-			return fmt.Errorf("the job needs topic %s with %d partitions, but finds %d; check cluster.brokers. If the topic was deleted, the job must start over", t.name, t.partitions, has)
+			return fmt.Errorf("the job needs topic %s with %d partitions, but finds %d; check cluster.brokers. If the topic was deleted, the job must start over with streamctl checkpoint reset", t.name, t.partitions, has)
 		}
 	}
 	return nil

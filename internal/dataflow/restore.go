@@ -19,7 +19,7 @@ import (
 func (j *Job) Restore(ctx context.Context, lease checkpoint.Lease) (*checkpoint.Manifest, error) {
 	found := lease.Latest()
 	if found.Manifest == nil && j.options.Share.Task != WholeTask {
-		return nil, fmt.Errorf("it has no checkpoint in %s, although it was given one: its topic was deleted or has lost messages, and the job must start over", j.options.Store)
+		return nil, fmt.Errorf("it has no checkpoint in %s, although it was given one: its topic was deleted or has lost messages, and the job must start over with streamctl checkpoint reset", j.options.Store)
 	}
 	if found.Manifest == nil {
 		// Sinks mark their targets with the lineage, so it must be durable before any of them opens.
@@ -115,8 +115,8 @@ func (j *Job) checkSink(from *checkpoint.Manifest, step *Step) error {
 		if retargeted {
 			change = fmt.Sprintf("has a new target (it was %s) behind", stored.Target)
 		}
-		return fmt.Errorf("sink %s %s source %s, which has already emitted records that it would never get; delete %s to start over, or run once with --accept-gap %s",
-			step.ID, change, source, j.options.Store, step.ID)
+		return fmt.Errorf("sink %s %s source %s, which has already emitted records that it would never get; start over with streamctl checkpoint reset, or run once with --accept-gap %s",
+			step.ID, change, source, step.ID)
 	}
 	return nil
 }

@@ -116,7 +116,7 @@ func (r *inboxReader) Poll(ctx context.Context, out *engine.Output) error {
 
 func (r *inboxReader) explain(err error) error {
 	if errors.As(err, new(*kgo.ErrDataLoss)) || errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, kerr.UnknownTopicID) {
-		return fmt.Errorf("records on their way between two stages are lost from %s/%d, at offset %d: %w; the job must start over", r.Topic, r.partition, r.cursor, err)
+		return fmt.Errorf("records on their way between two stages are lost from %s/%d, at offset %d: %w; the job must start over with streamctl checkpoint reset", r.Topic, r.partition, r.cursor, err)
 	}
 	return r.client.Explain("reading "+r.Topic, err)
 }

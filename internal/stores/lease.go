@@ -63,7 +63,7 @@ func (l *lease) load(ctx context.Context) error {
 	if err := l.tenure.Check(ctx); err != nil || l.found.Manifest != nil {
 		return err
 	}
-	return fmt.Errorf("%w, and no older checkpoint is whole; restore the folder from a backup, or delete it and empty the sinks' targets to start over", l.found.Damage)
+	return fmt.Errorf("%w, and no older checkpoint is whole; restore the folder from a backup, or empty the sinks' targets and start over with streamctl checkpoint reset", l.found.Damage)
 }
 
 // sweep deletes what earlier owners have left and no checkpoint needs. It spares the files

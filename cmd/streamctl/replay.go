@@ -1,0 +1,69 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"streamctl/internal/pipeline"
+	"streamctl/internal/replay"
+	"streamctl/internal/seek"
+)
+
+func newReplay() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "replay FILE... (--file PATH | --topic NAME)",
+		Short: "Send dead letters through again",
+		Long: `Send dead letters, corrected or not, through the node that rejected them and on downstream.
+
+The job must have stopped cleanly. The letters are left as they are, so a second replay delivers them
+again. What is rejected again goes to the errors outputs, and the exit code is then 1.
+
+A change that could undo a newer one is rejected again, unless its document can be read again from
+MongoDB, or it goes to Elasticsearch with a version, or --force is given.`,
+		Example: "  mv rejected.jsonl letters.jsonl\n  streamctl replay orders.yaml --file letters.jsonl",
+	}
+	var request replay.Request
+	flags := cmd.Flags()
+	path := flags.String("file", "", "read the letters from `PATH`, or for - from standard input")
+	topic := flags.String("topic", "", "read the letters from topic `NAME`, on the brokers of the sink that writes them")
+	since := flags.String("since", "", "read the topic from this RFC 3339 `TIME` on")
+	flags.StringVar(&request.Node, "node", "", "send every letter to node `ID`, whichever rejected it")
+	flags.BoolVar(&request.Force, "force", false, "send each record as its letter has it, even if it could undo a newer change")
+	flags.BoolVar(&request.DryRun, "dry-run", false, "only check the letters, and count them")
+	cmd.MarkFlagsOneRequired("file", "topic")
+	cmd.MarkFlagsMutuallyExclusive("file", "topic")
+	cmd.MarkFlagsMutuallyExclusive("file", "since")
+	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
+	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) (err error) {
+		if *topic != "" {
+			request.Letters, err = p.LettersInTopic(*topic, cmp.Or(seek.Target(*since), seek.Earliest))
+		} else {
+			request.Letters, err = pipeline.LettersInFile(*path)
+		}
+		if err != nil {
+			return err
+		}
+		log := logs.logger(os.Stderr)
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		report, err := p.Replay(pipeline.Options{Log: log, Stdin: os.Stdin, Stdout: output{os.Stdout}}).Run(ctx, request)
+		if err == nil || len(report.Passes) > 0 {
+			if printErr := printResult(report, *asJSON); !errors.Is(printErr, errOutputClosed) {
+				err = errors.Join(err, printErr)
+			}
+		}
+		if err == nil && report.Rejected() > 0 {
+			err = fmt.Errorf("not all went through; the errors outputs have a new letter for each of %d", report.Rejected())
+		}
+		if err != nil {
+			return logs.failure(log, err)
+		}
+		return nil
+	})
+}

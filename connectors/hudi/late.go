@@ -1,0 +1,60 @@
+package hudi
+
+import (
+	"context"
+
+	"streamctl/engine"
+	"streamctl/internal/nametemplate"
+	"streamctl/internal/seek"
+)
+
+var (
+	_ seek.LateWriter = (*writer)(nil)
+	_ seek.Replacer   = (*writer)(nil)
+)
+
+// targetOf returns nil for a record that has no table, which Write rejects or ignores.
+func (w *writer) targetOf(ctx context.Context, r *engine.Record) (*target, error) {
+	parts := nametemplate.PartsOf(r)
+	if t := w.byParts[parts]; t != nil {
+		return t, nil
+	}
+	if folder, err := w.tables.folderOf(parts); err == nil && w.tables.checkStorable(ctx, folder) == nil {
+		return w.target(ctx, folder)
+	}
+	return nil, nil
+}
+
+// WriteLate implements seek.LateWriter. A tracker whose offsets are lost tracks nothing, so one stands in for each table's.
+func (w *writer) WriteLate(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {
+	kept := map[*target]offsetTracker{}
+	defer func() {
+		for t, offsets := range kept {
+			t.offsets = offsets
+		}
+	}()
+	for i := range batch {
+		t, err := w.targetOf(ctx, &batch[i])
+		if err != nil {
+			return err
+		}
+		if t != nil && !t.offsets.Lost {
+			kept[t], t.offsets.Lost = t.offsets, true
+		}
+	}
+	return w.Write(ctx, batch, rejects)
+}
+
+// Replaces implements seek.Replacer.
+func (w *writer) Replaces(ctx context.Context, r *engine.Record) (bool, error) {
+	t, err := w.targetOf(ctx, r)
+	switch {
+	case t == nil:
+		return false, err
+	case t.definition == nil:
+		// A newer delete leaves no trace of itself in a table that has no row yet.
+		return r.Op != engine.OpAppend && w.config.Operation != operationAppend || w.config.wantsUpserts(), nil
+	default:
+		return t.definition.Upserts(), nil
+	}
+}

@@ -1,0 +1,22 @@
+package hudi
+
+import (
+	"context"
+
+	"streamctl/engine"
+	"streamctl/internal/seek"
+)
+
+var _ seek.Sink = (*config)(nil)
+
+// Realign implements seek.Sink. The sink never skips a record by its offset, so its state stays.
+func (*config) Realign(_ context.Context, task engine.Task, state []byte, change seek.Change) (seek.Realigned, error) {
+	realigned := seek.Realigned{State: state}
+	if change.Repeats {
+		realigned.Effects = append(realigned.Effects, "commits repeated records again: an upsert table replaces their rows, and an append table holds them twice")
+	}
+	if task.Replays {
+		realigned.Effects = append(realigned.Effects, "keeps a partition's old offset in its commit metadata until it commits a record from there; the checkpoint takes precedence")
+	}
+	return realigned, nil
+}

@@ -1,0 +1,152 @@
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/internal/retry"
+	"streamctl/internal/seek"
+)
+
+var (
+	_ seek.Source    = (*sourceConfig)(nil)
+	_ seek.Restarter = (*sourceConfig)(nil)
+	_ seek.Archive   = (*sinkConfig)(nil)
+)
+
+// Describe implements seek.Source.
+func (*sourceConfig) Describe(split engine.Split) (seek.Place, error) {
+	p, err := newPartition(split)
+	if err != nil {
+		return seek.Place{}, err
+	}
+	details := struct {
+		Topic     string `json:"topic"`
+		Partition int32  `json:"partition"`
+		Offset    int64  `json:"offset"`
+	}{p.topic, p.number, p.Next}
+	return seek.Place{Text: fmt.Sprintf("offset %d", p.Next), Details: details, Next: uint64(p.Next)}, nil
+}
+
+// Compare implements seek.Source.
+func (*sourceConfig) Compare(from, to engine.Split) (seek.Distance, error) {
+	before, beforeErr := newPartition(from)
+	after, afterErr := newPartition(to)
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		return seek.Distance{}, err
+	}
+	if before.TopicID != after.TopicID && before.TopicID != "" && after.TopicID != "" {
+		return seek.Distance{Direction: seek.Jumps}, nil
+	}
+	return seek.Between(uint64(before.Next), uint64(after.Next), "offsets"), nil
+}
+
+// Seek implements seek.Source.
+func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Target) ([]engine.Split, error) {
+	seeking := *c
+	if _, isNumber := to.Number(0); !isNumber && seeking.Start.UnmarshalText([]byte(to)) != nil {
+		return nil, to.Unknown("earliest, latest, an offset, +N, -N, or a time such as 2026-05-04T09:30:00Z")
+	}
+	return seeking.seek(ctx, task, splits, to)
+}
+
+// seek places splits at to if that is a number, and else at the configured start.
+func (c *sourceConfig) seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Target) (_ []engine.Split, err error) {
+	var selected []*partition
+	for _, split := range splits {
+		p, err := newPartition(split)
+		if err != nil {
+			return nil, err
+		}
+		if c.selects(p.topic) {
+			selected = append(selected, p)
+		}
+	}
+	if len(selected) == 0 {
+		return splits, nil
+	}
+	r, err := c.openReader(ctx, task)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, r.Close()) }()
+	var placed map[string]position
+	err = retry.Briefly(ctx, c.Timeout, func() (err error) {
+		placed, err = r.positionsAt(ctx, selected, to)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	moved := slices.Clone(splits)
+	for i := range moved {
+		if at, found := placed[moved[i].ID]; found {
+			if moved[i].Position, err = json.Marshal(at); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return moved, nil
+}
+
+func (r *reader) positionsAt(ctx context.Context, partitions []*partition, to seek.Target) (map[string]position, error) {
+	s, err := r.survey(ctx, partitions)
+	if err != nil {
+		return nil, err
+	}
+	starts, err := r.configuredStarts(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	placed := map[string]position{}
+	for _, p := range partitions {
+		first, exists := offsetIn(s.first, p)
+		if !exists {
+			return nil, fmt.Errorf("partition %s no longer exists; choose the others with --split", p.split)
+		}
+		last, _ := offsetIn(s.last, p)
+		offset, _ := offsetIn(starts, p)
+		current := first
+		if p.placed {
+			current = p.Next
+		}
+		if n, isNumber := to.Number(current); isNumber {
+			if offset = n; n < first || n > last {
+				return nil, fmt.Errorf("partition %s can be read from offset %d up to its end at %d, so not from %d", p.split, first, last, n)
+			}
+		}
+		placed[p.split] = position{positionVersion, s.topicID(p), offset, noEpoch}
+	}
+	return placed, nil
+}
+
+// Restart implements seek.Restarter.
+func (c *sourceConfig) Restart(ctx context.Context, task engine.Task, inTarget bool) (*seek.Start, error) {
+	switch {
+	case c.Group == "" && !inTarget:
+		return nil, nil
+	case c.Start == startEarliest:
+		return new(seek.Start), nil
+	}
+	ids, err := c.Discover(ctx, task)
+	if err != nil {
+		return nil, err
+	}
+	splits := make([]engine.Split, len(ids))
+	for i, id := range ids {
+		splits[i].ID = id
+	}
+	splits, err = c.seek(ctx, task, splits, "")
+	return &seek.Start{Splits: splits}, err
+}
+
+// ReadBack implements seek.Archive.
+func (c *sinkConfig) ReadBack(topic string, from seek.Target) (engine.Source, error) {
+	source := &sourceConfig{Connection: c.Connection, Topics: []string{topic}, Isolation: readCommitted, DiscoveryInterval: time.Minute}
+	return source, errors.Join(checkTopicName(topic), source.Start.UnmarshalText([]byte(from)))
+}

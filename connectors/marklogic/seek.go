@@ -1,0 +1,154 @@
+package marklogic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+	"strings"
+
+	"streamctl/engine"
+	"streamctl/internal/seek"
+)
+
+var (
+	_ seek.Source    = (*config)(nil)
+	_ seek.Restarter = (*config)(nil)
+)
+
+// Describe implements seek.Source.
+func (c *config) Describe(split engine.Split) (seek.Place, error) {
+	at, err := decodePosition(split.Position)
+	details := struct {
+		Column    string `json:"column,omitempty"`
+		Bound     *bound `json:"bound,omitempty"`
+		Exclusive bool   `json:"exclusive"`
+		Tie       *bound `json:"tiebreak,omitempty"`
+		Rows      uint64 `json:"rows"`
+	}{at.Column, at.Bound, at.Exclusive, at.Tie, at.Rows}
+	text := at.String()
+	if c.Constraint.Column == "" {
+		text = "none, since each poll reads every row"
+	}
+	return seek.Place{Text: text, Details: details}, err
+}
+
+// Compare implements seek.Source.
+func (*config) Compare(from, to engine.Split) (seek.Distance, error) {
+	before, beforeErr := decodePosition(from.Position)
+	after, afterErr := decodePosition(to.Position)
+	return seek.Distance{Direction: directionOf(&before, &after)}, errors.Join(beforeErr, afterErr)
+}
+
+func directionOf(from, to *position) seek.Direction {
+	switch {
+	case from.String() == to.String():
+		return seek.Stays
+	case from.Bound == nil:
+		return seek.Skips
+	case to.Bound == nil:
+		return seek.Rewinds
+	case !sameColumn(from.Column, to.Column):
+		return seek.Jumps
+	}
+	switch direction := from.Bound.directionTo(to.Bound); {
+	case direction != seek.Stays:
+		return direction
+	case from.Exclusive && to.Exclusive:
+		return seek.Stays
+	case to.Exclusive:
+		return seek.Skips
+	case to.Tie == nil && len(to.Emitted) == 0:
+		return seek.Rewinds
+	default:
+		return seek.Jumps
+	}
+}
+
+// directionTo leaves the order of text open, which is up to the server's collation.
+func (b *bound) directionTo(other *bound) seek.Direction {
+	switch family := families[other.Type]; {
+	case b.Value == other.Value:
+		return seek.Stays
+	case family == temporal:
+		x, xZoned, xValid := b.clock()
+		y, yZoned, yValid := other.clock()
+		if xValid && yValid && xZoned == yZoned {
+			return seek.DirectionOf(0, y.Compare(x))
+		}
+	case family != textual:
+		x, xValid := new(big.Rat).SetString(b.Value)
+		y, yValid := new(big.Rat).SetString(other.Value)
+		if xValid && yValid {
+			return seek.DirectionOf(0, y.Cmp(x))
+		}
+	}
+	return seek.Jumps
+}
+
+// Seek implements seek.Source. It takes a value of the constraint column, after ">=" or ">".
+func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Target) (_ []engine.Split, err error) {
+	if c.Constraint.Column == "" {
+		return nil, errors.New("without constraint.column it has no position: each poll reads every row")
+	}
+	var old position
+	if stored := splits[0].Position; stored != nil {
+		if old, err = decodePosition(stored); err != nil {
+			return nil, err
+		}
+	}
+	at := position{Column: c.Constraint.Column, Tiebreak: c.Constraint.Tiebreak, Query: old.Query, Rows: old.Rows}
+	if to != seek.Earliest {
+		if at.Bound, at.Exclusive, err = c.boundAt(ctx, task, to); err != nil {
+			return nil, err
+		}
+	}
+	if at.Exclusive {
+		at.complete()
+	}
+	stored, err := at.encode()
+	return []engine.Split{{ID: splitID, Position: stored}}, err
+}
+
+// boundAt asks the server for the column's type, so that a value which does not fit it is never stored.
+func (c *config) boundAt(ctx context.Context, task engine.Task, to seek.Target) (b *bound, exclusive bool, err error) {
+	p, err := newPoller(c, task)
+	if err != nil {
+		return nil, false, err
+	}
+	defer p.client.close()
+	if err := p.client.ping(ctx); err != nil {
+		return nil, false, err
+	}
+	name := c.Constraint.Column
+	highest, found, err := p.probe(ctx, op("where", op("isDefined", column(name))), op("orderBy", op("desc", column(name))))
+	if err != nil {
+		return nil, false, err
+	}
+	if !found {
+		return nil, false, fmt.Errorf("the query has no row with a value in %s, so its type is unknown; only earliest is possible", name)
+	}
+	if b, err = newBound(highest.cells[constraintRole]); err != nil {
+		return nil, false, fmt.Errorf("constraint.column %s %w", name, err)
+	}
+	if to == seek.Latest {
+		return b, true, nil
+	}
+	text, inclusive := strings.CutPrefix(string(to), ">=")
+	if !inclusive {
+		text, exclusive = strings.CutPrefix(text, ">")
+	}
+	if b, err = parseBound(b.Type, text); err != nil {
+		return nil, false, fmt.Errorf("column %s: %w; write earliest, latest, a value to read from, or >VALUE to read behind it", name, err)
+	}
+	return b, exclusive, nil
+}
+
+// Restart implements seek.Restarter. A stored position takes precedence over the state document.
+func (c *config) Restart(ctx context.Context, task engine.Task, _ bool) (*seek.Start, error) {
+	if c.Constraint.StateURI == "" {
+		return nil, nil
+	}
+	splits, err := c.Seek(ctx, task, []engine.Split{{ID: splitID}}, seek.Earliest)
+	return &seek.Start{Splits: splits}, err
+}

@@ -1,0 +1,173 @@
+package mongodb
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/internal/oplog"
+	"streamctl/internal/seek"
+)
+
+var _ seek.Source = (*config)(nil)
+
+// shownTime is a cluster time in the forms that Seek and dead letters have.
+type shownTime struct {
+	Time        time.Time `json:"time"`
+	ClusterTime uint64    `json:"cluster_time,string"`
+}
+
+func show(t oplog.Time) shownTime { return shownTime{t.Wall(), uint64(t)} }
+
+type shownCopy struct {
+	Collection string `json:"collection"`
+	Copied     int64  `json:"copied"`
+	Total      int64  `json:"total"`
+}
+
+// Describe implements seek.Source.
+func (*config) Describe(split engine.Split) (seek.Place, error) {
+	p, err := decodePosition(split.Position)
+	if err != nil {
+		return seek.Place{}, err
+	}
+	details := struct {
+		After  shownTime            `json:"after"`
+		Shards map[string]shownTime `json:"shards,omitempty"`
+		Copies []shownCopy          `json:"copies,omitempty"`
+	}{After: show(p.Frontier), Shards: map[string]shownTime{}}
+	parts := []string{"after " + p.Frontier.String()}
+	if p.Frontier == 0 {
+		parts[0] = "the oldest entry"
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Shards)) {
+		resume := p.Shards[name].Resume.Time
+		details.Shards[name] = show(resume)
+		parts = append(parts, fmt.Sprintf("oplog of %s from %s", name, resume))
+	}
+	for _, task := range p.Copies {
+		details.Copies = append(details.Copies, shownCopy{task.Namespace, task.Copied, task.Total})
+		parts = append(parts, fmt.Sprintf("copying %s, %d done", task.Namespace, task.Copied))
+	}
+	return seek.Place{Text: strings.Join(parts, "; "), Details: details}, nil
+}
+
+// Compare implements seek.Source.
+func (*config) Compare(from, to engine.Split) (seek.Distance, error) {
+	before, beforeErr := decodePosition(from.Position)
+	after, afterErr := decodePosition(to.Position)
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		return seek.Distance{}, err
+	}
+	distance := seek.Between(uint64(before.Frontier.Wall().Unix()), uint64(after.Frontier.Wall().Unix()), "seconds")
+	distance.Direction = seek.DirectionOf(before.Frontier, after.Frontier)
+	sameProgress := func(a, b copyTask) bool { return a.Namespace == b.Namespace && a.Copied == b.Copied }
+	switch {
+	case distance.Direction != seek.Rewinds && !slices.EqualFunc(before.Copies, after.Copies, sameProgress):
+		distance = seek.Distance{Direction: seek.Jumps}
+	case min(before.Frontier, after.Frontier) == 0:
+		distance.Count = 0
+	}
+	return distance, nil
+}
+
+// Seek implements seek.Source. Copies that are under way go on, unless the target is a new snapshot.
+func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Target) ([]engine.Split, error) {
+	seeking := *c
+	exact, isExact := parseClusterTime(string(to))
+	if isExact {
+		seeking.Start = start{startAtTime, exact.Wall()}
+	} else if seeking.Start.UnmarshalText([]byte(to)) != nil {
+		return nil, to.Unknown("snapshot, earliest, latest, a time such as 2026-05-04T09:30:00Z, that with #INCREMENT, or a cluster time as dead letters have it")
+	}
+	if c.Mode == modeChangeStream && seeking.Start.kind == startEarliest {
+		return nil, errors.New("a change stream does not tell how far back it reaches; give a time")
+	}
+	cluster, err := dial(&seeking, task.Log)
+	if err != nil {
+		return nil, err
+	}
+	defer cluster.close()
+	var p *position
+	err = cluster.connectAnd(ctx, func() (err error) {
+		p, err = cluster.positionAt(ctx, exact)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if stored := splits[0].Position; stored != nil {
+		old, err := decodePosition(stored)
+		if err != nil {
+			return nil, err
+		}
+		p.inherit(old, seeking.Start.kind == startSnapshot)
+	}
+	stored, err := json.Marshal(p)
+	return []engine.Split{{ID: splitID, Position: stored}}, err
+}
+
+// parseClusterTime reads a time as Describe or a dead letter gives it.
+func parseClusterTime(text string) (t oplog.Time, ok bool) {
+	if bits, err := strconv.ParseUint(text, 10, 64); err == nil && bits>>32 > 0 {
+		return oplog.Time(bits), true
+	}
+	wall, digits, _ := strings.Cut(text, "#")
+	at, isTime := seek.Target(strings.TrimSpace(wall)).Time()
+	increment, err := strconv.ParseUint(digits, 10, 32)
+	if !isTime || err != nil || at.Unix() < 1 || at.Unix()>>32 > 0 {
+		return 0, false
+	}
+	return oplog.TimeAt(at) + oplog.Time(increment), true
+}
+
+// positionAt resolves the config's start. exact, if set, is the first time to read within that start's second.
+func (c *cluster) positionAt(ctx context.Context, exact oplog.Time) (*position, error) {
+	p, err := c.firstPosition(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if exact != 0 {
+		now, err := c.now(ctx)
+		if err != nil {
+			return nil, err
+		}
+		p.Frontier = min(exact-1, now)
+	}
+	if c.config.Mode != modeChangeStream {
+		return p, nil
+	}
+	// Only the server can tell whether its history reaches back so far.
+	stream, err := c.watch(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	stream.close()
+	return p, nil
+}
+
+// inherit keeps what an earlier position knows about the sinks and the shards.
+func (p *position) inherit(old *position, copiesAll bool) {
+	p.Former, p.Ahead = old.Former, old.Ahead
+	if !copiesAll {
+		p.selection, p.Copies = old.selection, old.Copies
+		for i := range p.Copies {
+			// What is left to copy must not be older than the sinks' rows, nor than the server's oldest snapshot.
+			p.Copies[i].Late = true
+		}
+	}
+	for name, shard := range p.Shards {
+		if known := old.Shards[name]; known.SetID == shard.SetID {
+			shard.Joined = known.Joined
+			p.Shards[name] = shard
+		}
+	}
+	p.advance(p.Frontier)
+}

@@ -1,0 +1,128 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"streamctl/engine"
+	"streamctl/internal/dataflow"
+	"streamctl/internal/seek"
+)
+
+// feedID has a dot, so that no node of the user's has it.
+const feedID = "replay.letters"
+
+// pass is a Pass with its letters.
+type pass struct {
+	Pass
+	entry, rereadFrom *dataflow.Step
+	letters           *spool
+	// rows is open while a pass that reads rows again runs.
+	rows     seek.RowReader
+	withheld atomic.Int64
+}
+
+func (s *session) run(ctx context.Context, p *pass) (err error) {
+	if p.rereadFrom != nil {
+		if p.rows, err = s.openRereader(ctx, p.rereadFrom); err != nil {
+			return err
+		}
+		defer p.rows.Close()
+	}
+	plan := dataflow.NewPlan(s.nodesOf(p), s.Parallelism)
+	store := &partialStore{Lease: s.lease, session: s, pass: p, plan: plan}
+	options := s.Options
+	options.Store, options.Interval, options.ErrorBudget = store, math.MaxInt64, dataflow.ErrorBudget{}
+	job := dataflow.NewJob(plan, options)
+	err = job.Run(ctx)
+	// The first checkpoint precedes the letters, and the second covers them all.
+	if p.Done = store.commits > 1; p.Done {
+		p.Rejected, p.Withheld = job.Status().Rejected, p.withheld.Load()
+	}
+	switch {
+	case err == nil, store.commits == 0:
+		return err
+	case p.Done:
+		return fmt.Errorf(`%w. The letters for %s are in the checkpoint: run "streamctl drain" to deliver them, and do not replay them again`, err, p.Node)
+	default:
+		return fmt.Errorf(`%w. The replay is abandoned; run "streamctl drain" before you try again`, err)
+	}
+}
+
+// nodesOf returns the part of the pipeline that a pass reaches, errors outputs included.
+func (s *session) nodesOf(p *pass) []dataflow.Node {
+	plan := s.whole.Plan()
+	head := dataflow.Node{ID: feedID, Type: "replay", Relay: true, Source: &feed{pass: p}}
+	// before holds the steps whose records may go only towards the entry: their other readers have had them.
+	var before, towards []*dataflow.Step
+	switch {
+	case p.rereadFrom != nil:
+		head.ID, towards = p.rereadFrom.ID, between(plan, p.rereadFrom, p.entry)
+		before = append(slices.DeleteFunc(slices.Clone(towards), func(s *dataflow.Step) bool { return s == p.entry }), p.rereadFrom)
+	case p.entry.Source != nil:
+		head.ID = p.entry.ID
+	}
+	nodes, reached := []dataflow.Node{head}, map[string]bool{head.ID: true}
+	for _, step := range plan.Steps {
+		var inputs []dataflow.Input
+		for _, edge := range step.Edges {
+			if reached[edge.From.ID] && (edge.Errors || !slices.Contains(before, edge.From) || slices.Contains(towards, step)) {
+				inputs = append(inputs, dataflow.Input{Node: edge.From.ID, Errors: edge.Errors})
+			}
+		}
+		if step == p.entry && head.ID == feedID {
+			inputs = []dataflow.Input{{Node: feedID}}
+		}
+		if len(inputs) > 0 {
+			node := s.adapt(step, p)
+			node.Inputs, reached[step.ID] = inputs, true
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// feed is the source, and its own reader, that emits a pass's letters. As a relay it keeps their origins.
+type feed struct {
+	pass *pass
+	// ctx lasts until the task stops, unlike that of a Poll.
+	ctx context.Context
+}
+
+func (*feed) Traits() engine.SourceTraits                             { return engine.SourceTraits{Ephemeral: true} }
+func (*feed) Discover(context.Context, engine.Task) ([]string, error) { return nil, nil }
+func (*feed) Add(context.Context, []engine.Split) error               { return nil }
+func (*feed) Snapshot() ([]engine.Split, error)                       { return nil, nil }
+func (*feed) Close() error                                            { return nil }
+
+func (f *feed) Open(ctx context.Context, _ engine.Task) (engine.Reader, error) {
+	f.ctx = ctx
+	return f, nil
+}
+
+func (f *feed) Poll(_ context.Context, out *engine.Output) error {
+	batch, err := f.pass.letters.read()
+	if err == nil && len(batch) == 0 {
+		return io.EOF
+	}
+	if err == nil && f.pass.rows != nil {
+		batch, err = f.pass.rows.Reread(f.ctx, batch)
+	}
+	screener, screens := f.pass.entry.Source.(seek.Screener)
+	for i := range batch {
+		var reason error
+		if screens {
+			reason = screener.Screen(&batch[i])
+		}
+		if reason != nil {
+			out.Reject(&batch[i], reason)
+		} else {
+			out.Emit(&batch[i])
+		}
+	}
+	return err
+}

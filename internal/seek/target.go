@@ -1,0 +1,44 @@
+package seek
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+)
+
+// Target is a position as the user wrote it. Each source says which forms it takes.
+type Target string
+
+// The targets that every source knows.
+const (
+	Earliest Target = "earliest"
+	Latest   Target = "latest"
+)
+
+// Time reads an RFC 3339 time.
+func (t Target) Time() (at time.Time, ok bool) {
+	at, err := time.Parse(time.RFC3339, string(t))
+	return at, err == nil
+}
+
+// Relative reports whether t starts with a sign.
+func (t Target) Relative() bool { return t != "" && (t[0] == '+' || t[0] == '-') }
+
+// Number reads a number, which counts from current if it has a sign. The result may be negative.
+func (t Target) Number(current int64) (n int64, ok bool) {
+	n, err := strconv.ParseInt(string(t), 10, 64)
+	switch {
+	case err != nil:
+		return 0, false
+	case !t.Relative():
+		return n, true
+	default:
+		return current + n, n <= math.MaxInt64-current
+	}
+}
+
+// Unknown returns the error for a target that is in none of a source's forms.
+func (t Target) Unknown(forms string) error {
+	return fmt.Errorf("%q is no position of this source; write %s", string(t), forms)
+}
