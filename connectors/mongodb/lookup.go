@@ -87,7 +87,9 @@ type lookup struct {
 func (f *follower) judge(ctx context.Context, piece []change) ([]verdict, error) {
 	l := &lookup{follower: f, piece: piece, verdicts: make([]verdict, len(piece)), budget: lookupBytes}
 	var tables []engine.Table
-	byTable, byDocument := map[engine.Table][]*history{}, map[oplog.Document]*history{}
+	byTable, byDocument := map[engine.Table][]*history{}, make(map[oplog.Document]*history, len(piece))
+	// Most documents change once, so their histories share two allocations.
+	histories, firstChanges := make([]history, len(piece)), make([]int, len(piece))
 	for i := range piece {
 		c := &piece[i]
 		if c.ID.Missing() {
@@ -99,7 +101,8 @@ func (f *follower) judge(ctx context.Context, piece []change) ([]verdict, error)
 			if byTable[c.Table] == nil {
 				tables = append(tables, c.Table)
 			}
-			h = &history{id: c.ID, key: doc.ID}
+			h = &histories[i]
+			*h = history{id: c.ID, key: doc.ID, changes: firstChanges[i : i : i+1]}
 			byDocument[doc], byTable[c.Table] = h, append(byTable[c.Table], h)
 		}
 		h.changes = append(h.changes, i)

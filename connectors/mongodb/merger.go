@@ -154,6 +154,11 @@ func (m *merger) waiting() (newest oplog.Time, oldest time.Time) {
 // take removes a batch of the changes up to limit, which must not exceed the
 // watermark. It returns them with the time up to which none is left.
 func (m *merger) take(limit oplog.Time) (changes []change, through oplog.Time) {
+	queued := 0
+	for _, l := range m.lanes {
+		queued += len(l.queue)
+	}
+	changes = make([]change, 0, min(queued, takeChanges*5/4)) // The last time may bring a batch of its own.
 	for bytes := 0; len(changes) < takeChanges && bytes < takeBytes; {
 		through = endOfTime
 		for _, l := range m.lanes {
