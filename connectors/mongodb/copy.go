@@ -20,6 +20,8 @@ const (
 	rangesPerWorker = 4
 	samplesPerRange = 8
 	copyLogInterval = 10 * time.Second
+	// blindBatch is how many documents are asked for while their size is unknown.
+	blindBatch = 16
 )
 
 // page is the next documents of a range, and what is left of it afterwards.
@@ -207,8 +209,10 @@ type rangeReader struct {
 	table   engine.Table
 	pages   chan<- page
 	// next is the page to come, without its documents.
-	next    page
-	backoff *retry.Backoff
+	next page
+	// firstBatch is the batch size with which a cursor is opened.
+	firstBatch int32
+	backoff    *retry.Backoff
 }
 
 func (r *rangeReader) run(ctx context.Context) error {
@@ -216,17 +220,23 @@ func (r *rangeReader) run(ctx context.Context) error {
 	return r.backoff.Persist(ctx, func() error {
 		_, err := r.cluster.readAtOrLater(ctx, r.next.readAt, func(at oplog.Time) error {
 			r.next.readAt = at
-			return r.read(ctx)
+			for !r.next.left.Done {
+				if err := r.read(ctx); err != nil {
+					return err
+				}
+			}
+			return nil
 		})
 		return err
 	})
 }
 
+// read goes on with one cursor, until the range is done or another cursor would be faster.
 func (r *rangeReader) read(ctx context.Context) error {
-	const firstRead = 16
+	r.firstBatch = max(r.firstBatch, blindBatch)
 	byID := bson.D{field("_id", 1)}
 	// Bounds on the index, because a filter such as $gt matches only ids of one type.
-	find := bson.D{field("find", r.table.Name), field("hint", byID), field("sort", byID), field("batchSize", firstRead), snapshotAt(r.next.readAt)}
+	find := bson.D{field("find", r.table.Name), field("hint", byID), field("sort", byID), field("batchSize", r.firstBatch), snapshotAt(r.next.readAt)}
 	if from := r.next.left.From; len(from) > 0 {
 		find = append(find, field("min", bson.Raw(from)))
 	}
@@ -248,9 +258,15 @@ func (r *rangeReader) read(ctx context.Context) error {
 		for _, doc := range docs {
 			bytes += len(doc.Payload())
 		}
-		c.SetBatchSize(perRead(len(docs), bytes))
+		batch := perRead(len(docs), bytes)
+		c.SetBatchSize(batch)
 		if held, err = r.sendPage(ctx, append(held, docs...), c.exhausted()); err != nil {
 			return err
+		}
+		// A router keeps asking the shards for batches of the first size, whatever it is asked for later.
+		if r.cluster.sharded && batch >= 4*r.firstBatch {
+			r.firstBatch = batch
+			return nil
 		}
 	}
 	return nil
