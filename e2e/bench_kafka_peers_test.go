@@ -201,7 +201,7 @@ func BenchmarkPeersMerge(b *testing.B) {
 	const heap = "1g"
 	flink := javaPeer(b, "FlinkMerge", heap, "org.apache.flink:flink-clients:"+flinkVersion, "org.apache.flink:flink-streaming-java:"+flinkVersion,
 		"org.apache.flink:flink-connector-base:"+flinkVersion, "org.apache.flink:flink-connector-kafka:"+flinkKafkaVersion)
-	k, f := startBenchBroker(b), newChangeFeed(b, 1_000_000, false)
+	k, f := startBenchBroker(b), newChangeFeed(b, 600_000, false)
 	idOf := func(key []byte) int {
 		id, err := strconv.Atoi(string(bytes.Trim(key, `{"id:}`)))
 		if err != nil {
@@ -261,7 +261,7 @@ func BenchmarkPeersPostgreSQL(b *testing.B) {
 	const heap, peer = "2g", "a JDBC loader"
 	loader := javaPeer(b, "JdbcLoader", heap, "org.apache.kafka:connect-json:"+jdbcKafkaVersion, "org.apache.kafka:connect-api:"+jdbcKafkaVersion,
 		"org.postgresql:postgresql:"+jdbcVersion)
-	k, w, f := startBenchBroker(b), dialWarehouse(b, startPostgres(b), nil, ""), newChangeFeed(b, 500_000, true)
+	k, w, f := startBenchBroker(b), dialWarehouse(b, startPostgres(b), nil, ""), newChangeFeed(b, 300_000, true)
 	// Without this, a plan that is made for the empty table would scan it.
 	w.exec("SET enable_seqscan = off")
 	check := func() error {
