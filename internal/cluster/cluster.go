@@ -15,6 +15,7 @@ import (
 	"streamctl/internal/dataflow"
 	"streamctl/internal/kafkaclient"
 	"streamctl/internal/objects"
+	"streamctl/internal/retry"
 	"streamctl/internal/shuffle"
 	"streamctl/internal/stores"
 )
@@ -65,14 +66,16 @@ func (def *Definition) Check(ctx context.Context) error {
 	return s.client.CheckWritable(ctx, d.tasksTopic(), true)
 }
 
+// members sits out the time in which a group has no coordinator, as on brokers that have never had a group.
 func (s *session) members(ctx context.Context, group string) (members []kadm.DescribedGroupMember, err error) {
-	err = s.client.Ask(ctx, "describing group "+group, func(ctx context.Context) error {
+	describe := func(ctx context.Context) error {
 		described, err := s.client.Admin.DescribeGroups(ctx, group)
 		if members = described[group].Members; err != nil || errors.Is(described[group].Err, kerr.GroupIDNotFound) {
 			return err
 		}
 		return described[group].Err
-	})
+	}
+	err = retry.Briefly(ctx, s.Settings.Timeout, func() error { return s.client.Ask(ctx, "describing group "+group, describe) })
 	return members, err
 }
 
