@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -102,6 +103,7 @@ var count = step{traits: engine.OperatorTraits{Keyed: true, Stateful: true}, eac
 // site is a stand-in for Kafka and a shared folder, with a job that counts the texts in topic "in" into a file.
 type site struct {
 	t      *testing.T
+	fake   *kfake.Cluster
 	client *kgo.Client
 	broker string
 	dir    string
@@ -115,7 +117,7 @@ func newSite(t *testing.T) *site {
 	fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, "in"), kfake.GroupMinSessionTimeout(time.Second))
 	must(t, err)
 	t.Cleanup(fake.Close)
-	s := &site{t: t, broker: fake.ListenAddrs()[0], dir: t.TempDir()}
+	s := &site{t: t, fake: fake, broker: fake.ListenAddrs()[0], dir: t.TempDir()}
 	s.client, err = kgo.NewClient(kgo.SeedBrokers(s.broker), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	must(t, err)
 	t.Cleanup(s.client.Close)
@@ -334,6 +336,23 @@ func TestWorkerThatDropsOutEntersAfresh(t *testing.T) {
 	s.send()
 	s.awaitAll()
 	must(t, w.stop())
+	s.wantEachCountOnceInOrder()
+}
+
+// A real broker answers so until it has made the topic of the groups.
+func TestFirstWorkerWaitsForACoordinator(t *testing.T) {
+	s, refusals := newSite(t), 3
+	s.fake.ControlKey(int16(kmsg.FindCoordinator), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		if refusals--; refusals > 0 {
+			s.fake.KeepControl()
+		}
+		asked, _ := request.(*kmsg.FindCoordinatorRequest)
+		return &kmsg.FindCoordinatorResponse{Version: asked.Version, Coordinators: []kmsg.FindCoordinatorResponseCoordinator{
+			{Key: asked.CoordinatorKeys[0], ErrorCode: kerr.CoordinatorNotAvailable.Code},
+		}}, nil, true
+	})
+	s.send()
+	must(t, <-s.start(s.definition(1, true)).done)
 	s.wantEachCountOnceInOrder()
 }
 
