@@ -343,9 +343,10 @@ func TestWorkerThatDropsOutEntersAfresh(t *testing.T) {
 func TestFirstWorkerWaitsForACoordinator(t *testing.T) {
 	s, refusals := newSite(t), 3
 	s.fake.ControlKey(int16(kmsg.FindCoordinator), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		if refusals--; refusals > 0 {
-			s.fake.KeepControl()
+		if refusals--; refusals < 0 {
+			return nil, nil, false
 		}
+		s.fake.KeepControl()
 		asked, _ := request.(*kmsg.FindCoordinatorRequest)
 		return &kmsg.FindCoordinatorResponse{Version: asked.Version, Coordinators: []kmsg.FindCoordinatorResponseCoordinator{
 			{Key: asked.CoordinatorKeys[0], ErrorCode: kerr.CoordinatorNotAvailable.Code},
