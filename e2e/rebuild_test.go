@@ -22,10 +22,11 @@ func (m mirrored) indicesOf(name string) []string {
 }
 
 func rebuildWithAKill(t *testing.T, m mirrored) {
-	const count, index = 8000, "rebuild-items"
+	// The name is an alias. The other collection goes to a plain index, which the switch has to delete.
+	const count, index, old = 8000, "rebuild-items", "items-before"
 	m.fill("rebuild.items", 0, count, 300)
 	m.fill("rebuild.emptied", 0, 3, 0)
-	m.ask("PUT", "/"+index, `{"settings": {"number_of_shards": 2}, "mappings": {"properties": {"pad": {"type": "keyword", "index": false}}}, "aliases": {"low": {"filter": {"term": {"k": 7}}}}}`)
+	m.ask("PUT", "/"+old, `{"settings": {"number_of_shards": 2}, "mappings": {"properties": {"pad": {"type": "keyword", "index": false}}}, "aliases": {"`+index+`": {}, "low": {"filter": {"term": {"k": 7}}}}}`)
 	// Requests that small make the copy last long enough to be killed.
 	j := m.job("emit: patches", "latest: {type: cdc_merge, inputs: [shop], materialize: true, max_records: 100}",
 		`index: "{{db}}-{{table}}", max_records: 50, concurrency: 1`, "  rejected: {type: file, inputs: [search.errors], path: rejected.jsonl}")
@@ -49,7 +50,7 @@ func rebuildWithAKill(t *testing.T, m mirrored) {
 		return nil
 	})
 	p.kill()
-	if got := m.indicesOf(index); !slices.Equal(got, []string{index}) {
+	if got := m.indicesOf(index); !slices.Equal(got, []string{old}) {
 		t.Fatalf("the kill came after the switch, to %v", got)
 	}
 	m.remove("rebuild.items", `{"_id": {"$in": [0, 7999]}}`)
