@@ -36,7 +36,7 @@ func TestCases(t *testing.T) {
 					out.WriteString(line + load(t, strings.Fields(files)) + "\n")
 				}
 			}
-			got, want := strings.ReplaceAll(out.String(), dir, "/work"), &archive.Files[len(archive.Files)-1]
+			got, want := strings.ReplaceAll(out.String(), dir, "/srv/connect"), &archive.Files[len(archive.Files)-1]
 			if strings.Contains(got, "hunter") {
 				t.Error("the output shows a secret")
 			}

@@ -18,7 +18,7 @@ import (
 
 // sealed has no files and no variables.
 var sealed = config.Environment{
-	Dir:       "/work",
+	Dir:       "/srv/connect",
 	LookupEnv: func(string) (string, bool) { return "", false },
 	Open:      func(string) (io.ReadCloser, error) { return nil, fs.ErrNotExist },
 }
