@@ -264,7 +264,7 @@ func BenchmarkPeersPostgreSQL(b *testing.B) {
 	k, w, f := startBenchBroker(b), dialWarehouse(b, startPostgres(b), nil, ""), newChangeFeed(b, 300_000, true)
 	// Without this, a plan that is made for the empty table would scan it.
 	w.exec("SET enable_seqscan = off")
-	check := func() error {
+	check := func() error { //nolint:unparam // feed would try again after an error.
 		ledger := orders.NewLedger(f.history)
 		for _, row := range w.rows("SELECT row_to_json(orders) FROM orders") {
 			ledger.Put([]byte(row), 0)

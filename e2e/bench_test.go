@@ -125,7 +125,7 @@ func startTrial(b *testing.B, p program, covered func() (int, error)) *trial {
 	must(b, err)
 	go func() {
 		defer close(t.exited)
-		fmt.Fprintln(&t.output, "exit:", wait())
+		_, _ = fmt.Fprintln(&t.output, "exit:", wait()) // The output is in memory.
 	}()
 	saved := func() {}
 	if *benchProfiles != "" {

@@ -195,7 +195,7 @@ func repairIdleIndex(t *testing.T, m mirrored) {
 		"missing search idle.items 5000 not repaired: the index refuses it:")
 }
 
-func repairIndexUnderLoad(t *testing.T, m mirrored) {
+func repairIndexUnderLoad(_ *testing.T, m mirrored) {
 	m.fill("load.items", 0, 2000, 10)
 	// The long window keeps the index behind, so that every scan meets documents that differ.
 	j := m.job("", "latest: {type: cdc_merge, inputs: [shop], max_wait: 1s}", "", "")

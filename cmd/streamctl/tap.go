@@ -111,5 +111,5 @@ func (f *tapFlags) show(ctx context.Context, stream *monitor.TapStream) error {
 		shown++
 	}
 	fmt.Fprint(os.Stderr, grouped.Sprintf("%d shown, %d skipped between them\n", shown, skipped))
-	return nil
+	return nil //nolint:nilerr // An interrupt is how a tap ends.
 }

@@ -80,7 +80,7 @@ type spool struct {
 
 func (s *spool) add(kind, table int, at *address, data []byte) {
 	start := len(s.buffer)
-	b := append(s.buffer, 0, 0, 0, 0)
+	b := binary.LittleEndian.AppendUint32(s.buffer, 0)
 	for _, n := range [...]int{kind, table, at.bucket} {
 		b = binary.AppendVarint(b, int64(n))
 	}

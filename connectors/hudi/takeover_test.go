@@ -96,12 +96,12 @@ func TestTakingOverUnfinishedWork(t *testing.T) {
 	failed := valuetest.Records("append - {\"id\":-1,\"city\":\"oslo\"}\nappend - {\"id\":-2,\"city\":\"nowhere\"}")
 	for name, leave := range map[string]func(*testing.T, *huditest.Job, huditest.Table){
 		"compaction": func(t *testing.T, j *huditest.Job, _ huditest.Table) { crashBefore(t, j, ".commit", batches[2]) },
-		"commit": func(t *testing.T, j *huditest.Job, table huditest.Table) {
+		"commit": func(t *testing.T, j *huditest.Job, _ huditest.Table) {
 			j.Commit(batches[2])
 			crashBefore(t, j, ".deltacommit", failed)
 		},
-		"appended block": func(t *testing.T, j *huditest.Job, table huditest.Table) {
-			j = jobOn(t, table, "compact_after: 0")
+		"appended block": func(t *testing.T, _ *huditest.Job, table huditest.Table) {
+			j := jobOn(t, table, "compact_after: 0")
 			j.Commit(batches[2])
 			crashBefore(t, j, ".deltacommit", failed)
 			logs := slices.DeleteFunc(table.Files("city=oslo"), func(name string) bool { return !strings.Contains(path.Base(name), ".log.") })

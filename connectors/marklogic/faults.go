@@ -173,7 +173,7 @@ func (c *client) explain(err error) error {
 // chain lists an error and all that it wraps, each with its type.
 func chain(err error) []string {
 	links := []string{fmt.Sprintf("%T: %v", err, err)}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // This link itself is meant.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, cause := range joined.Unwrap() {
 			links = append(links, chain(cause)...)
 		}

@@ -219,14 +219,13 @@ func (r *run) snapshot() []engine.Split {
 }
 
 // checkpoint takes a snapshot and announces that it is stored.
-func (r *run) checkpoint() []engine.Split {
+func (r *run) checkpoint() {
 	splits := r.snapshot()
 	durable, ok := r.reader.(engine.DurableReader)
 	if !ok {
 		r.t.Fatal("the reader takes no notices")
 	}
 	durable.Durable(r.t.Context(), splits)
-	return splits
 }
 
 func keysOf(records []engine.Record) (keys []string) {

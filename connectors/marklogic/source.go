@@ -28,7 +28,9 @@ var (
 )
 
 // Traits implements engine.Source.
-func (c *config) Traits() engine.SourceTraits { return engine.SourceTraits{Emits: engine.Bytes, Repeats: c.Constraint.Column == ""} }
+func (c *config) Traits() engine.SourceTraits {
+	return engine.SourceTraits{Emits: engine.Bytes, Repeats: c.Constraint.Column == ""}
+}
 
 // Discover implements engine.Source.
 func (*config) Discover(context.Context, engine.Task) ([]string, error) {

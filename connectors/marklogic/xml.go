@@ -85,7 +85,7 @@ func (d *xmlDecoder) header() (names []string, err error) {
 func (d *xmlDecoder) next(wanted *columnNames) (row, error) {
 	for {
 		token, err := d.token()
-		if err == io.EOF && len(d.open) == 0 {
+		if err == io.EOF && len(d.open) == 0 { //nolint:errorlint // A wrapped EOF is a broken connection.
 			return row{}, errNoMoreRows
 		} else if err != nil {
 			return row{}, err

@@ -66,7 +66,7 @@ func TestABadValueIsBlamedOnItsOwnRecord(t *testing.T) {
 }
 
 func TestSoleSpelling(t *testing.T) {
-	for field, want := range map[string]bool{"0": true, "10": true, "-7": true, "-0": false, "07": false, "+7": false, " 7": false, "1_0": false, "-07": false} {
+	for field, want := range map[string]bool{"0": true, "10": true, "-7": true, "-0": false, "07": false, "+7": false, " 7": false, "1_0": false, "-07": false} { //nolint:gocritic // The space is meant.
 		if got := soleSpelling(valueType{class: classInteger}, []byte(field)); got != want {
 			t.Errorf("%q: got %t", field, got)
 		}

@@ -42,7 +42,7 @@ func (p *planner) accommodate(ctx context.Context, r *engine.Record) error {
 	}
 	if refusal != nil {
 		p.routes[parts] = route{unroutable: refusal}
-		return nil
+		return nil //nolint:nilerr // A refusal rejects the records, and is no fault.
 	}
 	if columns := p.columnsFor(r); len(columns) > 0 {
 		p.forget(nil)

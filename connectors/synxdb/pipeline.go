@@ -177,7 +177,7 @@ func (p *pipeline) snapshot(rejects *engine.Rejects) ([]byte, error) {
 
 func (p *pipeline) close() error {
 	if p.cancel(); p.loaded != nil {
-		<-p.loaded // The progress table tells the next writer how it ended.
+		<-p.loaded //nolint:errcheck // The progress table tells the next writer how it ended.
 	}
 	return p.loader.close()
 }

@@ -152,7 +152,7 @@ func (p *planner) lookUp(ctx context.Context, n name) (to route, err error) {
 		return to, err
 	}
 	if to.unroutable = p.config.permits(actual); to.unroutable != nil {
-		return to, nil
+		return to, nil //nolint:nilerr // That rejects the records, and is no fault.
 	}
 	if to.table = p.tables[actual]; to.table == nil {
 		if to.table, err = s.describe(ctx, actual); err != nil {

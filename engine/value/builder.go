@@ -74,7 +74,7 @@ func (b *Builder) Reset() { b.buf, b.open, b.root = b.buf[:0], b.open[:0], KindM
 func (b *Builder) begin(name string, kind Kind) {
 	buf := b.header(name, kind)
 	b.open = append(b.open, container{start: len(buf), kind: kind})
-	b.buf = append(buf, 0, 0, 0, 0)
+	b.buf = append(buf, 0, 0, 0, 0) //nolint:gocritic // See header.
 }
 
 func (b *Builder) text(name string, kind Kind, s string) {

@@ -206,7 +206,7 @@ func (s *site) start(definition Definition) running {
 		w.done <- w.Run(ctx)
 		close(w.done)
 	}()
-	s.t.Cleanup(func() { <-w.done })
+	s.t.Cleanup(func() { <-w.done }) //nolint:errcheck // The test has looked at the outcome, if it cares.
 	return w
 }
 

@@ -49,7 +49,8 @@ func (s *session) patiently(ctx context.Context, try func() error) error {
 	const lockPatience, groupSlack = time.Minute, 2 * time.Second
 	for began, told := time.Now(), false; ; told = true {
 		err, waited := try(), time.Since(began)
-		if !(errors.Is(err, checkpoint.ErrLocked) && waited < lockPatience || errors.Is(err, errMismatch) && waited < s.Settings.SessionTimeout+groupSlack) {
+		mayPass := errors.Is(err, checkpoint.ErrLocked) && waited < lockPatience || errors.Is(err, errMismatch) && waited < s.Settings.SessionTimeout+groupSlack
+		if !mayPass {
 			return err
 		}
 		if !told && errors.Is(err, errMismatch) {
@@ -77,7 +78,7 @@ func (s *session) beginRun(ctx context.Context, h *home, stored *deployment) (d 
 	if err != nil {
 		return nil, err
 	}
-	d.Run, d.Once, d.deployment.Keys = rand.Text(), s.Options.Once, s.Keys
+	d.Run, d.Once, d.Keys = rand.Text(), s.Options.Once, s.Keys
 	return d, h.announce(ctx, d.deployment)
 }
 

@@ -78,7 +78,7 @@ func (f *jsonFile) inside(parent jsonItem) (items []jsonItem) {
 		if parent.text[0] == '{' {
 			var name json.Token
 			name, err = decoder.Token()
-			item.name, _ = name.(string) //nolint:errcheck // A member's name is a string unless err is set.
+			item.name, _ = name.(string) // A member's name is a string unless err is set.
 		}
 		var raw json.RawMessage
 		if err = errors.Join(err, decoder.Decode(&raw)); err == nil {

@@ -227,7 +227,7 @@ func (p *Parser) string() (string, error) {
 			if len(unescaped) == 0 {
 				return run, nil
 			}
-			p.unescaped = append(unescaped, run...)
+			p.unescaped = append(unescaped, run...) //nolint:gocritic // It is the same room.
 			return string(p.unescaped), nil
 		case p.text[p.at] == '\\':
 			unescaped = append(unescaped, p.text[start:p.at]...)

@@ -19,7 +19,7 @@ const shelfBytes = 5
 type diskRows struct {
 	db      *pebble.DB
 	subtask byte
-	stored keyFilter
+	stored  keyFilter
 	key     []byte
 }
 

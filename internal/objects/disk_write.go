@@ -100,7 +100,7 @@ func (d *disk) makeFolder(root *os.Root, folder string) error {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if _, synced := d.durable.Load(folder); synced && err != nil {
+	if _, synced := d.durable.Load(folder); synced && errors.Is(err, fs.ErrExist) {
 		return nil
 	}
 	if err := syncParent(root, folder); err != nil {

@@ -120,7 +120,7 @@ func (st *sorter) take(ctx context.Context, text string) error {
 		return err
 	}
 	switch {
-	case r.source == nil || !isRowChange(record) || !r.source.Source.(seek.Rereader).CanReread(record):
+	case r.source == nil || !isRowChange(record) || !canReread(r.source, record):
 	case !r.versioned || record.Version == 0 || record.Op == engine.OpPatch:
 		return st.add(r.entry, r.source, record)
 	case record.Op != engine.OpDelete:
@@ -136,6 +136,11 @@ func (st *sorter) take(ctx context.Context, text string) error {
 		return err
 	}
 	return st.add(r.entry, nil, record)
+}
+
+func canReread(source *dataflow.Step, r *engine.Record) bool {
+	rereader, rereads := source.Source.(seek.Rereader)
+	return rereads && rereader.CanReread(r)
 }
 
 func isRowChange(r *engine.Record) bool { return r.Op != engine.OpAppend && !r.Op.IsFence() }
@@ -168,7 +173,11 @@ func (st *sorter) settle(ctx context.Context, r *route) (err error) {
 }
 
 func (s *session) openRereader(ctx context.Context, source *dataflow.Step) (seek.RowReader, error) {
-	rows, err := source.Source.(seek.Rereader).OpenRereader(ctx, s.whole.TaskOf(source, ""), s.splitsOf(source.ID))
+	rereader, rereads := source.Source.(seek.Rereader)
+	if !rereads {
+		return nil, fmt.Errorf("source %s cannot read rows again", source.ID)
+	}
+	rows, err := rereader.OpenRereader(ctx, s.whole.TaskOf(source, ""), s.splitsOf(source.ID))
 	if err != nil {
 		return nil, fmt.Errorf("source %s, from which rows are read again: %w", source.ID, err)
 	}

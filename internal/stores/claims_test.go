@@ -39,7 +39,7 @@ func usurper(files objects.Store, retain int) *stores.Store {
 }
 
 func TestBucketKeepsTheContract(t *testing.T) {
-	storetest.Contract(t, func(t *testing.T) storetest.Subject {
+	storetest.Contract(t, func(*testing.T) storetest.Subject {
 		files := objectstest.NewMemory()
 		return storetest.Subject{Files: files, Open: func(retain int) *stores.Store { return patient(files, retain) }}
 	})

@@ -10,6 +10,14 @@ import (
 	"streamctl/internal/config/configtest"
 )
 
+func wantInOrder(t *testing.T, records []engine.Record) {
+	for i, r := range records {
+		if r.Version != uint64(i+1) {
+			t.Fatalf("record %d came in place %d", r.Version, i+1)
+		}
+	}
+}
+
 func TestRateHoldsHoweverOftenTheFlowIsDrained(t *testing.T) {
 	const records = 600
 	for _, rate := range []float64{0.5, 30, 100} {
@@ -28,11 +36,7 @@ func TestRateHoldsHoweverOftenTheFlowIsDrained(t *testing.T) {
 				if err != nil || len(out.Records) != records {
 					t.Fatalf("%d records, error %v", len(out.Records), err)
 				}
-				for i, r := range out.Records {
-					if r.Version != uint64(i+1) {
-						t.Fatalf("record %d came in place %d", r.Version, i+1)
-					}
-				}
+				wantInOrder(t, out.Records)
 				if got := records / time.Since(start).Seconds(); got < rate*0.98 || got > rate*1.02 {
 					t.Errorf("rate %v, drained every %d records: %.2f a second", rate, drainEvery, got)
 				}

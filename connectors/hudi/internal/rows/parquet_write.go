@@ -27,7 +27,7 @@ func (quickSnappy) Encode(dst, src []byte) ([]byte, error) {
 
 // ParquetWriter writes a base file.
 type ParquetWriter struct {
-	writer          *parquet.Writer
+	writer          *parquet.Writer //nolint:staticcheck // Its successor is for rows that are Go structs, and these have a schema only at run time.
 	root            *level
 	partition, file []byte
 
