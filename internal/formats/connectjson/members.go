@@ -3,6 +3,7 @@ package connectjson
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
@@ -14,8 +15,9 @@ type memberStack []value.Value
 // push returns the member for each field of s, missing where v has none. They stay valid until pop.
 func (m *memberStack) push(v value.Value, s *schema.Schema) ([]value.Value, error) {
 	start := len(*m)
-	*m = append(*m, make([]value.Value, len(s.Fields))...)
+	*m = slices.Grow(*m, len(s.Fields))[:start+len(s.Fields)]
 	members := (*m)[start:]
+	clear(members)
 	var places map[string]int // made only if a member is out of order
 	at := 0
 	for name, member := range v.Fields() {

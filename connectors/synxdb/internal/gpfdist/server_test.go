@@ -130,7 +130,12 @@ func TestALostBlockFailsTheOtherReaders(t *testing.T) {
 	l := s.NewLocation()
 	serve(l, beyondSocketBuffers(), func() {
 		must(send(t, s, request(l)).Read(make([]byte, 1)))
-		l.current.Load().streams.Wait()
+		// The reader joined under the lock. The race detector cannot learn that from the socket.
+		p := l.current.Load()
+		p.mu.Lock()
+		streams := &p.streams
+		p.mu.Unlock()
+		streams.Wait()
 		if got := exchange(t, s, request(l)); !strings.HasSuffix(got, errLostBlock.Error()) {
 			t.Errorf("got %.200q", got)
 		}
