@@ -89,7 +89,7 @@ func TestChaos(t *testing.T) {
 	}
 	_, _, err = search.Do(t.Context(), http.MethodDelete, "/patches", "")
 	must(t, err)
-	j.start().awaitLog("will get only later changes; to fill them, delete the checkpoint store and run again node=of_patches")
+	j.start().awaitLog("will get only later changes; to fill them, use run --rebuild for a mongodb source, or else streamctl checkpoint reset node=of_patches")
 
 	var archived, logged []string
 	for _, r := range parseRecords(t, j.read("ledger.jsonl")) {
