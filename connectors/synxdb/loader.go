@@ -208,7 +208,7 @@ func halt(r *engine.Reject, advice string) error {
 
 // begin opens the transaction, moves the progress, and makes sure that the tables are as the steps expect.
 func (l *loader) begin(ctx context.Context, b *batch) error {
-	statements := []statement{sql("BEGIN"), l.ledger.advance(l.seq+1, b.progress)}
+	statements := []statement{sql("BEGIN"), recurring(l.ledger.advance(l.seq+1, b.progress))}
 	var tables []*table
 	for _, s := range b.steps {
 		if s.staged() {
@@ -220,7 +220,7 @@ func (l *loader) begin(ctx context.Context, b *batch) error {
 	statements = slices.CompactFunc(statements, func(a, b statement) bool { return a.text == b.text })
 	tables = slices.Compact(tables)
 	for _, t := range tables {
-		statements = append(statements, fingerprintOf(t.name))
+		statements = append(statements, recurring(fingerprintOf(t.name)))
 	}
 	results, err := l.link.run(ctx, statements...)
 	if err != nil {

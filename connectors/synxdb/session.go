@@ -27,9 +27,16 @@ const (
 type statement struct {
 	text string
 	args []string
+	// recurs says that each batch runs it, so that the server should plan it only once.
+	recurs bool
 }
 
-func sql(text string, args ...string) statement { return statement{text, args} }
+func sql(text string, args ...string) statement { return statement{text: text, args: args} }
+
+func recurring(s statement) statement {
+	s.recurs = true
+	return s
+}
 
 // dialect is what the SQL depends on.
 type dialect struct {
@@ -43,6 +50,8 @@ type session struct {
 	conn *pgconn.PgConn
 	// patience is a little more than the server allows a statement, and ends the wait for one that has gone silent.
 	patience time.Duration
+	// prepared holds the names of the recurring statements, by their text.
+	prepared map[string]string
 }
 
 func (c *config) connect(ctx context.Context) (*session, error) {
@@ -54,7 +63,7 @@ func (c *config) connect(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	s := &session{conn: conn, patience: c.Timeout + connectTimeout}
+	s := &session{conn: conn, patience: c.Timeout + connectTimeout, prepared: map[string]string{}}
 	if err := s.configure(ctx, c.Timeout); err != nil {
 		s.close()
 		return nil, fmt.Errorf("setting up the connection: %w", err)
@@ -91,16 +100,27 @@ func (s *session) configure(ctx context.Context, timeout time.Duration) error {
 // run sends statements in one round trip, and stops at the first that fails.
 // The extended protocol refuses a text that holds more than one.
 func (s *session) run(ctx context.Context, statements ...statement) ([]*pgconn.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.patience)
+	defer cancel()
 	var batch pgconn.Batch
 	for _, st := range statements {
 		args := make([][]byte, len(st.args))
 		for i, arg := range st.args {
 			args[i] = []byte(arg)
 		}
-		batch.ExecParams(st.text, args, nil, nil, nil)
+		if !st.recurs {
+			batch.ExecParams(st.text, args, nil, nil, nil)
+			continue
+		}
+		if s.prepared[st.text] == "" {
+			name := fmt.Sprint(ownPrefix, len(s.prepared))
+			if _, err := s.conn.Prepare(ctx, name, st.text, nil); err != nil {
+				return nil, classify(err)
+			}
+			s.prepared[st.text] = name
+		}
+		batch.ExecPrepared(s.prepared[st.text], args, nil, nil)
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
-	defer cancel()
 	results, err := s.conn.ExecBatch(ctx, &batch).ReadAll()
 	return results, classify(err)
 }

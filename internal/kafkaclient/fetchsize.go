@@ -8,7 +8,7 @@ import (
 
 const (
 	// fetchMemory is what the messages of one fetch should take once the library has decoded them.
-	fetchMemory = 4 << 20
+	fetchMemory = 3 << 20
 	// messageMemory is what the library needs per message, besides its bytes.
 	messageMemory = 170
 	// A broker sends at least one batch, however small the limit.

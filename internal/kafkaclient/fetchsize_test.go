@@ -14,7 +14,7 @@ func TestFetchesFollowTheMessages(t *testing.T) {
 		least, most int32
 	}{
 		{"large, uncompressed", kgo.FetchBatchMetrics{NumRecords: 10, CompressedBytes: 1e6, UncompressedBytes: 1e6}, largestFetch, largestFetch},
-		{"tiny", kgo.FetchBatchMetrics{NumRecords: 10_000, CompressedBytes: 1e5, UncompressedBytes: 3e5}, 200_000, 220_000},
+		{"tiny", kgo.FetchBatchMetrics{NumRecords: 10_000, CompressedBytes: 1e5, UncompressedBytes: 3e5}, 150_000, 165_000},
 		{"compressed a thousandfold", kgo.FetchBatchMetrics{NumRecords: 10, CompressedBytes: 1e3, UncompressedBytes: 1e6}, smallestFetch, smallestFetch},
 	} {
 		var size int32
