@@ -11,7 +11,7 @@ import (
 
 const (
 	// These bound the messages that a producer holds.
-	bufferedBytes, bufferedMessages = 16 << 20, 26_000
+	bufferedBytes, bufferedMessages = 16 << 20, 22_000
 	slabMessages                    = 256
 )
 
