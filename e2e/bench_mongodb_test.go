@@ -102,12 +102,7 @@ type searchFeeder func(ns string, since time.Time, url string) program
 
 type searchMeasure func(feeder searchFeeder, rehearsal bool) results.Run
 
-func (o orderBook) streamctl(ns string, since time.Time, url string) program {
-	start := "snapshot"
-	if !since.IsZero() {
-		start = since.Format(time.RFC3339)
-	}
-	return streamctlCommand(o.b, `
+const benchSearchPipeline = `
 sources:
   shop: {type: mongodb, uri: %q, include: [%s], start: %q}
 operators:
@@ -115,7 +110,14 @@ operators:
   latest: {type: cdc_merge, inputs: [by_id]}
 sinks:
   search: {type: elasticsearch, inputs: [latest], urls: [%q]}
-`, o.URI, ns, start, url)
+`
+
+func (o orderBook) streamctl(ns string, since time.Time, url string) program {
+	start := "snapshot"
+	if !since.IsZero() {
+		start = since.Format(time.RFC3339)
+	}
+	return streamctlCommand(o.b, benchSearchPipeline, o.URI, ns, start, url)
 }
 
 // searchEntrants returns streamctl and, if MONSTACHE names its binary, Monstache with the given further settings.

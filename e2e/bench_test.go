@@ -62,9 +62,14 @@ func compare(b *testing.B, w results.Workload, rehearse bool, entrants ...entran
 			w.Contenders[i].Runs = append(w.Contenders[i].Runs, e.run(false))
 		}
 	}
+	report(b, w, true)
+}
+
+// report prints a workload's results, and publishes them if it is complete and had its full size.
+func report(b *testing.B, w results.Workload, complete bool) {
 	w.Machine = results.Machine()
 	fmt.Printf("\n%s\n", results.Markdown(w))
-	if *benchScale == 1 && *benchRounds >= results.LeastRounds && *benchProfiles == "" {
+	if complete && *benchScale == 1 && *benchRounds >= results.LeastRounds && *benchProfiles == "" {
 		must(b, results.Publish("../docs", w))
 	}
 }

@@ -2,6 +2,7 @@
 package results
 
 import (
+	"cmp"
 	"slices"
 )
 
@@ -23,6 +24,10 @@ const (
 	ServerCPU Measure = "server_cpu_s"
 	// Memory is the peak, in MiB.
 	Memory Measure = "peak_mib"
+	// The growths are Whole, CPU and Memory, each divided by the same figure for a tenth of the input.
+	TimeGrowth   Measure = "time_growth"
+	CPUGrowth    Measure = "cpu_growth"
+	MemoryGrowth Measure = "memory_growth"
 )
 
 // A Run holds the figures of one round. A measure that does not apply is left out.
@@ -44,6 +49,8 @@ type Target struct {
 	Peer    string  `json:"peer,omitempty"`
 	Times   float64 `json:"times,omitempty"`
 	Under   float64 `json:"under,omitempty"`
+	// Each holds every contender to the limit. The outcome is that of the worst.
+	Each bool `json:"each,omitempty"`
 }
 
 // A Workload is one job, done by each contender on the same input.
@@ -89,6 +96,12 @@ func (w Workload) outcomes() (outcomes []outcome) {
 	for _, target := range w.Targets {
 		own := w.Contenders[0].figures(target.Measure)
 		if len(own) == 0 {
+			continue
+		}
+		if target.Each {
+			figure := func(c Contender) float64 { return median(c.figures(target.Measure)) }
+			worst := slices.MaxFunc(w.Contenders, func(a, b Contender) int { return cmp.Compare(figure(a), figure(b)) })
+			outcomes = append(outcomes, outcome{target, w.Title + ", at worst: " + worst.Name, figure(worst), figure(worst) < target.Under})
 			continue
 		}
 		if target.Peer == "" {

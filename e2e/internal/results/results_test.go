@@ -94,3 +94,11 @@ func TestPublishRefuses(t *testing.T) {
 		}
 	}
 }
+
+func TestATargetForEachNamesTheWorst(t *testing.T) {
+	w := copying(1)
+	w.Targets = []Target{{Measure: CPU, Under: 5, Each: true}}
+	if text, want := Markdown(w), "| Copy <all>, at worst: Peer | CPU, s: 8.00 | Under 5 | **Missed** |"; !strings.Contains(text, want) {
+		t.Errorf("got\n%s\nwant the row %s", text, want)
+	}
+}

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-var columns = []Measure{Rate, Median, P99, StartUp, Whole, CPU, ServerCPU, Memory}
+var columns = []Measure{Rate, Median, P99, StartUp, Whole, CPU, ServerCPU, Memory, TimeGrowth, CPUGrowth, MemoryGrowth}
 
 // wording has each measure's column heading, and the words that follow a ratio of it.
 var wording = map[Measure]struct{ heading, better string }{
@@ -20,6 +20,10 @@ var wording = map[Measure]struct{ heading, better string }{
 	CPU:       {"CPU, s", "less CPU than"},
 	ServerCPU: {"Servers' CPU, s", "less of the servers' CPU than"},
 	Memory:    {"Peak memory, MiB", "less memory than"},
+
+	TimeGrowth:   {"Growth of time, ×", "less growth of time than"},
+	CPUGrowth:    {"Growth of CPU, ×", "less growth of CPU than"},
+	MemoryGrowth: {"Growth of memory, ×", "less growth of memory than"},
 }
 
 // Markdown returns a table of the targets, and then a section for each workload.
@@ -33,7 +37,7 @@ func Markdown(workloads ...Workload) string {
 				verdict = "**Missed**"
 			}
 			if o.Peer == "" {
-				writeRow(&text, w.Title, wording[o.Measure].heading+": "+number(o.figure), fmt.Sprintf("Under %g", o.Under), verdict)
+				writeRow(&text, o.workload, wording[o.Measure].heading+": "+number(o.figure), fmt.Sprintf("Under %g", o.Under), verdict)
 			} else {
 				writeRow(&text, w.Title, o.claim(), fmt.Sprintf("%g×", o.Times), verdict)
 			}
