@@ -31,6 +31,9 @@ type OperatorTraits struct {
 	Pointwise bool
 	// MaxWait, if set, is the longest time from a Process to the next Flush.
 	MaxWait time.Duration
+	// MaxBatch, if set, is the most records in one Process. What a call emits is passed
+	// on before the next, so the output of an operator that takes its time leaves evenly.
+	MaxBatch int
 }
 
 // Processor transforms records. The engine calls it from one goroutine, and

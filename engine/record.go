@@ -1,5 +1,5 @@
 // Package engine defines records and the contracts that sources, operators
-// and sinks fulfil. It is all that a connector needs to import.
+// and sinks fulfil. A sink that stages its output also needs package checkpoint.
 package engine
 
 import (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/stores"
 )
 
@@ -19,7 +19,7 @@ type Remains struct {
 
 // Abandon fails while a worker runs, and changes nothing. It needs none of the job's
 // topics. home is the checkpoint that describes the cluster, and the caller holds its lease.
-func (def *Definition) Abandon(ctx context.Context, home *checkpoint.Manifest) (remains Remains, err error) {
+func (def *Definition) Abandon(ctx context.Context, home *durable.Manifest) (remains Remains, err error) {
 	stored, err := deploymentIn(home)
 	if err != nil {
 		return remains, err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/kafkaclient"
 	"streamctl/internal/stores"
 	"streamctl/internal/versioned"
@@ -135,7 +135,7 @@ func (t *tenure) Check(ctx context.Context) error {
 	end, err := t.client.EndOffset(ctx, t.tasksTopic(), t.task.partition, kgo.ReadUncommitted())
 	// Only the marker of its commit may follow this owner's last message.
 	if err == nil && end > t.written+2 {
-		return fmt.Errorf("%w: task %s has been taken over", checkpoint.ErrFenced, t.task.name())
+		return fmt.Errorf("%w: task %s has been taken over", durable.ErrFenced, t.task.name())
 	}
 	return err
 }

@@ -19,13 +19,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"streamctl/checkpoint"
 	"streamctl/connectors/file"
 	"streamctl/connectors/kafka"
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/config/configtest"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/kafkaclient"
 	"streamctl/internal/objects"
 	"streamctl/internal/stores"
@@ -394,20 +394,20 @@ func TestReplacedOwnerStoresNothing(t *testing.T) {
 		return err
 	}))
 	folder := d.folderOf(d.layout.tasks()[1])
-	acquire := func() checkpoint.Lease {
+	acquire := func() durable.Lease {
 		lease, err := d.store(nil).Acquire(ctx, folder)
 		must(t, err)
 		t.Cleanup(func() { must(t, lease.Close()) })
 		return lease
 	}
 	old := acquire()
-	must(t, old.Commit(ctx, &checkpoint.Manifest{ID: 10}))
+	must(t, old.Commit(ctx, &durable.Manifest{ID: 10}))
 	must(t, old.Check(ctx))
 	// This one is paused between its check and its commit.
 	paused, err := (&authority{deployed: d}).Take(ctx, folder)
 	must(t, err)
 	next := acquire()
-	if err := old.Check(ctx); !errors.Is(err, checkpoint.ErrFenced) {
+	if err := old.Check(ctx); !errors.Is(err, durable.ErrFenced) {
 		t.Errorf("the old owner's check gives %v", err)
 	}
 	if paused.Confirm(ctx, []stores.Ref{paused.Ref(11)}) == nil {
@@ -423,7 +423,7 @@ func TestReplacedOwnerStoresNothing(t *testing.T) {
 func TestFormat1(t *testing.T) {
 	data, err := os.ReadFile("testdata/deployment-v1.json")
 	must(t, err)
-	stored, err := deploymentIn(&checkpoint.Manifest{Cluster: data})
+	stored, err := deploymentIn(&durable.Manifest{Cluster: data})
 	must(t, err)
 	d, err := (&session{Definition: &Definition{Nodes: graph("kafka rekey keep table"), Parallelism: 1}}).deploy(stored)
 	must(t, err)

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/kafkaclient"
 	"streamctl/internal/versioned"
 )
@@ -56,7 +56,7 @@ func newDeployment(pipeline, lineage string, slots int, layout *Layout) *deploym
 func groupOf(pipeline string) string { return "streamctl-cluster-" + pipeline }
 
 // deploymentIn returns nil unless the job is spread. m may be nil.
-func deploymentIn(m *checkpoint.Manifest) (*deployment, error) {
+func deploymentIn(m *durable.Manifest) (*deployment, error) {
 	if m == nil || m.Cluster == nil {
 		return nil, nil
 	}

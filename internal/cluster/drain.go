@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"streamctl/checkpoint"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/keyedstate"
 )
 
@@ -98,10 +98,10 @@ func (t task) blame(err error) error {
 }
 
 // join returns the checkpoint of a single process that has come as far as the tasks.
-func (d *deployed) join(ctx context.Context, h *home) (checkpoint.Manifest, error) {
-	joined := checkpoint.Manifest{Pipeline: h.manifest.Pipeline, Lineage: h.manifest.Lineage, Drained: true, Nodes: map[string]checkpoint.Node{}}
+func (d *deployed) join(ctx context.Context, h *home) (durable.Manifest, error) {
+	joined := durable.Manifest{Pipeline: h.manifest.Pipeline, Lineage: h.manifest.Lineage, Drained: true, Nodes: map[string]durable.Node{}}
 	var mu sync.Mutex
-	err := d.eachTask(ctx, d.layout.tasks(), func(ctx context.Context, t task, lease checkpoint.Lease) (err error) {
+	err := d.eachTask(ctx, d.layout.tasks(), func(ctx context.Context, t task, lease durable.Lease) (err error) {
 		found := lease.Latest()
 		if found.Manifest == nil || found.Damage != nil || !found.Manifest.Drained {
 			return t.blame(errors.Join(errors.New("its checkpoint has changed during the drain; stop every worker, and drain again"), found.Damage))
@@ -128,7 +128,7 @@ func (d *deployed) join(ctx context.Context, h *home) (checkpoint.Manifest, erro
 }
 
 // joinNode adds what one slot has of a node to what others had, in any order.
-func joinNode(others, node checkpoint.Node, t task) checkpoint.Node {
+func joinNode(others, node durable.Node, t task) durable.Node {
 	joined := others
 	if t.slot == 0 || others.Type == "" {
 		joined = node

@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/retry"
 )
 
@@ -49,7 +49,7 @@ func (s *session) patiently(ctx context.Context, try func() error) error {
 	const lockPatience, groupSlack = time.Minute, 2 * time.Second
 	for began, told := time.Now(), false; ; told = true {
 		err, waited := try(), time.Since(began)
-		mayPass := errors.Is(err, checkpoint.ErrLocked) && waited < lockPatience || errors.Is(err, errMismatch) && waited < s.Settings.SessionTimeout+groupSlack
+		mayPass := errors.Is(err, durable.ErrLocked) && waited < lockPatience || errors.Is(err, errMismatch) && waited < s.Settings.SessionTimeout+groupSlack
 		if !mayPass {
 			return err
 		}

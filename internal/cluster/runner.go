@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/retry"
 )
 
@@ -54,7 +54,7 @@ func (r *runner) run(ctx, draining context.Context, m *membership, ends *ends) e
 			return err
 		case err == nil:
 			return ends.announce(draining, r.task)
-		case !engine.IsPassing(err) && !errors.Is(err, checkpoint.ErrFenced):
+		case !engine.IsPassing(err) && !errors.Is(err, durable.ErrFenced):
 			return err
 		case job.Status().CheckpointsStored > 0:
 			backoff.Succeeded()

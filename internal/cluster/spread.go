@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"streamctl/checkpoint"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/keyedstate"
 	"streamctl/internal/stores"
 )
@@ -19,17 +19,17 @@ import (
 // home is the lease on the checkpoint of the single process, which is the form in which a job rests.
 // Whoever holds it may spread the job over tasks, gather it again, or begin a run.
 type home struct {
-	checkpoint.Lease
+	durable.Lease
 	// manifest is the latest, or nil.
-	manifest *checkpoint.Manifest
+	manifest *durable.Manifest
 }
 
-// Latest implements checkpoint.Lease, also after a commit.
-func (h *home) Latest() checkpoint.Found {
+// Latest implements durable.Lease, also after a commit.
+func (h *home) Latest() durable.Found {
 	if h.manifest == nil {
-		return checkpoint.Found{}
+		return durable.Found{}
 	}
-	return checkpoint.Found{Manifest: h.manifest, LastID: h.manifest.ID}
+	return durable.Found{Manifest: h.manifest, LastID: h.manifest.ID}
 }
 
 // withHome calls work with the lease, and with the deployment or nil.
@@ -50,7 +50,7 @@ func (s *session) withHome(ctx context.Context, work func(*home, *deployment) er
 	return work(&home{lease, found.Manifest}, d)
 }
 
-func (h *home) commit(ctx context.Context, m checkpoint.Manifest) error {
+func (h *home) commit(ctx context.Context, m durable.Manifest) error {
 	m.ID, m.Time = max(m.ID, h.manifest.ID)+1, time.Now().UTC()
 	h.manifest = &m
 	return h.Commit(ctx, &m)
@@ -58,7 +58,7 @@ func (h *home) commit(ctx context.Context, m checkpoint.Manifest) error {
 
 // announce stores the deployment in place of the nodes.
 func (h *home) announce(ctx context.Context, d *deployment) (err error) {
-	m := checkpoint.Manifest{Pipeline: h.manifest.Pipeline, Lineage: h.manifest.Lineage, OwnerBase: h.manifest.OwnerBase}
+	m := durable.Manifest{Pipeline: h.manifest.Pipeline, Lineage: h.manifest.Lineage, OwnerBase: h.manifest.OwnerBase}
 	if m.Cluster, err = json.Marshal(d); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (s *session) spread(ctx context.Context, h *home) (_ *deployed, err error) 
 		err = d.checkSoleCopy(ctx)
 	}
 	if err == nil {
-		err = d.eachTask(ctx, layout.tasks(), func(ctx context.Context, t task, lease checkpoint.Lease) error {
+		err = d.eachTask(ctx, layout.tasks(), func(ctx context.Context, t task, lease durable.Lease) error {
 			return d.endow(ctx, h, t, lease)
 		})
 	}
@@ -96,7 +96,7 @@ func (s *session) spread(ctx context.Context, h *home) (_ *deployed, err error) 
 const tasksAtOnce = 16
 
 // eachTask calls work for several tasks at a time, with the lease of each.
-func (d *deployed) eachTask(ctx context.Context, tasks []task, work func(context.Context, task, checkpoint.Lease) error) error {
+func (d *deployed) eachTask(ctx context.Context, tasks []task, work func(context.Context, task, durable.Lease) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(tasksAtOnce)
 	for _, t := range tasks {
@@ -111,9 +111,9 @@ func (d *deployed) eachTask(ctx context.Context, tasks []task, work func(context
 	return group.Wait()
 }
 
-func (d *deployed) endow(ctx context.Context, h *home, t task, lease checkpoint.Lease) (err error) {
+func (d *deployed) endow(ctx context.Context, h *home, t task, lease durable.Lease) (err error) {
 	m := *h.manifest
-	m.ID, m.OwnerBase, m.Nodes = m.ID+1, m.OwnerBase+h.Owner(), map[string]checkpoint.Node{}
+	m.ID, m.OwnerBase, m.Nodes = m.ID+1, m.OwnerBase+h.Owner(), map[string]durable.Node{}
 	for _, step := range t.stage.Steps {
 		node, stored := h.manifest.Nodes[step.ID]
 		switch {
@@ -135,7 +135,7 @@ func (d *deployed) endow(ctx context.Context, h *home, t task, lease checkpoint.
 	for _, e := range t.stage.Inputs {
 		for _, source := range e.From.Sources() {
 			if !e.Errors && h.manifest.Nodes[source.ID].Started {
-				m.Nodes[inboxID(t.stage)] = checkpoint.Node{Type: "source " + relayType, Started: true}
+				m.Nodes[inboxID(t.stage)] = durable.Node{Type: "source " + relayType, Started: true}
 			}
 		}
 	}

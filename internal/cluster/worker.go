@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/retry"
 )
 
@@ -83,7 +83,7 @@ func (w *Worker) serve(ctx context.Context, s *session, again bool) error {
 		}
 	}
 	err := s.enter(term, w.join)
-	for backoff := retry.New(s.log, "joining the cluster again"); again && w.membership == nil && (engine.IsPassing(err) || errors.Is(err, checkpoint.ErrLocked)); {
+	for backoff := retry.New(s.log, "joining the cluster again"); again && w.membership == nil && (engine.IsPassing(err) || errors.Is(err, durable.ErrLocked)); {
 		if err = backoff.Wait(term, err); err != nil {
 			break
 		}

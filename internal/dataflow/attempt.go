@@ -10,16 +10,16 @@ import (
 	"sync"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/durable"
 	"streamctl/internal/keyedstate"
 )
 
 // attempt is one life of a job's goroutines, from a checkpoint to the end or to a fault.
 type attempt struct {
 	job   *Job
-	lease checkpoint.Lease
-	from  *checkpoint.Manifest
+	lease durable.Lease
+	from  *durable.Manifest
 
 	stages  []*stage // in the plan's order
 	workers []*worker
@@ -39,10 +39,10 @@ type attempt struct {
 
 type snapshot struct {
 	stage *stage
-	node  checkpoint.Node
+	node  durable.Node
 }
 
-func newAttempt(job *Job, lease checkpoint.Lease, from *checkpoint.Manifest) *attempt {
+func newAttempt(job *Job, lease durable.Lease, from *durable.Manifest) *attempt {
 	a := &attempt{job: job, lease: lease, from: from}
 	a.wire()
 	a.snapshots = make(chan snapshot, len(a.stages))
@@ -204,7 +204,7 @@ func (a *attempt) missing(collected []snapshot) []string {
 // store makes a checkpoint durable, and only then tells the nodes.
 func (a *attempt) store(c *coordinator, collected []snapshot) error {
 	job := a.job
-	m := &checkpoint.Manifest{
+	m := &durable.Manifest{
 		ID: c.barrier.ID, Pipeline: job.options.Pipeline, Lineage: a.from.Lineage, OwnerBase: a.from.OwnerBase,
 		Time: time.Now().UTC(), Drained: c.drained(), Nodes: a.mergeSubtasks(collected),
 	}
@@ -230,9 +230,9 @@ func (a *attempt) store(c *coordinator, collected []snapshot) error {
 	return nil
 }
 
-func (a *attempt) mergeSubtasks(collected []snapshot) map[string]checkpoint.Node {
+func (a *attempt) mergeSubtasks(collected []snapshot) map[string]durable.Node {
 	slices.SortFunc(collected, func(a, b snapshot) int { return cmp.Compare(a.stage.subtask, b.stage.subtask) })
-	nodes := map[string]checkpoint.Node{}
+	nodes := map[string]durable.Node{}
 	for _, s := range collected {
 		node, seen := nodes[s.stage.step.ID]
 		if seen {

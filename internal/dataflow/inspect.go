@@ -1,8 +1,8 @@
 package dataflow
 
 import (
-	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/durable"
 )
 
 // Plan returns what the job runs.
@@ -22,8 +22,8 @@ func (p *Plan) Step(id string) *Step { return p.step(id) }
 func (p *Plan) Downstream(step *Step) []*Step { return p.downstream(step) }
 
 // Blank returns what a checkpoint holds of a node that has done nothing yet.
-func (s *Step) Blank() checkpoint.Node {
-	node := checkpoint.Node{Type: s.storedType()}
+func (s *Step) Blank() durable.Node {
+	node := durable.Node{Type: s.storedType()}
 	if s.Sink != nil {
 		traits := s.Sink.Traits()
 		node.Target, node.Guarantee = traits.Target, string(traits.Guarantee)

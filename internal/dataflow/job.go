@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/durable"
 	"streamctl/internal/retry"
 )
 
@@ -21,7 +21,7 @@ var errStoppedEarly = errors.New("stopped while starting")
 // Options says how to run a plan.
 type Options struct {
 	Pipeline string
-	Store    checkpoint.Store
+	Store    durable.Store
 	// Interval is the time between checkpoints. One that takes longer than Timeout is reported.
 	Interval, Timeout time.Duration
 	Once              bool
@@ -109,7 +109,7 @@ func (j *Job) runWithLease(ctx context.Context) (err error) {
 	fault := newAttempt(j, lease, from).run(ctx)
 	if fault != nil && j.options.Share.Task != WholeTask {
 		// Whatever has gone wrong, it may be only that the task has a new owner.
-		if err := lease.Check(ctx); errors.Is(err, checkpoint.ErrFenced) {
+		if err := lease.Check(ctx); errors.Is(err, durable.ErrFenced) {
 			return err
 		}
 	}
@@ -136,7 +136,7 @@ func (j *Job) pauseAfter(ctx context.Context, fault error) error {
 	return errRestart
 }
 
-func holdsStagedOutput(m *checkpoint.Manifest) bool {
+func holdsStagedOutput(m *durable.Manifest) bool {
 	for _, node := range m.Nodes {
 		if holdsOutput(node) {
 			return true

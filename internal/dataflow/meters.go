@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/retry"
 )
 
@@ -44,7 +44,7 @@ func (m *meters) checkpointBegun() {
 	m.barrierSent = time.Now()
 }
 
-func (m *meters) checkpointed(manifest *checkpoint.Manifest) {
+func (m *meters) checkpointed(manifest *durable.Manifest) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = Running

@@ -5,8 +5,8 @@ import (
 	"io"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/durable"
 	"streamctl/internal/keyedstate"
 )
 
@@ -26,7 +26,7 @@ func (a *attempt) openOperator(step *Step, stages []*stage) error {
 	a.spaces = append(a.spaces, space)
 	for _, s := range stages {
 		n := &operatorNode{stage: s, maxWait: traits.MaxWait}
-		s.node, s.consumer = n, n
+		s.node, s.consumer, s.maxBatch = n, n, traits.MaxBatch
 		var state engine.State
 		var err error
 		if traits.Stateful {
@@ -41,9 +41,6 @@ func (a *attempt) openOperator(step *Step, stages []*stage) error {
 			return err
 		}
 		n.processor = processor
-		if slow, ok := processor.(pacedProcessor); ok {
-			s.portion = slow.Portion()
-		}
 		if keeper, ok := n.processor.(engine.SplitProcessor); ok {
 			var splits []engine.Split
 			for id, position := range a.from.Nodes[step.ID].Splits {
@@ -76,7 +73,7 @@ func (n *operatorNode) stopTimer() {
 	}
 }
 
-func (n *operatorNode) snapshot(engine.Barrier, *engine.Output) (saved checkpoint.Node, err error) {
+func (n *operatorNode) snapshot(engine.Barrier, *engine.Output) (saved durable.Node, err error) {
 	if keeper, ok := n.processor.(engine.SplitProcessor); ok {
 		splits, err := keeper.Snapshot()
 		if err != nil {
@@ -99,9 +96,4 @@ func (n *operatorNode) close() (err error) {
 		err = errors.Join(err, n.state.Close())
 	}
 	return err
-}
-
-// pacedProcessor takes its time on purpose. It gets a batch in portions, so that its output leaves evenly.
-type pacedProcessor interface {
-	Portion() int
 }

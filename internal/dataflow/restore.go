@@ -10,20 +10,20 @@ import (
 	"strings"
 	"time"
 
-	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 )
 
 // Restore returns the checkpoint to start from, holding only what the plan's
 // nodes may take, and with the highest id in use. It refuses an edit of the
 // pipeline that would lose data without the user's word.
-func (j *Job) Restore(ctx context.Context, lease checkpoint.Lease) (*checkpoint.Manifest, error) {
+func (j *Job) Restore(ctx context.Context, lease durable.Lease) (*durable.Manifest, error) {
 	found := lease.Latest()
 	if found.Manifest == nil && j.options.Share.Task != WholeTask {
 		return nil, fmt.Errorf("it has no checkpoint in %s, although it was given one: its topic was deleted or has lost messages, and the job must start over with streamctl checkpoint reset", j.options.Store)
 	}
 	if found.Manifest == nil {
 		// Sinks mark their targets with the lineage, so it must be durable before any of them opens.
-		first := &checkpoint.Manifest{ID: 1, Pipeline: j.options.Pipeline, Lineage: rand.Text(), Time: time.Now().UTC()}
+		first := &durable.Manifest{ID: 1, Pipeline: j.options.Pipeline, Lineage: rand.Text(), Time: time.Now().UTC()}
 		return first, lease.Commit(ctx, first)
 	}
 	if found.Manifest.Cluster != nil {
@@ -57,7 +57,7 @@ func (j *Job) Restore(ctx context.Context, lease checkpoint.Lease) (*checkpoint.
 }
 
 // checkOwner removes what is filed under id unless the node that it belongs to is still there.
-func (j *Job) checkOwner(from *checkpoint.Manifest, id string) error {
+func (j *Job) checkOwner(from *durable.Manifest, id string) error {
 	stored, step := from.Nodes[id], j.plan.step(id)
 	var change string
 	switch {
@@ -90,9 +90,9 @@ func (j *Job) checkOwner(from *checkpoint.Manifest, id string) error {
 		j.options.Store, holds, id, stored.Type, change, id)
 }
 
-func holdsOutput(sink checkpoint.Node) bool { return len(sink.Pending)+len(sink.Held) > 0 }
+func holdsOutput(sink durable.Node) bool { return len(sink.Pending)+len(sink.Held) > 0 }
 
-func (j *Job) checkSink(from *checkpoint.Manifest, step *Step) error {
+func (j *Job) checkSink(from *durable.Manifest, step *Step) error {
 	traits := step.Sink.Traits()
 	stored, known := from.Nodes[step.ID]
 	retargeted := known && stored.Target != traits.Target

@@ -7,6 +7,7 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/durable"
 )
 
 // sinkNode is a sink's writer, and the second phase of its commits.
@@ -71,7 +72,7 @@ func (n *sinkNode) write(records []engine.Record, out *engine.Output) error {
 
 func (*sinkNode) flush(*engine.Output) error { return nil }
 
-func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpoint.Node, error) {
+func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (durable.Node, error) {
 	ctx := n.stage.ctx
 	if n.committed != nil {
 		select {
@@ -79,18 +80,18 @@ func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpo
 			out.Rejected = append(out.Rejected, rejected...)
 			n.pending, n.committed = nil, nil
 		case <-ctx.Done():
-			return checkpoint.Node{}, ctx.Err()
+			return durable.Node{}, ctx.Err()
 		}
 	}
 	prepared, err := n.writer.Prepare(ctx, barrier, &out.Rejects)
 	if err != nil {
-		return checkpoint.Node{}, err
+		return durable.Node{}, err
 	}
 	n.pending = slices.Concat(n.pending, prepared.Staged)
 	if _, commits := n.writer.(engine.Committer); len(n.pending) > 0 && !commits {
-		return checkpoint.Node{}, errors.New("there is staged output, but the sink has no way to commit it")
+		return durable.Node{}, errors.New("there is staged output, but the sink has no way to commit it")
 	}
-	return checkpoint.Node{
+	return durable.Node{
 		State: prepared.State, Held: prepared.Held, Pending: n.pending,
 		Sources: n.sources, Target: n.traits.Target, Guarantee: string(n.traits.Guarantee),
 	}, nil

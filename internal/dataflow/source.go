@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/durable"
 	"streamctl/internal/retry"
 )
 
@@ -174,10 +174,10 @@ func (n *sourceNode) announceDurable(last bool) {
 	}
 }
 
-func (n *sourceNode) snapshot(engine.Barrier, *engine.Output) (checkpoint.Node, error) {
+func (n *sourceNode) snapshot(engine.Barrier, *engine.Output) (durable.Node, error) {
 	splits, err := n.reader.Snapshot()
 	n.lastSnapshot = splits
-	return checkpoint.Node{Splits: splitMap(splits), Started: n.emitted}, err
+	return durable.Node{Splits: splitMap(splits), Started: n.emitted}, err
 }
 
 func splitMap(splits []engine.Split) map[string][]byte {

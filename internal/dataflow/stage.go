@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/deadletter"
+	"streamctl/internal/durable"
 	"streamctl/internal/jsonvalue"
 	"streamctl/internal/retry"
 )
@@ -16,7 +16,7 @@ import (
 // node is an open source, operator or sink.
 type node interface {
 	// snapshot returns the node's part of a checkpoint.
-	snapshot(barrier engine.Barrier, out *engine.Output) (checkpoint.Node, error)
+	snapshot(barrier engine.Barrier, out *engine.Output) (durable.Node, error)
 	close() error
 }
 
@@ -38,8 +38,8 @@ type stage struct {
 
 	node     node
 	consumer consumer // nil for a source
-	// portion, if set, is the most records that the consumer gets in one call.
-	portion int
+	// maxBatch, if set, is the most records that the consumer gets in one call.
+	maxBatch int
 
 	out             engine.Output
 	records, errors outlet
@@ -65,11 +65,11 @@ func (s *stage) begin() {
 }
 
 func (s *stage) push(records []engine.Record) error {
-	for s.portion > 0 && len(records) > s.portion {
-		if err := s.push(records[:s.portion]); err != nil {
+	for s.maxBatch > 0 && len(records) > s.maxBatch {
+		if err := s.push(records[:s.maxBatch]); err != nil {
 			return err
 		}
-		records = records[s.portion:]
+		records = records[s.maxBatch:]
 	}
 	s.meter.beginWork(len(records))
 	if err := s.consumer.process(records, &s.out); err != nil {

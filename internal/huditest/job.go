@@ -13,6 +13,7 @@ import (
 	"streamctl/engine"
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
+	"streamctl/internal/durable"
 	"streamctl/internal/objects"
 	"streamctl/internal/stores"
 	"streamctl/internal/vfs"
@@ -83,7 +84,7 @@ func (j *Job) Start(around Around) (*Process, error) {
 	p.task.Owner = j.owner.Add(1)
 	p.task.CheckOwner = func(context.Context) error {
 		if j.owner.Load() != p.task.Owner {
-			return checkpoint.ErrFenced
+			return durable.ErrFenced
 		}
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/value"
+	"streamctl/internal/durable"
 	"streamctl/internal/keys"
 )
 
@@ -18,7 +19,7 @@ import (
 // changes set. Once a pass has copied every group, the blobs from before that
 // pass are dropped. So the chain stays within about three times the state's size.
 type chain struct {
-	parts []checkpoint.KeyedState
+	parts []durable.KeyedState
 	// The parts from passStart on belong to the current pass, which has copied so many groups.
 	passStart, copied int
 	// credit is how many bytes the pass may copy. A group is copied whole, which can leave a debt.
@@ -35,7 +36,7 @@ const (
 	mostAbsorbed = 8 << 20
 )
 
-func (s *State) restore(stored []checkpoint.KeyedState) error {
+func (s *State) restore(stored []durable.KeyedState) error {
 	c := &s.chain
 	for _, part := range stored {
 		mine := groupsOf(part).within(s.groups)
@@ -47,7 +48,7 @@ func (s *State) restore(stored []checkpoint.KeyedState) error {
 		}
 		if groupsOf(part) != s.groups {
 			// The blob stays, shared with its other groups' new owners, until a pass has replaced it.
-			part = checkpoint.KeyedState{First: mine.First, Last: mine.Last, Blob: part.Blob}
+			part = durable.KeyedState{First: mine.First, Last: mine.Last, Blob: part.Blob}
 		}
 		if c.parts, c.copied = append(c.parts, part), 0; part.Uncopied == 0 {
 			c.passStart = len(c.parts)
@@ -126,7 +127,7 @@ func (s *State) openBlob() error {
 	return nil
 }
 
-func sizeOf(parts []checkpoint.KeyedState) (size int64) {
+func sizeOf(parts []durable.KeyedState) (size int64) {
 	for _, part := range parts {
 		size += part.Blob.Size
 	}
@@ -134,7 +135,7 @@ func sizeOf(parts []checkpoint.KeyedState) (size int64) {
 }
 
 // Save returns what a checkpoint must hold to give the state back.
-func (s *State) Save() ([]checkpoint.KeyedState, error) {
+func (s *State) Save() ([]durable.KeyedState, error) {
 	c := &s.chain
 	if c.open == nil && len(s.cleared)+len(s.changed.shelves) == 0 {
 		return slices.Clone(c.parts), nil
@@ -157,7 +158,7 @@ func (s *State) Save() ([]checkpoint.KeyedState, error) {
 		return nil, err
 	}
 	uncopied := s.groups.count() - c.copied
-	c.parts = append(c.parts, checkpoint.KeyedState{First: s.groups.First, Last: s.groups.Last, Blob: blob, Uncopied: uncopied})
+	c.parts = append(c.parts, durable.KeyedState{First: s.groups.First, Last: s.groups.Last, Blob: blob, Uncopied: uncopied})
 	if uncopied == 0 {
 		c.parts = c.parts[c.passStart:]
 		c.passStart, c.copied, c.credit = len(c.parts), 0, min(c.credit, 0)
@@ -174,7 +175,7 @@ func (s *State) Close() error {
 }
 
 // Extract copies what a stored state holds of the given groups to another store.
-func Extract(ctx context.Context, from, to checkpoint.BlobStore, stored []checkpoint.KeyedState, groups Groups) (copies []checkpoint.KeyedState, err error) {
+func Extract(ctx context.Context, from, to checkpoint.BlobStore, stored []durable.KeyedState, groups Groups) (copies []durable.KeyedState, err error) {
 	for _, part := range stored {
 		wanted := groupsOf(part).within(groups)
 		if wanted.count() <= 0 {
@@ -184,7 +185,7 @@ func Extract(ctx context.Context, from, to checkpoint.BlobStore, stored []checkp
 		if err != nil {
 			return nil, err
 		}
-		log, copied := &logWriter{blob: blob}, checkpoint.KeyedState{First: wanted.First, Last: wanted.Last}
+		log, copied := &logWriter{blob: blob}, durable.KeyedState{First: wanted.First, Last: wanted.Last}
 		if err := replay(ctx, from, part.Blob, wanted, log); err != nil {
 			return nil, errors.Join(err, blob.Discard())
 		}

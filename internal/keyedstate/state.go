@@ -11,6 +11,7 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/value"
+	"streamctl/internal/durable"
 	"streamctl/internal/keys"
 )
 
@@ -26,7 +27,7 @@ func Share(owner, owners int) Groups {
 // Owner returns whose Share holds a group.
 func Owner(group, owners int) int { return group * owners / keys.Groups }
 
-func groupsOf(part checkpoint.KeyedState) Groups { return Groups{part.First, part.Last} }
+func groupsOf(part durable.KeyedState) Groups { return Groups{part.First, part.Last} }
 
 func (g Groups) count() int             { return g.Last - g.First + 1 }
 func (g Groups) holds(group int) bool   { return g.First <= group && group <= g.Last }
@@ -57,7 +58,7 @@ type State struct {
 }
 
 // Open returns the state of a range of key groups, from a checkpoint that may have had other ranges.
-func (s *Space) Open(ctx context.Context, groups Groups, blobs checkpoint.BlobStore, stored []checkpoint.KeyedState) (*State, error) {
+func (s *Space) Open(ctx context.Context, groups Groups, blobs checkpoint.BlobStore, stored []durable.KeyedState) (*State, error) {
 	state := &State{
 		ctx: ctx, groups: groups, space: s, blobs: blobs,
 		numbers: map[engine.Table]int{}, rows: newMemoryRows(), changed: newMemoryRows(),

@@ -13,9 +13,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/value"
+	"streamctl/internal/durable"
 	"streamctl/internal/keys"
 	"streamctl/internal/proptest"
 	"streamctl/internal/stores"
@@ -37,9 +37,9 @@ func must(t fataler, err error) {
 // operator is the subtasks of one operator, with a store that keeps only the last checkpoint.
 type operator struct {
 	t      *testing.T
-	lease  checkpoint.Lease
+	lease  durable.Lease
 	id     uint64
-	stored []checkpoint.KeyedState
+	stored []durable.KeyedState
 	space  *Space
 	states []*State
 }
@@ -111,7 +111,7 @@ func (o *operator) checkpoint() (written int64) {
 
 func (o *operator) commit() {
 	o.id++
-	must(o.t, o.lease.Commit(o.t.Context(), &checkpoint.Manifest{ID: o.id, Nodes: map[string]checkpoint.Node{"op": {Keyed: o.stored}}}))
+	must(o.t, o.lease.Commit(o.t.Context(), &durable.Manifest{ID: o.id, Nodes: map[string]durable.Node{"op": {Keyed: o.stored}}}))
 }
 
 func text(n, size int) value.Value { return value.Raw(fmt.Sprint(n, strings.Repeat(".", size))) }
@@ -156,7 +156,7 @@ func TestStateEqualsAMapThroughRestarts(t *testing.T) {
 				maps.DeleteFunc(model, func(r row, _ value.Value) bool { return r.table == table })
 			},
 			"extract": func(rt *rapid.T) {
-				var copies []checkpoint.KeyedState
+				var copies []durable.KeyedState
 				for slot := range 2 {
 					parts, err := Extract(t.Context(), o.lease.Blobs(), o.lease.Blobs(), o.stored, Share(slot, 2))
 					must(rt, err)
@@ -283,7 +283,7 @@ func TestReadsTheLogOfFormat2(t *testing.T) {
 	must(t, err)
 	blob, err := w.Seal()
 	must(t, err)
-	o.stored = []checkpoint.KeyedState{{Last: keys.Groups - 1, Blob: blob, Uncopied: 100}}
+	o.stored = []durable.KeyedState{{Last: keys.Groups - 1, Blob: blob, Uncopied: 100}}
 	o.start(t.TempDir(), 2, 1<<20)
 	defer o.stop()
 	if o.get("a", 1) != value.Raw("one") || !o.get("a", 2).Missing() || !o.get("b", 1).Missing() {

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"sync"
 
-	"streamctl/checkpoint"
 	"streamctl/connectors/stdout"
 	"streamctl/internal/cluster"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/rebuild"
 	"streamctl/internal/verify"
 )
@@ -18,7 +18,7 @@ func (p *Pipeline) Verify(ctx context.Context, options verify.Options) error {
 	saving := &p.settings.Checkpoint
 	store := saving.newStore(Options{Log: options.Log})
 	options.Interval, options.WorkingDir = saving.Interval, saving.WorkingDir.Resolved
-	options.Latest = func(ctx context.Context) (latest *checkpoint.Manifest, err error) {
+	options.Latest = func(ctx context.Context) (latest *durable.Manifest, err error) {
 		stored, err := store.Retained(ctx, dataflow.WholeTask)
 		for _, c := range stored {
 			if c.Manifest != nil {

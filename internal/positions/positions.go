@@ -14,9 +14,9 @@ import (
 	"slices"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/internal/cluster"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/objects"
 	"streamctl/internal/stores"
 )
@@ -36,14 +36,14 @@ type Job struct {
 // edit is a change in the making, under the job's lease.
 type edit struct {
 	*Job
-	lease checkpoint.Lease
+	lease durable.Lease
 	// apply is false for a preview, which writes nothing.
 	apply bool
 	// current is the latest checkpoint. It has no nodes if there is none, or if damage says why it is of no use.
-	current *checkpoint.Manifest
+	current *durable.Manifest
 	damage  error
 	// next begins as a copy of current, and shares what its nodes refer to.
-	next    *checkpoint.Manifest
+	next    *durable.Manifest
 	preview Preview
 	// afterwards, if set, runs once next is durable.
 	afterwards func(context.Context)
@@ -52,8 +52,8 @@ type edit struct {
 // withLease calls work while no process can run the job.
 func (j *Job) withLease(ctx context.Context, work func(*edit) error) (err error) {
 	lease, err := j.Store.Salvage(ctx, dataflow.WholeTask)
-	if errors.Is(err, checkpoint.ErrLocked) {
-		return fmt.Errorf("the job is running: checkpoint store %s is %w; stop it first", j.Store, checkpoint.ErrLocked)
+	if errors.Is(err, durable.ErrLocked) {
+		return fmt.Errorf("the job is running: checkpoint store %s is %w; stop it first", j.Store, durable.ErrLocked)
 	}
 	if err != nil {
 		return err
@@ -62,7 +62,7 @@ func (j *Job) withLease(ctx context.Context, work func(*edit) error) (err error)
 	found := lease.Latest()
 	e := &edit{Job: j, lease: lease, current: found.Manifest, damage: found.Damage}
 	if e.current == nil || e.damage != nil {
-		e.current = &checkpoint.Manifest{ID: max(found.LastID, 1), Pipeline: j.Name, Lineage: rand.Text(), Time: time.Now().UTC(), Drained: true}
+		e.current = &durable.Manifest{ID: max(found.LastID, 1), Pipeline: j.Name, Lineage: rand.Text(), Time: time.Now().UTC(), Drained: true}
 		if older := found.Manifest; older != nil {
 			e.current.OwnerBase, e.current.Cluster = older.OwnerBase, older.Cluster
 		}
@@ -74,7 +74,7 @@ func (j *Job) withLease(ctx context.Context, work func(*edit) error) (err error)
 func (j *Job) change(ctx context.Context, apply bool, build func(*edit) error) (preview Preview, err error) {
 	err = j.withLease(ctx, func(e *edit) error {
 		e.apply, e.next = apply, new(*e.current)
-		e.next.Nodes = map[string]checkpoint.Node{}
+		e.next.Nodes = map[string]durable.Node{}
 		maps.Copy(e.next.Nodes, e.current.Nodes)
 		e.preview = Preview{Moves: []Move{}, Effects: []Effect{}, Undoable: e.damage == nil && e.current.Cluster == nil}
 		err := build(e)
@@ -125,14 +125,14 @@ func (e *edit) requireAtRest() error {
 }
 
 // stagedIn returns the ids of the sinks that have output in a checkpoint.
-func stagedIn(m *checkpoint.Manifest) []string {
+func stagedIn(m *durable.Manifest) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.Nodes)), func(id string) bool {
 		return len(m.Nodes[id].Pending)+len(m.Nodes[id].Held) == 0
 	})
 }
 
 // nodeOf returns what a checkpoint holds for a step, unless that is of another type or target.
-func nodeOf(m *checkpoint.Manifest, step *dataflow.Step) (node checkpoint.Node, found bool) {
+func nodeOf(m *durable.Manifest, step *dataflow.Step) (node durable.Node, found bool) {
 	blank := step.Blank()
 	if node = m.Nodes[step.ID]; node.Type != blank.Type || node.Target != blank.Target {
 		return blank, false

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/seek"
 )
 
@@ -92,7 +92,7 @@ func (e *edit) changeFor(step *dataflow.Step) (change seek.Change, skips bool) {
 }
 
 // realign has a sink take what comes after a change, and returns its node.
-func (e *edit) realign(ctx context.Context, step *dataflow.Step, node checkpoint.Node, change seek.Change) (checkpoint.Node, error) {
+func (e *edit) realign(ctx context.Context, step *dataflow.Step, node durable.Node, change seek.Change) (durable.Node, error) {
 	sink, hasSay := step.Sink.(seek.Sink)
 	switch guarantee := step.Sink.Traits().Guarantee; {
 	case hasSay:

@@ -5,9 +5,9 @@ import (
 	"crypto/rand"
 	"errors"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/seek"
 )
 
@@ -15,7 +15,7 @@ import (
 // outside the checkpoint, as on a first start. Unless apply is set, it only previews.
 func (j *Job) Reset(ctx context.Context, fromOutside, apply bool) (Preview, error) {
 	return j.change(ctx, apply, func(e *edit) error {
-		e.next = &checkpoint.Manifest{Pipeline: j.Name, Lineage: rand.Text(), Drained: true, OwnerBase: e.current.OwnerBase, Nodes: map[string]checkpoint.Node{}}
+		e.next = &durable.Manifest{Pipeline: j.Name, Lineage: rand.Text(), Drained: true, OwnerBase: e.current.OwnerBase, Nodes: map[string]durable.Node{}}
 		if e.current.Cluster != nil {
 			if err := e.leaveCluster(ctx); err != nil {
 				return err

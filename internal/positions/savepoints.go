@@ -11,6 +11,7 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/stores"
 )
 
@@ -137,7 +138,7 @@ func (j *Job) Undo(ctx context.Context, apply bool) (Preview, error) {
 }
 
 // load returns a savepoint whose blobs are whole. Unless this is a preview, it copies them to the job's store.
-func (e *edit) load(ctx context.Context, name string) (_ *checkpoint.Manifest, err error) {
+func (e *edit) load(ctx context.Context, name string) (_ *durable.Manifest, err error) {
 	if _, err := e.requireSavepoint(ctx, name); err != nil {
 		return nil, err
 	}
@@ -158,7 +159,7 @@ func (e *edit) load(ctx context.Context, name string) (_ *checkpoint.Manifest, e
 	}
 }
 
-func (e *edit) goBackTo(ctx context.Context, saved *checkpoint.Manifest) error {
+func (e *edit) goBackTo(ctx context.Context, saved *durable.Manifest) error {
 	for id, node := range saved.Nodes {
 		if !strings.HasPrefix(node.Type, "sink ") {
 			node.Started = node.Started || e.current.Nodes[id].Started
@@ -188,7 +189,7 @@ func (e *edit) goBackTo(ctx context.Context, saved *checkpoint.Manifest) error {
 	return nil
 }
 
-func (e *edit) restoreSink(ctx context.Context, step *dataflow.Step, saved *checkpoint.Manifest) error {
+func (e *edit) restoreSink(ctx context.Context, step *dataflow.Step, saved *durable.Manifest) error {
 	change, skips := e.changeFor(step)
 	if len(change.Moved) == 0 {
 		return nil
@@ -210,7 +211,7 @@ func (e *edit) restoreSink(ctx context.Context, step *dataflow.Step, saved *chec
 }
 
 // copyCheckpoint returns m as it refers to copies of its blobs.
-func copyCheckpoint(ctx context.Context, m *checkpoint.Manifest, from, to checkpoint.BlobStore) (*checkpoint.Manifest, error) {
+func copyCheckpoint(ctx context.Context, m *durable.Manifest, from, to checkpoint.BlobStore) (*durable.Manifest, error) {
 	copies := map[checkpoint.Blob]checkpoint.Blob{}
 	for _, blob := range m.Blobs() {
 		if _, done := copies[blob]; done {
@@ -229,7 +230,7 @@ func copyCheckpoint(ctx context.Context, m *checkpoint.Manifest, from, to checkp
 		return out
 	}
 	copied := *m
-	copied.Nodes = map[string]checkpoint.Node{}
+	copied.Nodes = map[string]durable.Node{}
 	for id, node := range m.Nodes {
 		node.Held, node.Keyed, node.Pending = renamed(node.Held), slices.Clone(node.Keyed), slices.Clone(node.Pending)
 		for i, part := range node.Keyed {

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/internal/cluster"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/seek"
 	"streamctl/internal/stores"
 )
@@ -181,7 +181,7 @@ func (j *Job) ShowSavepoint(ctx context.Context, name string) (View, error) {
 	return View{[]Content{j.contentOf(summary, stored.Manifest)}}, nil
 }
 
-func (j *Job) contentOf(summary Summary, m *checkpoint.Manifest) Content {
+func (j *Job) contentOf(summary Summary, m *durable.Manifest) Content {
 	content := Content{summary, []Position{}, []Holding{}}
 	if m == nil {
 		return content
@@ -206,11 +206,11 @@ func (j *Job) contentOf(summary Summary, m *checkpoint.Manifest) Content {
 	return content
 }
 
-func holdingOf(id string, node checkpoint.Node) Holding {
-	sizeOf := func(part checkpoint.Node) int64 {
-		return (&checkpoint.Manifest{Nodes: map[string]checkpoint.Node{id: part}}).Size()
+func holdingOf(id string, node durable.Node) Holding {
+	sizeOf := func(part durable.Node) int64 {
+		return (&durable.Manifest{Nodes: map[string]durable.Node{id: part}}).Size()
 	}
-	return Holding{id, sizeOf(checkpoint.Node{Keyed: node.Keyed}), sizeOf(checkpoint.Node{Held: node.Held, Pending: node.Pending})}
+	return Holding{id, sizeOf(durable.Node{Keyed: node.Keyed}), sizeOf(durable.Node{Held: node.Held, Pending: node.Pending})}
 }
 
 // describe takes a nil source for one that is no longer in the pipeline.

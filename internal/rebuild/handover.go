@@ -12,12 +12,13 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/verify"
 )
 
 // finish switches before it hands over. After a crash in between, the ordinary job
 // has its old positions, from which the new targets get some changes twice and miss none.
-func (r *Rebuild) finish(ctx context.Context, home checkpoint.Lease) (err error) {
+func (r *Rebuild) finish(ctx context.Context, home durable.Lease) (err error) {
 	own, err := ownTask{r}.Acquire(ctx, task)
 	if err != nil {
 		return err
@@ -56,8 +57,8 @@ func (r *Rebuild) finish(ctx context.Context, home checkpoint.Lease) (err error)
 }
 
 // successor returns a copy of the ordinary job's last checkpoint, to be stored after it.
-func (r *Rebuild) successor(found checkpoint.Found) (*checkpoint.Manifest, error) {
-	next := checkpoint.Manifest{Pipeline: r.Options.Pipeline, Lineage: rand.Text()}
+func (r *Rebuild) successor(found durable.Found) (*durable.Manifest, error) {
+	next := durable.Manifest{Pipeline: r.Options.Pipeline, Lineage: rand.Text()}
 	if found.Manifest != nil {
 		next = *found.Manifest
 	}
@@ -67,16 +68,16 @@ func (r *Rebuild) successor(found checkpoint.Found) (*checkpoint.Manifest, error
 	case next.Cluster != nil:
 		return nil, errSpread
 	}
-	nodes := map[string]checkpoint.Node{}
+	nodes := map[string]durable.Node{}
 	maps.Copy(nodes, next.Nodes)
 	next.ID, next.Time, next.Nodes = found.LastID+1, time.Now().UTC(), nodes
 	return &next, nil
 }
 
 // storedSink is a sink that lacks nothing of its sources, as a checkpoint holds it.
-func storedSink(step *dataflow.Step, state []byte) checkpoint.Node {
+func storedSink(step *dataflow.Step, state []byte) durable.Node {
 	traits := step.Sink.Traits()
-	node := checkpoint.Node{Type: step.Role() + " " + step.Type, State: state, Target: traits.Target, Guarantee: string(traits.Guarantee)}
+	node := durable.Node{Type: step.Role() + " " + step.Type, State: state, Target: traits.Target, Guarantee: string(traits.Guarantee)}
 	for _, source := range step.Sources() {
 		node.Sources = append(node.Sources, source.ID)
 	}
@@ -84,7 +85,7 @@ func storedSink(step *dataflow.Step, state []byte) checkpoint.Node {
 }
 
 // handOver puts the rebuild's positions and operator state into next.
-func (r *Rebuild) handOver(ctx context.Context, own, home checkpoint.Lease, next *checkpoint.Manifest) (err error) {
+func (r *Rebuild) handOver(ctx context.Context, own, home durable.Lease, next *durable.Manifest) (err error) {
 	for _, node := range r.copying {
 		if node.Sink != nil {
 			continue

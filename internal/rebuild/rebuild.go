@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/retry"
 	"streamctl/internal/stores"
 )
@@ -87,7 +87,7 @@ func (r *Rebuild) checkUnspread(ctx context.Context) error {
 // begin finds the rebuild that is under way, or makes the name of a new one durable.
 func (r *Rebuild) begin(ctx context.Context) (err error) {
 	lease, err := r.OwnStore.Acquire(ctx, task)
-	if errors.Is(err, checkpoint.ErrLocked) {
+	if errors.Is(err, durable.ErrLocked) {
 		return fmt.Errorf("another process is rebuilding from checkpoint store %s; wait for it, or stop it", r.Store)
 	}
 	if err != nil {
@@ -105,8 +105,8 @@ func (r *Rebuild) begin(ctx context.Context) (err error) {
 	return r.mark(ctx, lease, r.generation)
 }
 
-func (r *Rebuild) mark(ctx context.Context, own checkpoint.Lease, generation string) error {
-	return own.Commit(ctx, &checkpoint.Manifest{ID: own.Latest().LastID + 1, Pipeline: r.Options.Pipeline, Lineage: generation, Time: time.Now().UTC()})
+func (r *Rebuild) mark(ctx context.Context, own durable.Lease, generation string) error {
+	return own.Commit(ctx, &durable.Manifest{ID: own.Latest().LastID + 1, Pipeline: r.Options.Pipeline, Lineage: generation, Time: time.Now().UTC()})
 }
 
 // ownTask is the store as the rebuild's job sees it.
@@ -114,7 +114,7 @@ type ownTask struct{ *Rebuild }
 
 func (o ownTask) String() string { return fmt.Sprintf("%s (its folder %s)", o.OwnStore, task) }
 
-func (o ownTask) Acquire(ctx context.Context, _ string) (checkpoint.Lease, error) {
+func (o ownTask) Acquire(ctx context.Context, _ string) (durable.Lease, error) {
 	lease, err := o.OwnStore.Acquire(ctx, task)
 	if err != nil {
 		return nil, err
@@ -138,7 +138,7 @@ func (r *Rebuild) pass(log *slog.Logger) error {
 }
 
 // shutOutJob takes the ordinary job's checkpoints. Until that job is stopped, it keeps the new targets close behind.
-func (r *Rebuild) shutOutJob(ctx context.Context) (checkpoint.Lease, error) {
+func (r *Rebuild) shutOutJob(ctx context.Context) (durable.Lease, error) {
 	const lockPause, passPause = 500 * time.Millisecond, 15 * time.Second
 	var passedAt time.Time
 	for told := false; ; told = true {
@@ -150,12 +150,12 @@ func (r *Rebuild) shutOutJob(ctx context.Context) (checkpoint.Lease, error) {
 		}
 		err := r.catchUpOthers()
 		if err == nil {
-			var home checkpoint.Lease
+			var home durable.Lease
 			if home, err = r.Store.Acquire(ctx, dataflow.WholeTask); err == nil {
 				return home, nil
 			}
 		}
-		if !errors.Is(err, checkpoint.ErrLocked) {
+		if !errors.Is(err, durable.ErrLocked) {
 			return nil, err
 		}
 		if !told {

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 )
 
 // Job is a pipeline that has touched nothing yet.
@@ -99,9 +99,9 @@ type session struct {
 	request Request
 	// whole is never run. It supplies the plan and the nodes' tasks.
 	whole *dataflow.Job
-	lease checkpoint.Lease
+	lease durable.Lease
 	// latest is the job's checkpoint, with the highest id in use.
-	latest *checkpoint.Manifest
+	latest *durable.Manifest
 	passes []*pass
 }
 
@@ -119,8 +119,8 @@ func (j *Job) Run(ctx context.Context, request Request) (report Report, err erro
 		return report, s.sort(ctx)
 	}
 	s.lease, err = j.Options.Store.Acquire(ctx, dataflow.WholeTask)
-	if errors.Is(err, checkpoint.ErrLocked) {
-		return report, fmt.Errorf("the job is running: checkpoint store %s is %w; stop it for the replay", j.Options.Store, checkpoint.ErrLocked)
+	if errors.Is(err, durable.ErrLocked) {
+		return report, fmt.Errorf("the job is running: checkpoint store %s is %w; stop it for the replay", j.Options.Store, durable.ErrLocked)
 	}
 	if err != nil {
 		return report, err

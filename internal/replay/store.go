@@ -4,14 +4,14 @@ import (
 	"context"
 	"maps"
 
-	"streamctl/checkpoint"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 )
 
 // partialStore is the store, and the lease, of a pass. It shows the
 // pass its nodes of the job's checkpoint, and commits them with all the others.
 type partialStore struct {
-	checkpoint.Lease
+	durable.Lease
 	session *session
 	pass    *pass
 	plan    *dataflow.Plan
@@ -19,27 +19,27 @@ type partialStore struct {
 }
 
 // Acquire is called once, since a job whose source is Ephemeral never restarts.
-func (s *partialStore) Acquire(context.Context, string) (checkpoint.Lease, error) { return s, nil }
+func (s *partialStore) Acquire(context.Context, string) (durable.Lease, error) { return s, nil }
 
 func (s *partialStore) String() string { return s.session.Options.Store.String() }
 
 // Close leaves the lease to the session.
 func (*partialStore) Close() error { return nil }
 
-func (s *partialStore) Latest() checkpoint.Found {
+func (s *partialStore) Latest() durable.Found {
 	part := *s.session.latest
-	part.Nodes = map[string]checkpoint.Node{}
+	part.Nodes = map[string]durable.Node{}
 	for _, step := range s.plan.Steps {
 		if node, stored := s.session.latest.Nodes[step.ID]; stored && !step.Relay {
 			part.Nodes[step.ID] = node
 		}
 	}
-	return checkpoint.Found{Manifest: &part, LastID: part.ID}
+	return durable.Found{Manifest: &part, LastID: part.ID}
 }
 
-func (s *partialStore) Commit(ctx context.Context, part *checkpoint.Manifest) error {
+func (s *partialStore) Commit(ctx context.Context, part *durable.Manifest) error {
 	before, whole := s.session.latest.Nodes, *part
-	whole.Nodes = map[string]checkpoint.Node{}
+	whole.Nodes = map[string]durable.Node{}
 	maps.Copy(whole.Nodes, before)
 	for _, step := range s.plan.Steps {
 		if !step.Relay {
@@ -60,7 +60,7 @@ func (s *partialStore) Commit(ctx context.Context, part *checkpoint.Manifest) er
 }
 
 // noteRereads keeps the source from following rows that were read again with older changes.
-func (s *partialStore) noteRereads(m *checkpoint.Manifest) error {
+func (s *partialStore) noteRereads(m *durable.Manifest) error {
 	if s.pass.rows == nil {
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/objects"
 )
 
@@ -24,7 +25,7 @@ const (
 	pulsePrefix       = "pulse-"
 )
 
-var errTakenOver = fmt.Errorf("%w: another process has taken it over", checkpoint.ErrFenced)
+var errTakenOver = fmt.Errorf("%w: another process has taken it over", durable.ErrFenced)
 
 // claims is the Authority of a bucket. The owner is whoever created the highest claim, which is never deleted.
 //
@@ -125,7 +126,7 @@ func (a *claims) Take(ctx context.Context, task string) (Tenure, error) {
 		return nil, err
 	}
 	if _, held := a.held.LoadOrStore(task, struct{}{}); held {
-		return nil, checkpoint.ErrLocked
+		return nil, durable.ErrLocked
 	}
 	t := &claimTenure{claimed: c, authority: a, task: task, token: rand.Text()}
 	if err = t.claim(ctx); err == nil {
@@ -181,7 +182,7 @@ func (t *claimTenure) claim(ctx context.Context) error {
 	}
 	t.owner = last + 1
 	if err = t.owners.publish(ctx, numbered(claimPrefix, t.owner), data); errors.Is(err, fs.ErrExist) {
-		return checkpoint.ErrLocked
+		return durable.ErrLocked
 	}
 	return err
 }
@@ -203,7 +204,7 @@ func (t *claimTenure) settle(ctx context.Context) (err error) {
 		return err
 	}
 	if t.checkAmong(names) != nil {
-		return checkpoint.ErrLocked
+		return durable.ErrLocked
 	}
 	for _, name := range names {
 		for _, prefix := range []string{claimPrefix, inheritancePrefix, pulsePrefix} {

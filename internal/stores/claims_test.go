@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/internal/durable"
 	"streamctl/internal/objects"
 	"streamctl/internal/objects/objectstest"
 	"streamctl/internal/stores"
@@ -66,7 +66,7 @@ func usedOnce(t *testing.T) objects.Store {
 	return files
 }
 
-func wantLatest(t *testing.T, lease checkpoint.Lease, least, most uint64) {
+func wantLatest(t *testing.T, lease durable.Lease, least, most uint64) {
 	t.Helper()
 	if got := storetest.Latest(t, lease); got < least || got > most || lease.Latest().Damage != nil {
 		t.Fatalf("found checkpoint %d, want %d to %d; damage: %v", got, least, most, lease.Latest().Damage)
@@ -101,7 +101,7 @@ func TestPausedOwnerHarmsNoSuccessor(t *testing.T) {
 
 func pauseAt(t *testing.T, step, commits int) (paused bool) {
 	files := usedOnce(t)
-	var successor checkpoint.Lease
+	var successor durable.Lease
 	var last uint64
 	sleepy := objectstest.Faulty{Store: files, Around: func(_ objectstest.Change, apply func() error) error {
 		if step--; step == -1 {
@@ -122,7 +122,7 @@ func pauseAt(t *testing.T, step, commits int) (paused bool) {
 	if inherited := successor.Latest().LastID; confirmed > inherited {
 		t.Fatalf("checkpoint %d was confirmed after a successor had taken over at %d", confirmed, inherited)
 	}
-	if err != nil && !errors.Is(err, checkpoint.ErrFenced) && !errors.Is(err, checkpoint.ErrLocked) {
+	if err != nil && !errors.Is(err, durable.ErrFenced) && !errors.Is(err, durable.ErrLocked) {
 		t.Fatal(err)
 	}
 	must(t, successor.Check(t.Context()))
@@ -161,7 +161,7 @@ func TestLostRepliesAtEveryStep(t *testing.T) {
 
 func TestOneOfManyContendersWins(t *testing.T) {
 	files := objectstest.NewMemory()
-	leases, errs := make([]checkpoint.Lease, 6), make([]error, 6)
+	leases, errs := make([]durable.Lease, 6), make([]error, 6)
 	var contenders sync.WaitGroup
 	for i := range leases {
 		contenders.Go(func() { leases[i], errs[i] = patient(files, 1).Acquire(t.Context(), storetest.Task) })
@@ -169,7 +169,7 @@ func TestOneOfManyContendersWins(t *testing.T) {
 	contenders.Wait()
 	winner := slices.Index(errs, nil)
 	for i, err := range errs {
-		if i != winner && !errors.Is(err, checkpoint.ErrLocked) {
+		if i != winner && !errors.Is(err, durable.ErrLocked) {
 			t.Fatalf("got %v", errs)
 		}
 	}

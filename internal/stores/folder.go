@@ -9,7 +9,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/vfs"
 )
 
@@ -18,7 +18,7 @@ const (
 	unfinishedName = "unfinished"
 )
 
-var errReplaced = fmt.Errorf("%w: it was deleted or replaced while the job ran", checkpoint.ErrFenced)
+var errReplaced = fmt.Errorf("%w: it was deleted or replaced while the job ran", durable.ErrFenced)
 
 // NewFolder returns a store that keeps the newest retain checkpoints of each
 // task in a folder of its own under dir, guarded by a lock of the file system.
@@ -108,7 +108,7 @@ func (a fileLock) Take(ctx context.Context, task string) (Tenure, error) {
 	}
 	t.Closer, err = t.folder.fs.Lock(t.folder.path(lockName))
 	if errors.Is(err, vfs.ErrLocked) {
-		return nil, checkpoint.ErrLocked
+		return nil, durable.ErrLocked
 	}
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 )
 
 // formatVersion covers the manifest, the blobs of keyed state and the files about
@@ -20,7 +21,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // record is what the stores keep in files of their own.
 type record interface {
-	checkpoint.Manifest | claim | inheritance
+	durable.Manifest | claim | inheritance
 }
 
 // encode returns a header line with the version and checksum, then JSON.

@@ -7,13 +7,14 @@ import (
 	"sync/atomic"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 )
 
 type lease struct {
 	store    *Store
 	files    files
 	tenure   Tenure
-	found    checkpoint.Found
+	found    durable.Found
 	retained []retained // oldest first
 	blobs    atomic.Int64
 }
@@ -25,7 +26,7 @@ type retained struct {
 }
 
 func (l *lease) Owner() int64                    { return l.tenure.Owner() }
-func (l *lease) Latest() checkpoint.Found        { return l.found }
+func (l *lease) Latest() durable.Found           { return l.found }
 func (l *lease) Blobs() checkpoint.BlobStore     { return blobStore{l} }
 func (l *lease) Check(ctx context.Context) error { return l.store.explain(l.tenure.Check(ctx)) }
 func (l *lease) Close() error                    { return l.store.explain(l.tenure.Close()) }
@@ -91,11 +92,11 @@ func (l *lease) sweep(ctx context.Context) error {
 	return nil
 }
 
-func (l *lease) Commit(ctx context.Context, m *checkpoint.Manifest) error {
+func (l *lease) Commit(ctx context.Context, m *durable.Manifest) error {
 	return l.store.explain(l.commit(ctx, m))
 }
 
-func (l *lease) commit(ctx context.Context, m *checkpoint.Manifest) error {
+func (l *lease) commit(ctx context.Context, m *durable.Manifest) error {
 	data, err := encode(m)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/retry"
 )
 
@@ -55,7 +56,7 @@ func (a *claims) awaitVacancy(ctx context.Context, owners sharedFolder, owner in
 	name := numbered(claimPrefix, owner)
 	data, err := readFile(ctx, owners, name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return checkpoint.ErrLocked // Only a later owner deletes a claim.
+		return durable.ErrLocked // Only a later owner deletes a claim.
 	}
 	if err != nil {
 		return err
@@ -87,7 +88,7 @@ func (a *claims) awaitVacancy(ctx context.Context, owners sharedFolder, owner in
 		case err != nil, now == released:
 			return err
 		case now != first:
-			return fmt.Errorf("%w (%s)", checkpoint.ErrLocked, holder.Process)
+			return fmt.Errorf("%w (%s)", durable.ErrLocked, holder.Process)
 		}
 	}
 	return nil

@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/objects"
 )
 
 // Salvage is Acquire for an owner that means to replace the checkpoints: it succeeds
 // even if none is whole, and then finds Damage but no Manifest. It deletes nothing.
-func (s *Store) Salvage(ctx context.Context, task string) (checkpoint.Lease, error) {
+func (s *Store) Salvage(ctx context.Context, task string) (durable.Lease, error) {
 	folder, err := s.files(ctx, task)
 	if err != nil {
 		return nil, s.explain(err)

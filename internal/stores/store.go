@@ -14,10 +14,11 @@ import (
 	"syscall"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 )
 
 // Authority decides who owns a task, and which of its manifest files are checkpoints.
-// Its errors wrap checkpoint.ErrLocked or checkpoint.ErrFenced where they apply, and
+// Its errors wrap durable.ErrLocked or durable.ErrFenced where they apply, and
 // then complete the phrase "checkpoint store X is".
 type Authority interface {
 	// Take shuts out every earlier owner, and only then reads which checkpoints count.
@@ -65,7 +66,7 @@ type newFile interface {
 	Discard() error
 }
 
-// Store implements checkpoint.Store. It touches nothing before it is used.
+// Store implements durable.Store. It touches nothing before it is used.
 type Store struct {
 	name      string
 	files     func(ctx context.Context, task string) (files, error)
@@ -75,8 +76,8 @@ type Store struct {
 
 func (s *Store) String() string { return s.name }
 
-// Acquire implements checkpoint.Store.
-func (s *Store) Acquire(ctx context.Context, task string) (checkpoint.Lease, error) {
+// Acquire implements durable.Store.
+func (s *Store) Acquire(ctx context.Context, task string) (durable.Lease, error) {
 	folder, err := s.files(ctx, task)
 	if err != nil {
 		return nil, s.explain(err)
@@ -101,7 +102,7 @@ type Stored struct {
 	// Path names the manifest's file.
 	Path string
 	// Manifest is nil if Damage says what is wrong with it.
-	Manifest *checkpoint.Manifest
+	Manifest *durable.Manifest
 	Damage   error
 }
 
@@ -149,7 +150,7 @@ func readManifests(ctx context.Context, folder files, refs []Ref) ([]Stored, err
 		case err != nil:
 			return nil, err
 		default:
-			c.Manifest, err = decode[checkpoint.Manifest](data)
+			c.Manifest, err = decode[durable.Manifest](data)
 		}
 		if err := c.note(err); err != nil {
 			return nil, err
@@ -183,9 +184,9 @@ func (s *Store) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, checkpoint.ErrLocked):
+	case errors.Is(err, durable.ErrLocked):
 		return fmt.Errorf("checkpoint store %s is %w; stop that process, or give this pipeline another checkpoint.store", s, err)
-	case errors.Is(err, checkpoint.ErrFenced):
+	case errors.Is(err, durable.ErrFenced):
 		return fmt.Errorf("checkpoint store %s is %w", s, err)
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return fmt.Errorf("checkpoint store %s: %w; free some space and run again: the last checkpoint is intact", s, err)

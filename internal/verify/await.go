@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/retry"
 )
 
@@ -49,7 +49,7 @@ func (c *check) awaitJob(ctx context.Context) error {
 	}
 }
 
-func (c *check) emitted(latest *checkpoint.Manifest) (bool, error) {
+func (c *check) emitted(latest *durable.Manifest) (bool, error) {
 	for id, contents := range c.flow.contents {
 		if emitted, err := contents.Emitted(latest.Nodes[id].Splits); !emitted {
 			return false, err

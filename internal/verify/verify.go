@@ -14,8 +14,8 @@ import (
 	"slices"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/mirror"
 )
 
@@ -29,7 +29,7 @@ const (
 type Options struct {
 	Repair bool
 	// Latest returns the job's newest checkpoint, or nil. It takes no lock.
-	Latest func(context.Context) (*checkpoint.Manifest, error)
+	Latest func(context.Context) (*durable.Manifest, error)
 	// Interval is that of the job's checkpoints. Settle is how long the job is given when they do not tell how far it has come.
 	Interval, Settle time.Duration
 	// WorkingDir takes a temporary folder. Empty means the system's.

@@ -17,6 +17,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/mirror"
 )
 
@@ -135,7 +136,7 @@ type scene struct {
 	*shop
 	sink *shelf
 	// job gives the nth checkpoint that is asked for. Without it, the job has stopped.
-	job     func(n uint64) *checkpoint.Manifest
+	job     func(n uint64) *durable.Manifest
 	sinkIDs []string
 }
 
@@ -151,7 +152,7 @@ func newScene(source, target string) *scene {
 	return &scene{
 		shop:    &shop{rows: parse(source), tables: []engine.Table{items}},
 		sink:    &shelf{rows: parse(target), writes: map[string]int{}, beforeRepair: func() {}, afterRepair: func() {}},
-		job:     func(uint64) *checkpoint.Manifest { return &checkpoint.Manifest{Drained: true} },
+		job:     func(uint64) *durable.Manifest { return &durable.Manifest{Drained: true} },
 		sinkIDs: []string{"out"},
 	}
 }
@@ -167,7 +168,7 @@ func (s *scene) want(t *testing.T, repair bool, report, failure string) {
 	dir := t.TempDir()
 	err := Run(t.Context(), dataflow.NewPlan(nodes, 1), Options{
 		Repair: repair, WorkingDir: dir, Report: &printed, Progress: func(string) {}, Log: slog.New(slog.DiscardHandler), Settle: time.Millisecond,
-		Latest: func(context.Context) (*checkpoint.Manifest, error) { asked++; return s.job(asked), nil },
+		Latest: func(context.Context) (*durable.Manifest, error) { asked++; return s.job(asked), nil },
 	})
 	if !strings.HasSuffix(printed.String(), report) || fmt.Sprint(err) != cmp.Or(failure, "<nil>") {
 		t.Errorf("got %v and\n%.2000s\nwant %q and\n%s", err, printed.String(), failure, report)
@@ -177,8 +178,8 @@ func (s *scene) want(t *testing.T, repair bool, report, failure string) {
 	}
 }
 
-func checkpointAt(id uint64, position string, staged int) *checkpoint.Manifest {
-	return &checkpoint.Manifest{ID: id, Nodes: map[string]checkpoint.Node{
+func checkpointAt(id uint64, position string, staged int) *durable.Manifest {
+	return &durable.Manifest{ID: id, Nodes: map[string]durable.Node{
 		"in":  {Splits: map[string][]byte{"all": []byte(position)}},
 		"out": {Pending: make([]checkpoint.Committable, staged)},
 	}}
@@ -186,7 +187,7 @@ func checkpointAt(id uint64, position string, staged int) *checkpoint.Manifest {
 
 func TestAJobThatIsBehindRaisesNoAlarm(t *testing.T) {
 	s := newScene("new=1 changed=2 lost=1", "changed=1 deleted=1")
-	s.job = func(n uint64) *checkpoint.Manifest {
+	s.job = func(n uint64) *durable.Manifest {
 		switch n {
 		case 1:
 			return checkpointAt(n, "earlier", 0)
@@ -203,7 +204,7 @@ func TestAJobThatIsBehindRaisesNoAlarm(t *testing.T) {
 
 func TestKeysThatAreWrittenMeanwhileAreNotJudged(t *testing.T) {
 	s := newScene("again=2 gone=2 toggled=2", "again=1 gone=1 toggled=1 back=1")
-	s.job = func(n uint64) *checkpoint.Manifest {
+	s.job = func(n uint64) *durable.Manifest {
 		s.rows["again"], s.rows["back"] = "3", "1"
 		delete(s.rows, "gone")
 		s.sink.put("toggled", "1")
@@ -214,9 +215,9 @@ func TestKeysThatAreWrittenMeanwhileAreNotJudged(t *testing.T) {
 }
 
 func TestAJobThatIsDownIsNotWaitedFor(t *testing.T) {
-	for _, latest := range []*checkpoint.Manifest{nil, checkpointAt(7, "earlier", 0), {Cluster: []byte("{}")}} {
+	for _, latest := range []*durable.Manifest{nil, checkpointAt(7, "earlier", 0), {Cluster: []byte("{}")}} {
 		s := newScene("a=2", "a=1")
-		s.job = func(uint64) *checkpoint.Manifest { return latest }
+		s.job = func(uint64) *durable.Manifest { return latest }
 		s.want(t, false, "out: 1 compared, 1 stale\n", "keys that differ: 1; --repair mends them")
 	}
 }

@@ -38,14 +38,17 @@ func (c *config) Validate() []engine.Problem {
 }
 
 // Traits asks for State only to run as one subtask, which then sees all records.
-func (*config) Traits() engine.OperatorTraits {
-	return engine.OperatorTraits{Stateful: true, MaxWait: time.Second / portionsPerSecond}
+func (c *config) Traits() engine.OperatorTraits {
+	return engine.OperatorTraits{Stateful: true, MaxWait: time.Second / portionsPerSecond, MaxBatch: c.portion()}
 }
 
+// portion is how many records leave at a time.
+func (c *config) portion() int { return max(1, int(c.Rate/portionsPerSecond)) }
+
 func (c *config) Open(ctx context.Context, _ engine.Task, _ engine.State) (engine.Processor, error) {
-	p := &processor{ctx: ctx, rate: c.Rate, portion: max(1, int(c.Rate/portionsPerSecond))}
+	p := &processor{ctx: ctx, rate: c.Rate}
 	p.Processor = gostreams.NewProcessor(ctx, func() streams.Flow {
-		return flow.NewThrottler(p.portion, p.timeFor(p.portion), 1, flow.Backpressure)
+		return flow.NewThrottler(c.portion(), p.timeFor(c.portion()), 1, flow.Backpressure)
 	})
 	return p, nil
 }
@@ -55,7 +58,6 @@ type processor struct {
 	*gostreams.Processor
 	ctx     context.Context
 	rate    float64
-	portion int
 	flowing bool
 	// paidUntil is when the records of the latest flow have had their time.
 	paidUntil time.Time
@@ -64,9 +66,6 @@ type processor struct {
 func (p *processor) timeFor(records int) time.Duration {
 	return time.Duration(float64(records) / p.rate * float64(time.Second))
 }
-
-// Portion has the engine pass on the output bit by bit, not after each whole batch.
-func (p *processor) Portion() int { return p.portion }
 
 func (p *processor) Process(batch []engine.Record, out *engine.Output) error {
 	if !p.flowing {

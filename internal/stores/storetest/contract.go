@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/durable"
 	"streamctl/internal/objects"
 	"streamctl/internal/stores"
 )
@@ -50,7 +51,7 @@ func must(t *testing.T, err error) {
 }
 
 // Acquire takes Task until the test ends, unless the lease is closed before.
-func Acquire(t *testing.T, store checkpoint.Store) checkpoint.Lease {
+func Acquire(t *testing.T, store durable.Store) durable.Lease {
 	t.Helper()
 	lease, err := store.Acquire(t.Context(), Task)
 	must(t, err)
@@ -59,7 +60,7 @@ func Acquire(t *testing.T, store checkpoint.Store) checkpoint.Lease {
 }
 
 // Commit stores a checkpoint with a blob that spells its id. Its lineage is the lease's owner.
-func Commit(t *testing.T, lease checkpoint.Lease, id uint64) error {
+func Commit(t *testing.T, lease durable.Lease, id uint64) error {
 	w, err := lease.Blobs().Create(t.Context())
 	if err != nil {
 		return err
@@ -71,12 +72,12 @@ func Commit(t *testing.T, lease checkpoint.Lease, id uint64) error {
 	if err != nil {
 		return err
 	}
-	nodes := map[string]checkpoint.Node{"n": {Keyed: []checkpoint.KeyedState{{Blob: blob}}}}
-	return lease.Commit(t.Context(), &checkpoint.Manifest{ID: id, Lineage: fmt.Sprint(lease.Owner()), Nodes: nodes})
+	nodes := map[string]durable.Node{"n": {Keyed: []durable.KeyedState{{Blob: blob}}}}
+	return lease.Commit(t.Context(), &durable.Manifest{ID: id, Lineage: fmt.Sprint(lease.Owner()), Nodes: nodes})
 }
 
 // Latest returns the id that a lease found, after checking the blob that Commit gave it.
-func Latest(t *testing.T, lease checkpoint.Lease) uint64 {
+func Latest(t *testing.T, lease durable.Lease) uint64 {
 	t.Helper()
 	m := lease.Latest().Manifest
 	if m == nil {
@@ -136,7 +137,7 @@ func checkOneOwner(t *testing.T, s Subject) {
 	store := s.Open(2)
 	first := Acquire(t, store)
 	for _, other := range []*stores.Store{store, s.Open(2)} {
-		if _, err := other.Acquire(t.Context(), Task); !errors.Is(err, checkpoint.ErrLocked) || !strings.Contains(err.Error(), store.String()) {
+		if _, err := other.Acquire(t.Context(), Task); !errors.Is(err, durable.ErrLocked) || !strings.Contains(err.Error(), store.String()) {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -154,7 +155,7 @@ func checkReplaced(t *testing.T, s Subject) {
 		must(t, s.Files.Delete(t.Context(), name))
 	}
 	second := Acquire(t, s.Open(2))
-	if err := first.Commit(t.Context(), &checkpoint.Manifest{ID: 1}); !errors.Is(err, checkpoint.ErrFenced) {
+	if err := first.Commit(t.Context(), &durable.Manifest{ID: 1}); !errors.Is(err, durable.ErrFenced) {
 		t.Errorf("got %v", err)
 	}
 	must(t, Commit(t, second, 1))

@@ -1,8 +1,10 @@
-package checkpoint
+package durable
 
 import (
 	"encoding/json"
 	"time"
+
+	"streamctl/checkpoint"
 )
 
 // Manifest is one checkpoint.
@@ -37,9 +39,9 @@ type Node struct {
 	// State is a sink's own state.
 	State []byte `json:"state,omitempty"`
 	// Held lists the blobs that State refers to.
-	Held []Blob `json:"held,omitempty"`
+	Held []checkpoint.Blob `json:"held,omitempty"`
 	// Pending is a sink's staged work that may not be committed yet, oldest first.
-	Pending []Committable `json:"pending,omitempty"`
+	Pending []checkpoint.Committable `json:"pending,omitempty"`
 	// Sources are the ids of the sources whose records a sink receives.
 	Sources []string `json:"sources,omitempty"`
 	// Target and Guarantee are a sink's traits at the time.
@@ -49,30 +51,16 @@ type Node struct {
 
 // KeyedState is a part of the state of the key groups from First to Last, both included.
 type KeyedState struct {
-	First int  `json:"first"`
-	Last  int  `json:"last"`
-	Blob  Blob `json:"blob"`
+	First int             `json:"first"`
+	Last  int             `json:"last"`
+	Blob  checkpoint.Blob `json:"blob"`
 	// Uncopied is how many of the groups are yet to be copied into later parts, before earlier ones can go.
 	Uncopied int `json:"uncopied,omitempty"`
 }
 
-// Committable is staged work. It must be enough for another process to commit at any later time.
-type Committable struct {
-	Data []byte `json:"data,omitempty"`
-	// Blobs are the blobs that Data refers to.
-	Blobs []Blob `json:"blobs,omitempty"`
-}
-
-// Blob refers to an object in a BlobStore.
-type Blob struct {
-	Name   string `json:"name"`
-	Size   int64  `json:"size"`
-	CRC32C uint32 `json:"crc32c"`
-}
-
 // Blobs returns every blob that the checkpoint refers to.
-func (m *Manifest) Blobs() []Blob {
-	var blobs []Blob
+func (m *Manifest) Blobs() []checkpoint.Blob {
+	var blobs []checkpoint.Blob
 	for _, node := range m.Nodes {
 		for _, state := range node.Keyed {
 			blobs = append(blobs, state.Blob)
@@ -83,4 +71,22 @@ func (m *Manifest) Blobs() []Blob {
 		}
 	}
 	return blobs
+}
+
+// Size returns the bytes of the positions, state and staged output that the checkpoint
+// holds or refers to. A blob that several checkpoints share counts in each.
+func (m *Manifest) Size() (size int64) {
+	for _, node := range m.Nodes {
+		size += int64(len(node.State))
+		for _, position := range node.Splits {
+			size += int64(len(position))
+		}
+		for _, staged := range node.Pending {
+			size += int64(len(staged.Data))
+		}
+	}
+	for _, blob := range m.Blobs() {
+		size += blob.Size
+	}
+	return size
 }

@@ -1,11 +1,12 @@
-// Package checkpoint defines what a checkpoint holds, and the contract of
+// Package durable defines what a checkpoint holds, and the contract of
 // the stores that keep it. It knows nothing of connectors.
-package checkpoint
+package durable
 
 import (
 	"context"
 	"errors"
-	"io"
+
+	"streamctl/checkpoint"
 )
 
 // Errors that callers match with errors.Is.
@@ -14,14 +15,12 @@ var (
 	ErrLocked = errors.New("in use by another process")
 	// ErrFenced reports that this process no longer holds the store.
 	ErrFenced = errors.New("no longer held by this process")
-	// ErrDamaged reports stored bytes that are not what was written.
-	ErrDamaged = errors.New("damaged")
 )
 
 // Store keeps the checkpoints of a job.
 type Store interface {
 	// Acquire shuts out other owners of a task, then reads its checkpoints.
-	// It fails with ErrDamaged if there are checkpoints but none is whole.
+	// It fails with checkpoint.ErrDamaged if there are checkpoints but none is whole.
 	Acquire(ctx context.Context, task string) (Lease, error)
 	// String names the store in messages. It holds no secret.
 	String() string
@@ -33,7 +32,7 @@ type Lease interface {
 	Owner() int64
 	// Latest returns what Acquire found.
 	Latest() Found
-	Blobs() BlobStore
+	Blobs() checkpoint.BlobStore
 	// Commit makes m durable in one atomic step. Its id must exceed all
 	// earlier ones. After any error, acquire again.
 	Commit(ctx context.Context, m *Manifest) error
@@ -50,20 +49,4 @@ type Found struct {
 	Damage error
 	// LastID is the highest id in use, whole or not.
 	LastID uint64
-}
-
-// BlobStore keeps write-once objects beside the checkpoints. A blob lives as
-// long as a retained checkpoint names it. It is safe for concurrent use.
-type BlobStore interface {
-	Create(ctx context.Context) (BlobWriter, error)
-	// Open returns a reader that ends with ErrDamaged, not io.EOF, if the content has changed.
-	Open(ctx context.Context, blob Blob) (io.ReadCloser, error)
-}
-
-// BlobWriter writes one blob. Call either Seal or Discard.
-type BlobWriter interface {
-	io.Writer
-	// Seal ends the blob. It is durable once a checkpoint that names it is.
-	Seal() (Blob, error)
-	Discard() error
 }
