@@ -63,6 +63,8 @@ type Restored struct {
 	Pending []checkpoint.Committable
 	// Drained says that the job stopped cleanly: it wrote nothing after that checkpoint.
 	Drained bool
+	// AcceptGap says that the user lets the sink go on although its target lacks earlier records.
+	AcceptGap bool
 	// Blobs stores staged output that is too large for a Committable's own data.
 	Blobs checkpoint.BlobStore
 }

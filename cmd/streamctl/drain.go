@@ -38,5 +38,5 @@ checkpoints become one. The job can then start in one process, or with other sta
 func addEditFlags(cmd *cobra.Command, options *pipeline.Options) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&options.DropState, "drop-state", nil, "drop the saved state of node `ID`, which is gone or has changed its type (repeatable)")
-	flags.StringSliceVar(&options.AcceptGap, "accept-gap", nil, "let the new sink `ID` start without the records already read (repeatable)")
+	flags.StringSliceVar(&options.AcceptGap, "accept-gap", nil, "let sink `ID` go on without records that it lacks and that were already read (repeatable)")
 }

@@ -143,6 +143,15 @@ func (c *catalog) inspect(ctx context.Context, folder string) (s table.Summary, 
 	return s, err
 }
 
+// verify fails with a table.LostError unless a table holds a commit.
+func (c *catalog) verify(ctx context.Context, folder string, m table.Mark) error {
+	t, err := c.table(folder)
+	if err != nil {
+		return err
+	}
+	return retry.Briefly(ctx, startPatience, func() error { return t.Verify(ctx, m) })
+}
+
 // fit holds a table to the config, and returns its schema, if it has one, with the declared fields.
 func (c *catalog) fit(folder string, d *table.Definition, schema *rows.Type) (*rows.Type, error) {
 	err := c.config.conflict(d)

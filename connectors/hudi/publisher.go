@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"streamctl/checkpoint"
@@ -19,11 +20,13 @@ import (
 type publisher struct {
 	task   engine.Task
 	tables *catalog
+	ledger *ledger
 	blobs  checkpoint.BlobStore
 	open   map[string]*table.Table
 
 	lifetime context.Context
 	cancel   context.CancelFunc
+	watching sync.WaitGroup
 	// upkeep is the last one that was started, or nil.
 	upkeep atomic.Pointer[upkeep]
 }
@@ -35,9 +38,10 @@ type upkeep struct {
 	awaited atomic.Bool
 }
 
-func newPublisher(ctx context.Context, task engine.Task, tables *catalog, blobs checkpoint.BlobStore) *publisher {
-	p := &publisher{task: task, tables: tables, blobs: blobs, open: map[string]*table.Table{}}
+func newPublisher(ctx context.Context, task engine.Task, tables *catalog, ledger *ledger, blobs checkpoint.BlobStore) *publisher {
+	p := &publisher{task: task, tables: tables, ledger: ledger, blobs: blobs, open: map[string]*table.Table{}}
 	p.lifetime, p.cancel = context.WithCancel(ctx)
+	p.watching.Go(func() { ledger.watch(p.lifetime) })
 	return p
 }
 
@@ -57,7 +61,7 @@ func (p *publisher) pollUpkeep(ctx context.Context, wait, due bool) (idle bool, 
 	}
 	select {
 	case <-u.done:
-		return true, u.err
+		return true, p.ledger.advise(u.err)
 	default:
 		return false, nil
 	}
@@ -80,6 +84,7 @@ func (p *publisher) startUpkeep(tables []*table.Table) {
 
 func (p *publisher) stop() {
 	p.cancel()
+	p.watching.Wait()
 	if u := p.upkeep.Load(); u != nil {
 		<-u.done
 	}
@@ -109,13 +114,24 @@ func (p *publisher) Commit(ctx context.Context, staged checkpoint.Committable, _
 			}
 			p.open[stored.Folder] = t
 		}
-		if err := retry.New(p.task.Log, "committing").Persist(ctx, func() error { return t.Publish(ctx, sorted[i].Batch) }); err != nil {
-			return err
+		if err := p.publish(ctx, t, stored.Folder, sorted[i].Batch); err != nil {
+			return p.ledger.advise(err)
 		}
 		published = append(published, t)
 	}
 	p.startUpkeep(published)
 	return nil
+}
+
+func (p *publisher) publish(ctx context.Context, t *table.Table, folder string, b table.Batch) error {
+	b.Follows = p.ledger.markOf(folder)
+	return retry.New(p.task.Log, "committing").Persist(ctx, func() error {
+		mark, err := t.Publish(ctx, b)
+		if err == nil {
+			p.ledger.set(folder, mark)
+		}
+		return err
+	})
 }
 
 // sortedTable takes a table's entries.

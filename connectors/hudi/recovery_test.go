@@ -129,13 +129,6 @@ func TestOldCheckpointIsRefused(t *testing.T) {
 	wantError(t, err, "would get them twice")
 }
 
-func TestTableThatIsGoneIsNotMadeAnew(t *testing.T) {
-	j, _ := newJob(t, "")
-	j.Commit(huditest.Changes(1, 4, 10, false)...)
-	_, err := j.On(huditest.Memory(t)).Start(nil)
-	wantError(t, err, "whose rows a new one would lack")
-}
-
 func TestHeldRowsSurviveACrash(t *testing.T) {
 	batches := huditest.Changes(4, 10, 100, true)
 	j, table := newJob(t, "partition_by: [city]")

@@ -365,25 +365,36 @@ func TestBatchesLargerThanMemory(t *testing.T) {
 	}
 }
 
-// The samples are a batch and its blob as a checkpoint holds them.
-func TestStoredBatchVersion1(t *testing.T) {
-	j, table := newJob(t, "")
-	state, err := os.ReadFile("testdata/batch-v1.json")
-	must(t, err)
-	spooled, err := os.ReadFile("testdata/spool-v1.bin")
-	must(t, err)
-	blob, err := j.Stored.Blobs.Create(t.Context())
-	must(t, err)
-	_, err = blob.Write(spooled)
-	must(t, err)
-	sealed, err := blob.Seal()
-	must(t, err)
-	j.Stored.State, j.Stored.Held = state, append(j.Stored.Held, sealed)
+// The samples are a batch and its blob as a checkpoint holds them. The blob is the same in both versions.
+func TestStoredBatches(t *testing.T) {
+	restore := func(sample string) (*huditest.Job, huditest.Table) {
+		j, table := newJob(t, "")
+		state, err := os.ReadFile(sample)
+		must(t, err)
+		spooled, err := os.ReadFile("testdata/spool-v1.bin")
+		must(t, err)
+		blob, err := j.Stored.Blobs.Create(t.Context())
+		must(t, err)
+		_, err = blob.Write(spooled)
+		must(t, err)
+		sealed, err := blob.Seal()
+		must(t, err)
+		j.Stored.State, j.Stored.Held = state, append(j.Stored.Held, sealed)
+		return j, table
+	}
+	j, table := restore("testdata/batch-v1.json")
 	j.Commit()
 	huditest.Want(t, table.Rows("id", "v", "w"), "3|b|true")
 
-	_, err = decodeBatch([]byte(`{"version": 2}`))
-	wantError(t, err, "format 2")
+	j, table = restore("testdata/batch-v2.json")
+	_, err := j.Start(nil)
+	wantError(t, err, "deleted or moved since commit 20261225114616482")
+	j.Stored.AcceptGap = true
+	j.Commit()
+	huditest.Want(t, table.Rows("id", "v", "w"), "3|b|true")
+
+	_, err = decodeBatch([]byte(`{"version": 3}`))
+	wantError(t, err, "format 3")
 }
 
 func FuzzReadSpool(f *testing.F) {

@@ -2,7 +2,6 @@ package hudi
 
 import (
 	"bufio"
-	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -14,10 +13,11 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/connectors/hudi/internal/table"
+	"streamctl/internal/staging"
 )
 
-// batchVersion covers a batch and its blobs.
-const batchVersion = 1
+// batchVersion covers a batch and its blobs. Version 1, which is still read, lacks Committed.
+const batchVersion = 2
 
 // batch describes spooled changes. The one that is still open is the sink's state.
 type batch struct {
@@ -29,6 +29,8 @@ type batch struct {
 	// Opened is when the batch before it was staged, or the sink first started.
 	Opened time.Time    `json:"opened"`
 	Tables []batchTable `json:"tables,omitempty"`
+	// Committed has, by folder, what the tables held when the checkpoint was taken. Only the state has it.
+	Committed map[string]table.Mark `json:"committed,omitempty"`
 }
 
 type batchTable struct {
@@ -42,8 +44,8 @@ type batchTable struct {
 func decodeBatch(data []byte) (b batch, _ error) {
 	var header struct{ Version int }
 	err := json.Unmarshal(data, &header)
-	if err == nil && header.Version != batchVersion {
-		return b, fmt.Errorf("the stored batch has format %d, but this streamctl reads format %d; run the release that wrote it", header.Version, batchVersion)
+	if err == nil && (header.Version < 1 || header.Version > batchVersion) {
+		return b, fmt.Errorf("the stored batch has format %d, but this streamctl reads formats 1 to %d; run the release that wrote it", header.Version, batchVersion)
 	}
 	if err == nil {
 		err = json.Unmarshal(data, &b)
@@ -71,53 +73,16 @@ type entry struct {
 }
 
 // spool writes the blob of the current checkpoint.
-type spool struct {
-	blobs checkpoint.BlobStore
-	// blob is nil until there is something to write.
-	blob   checkpoint.BlobWriter
-	buffer []byte
-}
+type spool struct{ staging.Buffer }
 
 func (s *spool) add(kind, table int, at *address, data []byte) {
-	start := len(s.buffer)
-	b := binary.LittleEndian.AppendUint32(s.buffer, 0)
+	start := len(s.Data)
+	b := binary.LittleEndian.AppendUint32(s.Data, 0)
 	for _, n := range [...]int{kind, table, at.bucket} {
 		b = binary.AppendVarint(b, int64(n))
 	}
-	s.buffer = append(rows.AppendText(rows.AppendText(b, at.partition), at.key), data...)
-	binary.LittleEndian.PutUint32(s.buffer[start:], uint32(len(s.buffer)-start-4))
-}
-
-// writeOut writes the buffer if it holds at least so many bytes.
-func (s *spool) writeOut(ctx context.Context, least int) (err error) {
-	if len(s.buffer) < least {
-		return nil
-	}
-	if s.blob == nil {
-		if s.blob, err = s.blobs.Create(ctx); err != nil {
-			return err
-		}
-	}
-	_, err = s.blob.Write(s.buffer)
-	s.buffer = s.buffer[:0]
-	return err
-}
-
-// seal returns the blob, or none if nothing was added.
-func (s *spool) seal(ctx context.Context) ([]checkpoint.Blob, error) {
-	if err := s.writeOut(ctx, 1); err != nil || s.blob == nil {
-		return nil, err
-	}
-	blob, err := s.blob.Seal()
-	s.blob = nil
-	return []checkpoint.Blob{blob}, err
-}
-
-func (s *spool) discard() error {
-	if s.blob == nil {
-		return nil
-	}
-	return s.blob.Discard()
+	s.Data = append(rows.AppendText(rows.AppendText(b, at.partition), at.key), data...)
+	binary.LittleEndian.PutUint32(s.Data[start:], uint32(len(s.Data)-start-4))
 }
 
 // readSpool passes on the entries of a blob of some size. An entry is valid during the call.

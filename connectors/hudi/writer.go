@@ -42,7 +42,7 @@ func openWriter(ctx context.Context, c *config, task engine.Task, from engine.Re
 	w := &writer{
 		config: c, byParts: map[nametemplate.Parts]*target{}, byFolder: map[string]*target{},
 		batch: batch{Version: batchVersion, Job: rand.Text(), Number: 1, Opened: time.Now().UTC()},
-		held:  from.Held, spool: spool{blobs: from.Blobs}, addresser: addresser{ownKeys: len(c.Key) == 0},
+		held:  from.Held, addresser: addresser{ownKeys: len(c.Key) == 0},
 	}
 	if from.State != nil {
 		if w.batch, err = decodeBatch(from.State); err != nil {
@@ -59,7 +59,12 @@ func openWriter(ctx context.Context, c *config, task engine.Task, from engine.Re
 	if tables.declared, err = c.declaredSchema(ctx); err != nil {
 		return nil, err
 	}
-	w.publisher = newPublisher(ctx, task, tables, from.Blobs)
+	ledger := newLedger(task, tables, w.batch.Committed)
+	if err := ledger.verify(ctx, from.AcceptGap); err != nil {
+		return nil, ledger.advise(err)
+	}
+	w.batch.Version, w.batch.Committed = batchVersion, nil
+	w.publisher = newPublisher(ctx, task, tables, ledger, from.Blobs)
 	if err := w.restore(ctx, from.Pending); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
@@ -76,8 +81,11 @@ func (w *writer) restore(ctx context.Context, pending []checkpoint.Committable) 
 		}
 		known = append(known, b.Tables...)
 	}
-	if err := w.checkTable(ctx, w.batch.Number-1-int64(len(pending))); err != nil {
-		return err
+	// If the only table is refused, the job stops at once, not at its first record.
+	if w.tables.folder.IsFixed() {
+		if _, err := w.target(ctx, ""); err != nil {
+			return err
+		}
 	}
 	for i, stored := range slices.Concat(known, w.batch.Tables) {
 		t, err := w.target(ctx, stored.Folder)
@@ -98,18 +106,6 @@ func (w *writer) restore(ctx context.Context, pending []checkpoint.Committable) 
 	return nil
 }
 
-// checkTable stops the job at once, not at its first record, if its only table is refused, or is gone although batches were published.
-func (w *writer) checkTable(ctx context.Context, published int64) error {
-	if !w.tables.folder.IsFixed() {
-		return nil
-	}
-	t, err := w.target(ctx, "")
-	if err == nil && t.definition == nil && published > 0 {
-		return fmt.Errorf(`there is no table at %s, but this job has written one, whose rows a new one would lack; put it back, or start over with "streamctl checkpoint reset"`, w.tables.root)
-	}
-	return err
-}
-
 func (w *writer) target(ctx context.Context, folder string) (*target, error) {
 	if t := w.byFolder[folder]; t != nil {
 		return t, nil
@@ -118,8 +114,12 @@ func (w *writer) target(ctx context.Context, folder string) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Published >= w.restored {
+	if s.Published.Batch >= w.restored {
 		return nil, fmt.Errorf("table %s holds rows that this job wrote after the checkpoint that it starts from, and would get them twice; start from the latest checkpoint", s.Definition.Name)
+	}
+	// A source that has started at the table's offsets relies on commits that are not this job's.
+	if s.Published.Batch > 0 || w.task.Replays && len(s.Offsets.Next) > 0 {
+		w.ledger.adopt(folder, s.Published)
 	}
 	t := &target{
 		folder: folder, shape: shape{s.Definition, s.Schema}, offsets: offsetTracker{Offsets: s.Offsets},
@@ -146,7 +146,6 @@ func (w *writer) untilDue() time.Duration {
 
 // Write implements engine.Writer.
 func (w *writer) Write(ctx context.Context, records []engine.Record, rejects *engine.Rejects) error {
-	const writeSize = 256 << 10
 	var t *target
 	var parts nametemplate.Parts
 	for i := range records {
@@ -178,7 +177,7 @@ func (w *writer) Write(ctx context.Context, records []engine.Record, rejects *en
 		if reason := w.accept(t, r); reason != nil {
 			rejects.Reject(r, reason)
 		}
-		if err := w.spool.writeOut(ctx, writeSize); err != nil {
+		if err := w.spool.Spill(ctx, w.blobs); err != nil {
 			return err
 		}
 	}
@@ -193,7 +192,11 @@ func (w *writer) Prepare(ctx context.Context, barrier engine.Barrier, _ *engine.
 	if err != nil {
 		return prepared, err
 	}
-	sealed, err := w.spool.seal(ctx)
+	committed, err := w.ledger.snapshot()
+	if err != nil {
+		return prepared, w.ledger.advise(err)
+	}
+	sealed, err := w.spool.Seal(ctx, w.blobs)
 	if err != nil {
 		return prepared, err
 	}
@@ -209,8 +212,9 @@ func (w *writer) Prepare(ctx context.Context, barrier engine.Barrier, _ *engine.
 		prepared.Staged = []checkpoint.Committable{{Data: data, Blobs: w.held}}
 		w.openNextBatch()
 	}
-	prepared.Held = w.held
-	prepared.State, err = json.Marshal(w.batch)
+	state := w.batch
+	state.Committed, prepared.Held = committed, w.held
+	prepared.State, err = json.Marshal(state)
 	return prepared, err
 }
 
@@ -250,5 +254,5 @@ func (w *writer) stopAlarm() {
 func (w *writer) Close() error {
 	w.stopAlarm()
 	w.stop()
-	return w.spool.discard()
+	return w.spool.Discard()
 }

@@ -33,6 +33,7 @@ var cures = map[engine.Op]string{
 func (a *attempt) openSink(step *Step, stages []*stage) error {
 	stored := a.from.Nodes[step.ID]
 	restored := engine.Restored{State: stored.State, Held: stored.Held, Pending: stored.Pending, Drained: a.from.Drained, Blobs: a.lease.Blobs()}
+	restored.AcceptGap = slices.Contains(a.job.options.AcceptGap, step.ID)
 	writer, err := step.Sink.Open(stages[0].ctx, a.task(step), restored)
 	if err != nil {
 		return err

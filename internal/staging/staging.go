@@ -50,9 +50,8 @@ func AppendEntry(dst, entry []byte) []byte {
 type Writer struct {
 	Blobs checkpoint.BlobStore
 
-	blob    checkpoint.BlobWriter // nil until there is something to write
+	buffer  Buffer
 	entries int64
-	buffer  []byte
 }
 
 // Entries returns how many entries the open segment has.
@@ -60,46 +59,23 @@ func (w *Writer) Entries() int64 { return w.entries }
 
 // Append adds a copy of an entry to the open segment.
 func (w *Writer) Append(ctx context.Context, entry []byte) error {
-	w.buffer = AppendEntry(w.buffer, entry)
-	if w.entries++; len(w.buffer) < bufferSize {
-		return nil
-	}
-	return w.writeOut(ctx)
+	w.buffer.Data = AppendEntry(w.buffer.Data, entry)
+	w.entries++
+	return w.buffer.Spill(ctx, w.Blobs)
 }
 
-func (w *Writer) writeOut(ctx context.Context) (err error) {
-	if w.blob == nil {
-		if w.blob, err = w.Blobs.Create(ctx); err != nil {
-			return err
-		}
-	}
-	_, err = w.blob.Write(w.buffer)
-	w.buffer = w.buffer[:0]
-	return err
-}
-
-// Seal ends the open segment and gives it a number.
+// Seal ends the open segment, which must have an entry, and gives it a number.
 func (w *Writer) Seal(ctx context.Context, number int64) (staged checkpoint.Committable, err error) {
-	if err := w.writeOut(ctx); err != nil {
+	if staged.Blobs, err = w.buffer.Seal(ctx, w.Blobs); err != nil {
 		return staged, err
 	}
-	blob, err := w.blob.Seal()
-	if w.blob = nil; err != nil {
-		return staged, err
-	}
-	staged.Blobs = []checkpoint.Blob{blob}
 	staged.Data, err = json.Marshal(Segment{segmentVersion, number, w.entries})
 	w.entries = 0
 	return staged, err
 }
 
 // Close discards the open segment, which no checkpoint names.
-func (w *Writer) Close() error {
-	if w.blob == nil {
-		return nil
-	}
-	return w.blob.Discard()
-}
+func (w *Writer) Close() error { return w.buffer.Discard() }
 
 // Reader reads the entries of a segment.
 type Reader struct {

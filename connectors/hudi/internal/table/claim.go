@@ -76,6 +76,10 @@ func (t *Table) readClaim(ctx context.Context) error {
 	if t.claims = numbers; err != nil || newest == t.claim.Number {
 		return err
 	}
+	if newest == 0 {
+		t.claim = claim{}
+		return nil
+	}
 	data, err := objects.Get(ctx, t.store, claimFile(newest))
 	if err != nil {
 		return err
@@ -107,12 +111,13 @@ func (t *Table) unfinished() bool {
 // resumable reports whether the newest claim is to be carried out. If another
 // writer has come since, or its rows are another job's, it is void instead:
 // what it has left on the timeline is dealt with like any other writer's.
+// So is one of an earlier batch, which a backup from the middle of a commit brings back.
 func (t *Table) resumable() bool {
 	switch {
 	case !t.unfinished():
 		return false
 	case t.claim.Batch > 0:
-		return t.claim.Job == t.options.Job && !t.overtaken()
+		return t.claim.Job == t.options.Job && t.claim.Batch >= t.publishing && !t.overtaken()
 	default:
 		return !t.overtaken() || t.timeline.find(t.claim.Instant) != nil
 	}

@@ -23,20 +23,32 @@ type Batch struct {
 	Schema  *rows.Type
 	Changes *Changes
 	Offsets Offsets
+	// Follows is the commit that the table must hold already.
+	Follows Mark
 }
 
 // Publish makes one commit of a batch, unless the table has it. It creates the table if need be.
-func (t *Table) Publish(ctx context.Context, b Batch) error { return t.explain(t.publish(ctx, b)) }
+// It returns what the next batch follows, which is b.Follows if this one changes nothing.
+func (t *Table) Publish(ctx context.Context, b Batch) (Mark, error) {
+	t.kept, t.publishing = b.Follows, b.Number
+	err := t.publish(ctx, b)
+	return t.kept, t.explain(err)
+}
 
 func (t *Table) publish(ctx context.Context, b Batch) (err error) {
 	if err := t.open(ctx, b); err != nil {
 		return err
 	}
-	if t.published()[t.options.Job] >= b.Number {
+	held, err := t.holds(ctx, b)
+	if err != nil {
+		return err
+	}
+	if held {
 		if t.claim.Job == t.options.Job && t.claim.Batch == b.Number && t.timeline.find(t.claim.Instant) == nil {
 			return fmt.Errorf("this job stopped during commit %s, and another writer has since left no trace of whether it was completed; "+
 				`see whether the table has rows with that _hoodie_commit_time; "streamctl checkpoint reset --from-outside" goes on from the table's offsets`, t.claim.Instant)
 		}
+		t.kept = t.mark()
 		return nil
 	}
 	if err := t.settle(ctx); err != nil {
@@ -116,10 +128,11 @@ func (t *Table) write(ctx context.Context, b Batch, changes *Changes) error {
 	}
 	c.Extra[extraJob], c.Extra[extraBatch] = t.options.Job, strconv.FormatInt(b.Number, 10)
 	b.Offsets.store(c.Extra)
+	written := Mark{b.Number, t.claim.Instant}
 	if err := t.perform(ctx, nil, inflight, func() ([]byte, error) { return w.writeAll(ctx, c) }); err != nil {
 		return err
 	}
-	t.schema = b.Schema
+	t.schema, t.kept = b.Schema, written
 	t.options.Count("commits", 1)
 	t.options.Log.Debug("committed", "table", t.store.String(), "instant", t.claim.Instant, "files", len(t.claim.Outputs))
 	return nil

@@ -61,6 +61,9 @@ type Table struct {
 
 	// claimed says that this process has made a claim, and so expects nobody else to.
 	claimed bool
+	// kept is the commit that the table must hold, and publishing the number of the latest batch that it was given.
+	kept       Mark
+	publishing int64
 }
 
 // New returns the table at the root of a store, without looking at it.
@@ -72,8 +75,8 @@ type Summary struct {
 	Definition *Definition
 	Schema     *rows.Type
 	Offsets    Offsets
-	// Published is the number of the job's last batch that the table holds.
-	Published int64
+	// Published is how far the table has come.
+	Published Mark
 }
 
 // Inspect changes nothing. It fails, with the reason, if the table cannot be written safely.
@@ -85,7 +88,7 @@ func (t *Table) Inspect(ctx context.Context) (s Summary, err error) {
 	if err := t.readCommits(ctx); err != nil {
 		return s, err
 	}
-	return Summary{&t.properties.Definition, t.schema, t.offsets, t.published()[t.options.Job]}, nil
+	return Summary{&t.properties.Definition, t.schema, t.offsets, t.mark()}, nil
 }
 
 // explain also forgets what a failed change may have left half true.
@@ -104,15 +107,15 @@ func (t *Table) refresh(ctx context.Context) (err error) {
 		return err
 	}
 	if t.properties == nil {
+		if t.kept != (Mark{}) {
+			return &LostError{Wanted: t.kept, gone: true}
+		}
 		if existed {
 			return errors.New("it has been deleted")
 		}
 		return t.checkVacant(ctx)
 	}
-	if err := t.readClaim(ctx); err != nil {
-		return err
-	}
-	if t.timeline, err = readTimeline(ctx, t.store, t.claim.Horizon); err != nil {
+	if err := t.readHistory(ctx, t.kept); err != nil {
 		return err
 	}
 	if t.claim.Number != known || !t.claimed {

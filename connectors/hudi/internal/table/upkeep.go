@@ -102,7 +102,7 @@ func (t *Table) compact(ctx context.Context) error {
 // retained returns the earliest commit that must stay readable, or "" if all must.
 func (t *Table) retained() string {
 	// A compaction does not count, or it would shorten the time that queries have.
-	commits := t.timeline.where(func(in *instant) bool { return in.writes() && (t.properties.CopyOnWrite || in.action != actionCommit) })
+	commits := t.commits()
 	if len(commits) <= t.options.RetainCommits || t.timeline.savepoint {
 		return ""
 	}
