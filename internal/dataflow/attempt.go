@@ -86,10 +86,12 @@ func (a *attempt) spawn(work func() error) {
 	})
 }
 
-func (a *attempt) task(step *Step) engine.Task {
-	task := a.job.task(step)
+func (a *attempt) task(step *Step) engine.Task { return a.withLease(a.job.task(step)) }
+
+// withLease adds to a task what only the owner of the checkpoint knows.
+func (a *attempt) withLease(task engine.Task) engine.Task {
 	task.Lineage, task.Owner, task.CheckOwner = a.from.Lineage, a.from.OwnerBase+a.lease.Owner(), a.lease.Check
-	_, task.Resumed = a.from.Nodes[step.ID]
+	_, task.Resumed = a.from.Nodes[task.Node]
 	return task
 }
 

@@ -107,7 +107,7 @@ func (j *Job) runWithLease(ctx context.Context) (err error) {
 		return j.pauseAfter(ctx, err)
 	}
 	fault := newAttempt(j, lease, from).run(ctx)
-	if fault != nil && j.options.Share.Task != WholeTask {
+	if fault != nil && j.options.Share.inCluster() {
 		// Whatever has gone wrong, it may be only that the task has a new owner.
 		if err := lease.Check(ctx); errors.Is(err, durable.ErrFenced) {
 			return err
@@ -145,17 +145,27 @@ func holdsStagedOutput(m *durable.Manifest) bool {
 	return false
 }
 
+// task returns what a step of the plan is told.
 func (j *Job) task(step *Step) engine.Task {
+	share := &j.options.Share
+	task := j.taskOf(step, step, share.replays(step))
+	task.Slot, task.Slots = share.Slot, share.Slots
+	return task
+}
+
+// taskOf returns what a step is told that has all its splits or keys. In a cluster it
+// may belong to another stage, so it reports to the meter of host, a step of this plan.
+func (j *Job) taskOf(step, host *Step, replays bool) engine.Task {
 	share := &j.options.Share
 	task := engine.Task{
 		Pipeline: j.options.Pipeline,
 		Node:     step.ID,
-		Slot:     share.Slot,
-		Slots:    share.Slots,
+		Slots:    1,
 		Rekeyed:  !step.Relay && share.Whole.rekeyedAfter(share.inWhole(step)),
 		Once:     j.options.Once,
+		Replays:  replays,
 		Log:      j.options.Log.With("node", step.ID),
-		Monitor:  j.meters.nodes[step.ID].subtasks[0],
+		Monitor:  j.meters.nodes[host.ID].subtasks[0],
 		Stdin:    j.options.Stdin,
 		Stdout:   j.options.Stdout,
 
@@ -164,8 +174,8 @@ func (j *Job) task(step *Step) engine.Task {
 	task.ErrorsRead = slices.ContainsFunc(share.Whole.Steps, func(s *Step) bool {
 		return slices.ContainsFunc(s.Edges, func(e Edge) bool { return e.Errors && e.From.ID == step.ID })
 	})
-	if task.Replays = share.replays(step); task.Replays {
-		task.Generation = j.generationFor(step)
+	if replays {
+		task.Generation = j.generationFor(host)
 	}
 	return task
 }
@@ -191,8 +201,13 @@ func (j *Job) Check(ctx context.Context) []CheckResult {
 	return results
 }
 
-// Locked returns a writer whose calls do not overlap.
-func Locked(w io.Writer) io.Writer { return &lockedWriter{w: w} }
+// Locked returns a writer whose calls do not overlap. Jobs that are given such a writer share its lock.
+func Locked(w io.Writer) io.Writer {
+	if locked, is := w.(*lockedWriter); is {
+		return locked
+	}
+	return &lockedWriter{w: w}
+}
 
 type lockedWriter struct {
 	mu sync.Mutex

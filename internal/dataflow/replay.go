@@ -40,14 +40,12 @@ func (p *Plan) feedsReplayingSink(step *Step) bool {
 	return slices.ContainsFunc(p.downstream(step), (*Step).Replays)
 }
 
-// generationFor returns a step's engine.Task.Generation. In a cluster the source may run in another stage, so it borrows the step's meter.
+// generationFor returns a step's engine.Task.Generation.
 func (j *Job) generationFor(asker *Step) func(ctx context.Context, source, split string) (string, error) {
 	return func(ctx context.Context, source, split string) (string, error) {
 		if step := j.options.Share.Whole.step(source); step != nil {
 			if log, isLog := step.Source.(engine.LogSource); isLog {
-				task := j.task(asker)
-				task.Node, task.Log = source, j.options.Log.With("node", source)
-				generation, err := log.Generation(ctx, task, split)
+				generation, err := log.Generation(ctx, j.taskOf(step, asker, false), split)
 				return generation, step.blame(err)
 			}
 		}
@@ -72,12 +70,7 @@ func (a *attempt) positionsInTarget(source *Step, splits []string) (map[string][
 	if !keeps {
 		return nil, nil
 	}
-	// In a cluster the sink may run in another stage, so it borrows the source's meter.
-	task := a.task(source)
-	task.Node, task.Log, task.Slot, task.Slots = sinks[0].ID, a.job.options.Log.With("node", sinks[0].ID), 0, 1
-	task.Replays, task.Generation = true, a.job.generationFor(source)
-	_, task.Resumed = a.from.Nodes[task.Node]
-	known, err := keeper.Positions(a.ctx, task, source.ID, splits)
+	known, err := keeper.Positions(a.ctx, a.withLease(a.job.taskOf(sinks[0], source, true)), source.ID, splits)
 	if err != nil {
 		return nil, sinks[0].blame(err)
 	}

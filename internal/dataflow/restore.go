@@ -18,7 +18,7 @@ import (
 // pipeline that would lose data without the user's word.
 func (j *Job) Restore(ctx context.Context, lease durable.Lease) (*durable.Manifest, error) {
 	found := lease.Latest()
-	if found.Manifest == nil && j.options.Share.Task != WholeTask {
+	if found.Manifest == nil && j.options.Share.inCluster() {
 		return nil, fmt.Errorf("it has no checkpoint in %s, although it was given one: its topic was deleted or has lost messages, and the job must start over with streamctl checkpoint reset", j.options.Store)
 	}
 	if found.Manifest == nil {
@@ -31,7 +31,7 @@ func (j *Job) Restore(ctx context.Context, lease durable.Lease) (*durable.Manife
 	}
 	from := *found.Manifest
 	from.ID, from.Nodes = found.LastID, maps.Clone(from.Nodes)
-	if found.Damage != nil && j.options.Share.Task != WholeTask {
+	if found.Damage != nil && j.options.Share.inCluster() {
 		return nil, fmt.Errorf("%w, and one task of a cluster cannot go back to an older one; restore that file from a backup", found.Damage)
 	}
 	if found.Damage != nil {

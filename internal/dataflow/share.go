@@ -39,6 +39,9 @@ func SlotOf(split string, slots int) int {
 	return int((xxhash.Sum64String(stem)%uint64(slots) + number) % uint64(slots))
 }
 
+// inCluster reports whether the plan is one task of a cluster, and not all of a job.
+func (s *Share) inCluster() bool { return s.Task != WholeTask }
+
 // reads reports whether a split of a source belongs to this share. A relay has one of its own in each slot.
 func (s *Share) reads(source *Step, split string) bool {
 	return source.Relay || SlotOf(split, s.Slots) == s.Slot
