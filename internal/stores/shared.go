@@ -9,7 +9,9 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"streamctl/engine"
@@ -34,15 +36,32 @@ func Erase(ctx context.Context, location objects.Location, task string) error {
 	if location.Scheme == "" {
 		return os.RemoveAll(filepath.Join(location.Folder, task))
 	}
-	folder, err := atLocation(location).folder(ctx, task)
+	root := atLocation(location)
+	// The owners go last: without them, a manifest that never counted would.
+	for _, name := range []string{task, path.Join(task, ownersFolder)} {
+		folder, err := root.folder(ctx, name)
+		if err == nil {
+			err = folder.empty(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// empty deletes manifests before blobs, so that an interruption leaves no checkpoint that lacks a part.
+func (f sharedFolder) empty(ctx context.Context) error {
+	names, err := f.list(ctx)
 	if err != nil {
 		return err
 	}
-	names, err := folder.list(ctx)
-	for _, name := range names {
-		err = errors.Join(err, folder.remove(ctx, name))
+	for _, name := range slices.Backward(names) {
+		if err := f.remove(ctx, name); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // sharedRoot connects on its first successful call.
