@@ -13,6 +13,7 @@ import (
 	"streamctl/internal/cluster"
 	"streamctl/internal/dataflow"
 	"streamctl/internal/durable"
+	"streamctl/internal/rebuild"
 	"streamctl/internal/seek"
 	"streamctl/internal/stores"
 )
@@ -73,7 +74,20 @@ type Listing struct {
 }
 
 // tasks returns the job's tasks, each with at least one checkpoint, which may be the zero value.
+// A rebuild that is under way comes last.
 func (j *Job) tasks(ctx context.Context) ([]cluster.StoredTask, error) {
+	tasks, err := j.ordinaryTasks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := j.Store.Retained(ctx, rebuild.Task)
+	if n := len(stored); n > 0 && (stored[n-1].Manifest == nil || stored[n-1].Manifest.Lineage != "") {
+		tasks = append(tasks, cluster.StoredTask{Name: rebuild.Task, Checkpoints: stored[n-1:]})
+	}
+	return tasks, err
+}
+
+func (j *Job) ordinaryTasks(ctx context.Context) ([]cluster.StoredTask, error) {
 	home, err := j.Store.Retained(ctx, dataflow.WholeTask)
 	if len(home) == 0 || err != nil {
 		return nil, err

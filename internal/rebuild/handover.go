@@ -19,7 +19,7 @@ import (
 // finish switches before it hands over. After a crash in between, the ordinary job
 // has its old positions, from which the new targets get some changes twice and miss none.
 func (r *Rebuild) finish(ctx context.Context, home durable.Lease) (err error) {
-	own, err := ownTask{r}.Acquire(ctx, task)
+	own, err := ownTask{r}.Acquire(ctx, Task)
 	if err != nil {
 		return err
 	}

@@ -20,8 +20,8 @@ import (
 	"streamctl/internal/stores"
 )
 
-// task holds a rebuild's checkpoints. Their lineage names the new targets, and is empty once the rebuild has ended.
-const task = "rebuild"
+// Task holds a rebuild's checkpoints. Their lineage names the new targets, and is empty once the rebuild has ended.
+const Task = "rebuild"
 
 // Rebuild is a pipeline, and the means to run it.
 type Rebuild struct {
@@ -86,7 +86,7 @@ func (r *Rebuild) checkUnspread(ctx context.Context) error {
 
 // begin finds the rebuild that is under way, or makes the name of a new one durable.
 func (r *Rebuild) begin(ctx context.Context) (err error) {
-	lease, err := r.OwnStore.Acquire(ctx, task)
+	lease, err := r.OwnStore.Acquire(ctx, Task)
 	if errors.Is(err, durable.ErrLocked) {
 		return fmt.Errorf("another process is rebuilding from checkpoint store %s; wait for it, or stop it", r.Store)
 	}
@@ -112,10 +112,10 @@ func (r *Rebuild) mark(ctx context.Context, own durable.Lease, generation string
 // ownTask is the store as the rebuild's job sees it.
 type ownTask struct{ *Rebuild }
 
-func (o ownTask) String() string { return fmt.Sprintf("%s (its folder %s)", o.OwnStore, task) }
+func (o ownTask) String() string { return fmt.Sprintf("%s (its folder %s)", o.OwnStore, Task) }
 
 func (o ownTask) Acquire(ctx context.Context, _ string) (durable.Lease, error) {
-	lease, err := o.OwnStore.Acquire(ctx, task)
+	lease, err := o.OwnStore.Acquire(ctx, Task)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +134,7 @@ func (r *Rebuild) pass(log *slog.Logger) error {
 	if r.rejected += job.Status().Rejected; err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
-	return fmt.Errorf("%w. The next run --rebuild resumes this rebuild; to give it up, delete the folder %s in %s, and the indices without an alias that end in %s", err, task, r.Store, r.generation)
+	return fmt.Errorf("%w. The next run --rebuild resumes this rebuild; to give it up, delete the folder %s in %s, and the indices without an alias that end in %s", err, Task, r.Store, r.generation)
 }
 
 // shutOutJob takes the ordinary job's checkpoints. Until that job is stopped, it keeps the new targets close behind.
@@ -184,14 +184,4 @@ func (r *Rebuild) catchUpOthers() error {
 }
 
 // quietLog leaves out the starts and stops of short passes.
-func (r *Rebuild) quietLog() *slog.Logger { return slog.New(warningsOnly{r.Options.Log.Handler()}) }
-
-type warningsOnly struct{ slog.Handler }
-
-func (w warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && w.Handler.Enabled(ctx, level)
-}
-
-func (w warningsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return warningsOnly{w.Handler.WithAttrs(attrs)}
-}
+func (r *Rebuild) quietLog() *slog.Logger { return dataflow.Quiet(r.Options.Log) }
