@@ -14,6 +14,7 @@ import (
 
 	"streamctl/internal/pipeline"
 	"streamctl/internal/positions"
+	"streamctl/internal/suggest"
 )
 
 func newCheckpoint() *cobra.Command {
@@ -24,9 +25,12 @@ func newCheckpoint() *cobra.Command {
 
 list and show work while the job runs. The commands that change a position need a stopped job,
 and only preview their effect until you add --yes.`,
-		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New("checkpoint takes a command: list, show, set, reset, undo, save, restore or delete")
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var verbs []string
+			for _, verb := range cmd.Commands() {
+				verbs = append(verbs, verb.Name())
+			}
+			return fmt.Errorf("checkpoint takes a command before the pipeline file; %s", suggest.Advice(cmd.Flags().Arg(0), verbs))
 		},
 	}
 	cmd.AddCommand(newCheckpointList(), newCheckpointShow(), newCheckpointSet(), newCheckpointReset(),

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"streamctl/engine"
 	"streamctl/internal/pipeline"
 	"streamctl/internal/replay"
 	"streamctl/internal/seek"
@@ -36,7 +39,12 @@ MongoDB, or it goes to Elasticsearch with a version, or --force is given.`,
 	flags.StringVar(&request.Node, "node", "", "send every letter to node `ID`, whichever rejected it")
 	flags.BoolVar(&request.Force, "force", false, "send each record as its letter has it, even if it could undo a newer change")
 	flags.BoolVar(&request.DryRun, "dry-run", false, "only check the letters, and count them")
-	cmd.MarkFlagsOneRequired("file", "topic")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *path == "" && *topic == "" {
+			return errors.New("say where the dead letters are, with --file or --topic")
+		}
+		return nil
+	}
 	cmd.MarkFlagsMutuallyExclusive("file", "topic")
 	cmd.MarkFlagsMutuallyExclusive("file", "since")
 	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
@@ -44,7 +52,7 @@ MongoDB, or it goes to Elasticsearch with a version, or --force is given.`,
 		if *topic != "" {
 			request.Letters, err = p.LettersInTopic(*topic, cmp.Or(seek.Target(*since), seek.Earliest))
 		} else {
-			request.Letters, err = pipeline.LettersInFile(*path)
+			request.Letters, err = lettersInFile(*path)
 		}
 		if err != nil {
 			return err
@@ -66,4 +74,15 @@ MongoDB, or it goes to Elasticsearch with a version, or --force is given.`,
 		}
 		return nil
 	})
+}
+
+// lettersInFile looks at the path first, because the source's own advice is about a pipeline file's keys.
+func lettersInFile(path string) (engine.Source, error) {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist) && path != "-" && !strings.ContainsAny(path, "*?[{"):
+		return nil, fmt.Errorf("there is no file %s; --file takes the dead letters that a file sink has written", path)
+	case err == nil && info.IsDir():
+		return nil, fmt.Errorf("%s is a folder; --file takes a file, or a pattern in quotes", path)
+	}
+	return pipeline.LettersInFile(path)
 }

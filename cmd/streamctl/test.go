@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,7 +61,7 @@ type suite struct {
 
 func loadSuite(files []string, casesPath string) (s suite, err error) {
 	s.name = files[len(files)-1]
-	if _, err := os.Stat(s.name); err != nil {
+	if err := checkTestable(s.name); err != nil {
 		return s, err
 	}
 	cases, err := pipetest.Read(cmp.Or(casesPath, pipetest.CasesOf(s.name)))
@@ -75,6 +76,22 @@ func loadSuite(files []string, casesPath string) (s suite, err error) {
 	return s, err
 }
 
+// checkTestable catches a path that is no pipeline file, before its cases are looked for in an odd place.
+func checkTestable(path string) error {
+	info, err := os.Stat(path)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("%s: %w; name a pipeline file", path, pathErr.Err)
+	}
+	if info.IsDir() {
+		return fmt.Errorf("%s: is a directory; name the pipeline files in it, as in %s", path, filepath.Join(path, "*.yaml"))
+	}
+	owner := filepath.Join(path, "..", "..", filepath.Base(path))
+	if _, err := os.Stat(owner); err == nil && pipetest.CasesOf(owner) == filepath.Clean(path) {
+		return fmt.Errorf("%s: holds the cases of %s; name that file instead", path, owner)
+	}
+	return nil
+}
+
 func runSuites(ctx context.Context, suites []suite, crash bool) error {
 	total, failed := 0, 0
 	for _, s := range suites {
@@ -84,8 +101,9 @@ func runSuites(ctx context.Context, suites []suite, crash bool) error {
 			err := c.Run(ctx)
 			if err == nil && crash {
 				var crashes int
-				crashes, err = c.Crash(ctx)
-				details = fmt.Sprintf(" (%d crashes)", crashes)
+				if crashes, err = c.Crash(ctx); crashes > 0 {
+					details = fmt.Sprintf(" (%d crashes)", crashes)
+				}
 			}
 			if err != nil {
 				failed++

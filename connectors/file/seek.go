@@ -41,8 +41,12 @@ func (*sourceConfig) Describe(split engine.Split) (seek.Place, error) {
 	at, err := positionIn(split)
 	next, unit := at.nextOrigin()
 	next += at.emitted() - at.Records
+	records := "records"
+	if at.emitted() == 1 {
+		records = "record"
+	}
 	return seek.Place{
-		Text:    fmt.Sprintf("%s %d, after %d records", unit, next, at.emitted()),
+		Text:    fmt.Sprintf("%s %d, after %d %s", unit, next, at.emitted(), records),
 		Details: map[string]uint64{unit: next, "records": at.emitted(), "bytes": uint64(at.covered().Length)},
 	}, err
 }

@@ -112,6 +112,8 @@ func (a *appender) restore(stored sinkState, drained bool) error {
 		return err
 	}
 	switch {
+	case drained && a.state.Content.Length == 0:
+		a.log.Info("the file was moved aside or emptied while the job was stopped; starting it again")
 	case drained:
 		a.log.Warn("the file has changed since the job stopped; appending to it as it is")
 	case !same || (stored.Content.Length == 0 && stored.Identity != a.state.Identity):

@@ -100,6 +100,14 @@ var (
 	colonThenText = regexp.MustCompile(`^\s*[\w-]+[:=]\S|^\s*[\w-]+\s+=`)
 )
 
+// explainKey says why a line that looks like a key and a value is none.
+func explainKey(at Position, line string) Problem {
+	if noBreak := slices.Index([]rune(line), '\u00a0'); noBreak >= 0 {
+		return Problem{Position{at.Line, noBreak + 1}, "this is a no-break space; type a plain space in its place"}
+	}
+	return Problem{at, `expected "key: value", with a space after the colon`}
+}
+
 // explainSyntax words a parser's error for people who do not know YAML's grammar.
 func explainSyntax(err error, decoder *yaml.Decoder, text []byte) Problem {
 	reason := errorPrefix.ReplaceAllString(err.Error(), "")
@@ -110,7 +118,6 @@ func explainSyntax(err error, decoder *yaml.Decoder, text []byte) Problem {
 	runes := []rune(line(at.problem.Line))
 	split := min(at.problem.Column-1, len(runes))
 	before, after := string(runes[:split]), string(runes[split:])
-	noBreak := slices.Index([]rune(line(at.context.Line)), '\u00a0')
 
 	switch {
 	case says("unknown anchor"):
@@ -131,12 +138,10 @@ func explainSyntax(err error, decoder *yaml.Decoder, text []byte) Problem {
 		return Problem{at.problem, `a value with a template inside [...] or {...} needs quotes, as in "logs-{{table}}"`}
 	case strings.HasPrefix(after, "```"):
 		return Problem{at.problem, "this is a Markdown code fence; remove it"}
-	case says("could not find expected ':'") && noBreak >= 0:
-		return Problem{Position{at.context.Line, noBreak + 1}, "this is a no-break space; type a plain space in its place"}
 	case says("could not find expected ':'"):
-		return Problem{at.context, `expected "key: value", with a space after the colon`}
+		return explainKey(at.context, line(at.context.Line))
 	case says("mapping values are not allowed") && at.problem.Line > 1 && colonThenText.MatchString(line(at.problem.Line-1)):
-		return Problem{Position{at.problem.Line - 1, 1}, `expected "key: value", with a space after the colon`}
+		return explainKey(Position{at.problem.Line - 1, 1}, line(at.problem.Line-1))
 	case says("mapping values are not allowed"):
 		return Problem{at.problem, `no key can start here; check this line's indentation, or put quotes around a value that holds ": "`}
 	case says("did not find expected key"), says("did not find expected '-'"):

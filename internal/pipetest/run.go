@@ -31,6 +31,8 @@ func (c *Case) Run(ctx context.Context) error {
 		return fmt.Errorf("the job succeeded, but should fail with %q", c.failure)
 	case c.failure != "" && strings.Contains(err.Error(), c.failure):
 		return nil
+	case c.failure != "":
+		return fmt.Errorf("the job should fail with %q, but its message is: %w", c.failure, err)
 	case err != nil:
 		return fmt.Errorf("the job failed: %w", err)
 	}

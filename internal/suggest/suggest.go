@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -26,7 +27,8 @@ func Nearest(name string, choices []string) string {
 	for _, choice := range choices {
 		folded := fold(choice)
 		distance := levenshtein.ComputeDistance(name, folded)
-		shorter, longer := min(len(name), len(folded)), max(len(name), len(folded))
+		typed, known := utf8.RuneCountInString(name), utf8.RuneCountInString(folded)
+		shorter, longer := min(typed, known), max(typed, known)
 		slip := distance <= max(longer/3, min(2, shorter/2)) || distance == 2 && sameLetters(name, folded)
 		abbreviated := shorter >= 4 && (strings.HasPrefix(name, folded) || strings.HasPrefix(folded, name))
 		if (slip || abbreviated) && distance < bestDistance {
