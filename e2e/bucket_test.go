@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -67,6 +68,7 @@ func TestBucket(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *servers.S3){
 		"objects": func(t *testing.T, s3 *servers.S3) { objectstest.Contract(t, openBucket(t, s3, "objects")) },
 		"store":   testBucketStoreContract, "kills": testBucketKills, "pause": testBucketPause, "faults": testBucketFaults,
+		"positions": testBucketPositions,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -165,6 +167,63 @@ sinks:
 	if third := j.start(); strings.Contains(third.stderr.String(), "waiting") {
 		t.Error("a clean stop did not release the lock")
 	}
+}
+
+func testBucketPositions(t *testing.T, s3 *servers.S3) {
+	// Each line is a patch, which shows whether the operator's state has come back with the position.
+	j := newJob(t, `
+checkpoint: {store: %q}
+sources:
+  recorded: {type: file, paths: oplog.jsonl}
+operators:
+  changes: {type: convert, inputs: [recorded], from: mongodb_oplog}
+  whole: {type: cdc_merge, inputs: [changes], materialize: true, max_wait: 1m}
+sinks:
+  console: {type: print, inputs: [whole]}
+`, s3.URL("positions"))
+	var oplog string
+	add := func(op, change string) {
+		oplog += fmt.Sprintf(`{"op":%q,"ns":"shop.items","o":%s,"o2":{"_id":1},"ts":{"$timestamp":{"t":1,"i":%d}},"t":1,"v":2}`+"\n", op, change, len(oplog)+1)
+		must(t, os.WriteFile(j.path("oplog.jsonl"), []byte(oplog), 0o600))
+	}
+	want := func(command, part string) {
+		t.Helper()
+		words := strings.Fields(command)
+		if got := strings.Join(strings.Fields(positionsCommand(j, words[0], words[1:]...)), " "); !strings.Contains(got, part) {
+			t.Fatalf("checkpoint %s printed %q, which lacks %q", command, got, part)
+		}
+	}
+	want("list", "There is no checkpoint in s3://streamctl/positions.")
+	add("i", `{"_id":1}`)
+	j.once()
+	want("save --savepoint first", "as first")
+	add("u", `{"$v":2,"diff":{"i":{"a":1}}}`)
+	add("u", `{"$v":2,"diff":{"i":{"b":2}}}`)
+	wantRecords(t, j.once(), `update items {"_id":1,"a":1,"b":2}`)
+	want("show", "line 4")
+	want("show --savepoint first", "line 2")
+	want("restore --savepoint first --yes", "rewinds")
+	want("set --to +1 --yes", "skips 1")
+	wantRecords(t, j.once(), `update items {"_id":1,"b":2}`)
+
+	want("reset --yes", "whole loses its state")
+	want("undo --yes", "exactly as it was")
+	add("u", `{"$v":2,"diff":{"i":{"c":3}}}`)
+	wantRecords(t, j.once(), `update items {"_id":1,"b":2,"c":3}`)
+	want("reset --yes", "Stored")
+	wantRecords(t, j.once(), `insert items {"_id":1,"a":1,"b":2,"c":3}`)
+
+	want("list", "BYTES first ")
+	want("delete --savepoint first", "Deleted")
+	for _, folder := range []string{"savepoint-first", "savepoint-first/owners"} {
+		left, err := openBucket(t, s3, "positions").List(t.Context(), folder)
+		must(t, err)
+		if slices.ContainsFunc(left, func(e objects.Entry) bool { return !e.Folder }) {
+			t.Errorf("%s still holds %v", folder, left)
+		}
+	}
+	want("save --savepoint first", "as first")
+	want("show --savepoint first", "line 5")
 }
 
 // testBucketFaults puts a proxy before the server.

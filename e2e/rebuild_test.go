@@ -4,10 +4,11 @@ package e2e
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -21,43 +22,65 @@ func (m mirrored) indicesOf(name string) []string {
 	return slices.Sorted(maps.Keys(found))
 }
 
+// rebuildCopied returns how many documents of a collection the rebuild's checkpoint covers, while it is being copied.
+func rebuildCopied(j *job, ns string) int {
+	_, shown, _ := strings.Cut(positionsCommand(j, "show"), "of task rebuild")
+	found := regexp.MustCompile("copying " + ns + `, (\d+) done`).FindStringSubmatch(shown)
+	if found == nil {
+		return 0
+	}
+	copied, err := strconv.Atoi(found[1])
+	must(j.t, err)
+	return copied
+}
+
 func rebuildWithAKill(t *testing.T, m mirrored) {
 	// The name is an alias. The other collection goes to a plain index, which the switch has to delete.
 	const count, index, old = 8000, "rebuild-items", "items-before"
 	m.fill("rebuild.items", 0, count, 300)
 	m.fill("rebuild.emptied", 0, 3, 0)
 	m.ask("PUT", "/"+old, `{"settings": {"number_of_shards": 2}, "mappings": {"properties": {"pad": {"type": "keyword", "index": false}}}, "aliases": {"`+index+`": {}, "low": {"filter": {"term": {"k": 7}}}}}`)
-	// Requests that small make the copy last long enough to be killed.
-	j := m.job("emit: patches", "latest: {type: cdc_merge, inputs: [shop], materialize: true, max_records: 100}",
-		`index: "{{db}}-{{table}}", max_records: 50, concurrency: 1`, "  rejected: {type: file, inputs: [search.errors], path: rejected.jsonl}")
+	j := m.job("emit: patches", `paced: {type: throttle, inputs: [shop], rate: "${RATE:-1000000}"}
+  latest: {type: cdc_merge, inputs: [paced], materialize: true}`,
+		`index: "{{db}}-{{table}}"`, "  rejected: {type: file, inputs: [search.errors], path: rejected.jsonl}")
 	j.once()
 	m.ask("PUT", "/"+index+"/_doc/stray", `{}`)
 	m.ask("POST", "/"+index+"/_refresh", "")
 	m.remove("rebuild.emptied", `{}`)
 	stopWatching := m.watchCount(index, count-2)
 
+	// The kill comes when a checkpoint covers a part of the copy, which the next run does not read again.
+	j.env = []string{"RATE=1000"}
 	p := j.start("--rebuild")
-	var shadow string
+	j.env = nil
 	p.await(func() error {
-		names := m.indicesOf(index + "-*")
-		if len(names) == 0 {
-			return errors.New("there is no new index")
-		}
-		shadow = names[0]
-		if !strings.Contains(string(m.ask("POST", "/"+shadow+"/_mget", `{"ids": ["1000"]}`)), `"found":true`) {
-			return errors.New("the copy has not come far")
+		if copied := rebuildCopied(j, "rebuild.items"); copied < 10 {
+			return fmt.Errorf("the rebuild's checkpoint covers %d documents", copied)
 		}
 		return nil
 	})
 	p.kill()
+	copied, shadow := rebuildCopied(j, "rebuild.items"), m.indicesOf(index + "-*")[0]
+	if copied < 10 || copied >= count {
+		t.Fatalf("the kill came with %d documents copied, not in the middle", copied)
+	}
 	if got := m.indicesOf(index); !slices.Equal(got, []string{old}) {
 		t.Fatalf("the kill came after the switch, to %v", got)
 	}
+	// Documents 0, 1 and 2 are among those, and 7999 is not.
 	m.remove("rebuild.items", `{"_id": {"$in": [0, 7999]}}`)
 	m.update("rebuild.items", `{"_id": 1}`, `{"$set": {"k": -1}}`)
 	p = j.start("--rebuild")
 	p.awaitLog("resuming the rebuild")
 	p.awaitLog("the rebuild is finished")
+	resumed := regexp.MustCompile(`copying .*copied=(\d+)`).FindStringSubmatch(p.stderr.String())
+	// The other collection's three documents may be counted too.
+	if resumed == nil || resumed[1] != strconv.Itoa(copied) && resumed[1] != strconv.Itoa(copied+3) {
+		t.Errorf("the copy went on with %q, want %d documents done", resumed, copied)
+	}
+	if listed := positionsCommand(j, "list"); strings.Contains(listed, "rebuild") {
+		t.Errorf("the finished rebuild is listed: %s", listed)
+	}
 	must(t, m.agrees("items", index))
 	must(t, m.agrees("emptied", "rebuild-emptied"))
 	if got := slices.Concat(m.indicesOf(index), m.indicesOf("low")); !slices.Equal(got, []string{shadow, shadow}) {

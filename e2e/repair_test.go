@@ -39,6 +39,8 @@ func TestRepair(t *testing.T) {
 		"rebuild":   rebuildWithAKill,
 		"others":    rebuildBesideOtherSinks,
 		"lost":      rebuildAfterLostHistory,
+		"letters":   replayIntoIndex,
+		"keyed":     replayWithoutVersions,
 		"tables": func(t *testing.T, m mirrored) {
 			dialWarehouse(t, postgres, nil, "").subtest(t, "postgres", func(t *testing.T, w warehouse) { repairTables(t, m, w) })
 		},
@@ -73,19 +75,9 @@ func (m mirrored) ask(method, path, body string) []byte {
 	return reply
 }
 
-// agrees compares the field k of a collection and an index, without the help of verify.
-func (m mirrored) agrees(collection, index string) error {
-	var docs []struct {
-		ID int `bson:"_id"`
-		K  int `bson:"k"`
-	}
-	cursor, err := m.collection(m.db+"."+collection).Find(m.t.Context(), bson.D{})
-	must(m.t, err)
-	must(m.t, cursor.All(m.t.Context(), &docs))
-	want, got := map[string]int{}, map[string]int{}
-	for _, doc := range docs {
-		want[fmt.Sprint(doc.ID)] = doc.K
-	}
+// indexed returns the field k of each document in an index.
+func (m mirrored) indexed(index string) map[string]int {
+	got := map[string]int{}
 	var found struct {
 		Hits struct {
 			Hits []struct {
@@ -99,7 +91,23 @@ func (m mirrored) agrees(collection, index string) error {
 	for _, hit := range found.Hits.Hits {
 		got[hit.ID] = hit.Source.K
 	}
-	if !maps.Equal(got, want) {
+	return got
+}
+
+// agrees compares the field k of a collection and an index, without the help of verify.
+func (m mirrored) agrees(collection, index string) error {
+	var docs []struct {
+		ID int `bson:"_id"`
+		K  int `bson:"k"`
+	}
+	cursor, err := m.collection(m.db+"."+collection).Find(m.t.Context(), bson.D{})
+	must(m.t, err)
+	must(m.t, cursor.All(m.t.Context(), &docs))
+	want := map[string]int{}
+	for _, doc := range docs {
+		want[fmt.Sprint(doc.ID)] = doc.K
+	}
+	if got := m.indexed(index); !maps.Equal(got, want) {
 		return fmt.Errorf("%s, with %d documents, differs from its collection, with %d", index, len(got), len(want))
 	}
 	return nil
