@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,11 +14,11 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"streamctl/e2e/internal/servers"
+	"streamctl/internal/testkit"
 )
 
 // patience bounds every wait. No test relies on it passing.
@@ -52,12 +51,7 @@ func buildAndRun(m *testing.M) (err error) {
 	return nil
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // eventually waits until check returns nil.
 func eventually(t testing.TB, check func() error) {
@@ -111,22 +105,7 @@ type process struct {
 	stdout, stderr transcript
 }
 
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (tr *transcript) Write(p []byte) (int, error) {
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	return tr.text.Write(p)
-}
-
-func (tr *transcript) String() string {
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	return tr.text.String()
-}
+type transcript = testkit.Transcript
 
 // spawn runs a command on the job's file. Without stdout, the output goes to the process's transcript.
 func (j *job) spawn(stdout io.Writer, command string, flags ...string) *process {

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"maps"
 	"strings"
-	"sync"
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -16,6 +15,7 @@ import (
 	"streamctl/engine/value"
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
+	"streamctl/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -23,27 +23,16 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // observer keeps a task's log and counters.
 type observer struct {
 	monitor acceptance.Monitor
-	mu      sync.Mutex
-	log     strings.Builder
+	log     testkit.Transcript
 }
 
 func observe(t testing.TB) (*observer, engine.Task) {
 	o, task := new(observer), acceptance.Task(t)
-	task.Monitor, task.Log = &o.monitor, slog.New(slog.NewTextHandler(o, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	task.Monitor, task.Log = &o.monitor, slog.New(slog.NewTextHandler(&o.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	return o, task
 }
 
-func (o *observer) Write(line []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.log.Write(line)
-}
-
-func (o *observer) logged(text string) int {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return strings.Count(o.log.String(), text)
-}
+func (o *observer) logged(text string) int { return strings.Count(o.log.String(), text) }
 
 // wantCounts checks every counter: those that want leaves out must be zero.
 func (o *observer) wantCounts(t *testing.T, want map[string]int64) {
@@ -132,14 +121,7 @@ func (h *harness) wantRejects(reasons ...string) {
 	}
 }
 
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("error = %v, want one with %q", err, part)
-		}
-	}
-}
+var wantError = testkit.WantError
 
 // parse reads Extended JSON.
 func parse(t testing.TB, text string) value.Value {

@@ -16,6 +16,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/config/configtest"
+	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
 	"streamctl/operators/cdcmerge"
 	"streamctl/operators/keyby"
@@ -25,17 +26,7 @@ func run(t *testing.T, options Options, parallelism int, nodes ...Node) error {
 	return NewJob(NewPlan(nodes, parallelism), options).Run(t.Context())
 }
 
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	if (err == nil) != (len(parts) == 0) {
-		t.Fatalf("got the error %v, want %q", err, parts)
-	}
-	for _, part := range parts {
-		if !strings.Contains(err.Error(), part) {
-			t.Errorf("%q lacks %q", err, part)
-		}
-	}
-}
+var wantError = testkit.WantError
 
 func wantLines(t *testing.T, target *ledgerSink, want ...string) {
 	t.Helper()

@@ -21,6 +21,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/testkit"
 )
 
 var update = flag.Bool("update", false, "rewrite the files in testdata")
@@ -29,12 +30,7 @@ const testToken = "0123456789abcdef"
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // frozen is a job whose status never changes.
 type frozen dataflow.Status

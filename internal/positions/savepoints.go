@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -217,7 +216,7 @@ func copyCheckpoint(ctx context.Context, m *durable.Manifest, from, to checkpoin
 		if _, done := copies[blob]; done {
 			continue
 		}
-		copied, err := copyBlob(ctx, blob, from, to)
+		copied, err := durable.CopyBlob(ctx, blob, from, to)
 		if err != nil {
 			return nil, err
 		}
@@ -242,20 +241,4 @@ func copyCheckpoint(ctx context.Context, m *durable.Manifest, from, to checkpoin
 		copied.Nodes[id] = node
 	}
 	return &copied, nil
-}
-
-func copyBlob(ctx context.Context, blob checkpoint.Blob, from, to checkpoint.BlobStore) (_ checkpoint.Blob, err error) {
-	r, err := from.Open(ctx, blob)
-	if err != nil {
-		return blob, err
-	}
-	defer func() { err = errors.Join(err, r.Close()) }()
-	w, err := to.Create(ctx)
-	if err != nil {
-		return blob, err
-	}
-	if _, err := io.Copy(w, r); err != nil {
-		return blob, errors.Join(err, w.Discard())
-	}
-	return w.Seal()
 }

@@ -5,12 +5,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"time"
 
-	"streamctl/checkpoint"
 	"streamctl/internal/dataflow"
 	"streamctl/internal/durable"
 	"streamctl/internal/verify"
@@ -93,7 +91,7 @@ func (r *Rebuild) handOver(ctx context.Context, own, home durable.Lease, next *d
 		stored := own.Latest().Manifest.Nodes[node.ID]
 		stored.Keyed = slices.Clone(stored.Keyed)
 		for i := range stored.Keyed {
-			if stored.Keyed[i].Blob, err = copyBlob(ctx, own.Blobs(), home.Blobs(), stored.Keyed[i].Blob); err != nil {
+			if stored.Keyed[i].Blob, err = durable.CopyBlob(ctx, stored.Keyed[i].Blob, own.Blobs(), home.Blobs()); err != nil {
 				return err
 			}
 		}
@@ -106,20 +104,4 @@ func (r *Rebuild) handOver(ctx context.Context, own, home durable.Lease, next *d
 		}
 	}
 	return nil
-}
-
-func copyBlob(ctx context.Context, from, to checkpoint.BlobStore, blob checkpoint.Blob) (checkpoint.Blob, error) {
-	source, err := from.Open(ctx, blob)
-	if err != nil {
-		return blob, err
-	}
-	target, err := to.Create(ctx)
-	if err != nil {
-		return blob, errors.Join(err, source.Close())
-	}
-	_, err = io.Copy(target, source)
-	if err := errors.Join(err, source.Close()); err != nil {
-		return blob, errors.Join(err, target.Discard())
-	}
-	return target.Seal()
 }

@@ -10,16 +10,12 @@ import (
 	"streamctl/internal/objects"
 	"streamctl/internal/stores"
 	"streamctl/internal/stores/storetest"
+	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
 	"streamctl/internal/vfs/vfstest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func onDisk(t *testing.T, dir string) objects.Store {
 	files, err := objects.Open(t.Context(), objects.Location{Folder: dir}, objects.DiskOptions{Scratch: "scratch"})

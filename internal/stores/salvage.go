@@ -14,15 +14,10 @@ import (
 // Salvage is Acquire for an owner that means to replace the checkpoints: it succeeds
 // even if none is whole, and then finds Damage but no Manifest. It deletes nothing.
 func (s *Store) Salvage(ctx context.Context, task string) (durable.Lease, error) {
-	folder, err := s.files(ctx, task)
+	l, err := s.take(ctx, task)
 	if err != nil {
-		return nil, s.explain(err)
+		return nil, err
 	}
-	tenure, err := s.authority.Take(ctx, task)
-	if err != nil {
-		return nil, s.explain(err)
-	}
-	l := &lease{store: s, files: folder, tenure: tenure}
 	if err := l.load(ctx); err != nil && !errors.Is(err, checkpoint.ErrDamaged) {
 		return nil, errors.Join(s.explain(err), l.Close())
 	}

@@ -78,6 +78,21 @@ func (s *Store) String() string { return s.name }
 
 // Acquire implements durable.Store.
 func (s *Store) Acquire(ctx context.Context, task string) (durable.Lease, error) {
+	l, err := s.take(ctx, task)
+	if err != nil {
+		return nil, err
+	}
+	if err = l.load(ctx); err == nil {
+		err = l.sweep(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(s.explain(err), l.Close())
+	}
+	return l, nil
+}
+
+// take returns a lease that has read nothing yet.
+func (s *Store) take(ctx context.Context, task string) (*lease, error) {
 	folder, err := s.files(ctx, task)
 	if err != nil {
 		return nil, s.explain(err)
@@ -86,14 +101,7 @@ func (s *Store) Acquire(ctx context.Context, task string) (durable.Lease, error)
 	if err != nil {
 		return nil, s.explain(err)
 	}
-	l := &lease{store: s, files: folder, tenure: tenure}
-	if err = l.load(ctx); err == nil {
-		err = l.sweep(ctx)
-	}
-	if err != nil {
-		return nil, errors.Join(s.explain(err), l.Close())
-	}
-	return l, nil
+	return &lease{store: s, files: folder, tenure: tenure}, nil
 }
 
 // Stored is a retained checkpoint.

@@ -13,6 +13,7 @@ import (
 	"streamctl/internal/durable"
 	"streamctl/internal/objects"
 	"streamctl/internal/stores"
+	"streamctl/internal/testkit"
 )
 
 // Task is the task that the checks use.
@@ -43,12 +44,7 @@ func Contract(t *testing.T, newSubject func(*testing.T) Subject) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // Acquire takes Task until the test ends, unless the lease is closed before.
 func Acquire(t *testing.T, store durable.Store) durable.Lease {
