@@ -13,6 +13,7 @@ import (
 	"streamctl/engine/value"
 	"streamctl/internal/jsonvalue"
 	"streamctl/internal/keys"
+	"streamctl/internal/words"
 )
 
 // class groups the types that values are written for in the same way.
@@ -185,23 +186,29 @@ func appendArray(dst []byte, array value.Value, items class) (_ []byte, err erro
 }
 
 // escapes holds, for each byte that cannot stand for itself, what follows the backslash.
-var escapes = [256]byte{0: '0', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
+var escapes = [256]byte{'\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
 
 func appendEscaped(dst []byte, text string) ([]byte, error) {
-	start, high := 0, byte(0)
-	for i := range len(text) {
-		c := text[i]
-		if high |= c; escapes[c] == 0 {
+	var high words.Marks
+	for at := 0; at < len(text); {
+		w := words.Head(text[at:])
+		n := (w.Below(' ') | w.Equal('\\')).First()
+		dst, at, high = w.AppendTo(dst)[:len(dst)+n], at+n, high|w.NotASCII()
+		if n == words.Size || at == len(text) {
 			continue
 		}
-		if c == 0 {
+		switch c := text[at]; {
+		case c == 0:
 			return dst, errNUL
+		case escapes[c] == 0:
+			dst = append(dst, c)
+		default:
+			dst = append(dst, '\\', escapes[c])
 		}
-		dst = append(append(dst, text[start:i]...), '\\', escapes[c])
-		start = i + 1
+		at++
 	}
-	if high >= utf8.RuneSelf && !utf8.ValidString(text) {
+	if high != 0 && !utf8.ValidString(text) {
 		return dst, errNotUTF8
 	}
-	return append(dst, text[start:]...), nil
+	return dst, nil
 }

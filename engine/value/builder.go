@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"strconv"
 	"strings"
+
+	"streamctl/internal/words"
 )
 
 // Builder assembles a value in one buffer. The zero Builder is ready, and
@@ -88,14 +90,21 @@ func (b *Builder) header(name string, kind Kind) []byte {
 		return b.buf
 	}
 	buf := append(b.buf, byte(kind)) //nolint:gocritic // See above.
-	switch parent := &b.open[len(b.open)-1]; {
-	case parent.kind == KindArray:
-		buf = strconv.AppendInt(buf, parent.items, 10)
-		parent.items++
-	case strings.IndexByte(name, 0) >= 0:
-		buf = append(buf, strings.ReplaceAll(name, "\x00", escapedZero)...)
-	default:
-		buf = append(buf, name...)
+	if parent := &b.open[len(b.open)-1]; parent.kind == KindArray {
+		if parent.items++; parent.items <= 10 {
+			return append(buf, byte('0'+parent.items-1), 0)
+		}
+		return append(strconv.AppendInt(buf, parent.items-1, 10), 0)
 	}
-	return append(buf, 0)
+	for start, at := len(buf), 0; ; at += words.Size {
+		w := words.Head(name[at:])
+		buf = w.AppendTo(buf)
+		switch n := w.Equal(0).First(); {
+		case n == words.Size:
+		case at+n == len(name):
+			return buf[:start+len(name)+1] // The word brought the zero along.
+		default:
+			return append(append(buf[:start], strings.ReplaceAll(name, "\x00", escapedZero)...), 0)
+		}
+	}
 }

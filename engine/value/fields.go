@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+
+	"streamctl/internal/words"
 )
 
 // A BSON name ends at a zero byte, but a JSON name may hold one. It is stored
@@ -23,23 +25,36 @@ func (v Value) Fields() iter.Seq2[string, Value] {
 			return
 		}
 		for rest := v.payload[4 : len(v.payload)-1]; rest != ""; {
-			kind := Kind(rest[0])
-			end, high := 1, byte(0)
-			for ; rest[end] != 0; end++ {
-				high |= rest[end]
-			}
-			name := rest[1:end]
-			if high >= 0x80 {
-				name = strings.ReplaceAll(name, escapedZero, "\x00")
-			}
-			rest = rest[end+1:]
-			size := payloadSize(kind, rest)
-			if !yield(name, Value{rest[:size], kind}) {
+			name, field, size := firstField(rest)
+			if !yield(name, field) {
 				return
 			}
 			rest = rest[size:]
 		}
 	}
+}
+
+// firstField returns the field that starts s, and how many bytes it takes.
+func firstField(s string) (name string, field Value, size int) {
+	end, escapes := 1, false
+	for n := words.Size; n == words.Size; end += n {
+		w := words.Head(s[end:])
+		n = w.Equal(0).First()
+		escapes = escapes || w.NotASCII().First() < n
+	}
+	if name = s[1:end]; escapes {
+		name = strings.ReplaceAll(name, escapedZero, "\x00")
+	}
+	kind, payload := Kind(s[0]), s[end+1:]
+	switch kind {
+	case KindString: // The two most common kinds do without a call.
+		size = 4 + int32At(payload)
+	case KindInt64:
+		size = 8
+	default:
+		size = payloadSize(kind, payload)
+	}
+	return name, Value{payload[:size], kind}, end + 1 + size
 }
 
 // Get returns the first field of that name, or the zero Value.

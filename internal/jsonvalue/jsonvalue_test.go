@@ -29,6 +29,31 @@ func TestRoundTripLosesNothing(t *testing.T) {
 	}
 }
 
+// The short cut through an object applies only to members with more text behind them, and with no space.
+func TestMembersReadAlikeWithAndWithoutSpace(t *testing.T) {
+	const behind = `"the last member":"is never cut short"}`
+	var parser jsonvalue.Parser
+	for _, name := range []string{``, `a`, `1234567`, `12345678`, `123456789`, `é`, `a\u0000b`, `a\"`, "a\tb"} {
+		for _, member := range []string{
+			`0`, `00`, `07`, `7`, `12345678`, `1234567890123456`, `9223372036854775807`, `9223372036854775808`, `18446744073709551617`, `-1`, `1.5`, `1e3`, `1x`,
+			`""`, `"12345678"`, `"12345678é"`, `"a\nb"`, "\"\xdc\"", `null`, `nul`, `nulls`, `true`, `{"a":1,"b":2}`, ``,
+		} {
+			compact, err := parser.Parse(`{"` + name + `":` + member + `,` + behind)
+			spaced, wantErr := parser.Parse(`{"` + name + `" :` + member + ` ,` + behind)
+			if compact != spaced || (err == nil) != (wantErr == nil) {
+				t.Errorf("%q: %q gives %q, %v; want %q, %v", name, member, compact.Payload(), err, spaced.Payload(), wantErr)
+			}
+		}
+	}
+}
+
+func TestParsingAllocatesOnlyItsResult(t *testing.T) {
+	var parser jsonvalue.Parser
+	if got := testing.AllocsPerRun(10, func() { _, _ = parser.Parse(`{"a":"b\n","c":[1,2.5,null,true],"é":{"d":-1}}`) }); got != 1 {
+		t.Errorf("%v allocations", got)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		``:                       "byte 1: the text ends where a value should be",
@@ -93,6 +118,7 @@ func FuzzParse(f *testing.F) {
 	for _, text := range unchanged {
 		f.Add(text)
 	}
+	f.Add(`{"id":1234567890123,"name":"a longer text","none":null,"total":1.50,"last":"more than two words"}`)
 	f.Add(` [ "\ud83d\ude00\/" , -1.5e-3 ] `)
 	standard := func(t *testing.T, text []byte) (v any) {
 		decoder := json.NewDecoder(bytes.NewReader(text))

@@ -2,8 +2,10 @@
 package jsonvalue
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -12,272 +14,246 @@ import (
 	"streamctl/engine/value"
 )
 
+// zeroInName is how a value's layout spells a zero byte within a name.
+const zeroInName = "\xc0\x80"
+
+// mostDigits cannot overflow a uint64.
+const mostDigits = 19
+
 // Parser turns JSON into values, keeping field order, repeated names and every
 // digit. Integers that fit become Int64; other numbers keep their text.
 // The zero Parser is ready. It is not safe for concurrent use.
+//
+// Parsing is the largest cost of most jobs, so it writes the payload's layout itself, without a
+// value.Builder. Each step takes the payload so far and its place in the text, and returns both, which keeps them in registers.
 type Parser struct {
-	builder value.Builder
 	text    string
-	at      int
-	// unescaped is room that the strings with escapes share.
-	unescaped []byte
+	payload []byte
 }
 
 // Parse reads exactly one JSON value. It refuses text that could only be read
 // by changing it: invalid UTF-8 and half a surrogate pair.
 func (p *Parser) Parse(text string) (value.Value, error) {
-	p.text, p.at = text, 0
-	p.builder.Reset()
-	if err := p.value("", 1); err != nil {
+	p.text = text
+	payload, at, kind, err := p.value(slices.Grow(p.payload[:0], len(text)+plainRoom), p.skipSpace(0), 1)
+	if p.payload = payload; err != nil {
 		return value.Value{}, err
 	}
-	if p.skipSpace(); p.at < len(text) {
-		return value.Value{}, p.unexpected("the end of the text")
+	if at = p.skipSpace(at); at < len(text) {
+		return value.Value{}, p.unexpected(at, "the end of the text")
 	}
-	return p.builder.Finish(), nil
+	return value.FromPayload(kind, string(payload)), nil
 }
 
-// skipSpace returns the next byte that is not white space, or 0 at the end.
-func (p *Parser) skipSpace() byte {
-	if p.at < len(p.text) && p.text[p.at] > ' ' {
-		return p.text[p.at] // Compact JSON has none, and this part is inlined.
-	}
-	return p.skipSomeSpace()
-}
-
-func (p *Parser) skipSomeSpace() byte {
-	for ; p.at < len(p.text); p.at++ {
-		if c := p.text[p.at]; c > ' ' || (c != ' ' && c != '\n' && c != '\r' && c != '\t') {
-			return c
-		}
+// peek returns zero at the end.
+func (p *Parser) peek(at int) byte {
+	if uint(at) < uint(len(p.text)) {
+		return p.text[at]
 	}
 	return 0
 }
 
-func (p *Parser) invalid(what string) error {
-	return fmt.Errorf("invalid JSON at byte %d: %s", p.at+1, what)
-}
-
-func (p *Parser) unexpected(want string) error {
-	if p.at >= len(p.text) {
-		return p.invalid("the text ends where " + want + " should be")
+func (p *Parser) skipSpace(at int) int {
+	const spaces = 1<<' ' | 1<<'\n' | 1<<'\r' | 1<<'\t'
+	for c := p.peek(at); c <= ' ' && uint64(spaces)>>c&1 != 0; c = p.peek(at) {
+		at++
 	}
-	_, size := utf8.DecodeRuneInString(p.text[p.at:])
-	return p.invalid(fmt.Sprintf("found %+q where %s should be", p.text[p.at:p.at+size], want))
+	return at
 }
 
-func (p *Parser) value(name string, depth int) error {
-	switch c := p.skipSpace(); {
+func invalid(at int, what string) error { return fmt.Errorf("invalid JSON at byte %d: %s", at+1, what) }
+
+func (p *Parser) unexpected(at int, want string) error {
+	if at >= len(p.text) {
+		return invalid(at, "the text ends where "+want+" should be")
+	}
+	_, size := utf8.DecodeRuneInString(p.text[at:])
+	return invalid(at, fmt.Sprintf("found %+q where %s should be", p.text[at:at+size], want))
+}
+
+// value expects no space in front.
+func (p *Parser) value(dst []byte, at, depth int) (_ []byte, _ int, _ value.Kind, err error) {
+	switch c := p.peek(at); {
 	case c == '"':
-		s, err := p.string()
-		p.builder.AddString(name, s)
-		return err
+		start := len(dst)
+		dst, at, err = p.string(append(dst, 0, 0, 0, 0), at, "\x00")
+		binary.LittleEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
+		return dst, at, value.KindString, err
 	case c == '-' || isDigit(c):
-		if !p.plainInteger(name) {
-			return p.number(name)
-		}
+		return p.number(dst, at)
 	case c == '{':
-		p.builder.BeginObject(name)
-		return p.members('}', depth)
+		dst, at, err = p.members(dst, at, '}', depth)
+		return dst, at, value.KindObject, err
 	case c == '[':
-		p.builder.BeginArray(name)
-		return p.members(']', depth)
-	case p.accept("true"):
-		p.builder.Add(name, value.Bool(true))
-	case p.accept("false"):
-		p.builder.Add(name, value.Bool(false))
-	case p.accept("null"):
-		p.builder.Add(name, value.Null())
+		dst, at, err = p.members(dst, at, ']', depth)
+		return dst, at, value.KindArray, err
+	case strings.HasPrefix(p.text[at:], "null"):
+		return dst, at + len("null"), value.KindNull, nil
+	case strings.HasPrefix(p.text[at:], "true"):
+		return append(dst, 1), at + len("true"), value.KindBool, nil
+	case strings.HasPrefix(p.text[at:], "false"):
+		return append(dst, 0), at + len("false"), value.KindBool, nil
 	default:
-		return p.unexpected("a value")
+		return dst, at, value.KindMissing, p.unexpected(at, "a value")
 	}
-	return nil
 }
 
-func (p *Parser) accept(word string) bool {
-	found := strings.HasPrefix(p.text[p.at:], word)
-	if found {
-		p.at += len(word)
-	}
-	return found
-}
-
-func (p *Parser) members(closer byte, depth int) error {
+func (p *Parser) members(dst []byte, at int, closer byte, depth int) (_ []byte, _ int, err error) {
 	if depth > value.MaxDepth {
-		return fmt.Errorf("JSON at byte %d is %w", p.at+1, value.ErrTooDeep)
+		return dst, at, fmt.Errorf("JSON at byte %d is %w", at+1, value.ErrTooDeep)
 	}
-	p.at++
-	for first := true; p.skipSpace() != closer; first = false {
-		if !first {
-			if p.skipSpace() != ',' {
-				return p.unexpected(fmt.Sprintf("a comma or %q", closer))
+	start := len(dst)
+	dst, at = append(dst, 0, 0, 0, 0), p.skipSpace(at+1)
+	for n := int64(0); p.peek(at) != closer; n++ {
+		if n > 0 {
+			if p.peek(at) != ',' {
+				return dst, at, p.unexpected(at, fmt.Sprintf("a comma or %q", closer))
 			}
-			p.at++
+			at = p.skipSpace(at + 1)
 		}
-		var name string
-		var err error
 		if closer == '}' {
-			name, err = p.name()
+			dst, at = plainMembers(dst, p.text, at)
+			at = p.skipSpace(at)
 		}
-		if err == nil {
-			err = p.value(name, depth+1)
+		tag := len(dst)
+		if dst = append(dst, 0); closer == ']' {
+			dst = append(strconv.AppendInt(dst, n, 10), 0)
+		} else if dst, at, err = p.name(dst, at); err != nil {
+			return dst, at, err
 		}
-		if err != nil {
-			return err
+		var kind value.Kind
+		if dst, at, kind, err = p.value(dst, at, depth+1); err != nil {
+			return dst, at, err
 		}
+		dst[tag], at = byte(kind), p.skipSpace(at)
 	}
-	p.at++
-	p.builder.End()
-	return nil
+	dst = append(dst, 0)
+	binary.LittleEndian.PutUint32(dst[start:], uint32(len(dst)-start))
+	return dst, at + 1, nil
 }
 
-func (p *Parser) name() (string, error) {
-	if p.skipSpace() != '"' {
-		return "", p.unexpected("a name in double quotes")
+// name reads up to the member's value.
+func (p *Parser) name(dst []byte, at int) (_ []byte, _ int, err error) {
+	if p.peek(at) != '"' {
+		return dst, at, p.unexpected(at, "a name in double quotes")
 	}
-	name, err := p.string()
-	if err != nil {
-		return "", err
+	if dst, at, err = p.string(dst, at, zeroInName); err != nil {
+		return dst, at, err
 	}
-	if p.skipSpace() != ':' {
-		return "", p.unexpected("a colon")
+	if at = p.skipSpace(at); p.peek(at) != ':' {
+		return dst, at, p.unexpected(at, "a colon")
 	}
-	p.at++
-	return name, nil
+	return dst, p.skipSpace(at + 1), nil
 }
 
 func isDigit(c byte) bool { return c-'0' <= 9 }
 
-func (p *Parser) digits() error {
-	start := p.at
-	for p.at < len(p.text) && isDigit(p.text[p.at]) {
-		p.at++
+func (p *Parser) number(dst []byte, start int) (_ []byte, at int, _ value.Kind, err error) {
+	first, size := start, uint64(0)
+	negative := p.text[start] == '-'
+	if negative {
+		first++
 	}
-	if p.at == start {
-		return p.unexpected("a digit")
+	at = first
+	for text := p.text; uint(at) < uint(len(text)) && isDigit(text[at]); at++ {
+		size = 10*size + uint64(text[at]-'0')
 	}
-	return nil
+	switch {
+	case at == first:
+		return dst, at, value.KindMissing, p.unexpected(at, "a digit")
+	case p.text[first] == '0':
+		at, size = first+1, 0
+	}
+	if c := p.peek(at); c == '.' || c == 'e' || c == 'E' {
+		at, err = p.skipFractionAndExponent(at)
+	} else if at-first <= mostDigits && !negative && size <= math.MaxInt64 {
+		return binary.LittleEndian.AppendUint64(dst, size), at, value.KindInt64, nil
+	} else if at-first <= mostDigits && negative && size-1 <= math.MaxInt64 { // -0 is no integer.
+		return binary.LittleEndian.AppendUint64(dst, -size), at, value.KindInt64, nil
+	}
+	dst = append(binary.LittleEndian.AppendUint32(dst, uint32(at-start+1)), p.text[start:at]...)
+	return append(dst, 0), at, value.KindNumber, err
 }
 
-// plainInteger reads the most common kind of number in one pass: one that is positive and fits. It declines all others.
-func (p *Parser) plainInteger(name string) bool {
-	const mostDigits = 19 // They cannot overflow a uint64.
-	rest, digits, n := p.text[p.at:], 0, uint64(0)
-	for ; digits < len(rest) && isDigit(rest[digits]); digits++ {
-		n = 10*n + uint64(rest[digits]-'0')
+func (p *Parser) skipFractionAndExponent(at int) (_ int, err error) {
+	if p.peek(at) == '.' {
+		at, err = p.skipDigits(at + 1)
 	}
-	if digits == 0 || digits > mostDigits || n > math.MaxInt64 || rest[0] == '0' && digits > 1 ||
-		digits < len(rest) && (rest[digits] == '.' || rest[digits] == 'e' || rest[digits] == 'E') {
-		return false
+	if c := p.peek(at); err != nil || c != 'e' && c != 'E' {
+		return at, err
 	}
-	p.at += digits
-	p.builder.AddInt64(name, int64(n))
-	return true
+	if at++; p.peek(at) == '+' || p.peek(at) == '-' {
+		at++
+	}
+	return p.skipDigits(at)
 }
 
-func (p *Parser) number(name string) error {
-	start := p.at
-	p.accept("-")
-	if !p.accept("0") {
-		if err := p.digits(); err != nil {
-			return err
-		}
+func (p *Parser) skipDigits(at int) (int, error) {
+	if !isDigit(p.peek(at)) {
+		return at, p.unexpected(at, "a digit")
 	}
-	integerEnd := p.at
-	if p.accept(".") {
-		if err := p.digits(); err != nil {
-			return err
-		}
+	for isDigit(p.peek(at)) {
+		at++
 	}
-	if p.accept("e") || p.accept("E") {
-		if !p.accept("+") {
-			p.accept("-")
-		}
-		if err := p.digits(); err != nil {
-			return err
-		}
-	}
-	text := p.text[start:p.at]
-	if p.at == integerEnd && text != "-0" {
-		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-			p.builder.AddInt64(name, n)
-			return nil
-		}
-	}
-	p.builder.AddNumber(name, text)
-	return nil
+	return at, nil
 }
 
-func (p *Parser) string() (string, error) {
-	rest := p.text[p.at+1:]
-	if n := plainPrefix(rest); n < len(rest) && rest[n] == '"' {
-		p.at += n + 2
-		return rest[:n], nil
-	}
-	p.at++
-	unescaped := p.unescaped[:0]
-	for start := p.at; ; {
-		p.at += plainPrefix(p.text[p.at:])
-		switch {
-		case p.at == len(p.text):
-			return "", p.unexpected("a closing quote")
-		case p.text[p.at] == '"':
-			run := p.text[start:p.at]
-			p.at++
-			if len(unescaped) == 0 {
-				return run, nil
+// string appends the text, with zero in place of each zero byte, and a zero byte behind it.
+func (p *Parser) string(dst []byte, at int, zero string) (_ []byte, _ int, err error) {
+	for at++; ; {
+		switch dst, at = appendPlain(dst, p.text, at); {
+		case p.peek(at) == '"':
+			return append(dst, 0), at + 1, nil
+		case at == len(p.text):
+			return dst, at, p.unexpected(at, "a closing quote")
+		case p.text[at] == '\\':
+			var r rune
+			if r, at, err = p.escape(at + 1); err != nil {
+				return dst, at, err
+			} else if r == 0 {
+				dst = append(dst, zero...)
+			} else {
+				dst = utf8.AppendRune(dst, r)
 			}
-			p.unescaped = append(unescaped, run...) //nolint:gocritic // It is the same room.
-			return string(p.unescaped), nil
-		case p.text[p.at] == '\\':
-			unescaped = append(unescaped, p.text[start:p.at]...)
-			r, err := p.escape()
-			if err != nil {
-				return "", err
-			}
-			unescaped, start = utf8.AppendRune(unescaped, r), p.at
-		case p.text[p.at] < ' ':
-			return "", p.invalid("a control character in a string must be escaped")
+		case p.text[at] < ' ':
+			return dst, at, invalid(at, "a control character in a string must be escaped")
 		default:
-			_, size := utf8.DecodeRuneInString(p.text[p.at:])
-			if size == 1 {
-				return "", p.invalid("a string is not UTF-8")
+			end := skipNotASCII(p.text, at)
+			if end == at {
+				return dst, at, invalid(at, "a string is not UTF-8")
 			}
-			p.at += size
+			dst, at = append(dst, p.text[at:end]...), end
 		}
 	}
 }
 
-func (p *Parser) escape() (rune, error) {
-	p.at++
-	if p.at < len(p.text) {
-		if i := strings.IndexByte(`"\/bfnrt`, p.text[p.at]); i >= 0 {
-			p.at++
-			return rune("\"\\/\b\f\n\r\t"[i]), nil
-		}
+// escape reads what follows a backslash.
+func (p *Parser) escape(at int) (rune, int, error) {
+	if i := strings.IndexByte(`"\/bfnrt`, p.peek(at)); i >= 0 {
+		return rune("\"\\/\b\f\n\r\t"[i]), at + 1, nil
 	}
-	r, err := p.codeUnit()
+	r, at, err := p.codeUnit(at)
 	if err != nil || !utf16.IsSurrogate(r) {
-		return r, err
+		return r, at, err
 	}
-	if p.accept(`\`) {
-		low, err := p.codeUnit()
+	if p.peek(at) == '\\' {
+		var low rune
+		low, at, err = p.codeUnit(at + 1)
 		if r = utf16.DecodeRune(r, low); err != nil || r != utf8.RuneError {
-			return r, err
+			return r, at, err
 		}
 	}
-	return 0, p.invalid("a string holds half of a surrogate pair")
+	return 0, at, invalid(at, "a string holds half of a surrogate pair")
 }
 
-func (p *Parser) codeUnit() (rune, error) {
-	if !p.accept("u") {
-		return 0, p.unexpected("an escape such as n or u")
+func (p *Parser) codeUnit(at int) (rune, int, error) {
+	if p.peek(at) != 'u' {
+		return 0, at, p.unexpected(at, "an escape such as n or u")
 	}
-	if len(p.text)-p.at >= 4 {
-		if n, err := strconv.ParseUint(p.text[p.at:p.at+4], 16, 16); err == nil {
-			p.at += 4
-			return rune(n), nil
+	if at++; len(p.text)-at >= 4 {
+		if n, err := strconv.ParseUint(p.text[at:at+4], 16, 16); err == nil {
+			return rune(n), at + 4, nil
 		}
 	}
-	return 0, p.unexpected("four hex digits")
+	return 0, at, p.unexpected(at, "four hex digits")
 }

@@ -5,49 +5,16 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"streamctl/engine/value"
 )
-
-// ErrNotUTF8 reports text that JSON could only carry by changing it.
-var ErrNotUTF8 = errors.New("text is not UTF-8")
-
-// plain marks the bytes that stand for themselves in a JSON string.
-var plain = func() (table [256]bool) {
-	for c := ' '; c < utf8.RuneSelf; c++ {
-		table[c] = c != '"' && c != '\\'
-	}
-	return table
-}()
-
-// plainPrefix returns how many bytes at the start of s are plain. It looks at eight at a time.
-func plainPrefix(s string) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	rest := s
-	for len(rest) >= 8 {
-		w := uint64(rest[0]) | uint64(rest[1])<<8 | uint64(rest[2])<<16 | uint64(rest[3])<<24 |
-			uint64(rest[4])<<32 | uint64(rest[5])<<40 | uint64(rest[6])<<48 | uint64(rest[7])<<56
-		// A subtraction sets a byte's high bit if it borrows. Only bytes after the first that does can be wrong.
-		if marks := (w | (w - ' '*ones) | ((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones)) & highs; marks != 0 {
-			return len(s) - len(rest) + bits.TrailingZeros64(marks)/8
-		}
-		rest = rest[8:]
-	}
-	for rest != "" && plain[rest[0]] {
-		rest = rest[1:]
-	}
-	return len(s) - len(rest)
-}
 
 // Writer writes values as compact JSON. Kinds that JSON lacks take their usual
 // text form: hex for an ObjectId, RFC 3339 for a date, Base64 for binary data,
@@ -64,6 +31,10 @@ func Append(dst []byte, v value.Value) ([]byte, error) { return Writer{}.Append(
 // Append appends v. An error names the field, and leaves part of v in the result.
 func (w Writer) Append(dst []byte, v value.Value) ([]byte, error) {
 	switch v.Kind() {
+	case value.KindString:
+		return AppendString(dst, v.Text())
+	case value.KindInt32, value.KindInt64:
+		return strconv.AppendInt(dst, v.Int(), 10), nil
 	case value.KindObject, value.KindArray:
 		return w.appendContainer(dst, v)
 	case value.KindDouble, value.KindDecimal128, value.KindDateTime, value.KindInstant, value.KindLocalTime, value.KindDate:
@@ -76,7 +47,7 @@ func (w Writer) Append(dst []byte, v value.Value) ([]byte, error) {
 		}
 	default:
 	}
-	return appendScalar(dst, v)
+	return appendOther(dst, v)
 }
 
 // AppendField appends one member of an object: the name, a colon and the value.
@@ -114,14 +85,13 @@ func (w Writer) appendContainer(dst []byte, v value.Value) (_ []byte, err error)
 	return append(dst, brackets[1]), nil
 }
 
-func appendScalar(dst []byte, v value.Value) ([]byte, error) {
+// appendOther appends the kinds that Append leaves to it.
+func appendOther(dst []byte, v value.Value) ([]byte, error) {
 	switch v.Kind() {
-	case value.KindString, value.KindSymbol, value.KindCode, value.KindCodeWithScope:
+	case value.KindSymbol, value.KindCode, value.KindCodeWithScope:
 		return AppendString(dst, v.Text())
 	case value.KindRaw:
 		return AppendString(dst, v.Payload())
-	case value.KindInt32, value.KindInt64:
-		return strconv.AppendInt(dst, v.Int(), 10), nil
 	case value.KindNumber:
 		return append(dst, v.Text()...), nil
 	case value.KindDouble:
@@ -221,30 +191,4 @@ func appendBinary(dst []byte, v value.Value) []byte {
 		dst = hex.AppendEncode(append(dst, '-'), []byte(group))
 	}
 	return dst
-}
-
-// AppendString appends s as a JSON string, escaping only what JSON requires.
-func AppendString(dst []byte, s string) ([]byte, error) {
-	dst = append(dst, '"')
-	start := 0
-	for i := plainPrefix(s); i < len(s); i += plainPrefix(s[i:]) {
-		c := s[i]
-		if c >= utf8.RuneSelf {
-			_, size := utf8.DecodeRuneInString(s[i:])
-			if size == 1 {
-				return dst, ErrNotUTF8
-			}
-			i += size
-			continue
-		}
-		dst = append(dst, s[start:i]...)
-		if short := strings.IndexByte("\"\\\n\r\t", c); short >= 0 {
-			dst = append(dst, '\\', `"\nrt`[short])
-		} else {
-			dst = hex.AppendEncode(append(dst, `\u00`...), []byte{c})
-		}
-		i++
-		start = i
-	}
-	return append(append(dst, s[start:]...), '"'), nil
 }

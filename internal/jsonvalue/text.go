@@ -1,0 +1,55 @@
+package jsonvalue
+
+import (
+	"encoding/hex"
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"streamctl/internal/words"
+)
+
+// ErrNotUTF8 reports text that JSON could only carry by changing it.
+var ErrNotUTF8 = errors.New("text is not UTF-8")
+
+// appendPlain appends, from at on, the ASCII that stands for itself in a JSON string, and returns where that ends.
+func appendPlain(dst []byte, text string, at int) ([]byte, int) {
+	for ; ; at += words.Size {
+		w := words.Head(text[at:])
+		dst = w.AppendTo(dst)
+		if special := w.NotPlainJSON(); special != 0 {
+			return dst[:len(dst)-words.Size+special.First()], at + special.First()
+		}
+	}
+}
+
+// skipNotASCII returns where the characters beyond ASCII end that start at a place. Invalid UTF-8 ends them too.
+func skipNotASCII(text string, at int) int {
+	for {
+		_, size := utf8.DecodeRuneInString(text[at:])
+		if size <= 1 {
+			return at
+		}
+		at += size
+	}
+}
+
+// AppendString appends s as a JSON string, escaping only what JSON requires.
+func AppendString(dst []byte, s string) ([]byte, error) {
+	dst, at := appendPlain(append(dst, '"'), s, 0)
+	for ; at < len(s); dst, at = appendPlain(dst, s, at) {
+		c, end := s[at], at+1
+		if c >= utf8.RuneSelf {
+			if end = skipNotASCII(s, at); end == at {
+				return dst, ErrNotUTF8
+			}
+			dst = append(dst, s[at:end]...)
+		} else if short := strings.IndexByte("\"\\\n\r\t", c); short >= 0 {
+			dst = append(dst, '\\', `"\nrt`[short])
+		} else {
+			dst = hex.AppendEncode(append(dst, `\u00`...), []byte{c})
+		}
+		at = end
+	}
+	return append(dst, '"'), nil
+}
