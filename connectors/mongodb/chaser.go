@@ -5,8 +5,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"streamctl/internal/oplog"
 	"streamctl/internal/retry"
+)
+
+// A call waits for a no-op to commit, which takes 100 ms on a set of one member, or a round trip between regions.
+// What is wanted meanwhile would wait for that call and then for its own, so further calls overlap a slow one.
+const (
+	overlapEvery    = 25 * time.Millisecond
+	mostOverlapping = 3
 )
 
 // chaser repeats a call in the background until it has covered the highest time that is wanted.
@@ -14,7 +23,7 @@ type chaser struct {
 	backoff *retry.Backoff
 	// interval, if set, repeats the call even when nothing more is wanted.
 	interval time.Duration
-	// cover returns the time that it has covered, which is at least the one given.
+	// cover returns the time that it has covered, which is at least the one given. Its calls may overlap.
 	cover func(context.Context, oplog.Time) (oplog.Time, error)
 
 	wanted atomic.Uint64
@@ -37,6 +46,11 @@ func (c *chaser) want(t oplog.Time) {
 }
 
 func (c *chaser) run(ctx context.Context) error {
+	var extras errgroup.Group
+	extras.SetLimit(2 * mostOverlapping) // Those of the call before may still be open.
+	ctx, cancel := context.WithCancel(ctx)
+	defer extras.Wait() //nolint:errcheck // None returns an error.
+	defer cancel()
 	ticks := time.Tick(c.interval)
 	for covered := oplog.Time(0); ; {
 		select {
@@ -49,11 +63,35 @@ func (c *chaser) run(ctx context.Context) error {
 			return ctx.Err()
 		}
 		err := c.backoff.Persist(ctx, func() (err error) {
-			covered, err = c.cover(ctx, oplog.Time(c.wanted.Load()))
+			covered, err = c.coverWithExtras(ctx, &extras)
 			return err
 		})
 		if err != nil {
 			return err
+		}
+	}
+}
+
+// coverWithExtras makes one call. While that lasts, it starts an extra one now and then if more is wanted.
+func (c *chaser) coverWithExtras(ctx context.Context, extras *errgroup.Group) (covered oplog.Time, err error) {
+	asked, done := c.wanted.Load(), make(chan struct{})
+	go func(t oplog.Time) {
+		defer close(done)
+		covered, err = c.cover(ctx, t)
+	}(oplog.Time(asked))
+	for ticks, left := time.Tick(overlapEvery), mostOverlapping; ; {
+		select {
+		case <-done:
+			return covered, err
+		case <-ticks:
+		}
+		wanted := c.wanted.Load()
+		extra := func() error {
+			_, _ = c.cover(ctx, oplog.Time(wanted)) // The next call of run covers that time again, and reports any fault.
+			return nil
+		}
+		if wanted > asked && left > 0 && extras.TryGo(extra) {
+			asked, left = wanted, left-1
 		}
 	}
 }

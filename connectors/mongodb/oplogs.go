@@ -20,6 +20,8 @@ type oplogs struct {
 	merger merger
 	feeds  map[string]*feed
 	lister *chaser
+	// applied is the last listing that was followed.
+	applied listing
 
 	arrivals chan arrival
 	listings chan listing
@@ -45,11 +47,6 @@ type feed struct {
 type arrival struct {
 	feed    *feed
 	entries []oplog.Entry
-}
-
-type listing struct {
-	shards []shardInfo
-	asOf   oplog.Time
 }
 
 // followOplogs returns nil at the follower's end.
@@ -90,7 +87,7 @@ func (o *oplogs) run() error {
 func (o *oplogs) openFeeds() error {
 	var first listing
 	err := retry.New(o.task.Log, "listing the shards").Persist(o.ctx, func() (err error) {
-		first.shards, first.asOf, err = o.cluster.listShards(o.ctx)
+		first, err = o.cluster.takeListing(o.ctx)
 		return err
 	})
 	if err != nil {
@@ -104,11 +101,11 @@ func (o *oplogs) openFeeds() error {
 	}
 	// Also at intervals, because writes to a new shard show on none of the known ones.
 	o.lister = newChaser(retry.New(o.task.Log, "listing the shards"), listingInterval, func(ctx context.Context, _ oplog.Time) (oplog.Time, error) {
-		shards, asOf, err := o.cluster.listShards(ctx)
+		l, err := o.cluster.takeListing(ctx)
 		if err != nil {
 			return 0, err
 		}
-		return asOf, send(ctx, o.listings, listing{shards, asOf})
+		return l.asOf, send(ctx, o.listings, l)
 	})
 	o.spawn(o.ctx, o.lister.run)
 	return o.applyListing(first)

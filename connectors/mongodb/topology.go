@@ -1,6 +1,7 @@
 package mongodb
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -11,9 +12,33 @@ import (
 	"streamctl/internal/retry"
 )
 
+// listing is the shards at some time from asOf to answered.
+type listing struct {
+	shards         []shardInfo
+	asOf, answered oplog.Time
+}
+
+func (c *cluster) takeListing(ctx context.Context) (listing, error) {
+	shards, asOf, err := c.listShards(ctx)
+	return listing{shards, asOf, c.clock.now()}, err
+}
+
+// mayFollow reports whether l is safe to apply after another. Where two overlap and differ,
+// either could be the older, and a shard that has just joined would seem to have left.
+func (l listing) mayFollow(earlier listing) bool {
+	same := func(a, b shardInfo) bool {
+		return a.name == b.name && a.changed == b.changed && slices.Equal(a.hosts, b.hosts)
+	}
+	return l.asOf >= earlier.answered || l.asOf >= earlier.asOf && slices.EqualFunc(l.shards, earlier.shards, same)
+}
+
 // applyListing follows shards that join or leave. The frontier never passes a
 // time before the shards as of that time are known: a new one gives no other sign.
 func (o *oplogs) applyListing(l listing) error {
+	if !l.mayFollow(o.applied) {
+		return nil // Another comes within listingInterval.
+	}
+	o.applied = listing{l.shards, l.asOf, max(l.answered, o.applied.answered)}
 	// No list is read while the job is stopped, copies, or waits for a sink.
 	if l.asOf.Wall().Sub(o.position.Listed.Wall()) > listingInterval {
 		err := retry.New(o.task.Log, "reading the history of shards").Persist(o.ctx, func() error { return o.cluster.checkPassingShards(o.ctx, o.position) })
