@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -79,6 +80,17 @@ func (k *benchBroker) follow(topic string, ledger *orders.Ledger, idOf func(key 
 	}
 }
 
+// connectCommand prepares a Kafka Connect worker for a connector with further settings, each as key=value.
+func (k *benchBroker) connectCommand(heap string, connector map[string]string, settings []string) *exec.Cmd {
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		connector[key] = value
+	}
+	cmd, _, err := servers.ConnectCommand(k.b.Context(), k.server, k.b.TempDir(), peerJVM(heap), connector)
+	requireStarted(k.b, err)
+	return cmd
+}
+
 func BenchmarkPeersMongoDBToKafka(b *testing.B) {
 	o, k := startOrderBook(b), startBenchBroker(b)
 	const topicSuffix, heap = "." + benchCollection, "2g"
@@ -89,16 +101,10 @@ func BenchmarkPeersMongoDBToKafka(b *testing.B) {
 	}
 	debezium := func(topic string, since time.Time) program {
 		const converter = "org.apache.kafka.connect.json.JsonConverter"
-		connector := o.DebeziumConnector(strings.TrimSuffix(topic, topicSuffix))
-		for _, setting := range append([]string{
+		cmd := k.connectCommand(heap, o.DebeziumConnector(strings.TrimSuffix(topic, topicSuffix)), append([]string{
 			"key.converter=" + converter, "value.converter=" + converter, "collection.include.list=" + benchCollection,
 			"snapshot.mode=no_data", fmt.Sprint("capture.start.op.time=", since.Unix()<<32),
-		}, tuning...) {
-			key, value, _ := strings.Cut(setting, "=")
-			connector[key] = value
-		}
-		cmd, _, err := servers.ConnectCommand(b.Context(), k.server, b.TempDir(), peerJVM(heap), connector)
-		requireStarted(b, err)
+		}, tuning...))
 		return program{cmd: cmd, ready: "Starting streaming", warmUp: 0.2}
 	}
 	streamctl := func(topic string, since time.Time) program {
@@ -129,7 +135,7 @@ sinks:
 	}, true,
 		entrant{"streamctl", "", "`mongodb` → `convert` → `kafka`, with `write_envelope: false` and otherwise default settings.", measure(streamctl)},
 		entrant{"Debezium", servers.DebeziumMongoVersion, fmt.Sprintf("Kafka Connect %s, standalone, on Java 17 with %s; %s. The first 20%% of the input warm it up, and do not count in its rate.",
-			servers.DebeziumMongoConnect, settingsText(peerJVM(heap)[2:]...), settingsText(tuning...)), measure(debezium)})
+			servers.Debezium36Connect, settingsText(peerJVM(heap)[2:]...), settingsText(tuning...)), measure(debezium)})
 }
 
 // changeFeed is a history as Debezium events: a part that warms a contender up, and the part that is measured.
@@ -258,7 +264,7 @@ func (f changeFeed) loaded(ctx context.Context, w warehouse) (covered int, err e
 }
 
 func BenchmarkPeersPostgreSQL(b *testing.B) {
-	const heap, peer = "2g", "a JDBC loader"
+	const heap, peer = "2g", "Debezium's JDBC sink"
 	loader := javaPeer(b, "JdbcLoader", heap, "org.apache.kafka:connect-json:"+jdbcKafkaVersion, "org.apache.kafka:connect-api:"+jdbcKafkaVersion,
 		"org.postgresql:postgresql:"+jdbcVersion)
 	k, w, f := startBenchBroker(b), dialWarehouse(b, startPostgres(b), nil, ""), newChangeFeed(b, 300_000, true)
@@ -292,13 +298,22 @@ sinks:
 	}
 	login := w.conn.Config()
 	jdbcURL := fmt.Sprintf("jdbc:postgresql://%s:%d/%s?user=%s&password=%s", login.Host, login.Port, login.Database, login.User, login.Password)
+	tuning := []string{
+		"tasks.max=2", "batch.size=5000", "use.reduction.buffer=true", "dialect.postgres.unnest.insert.enabled=true",
+		"consumer.override.max.poll.records=5000", "consumer.override.isolation.level=read_committed",
+	}
+	sink := func(topic string) program {
+		return program{cmd: k.connectCommand(heap, servers.DebeziumSink(topic, jdbcURL, login.User, login.Password, "orders"), tuning)}
+	}
 	compare(b, results.Workload{
 		Title: "Debezium changes into PostgreSQL", Order: 60,
 		Description: fmt.Sprintf("%s The target is a table with a primary key in PostgreSQL %s, with `fsync=off`.", f.describe("with schemas"), w.rows("SHOW server_version")[0]),
 		Targets:     []results.Target{{Measure: results.Rate, Peer: peer, Times: 5}},
 	}, false,
 		entrant{"streamctl", "", "`kafka` → `convert` → `synxdb`, with default settings, which is exactly once.", measure(streamctl)},
-		entrant{peer, "", fmt.Sprintf("It stands in for Debezium's JDBC sink, which could not be installed. [The loader](../e2e/testdata/peers/JdbcLoader.java) takes the sink's steps "+
+		entrant{peer, servers.DebeziumSinkVersion, fmt.Sprintf("At least once. Kafka Connect %s, standalone, on Java 17 with %s; %s.",
+			servers.Debezium36Connect, settingsText(peerJVM(heap)[2:]...), settingsText(tuning...)), measure(sink)},
+		entrant{"A bare JDBC loader", "", fmt.Sprintf("[The loader](../e2e/testdata/peers/JdbcLoader.java) takes the sink's steps "+
 			"without Kafka Connect's runtime and without Hibernate: `JsonConverter` %s, the last change to each key in a batch of 5,000, and upserts through driver %s "+
 			"with `reWriteBatchedInserts`. It has a thread for each core, is at least once, and runs on Java 17 with %s.", jdbcKafkaVersion, jdbcVersion, settingsText(peerJVM(heap)[2:]...)),
 			measure(func(topic string) program { return loader(k.addr, topic, jdbcURL) })})

@@ -18,13 +18,15 @@ import (
 const (
 	postgresConnector = "io.debezium.connector.postgresql.PostgresConnector"
 	mongoConnector    = "io.debezium.connector.mongodb.MongoDbConnector"
+	jdbcSink          = "io.debezium.connector.jdbc.JdbcSinkConnector"
 )
 
-// The releases that run Debezium's MongoDB connector.
+// The releases that run Debezium's MongoDB connector and its JDBC sink.
 const (
 	DebeziumMongoVersion = "3.6.1.Final"
+	DebeziumSinkVersion  = "3.6.0.Final"
 	// Debezium 3.6 uses the class org.apache.kafka.common.utils.Sanitizer, which KafkaVersion lacks.
-	DebeziumMongoConnect = "4.3.0"
+	Debezium36Connect = "4.3.0"
 )
 
 // A connectorRelease is a connector's Maven artifact and a version of Kafka Connect that can run it.
@@ -34,7 +36,8 @@ type connectorRelease struct{ artifact, connect string }
 // version of Debezium's core, so two cannot share a classpath.
 var connectorReleases = map[string]connectorRelease{
 	postgresConnector: {"io.debezium:debezium-connector-postgres:3.7.1.Final", KafkaVersion},
-	mongoConnector:    {"io.debezium:debezium-connector-mongodb:" + DebeziumMongoVersion, DebeziumMongoConnect},
+	mongoConnector:    {"io.debezium:debezium-connector-mongodb:" + DebeziumMongoVersion, Debezium36Connect},
+	jdbcSink:          {"io.debezium:debezium-connector-jdbc:" + DebeziumSinkVersion, Debezium36Connect},
 }
 
 // Connect is a running standalone Kafka Connect worker.
@@ -88,6 +91,23 @@ func (m *Mongo) DebeziumConnector(name string) map[string]string {
 		"connector.class":           mongoConnector,
 		"topic.prefix":              name,
 		"mongodb.connection.string": m.URI,
+	}
+}
+
+// DebeziumSink returns the properties, for StartConnect, of a connector that applies the
+// Debezium events in a topic to a table, by their keys. The caller may add to the map.
+func DebeziumSink(topic, jdbcURL, username, password, table string) map[string]string {
+	return map[string]string{
+		"name":                   topic,
+		"connector.class":        jdbcSink,
+		"topics":                 topic,
+		"connection.url":         jdbcURL,
+		"connection.username":    username,
+		"connection.password":    password,
+		"collection.name.format": table,
+		"insert.mode":            "upsert",
+		"primary.key.mode":       "record_key",
+		"delete.enabled":         "true",
 	}
 }
 
