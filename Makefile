@@ -19,9 +19,10 @@ build:
 dist:
 	VERSION='$(VERSION)' TARGETS='$(TARGETS)' DIST='$(DIST)' DIST_FLAGS='$(DIST_FLAGS)' CGO_ENABLED=$(DIST_CGO) deploy/dist.sh
 
-# Needs the Go vulnerability database at vuln.go.dev.
+# VULNDB may name a copy of the Go vulnerability database, as file:///path.
+VULNDB ?= https://vuln.go.dev
 vulncheck:
-	$(GOVULNCHECK) ./...
+	$(GOVULNCHECK) -db '$(VULNDB)' ./...
 
 # Everything. Tests that need a server which cannot be installed are left out and named, or fail if CI=true.
 test: test-unit test-e2e
