@@ -3,6 +3,7 @@ package synxdb
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"streamctl/engine"
 	"streamctl/internal/retry"
@@ -84,7 +85,9 @@ func (p *pipeline) add(r *engine.Record) (full bool) {
 	case r.Op == engine.OpAppend && r.Value.Missing():
 		p.task.Monitor.Count("tombstones_skipped", 1)
 	default:
-		b.changes = append(b.changes, change{record: *r})
+		// Not append, which would copy the record twice. Reset has cleared the room.
+		b.changes = slices.Grow(b.changes, 1)[:len(b.changes)+1]
+		b.changes[len(b.changes)-1].record = *r
 	}
 	return p.config.Flush.reached(b.records, b.size)
 }

@@ -2,8 +2,10 @@ package pipeline
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"streamctl/engine"
 	"streamctl/internal/config"
@@ -22,10 +24,13 @@ const (
 
 func (r role) section() string { return string(r) + "s" }
 
-var (
-	sections = []string{roleSource.section(), roleOperator.section(), roleSink.section()}
-	validID  = regexp.MustCompile(`^[\pL\p{Nd}_-]{1,64}$`)
-)
+var sections = []string{roleSource.section(), roleOperator.section(), roleSink.section()}
+
+func validID(id string) bool {
+	const longest = 64
+	unfit := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-' }
+	return id != "" && utf8.RuneCountInString(id) <= longest && !strings.ContainsFunc(id, unfit)
+}
 
 // catalog holds the node types that a file may name.
 type catalog struct {
@@ -99,7 +104,7 @@ func (g *graph) readSection(section config.Entry, r role, types catalog) {
 
 func (g *graph) add(n *node) {
 	g.nodes = append(g.nodes, n)
-	if !validID.MatchString(n.ID) {
+	if !validID(n.ID) {
 		g.doc.Report(n.entry.Position, n.entry.Path, "an id must have 1 to 64 letters, digits, _ or -, and no dots")
 	}
 	first, taken := g.byID[n.ID]

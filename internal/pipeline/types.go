@@ -70,7 +70,7 @@ func extend[N any](known, added []engine.Type[N], r role) ([]engine.Type[N], err
 	known = slices.Clone(known)
 	for _, t := range added {
 		switch {
-		case !validID.MatchString(t.Name):
+		case !validID(t.Name):
 			return nil, fmt.Errorf("%s type %q: a name must have 1 to 64 letters, digits, _ or -", r, t.Name)
 		case slices.ContainsFunc(known, func(k engine.Type[N]) bool { return k.Name == t.Name }):
 			return nil, fmt.Errorf("%s type %q exists already; give yours another name", r, t.Name)
