@@ -58,7 +58,7 @@ func replayIntoIndex(t *testing.T, m mirrored) {
 
 	// 2 has a newer version in the index, 3 is deleted, 4 is not corrected, and the job has yet to read the change of 5.
 	letters := replayCorrected(j, `:"one"`, ":1", `:"two"`, ":2", `:"three"`, ":3", `:"five"`, ":5")
-	j.wantReplay([]string{"--file", letters}, 1, "search: 4 replayed, 1 rejected again", "search: 1 replayed as shop has them now")
+	j.wantReplay([]string{"--file", letters}, 1, "search: 4 replayed, 1 skipped for a newer version in the target, 1 rejected again", "search: 1 replayed as shop has them now")
 	m.wantIndexed(ns, map[string]int{"1": 1, "2": 22, "5": 5})
 	if again := j.rejectedLetters(); len(again) != 1 || !strings.Contains(again[0].Reason, `document "4"`) {
 		t.Errorf("the new letters are %+v", again)
@@ -68,7 +68,7 @@ func replayIntoIndex(t *testing.T, m mirrored) {
 	m.update(ns, `{"_id": 1}`, `{"$set": {"k": 11}}`)
 	m.update(ns, `{"_id": 4}`, `{"$set": {"k": 44}}`)
 	j.once()
-	j.wantReplay([]string{"--file", letters}, 1, "search: 4 replayed, 1 rejected again")
+	j.wantReplay([]string{"--file", letters}, 1, "search: 4 replayed, 3 skipped for a newer version in the target, 1 rejected again")
 	m.wantIndexed(ns, map[string]int{"1": 11, "2": 22, "4": 44, "5": 55})
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"streamctl/engine"
+	"streamctl/internal/seek"
 )
 
 // tally counts something that must not happen in silence, and logs its first
@@ -41,8 +42,8 @@ func newTallies(task engine.Task) tallies {
 			"a date outside the years -9999 to 9999 was written as milliseconds since 1970"),
 		droppedIDs: newTally("dropped_id_fields", slog.LevelWarn,
 			"a field _id that is not the record's key was left out, since no document may have one; to keep it, make it the key with key_by"),
-		conflicts: newTally("version_conflicts", slog.LevelInfo,
-			"a change was skipped because the index holds a newer version, as is usual after a restart"),
+		conflicts: newTally(seek.VersionConflicts, slog.LevelInfo,
+			"a change was skipped because the index holds a newer version, as is usual after a restart or in a replay"),
 	}
 }
 

@@ -184,4 +184,14 @@ func (r *Rebuild) catchUpOthers() error {
 }
 
 // quietLog leaves out the starts and stops of short passes.
-func (r *Rebuild) quietLog() *slog.Logger { return dataflow.Quiet(r.Options.Log) }
+func (r *Rebuild) quietLog() *slog.Logger { return slog.New(warningsOnly{r.Options.Log.Handler()}) }
+
+type warningsOnly struct{ slog.Handler }
+
+func (w warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && w.Handler.Enabled(ctx, level)
+}
+
+func (w warningsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return warningsOnly{w.Handler.WithAttrs(attrs)}
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -38,14 +37,15 @@ func (s *session) run(ctx context.Context, p *pass) (err error) {
 	store := &partialStore{Lease: s.lease, session: s, pass: p, plan: plan}
 	options := s.Options
 	options.Store, options.Interval, options.ErrorBudget = store, math.MaxInt64, dataflow.ErrorBudget{}
-	if !options.Log.Enabled(ctx, slog.LevelDebug) {
-		options.Log = dataflow.Quiet(options.Log) // The report has the counts, and the job's would say that nothing was read.
-	}
 	job := dataflow.NewJob(plan, options)
 	err = job.Run(ctx)
 	// The first checkpoint precedes the letters, and the second covers them all.
 	if p.Done = store.commits > 1; p.Done {
-		p.Rejected, p.Withheld = job.Status().Rejected, p.withheld.Load()
+		status := job.Status()
+		p.Rejected, p.Withheld = status.Rejected, p.withheld.Load()
+		for _, node := range status.Nodes {
+			p.Outdated += node.Counters[seek.VersionConflicts]
+		}
 	}
 	switch {
 	case err == nil, store.commits == 0:

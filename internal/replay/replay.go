@@ -54,6 +54,8 @@ type Pass struct {
 	// Rejected counts the new dead letters. Withheld are those of them that could have undone a newer change.
 	Rejected int64 `json:"rejected"`
 	Withheld int64 `json:"withheld"`
+	// Outdated counts the writes that a target skipped, because it holds a newer version.
+	Outdated int64 `json:"outdated"`
 }
 
 // Rejected returns how many new dead letters the replay has written.
@@ -81,6 +83,9 @@ func (r Report) String() string {
 		}
 		if p.RereadFrom != "" {
 			line += " as " + p.RereadFrom + " has them now, without any correction in the letters"
+		}
+		if p.Outdated > 0 {
+			line += fmt.Sprintf(", %d skipped for a newer version in the target", p.Outdated)
 		}
 		if p.Rejected > 0 {
 			line += fmt.Sprintf(", %d rejected again", p.Rejected)

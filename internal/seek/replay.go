@@ -6,6 +6,9 @@ import (
 	"streamctl/engine"
 )
 
+// VersionConflicts is the counter of the changes that a sink skips because its target holds a newer version.
+const VersionConflicts = "version_conflicts"
+
 // Rereader is a Source that can read single rows again.
 type Rereader interface {
 	// CanReread reports whether r's table and key name a row of this source. It does no I/O.
