@@ -127,7 +127,7 @@ func (g *graph) unknownInput(reader *node, item config.Entry) {
 func (g *graph) outputsFor(reader *node, errors bool) (names []string) {
 	for _, n := range g.nodes {
 		switch {
-		case n == reader || !validID.MatchString(n.ID):
+		case n == reader || !validID(n.ID):
 		case errors:
 			names = append(names, n.ID+errorsSuffix)
 		case n.role != roleSink:
