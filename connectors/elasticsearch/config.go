@@ -69,6 +69,9 @@ func (c *config) Traits() engine.SinkTraits {
 		Parallel:  c.OnTruncate != truncateApply,
 		Target:    fmt.Sprintf("index %q, id_format %s", c.Index, c.IDFormat),
 	}
+	if c.Index.String() == "" {
+		traits.Target = fmt.Sprintf("an index per table or topic, id_format %s", c.IDFormat)
+	}
 	if c.DataStream {
 		// An id is unique only within one backing index, so a replay across a rollover repeats documents.
 		traits.Guarantee = engine.AtLeastOnce

@@ -94,7 +94,7 @@ func (e *edit) restartSink(ctx context.Context, step *dataflow.Step, fromOutside
 		e.next.Nodes[step.ID] = node
 	}
 	if target := step.Sink.Traits().Target; target != "" && len(node.Sources) > 0 {
-		e.tell(step.ID, "does not empty "+target+", so rows that the source has deleted meanwhile stay unless you do")
+		e.tell(step.ID, "does not empty its target ("+target+"), so rows that the source has deleted meanwhile stay unless you do")
 	}
 	return err
 }

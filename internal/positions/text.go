@@ -3,6 +3,7 @@ package positions
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -29,7 +30,25 @@ func table(header string, rows [][]string) string {
 		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // A strings.Builder never fails.
 	}
 	_ = w.Flush()
-	return out.String()
+	return trailingSpace.ReplaceAllString(out.String(), "\n")
+}
+
+var trailingSpace = regexp.MustCompile(` +\n`)
+
+// partsOf cuts a position such as MongoDB's, which has a part for each shard and each copy.
+func partsOf(position string) []string { return strings.Split(position, "; ") }
+
+// stacked returns the rows that show cells of several lines side by side.
+func stacked(cells ...[]string) (rows [][]string) {
+	for column, lines := range cells {
+		for i, line := range lines {
+			if i == len(rows) {
+				rows = append(rows, make([]string, len(cells)))
+			}
+			rows[i][column] = line
+		}
+	}
+	return rows
 }
 
 // paragraphs joins the texts that are not empty with blank lines.
@@ -78,7 +97,7 @@ func (v View) String() string {
 		}
 		var positions, holdings [][]string
 		for _, p := range c.Positions {
-			positions = append(positions, []string{p.Source, p.Split, p.Text})
+			positions = append(positions, stacked([]string{p.Source}, []string{p.Split}, partsOf(p.Text))...)
 		}
 		for _, h := range c.Holdings {
 			holdings = append(holdings, []string{h.Node, strconv.FormatInt(h.State, 10), strconv.FormatInt(h.Staged, 10)})
@@ -95,12 +114,15 @@ func (p Preview) String() string {
 	var moves [][]string
 	for _, m := range p.Moves {
 		effect := verbs[m.Direction]
-		if m.Count == 1 {
+		switch {
+		case m.Count == 1:
 			effect += " 1 " + strings.TrimSuffix(m.Unit, "s")
-		} else if m.Count > 0 {
+		case m.Count >= 60 && m.Unit == "seconds":
+			effect += " " + (time.Duration(m.Count) * time.Second).String()
+		case m.Count > 0:
 			effect += fmt.Sprintf(" %d %s", m.Count, m.Unit)
 		}
-		moves = append(moves, []string{m.Source, m.Split, m.From.Text, m.To.Text, effect})
+		moves = append(moves, stacked([]string{m.Source}, []string{m.Split}, partsOf(m.From.Text), partsOf(m.To.Text), []string{effect})...)
 	}
 	var effects strings.Builder
 	for _, e := range p.Effects {

@@ -15,11 +15,14 @@ const loopback = "127.0.0.1"
 // Address is a host and a port, or empty for none. It serves as a config value and as a flag.
 type Address string
 
-// Set reads "port", ":port" or "host:port". With no host it is loopback, never every interface.
+// Set reads "port", ":port", "host:port", or the URL that a job logs. With no host it is loopback, never every interface.
 func (a *Address) Set(text string) error {
 	if text == "" {
 		*a = ""
 		return nil
+	}
+	if rest, isURL := strings.CutPrefix(text, "http://"); isURL && strings.Contains(rest, ":") {
+		text = strings.TrimSuffix(rest, "/")
 	}
 	if !strings.Contains(text, ":") {
 		text = ":" + text
