@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -80,5 +81,16 @@ func BenchmarkCluster(b *testing.B) {
 	b.ReportMetric(median("keyed-cluster")/median("keyed-single"), "keyed-cluster/single")
 	if overhead > mostOverhead {
 		b.Logf("without a shuffle a cluster takes %.2f times the CPU of one process; the target is %.2f", overhead, mostOverhead)
+	}
+}
+
+// BenchmarkClusterFailover kills the active worker of the MongoDB to Elasticsearch example, on default settings.
+func BenchmarkClusterFailover(b *testing.B) {
+	const promised = 15 * time.Second
+	k, _ := startKafka(b, servers.KafkaOptions{})
+	d, search := clusterStartMainServers(b)
+	took := clusterMainJob(b, k, d, search)
+	if b.ReportMetric(took.Seconds(), "s/failover"); took > promised {
+		b.Errorf("the index had caught up after %s; the target is %s", took, promised)
 	}
 }

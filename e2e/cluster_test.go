@@ -38,7 +38,14 @@ func TestCluster(t *testing.T) {
 	run("offsets in a Hudi table", clusterTakesOverHudi)
 	run("offsets in a progress table", clusterTakesOverSynxDB)
 	run("stores that differ", clusterRefusesOtherStore)
-	run("main job", clusterMainJob)
+	run("one Hudi commit for all workers", clusterSharesHudiCommits)
+	run("MarkLogic fails over", clusterMarkLogicFailsOver)
+	run("search", func(t *testing.T, b broker, _ warehouse) {
+		d, search := clusterStartMainServers(t)
+		t.Logf("the index had caught up %s after the kill", clusterMainJob(t, b, d, search).Round(100*time.Millisecond))
+		wantIndex(t, search, "shop.orders", d.documents("shop.orders"))
+		clusterIndexesInSlots(t, b, search)
+	})
 	parts.Wait()
 }
 
@@ -99,27 +106,35 @@ func clusterRefusesOtherStore(t *testing.T, b broker, _ warehouse) {
 	first.drain()
 }
 
-// clusterMainJob runs the example as it is shipped, with nothing but the brokers added.
-func clusterMainJob(t *testing.T, b broker, _ warehouse) {
+func clusterStartMainServers(t testing.TB) (deployment, *servers.Search) {
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1})
 	search, err := servers.StartSearch(t.Context(), servers.SearchOptions{})
 	requireStarted(t, err)
 	t.Cleanup(func() { must(t, search.Stop()) })
+	return d, search
+}
+
+// clusterIndexed returns a check that so many documents match a query.
+func clusterIndexed(t testing.TB, search *servers.Search, index, query string, n int) func() error {
+	return func() error {
+		_, _, err := search.Do(t.Context(), http.MethodPost, "/_refresh", "")
+		must(t, err)
+		_, reply, err := search.Do(t.Context(), http.MethodGet, "/"+index+"/_count?q="+query, "")
+		if err == nil && !strings.HasPrefix(string(reply), fmt.Sprintf(`{"count":%d,`, n)) {
+			err = fmt.Errorf("the index answers %s, want a count of %d", reply, n)
+		}
+		return err
+	}
+}
+
+// clusterMainJob runs the example as it is shipped, with nothing but the brokers added.
+// It returns how long after the active worker's death the index had caught up.
+func clusterMainJob(t testing.TB, b broker, d deployment, search *servers.Search) time.Duration {
 	example, err := os.ReadFile("../pipelines/oplog-to-es.yaml")
 	must(t, err)
 	c := &crew{job: newJob(t, "%s\ncluster: {brokers: %q, worker_name: \"${WORKER}\"}", example, b.addr), broker: b, pipeline: "job"}
 	c.env = []string{"MONGODB_URI=" + d.URI, "ELASTICSEARCH_URL=" + search.URL}
-	indexed := func(n int) func() error {
-		return func() error {
-			_, _, err := search.Do(t.Context(), http.MethodPost, "/_refresh", "")
-			must(t, err)
-			_, reply, err := search.Do(t.Context(), http.MethodGet, "/shop.orders/_count", "")
-			if err == nil && !strings.HasPrefix(string(reply), fmt.Sprintf(`{"count":%d,`, n)) {
-				err = fmt.Errorf("the index answers %s, want a count of %d", reply, n)
-			}
-			return err
-		}
-	}
+	indexed := func(n int) func() error { return clusterIndexed(t, search, "shop.orders", "*", n) }
 	d.fill("shop.orders", 0, 200, 20)
 	c.hire("--http", "0").awaitLog("running")
 	c.hire("--http", "0")
@@ -151,7 +166,6 @@ func clusterMainJob(t *testing.T, b broker, _ warehouse) {
 	d.fill("shop.orders", 300, 400, 20)
 	c.await(indexed(351))
 	took := time.Since(killed)
-	t.Logf("the index had caught up %s after the kill", took.Round(100*time.Millisecond))
 	c.drainAll()
-	wantIndex(t, search, "shop.orders", d.documents("shop.orders"))
+	return took
 }

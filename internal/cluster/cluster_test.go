@@ -130,7 +130,7 @@ func (s *site) definition(slots int, once bool) Definition {
 	return Definition{
 		Settings: &Settings{
 			Connection: kafkaclient.Connection{Brokers: []string{s.broker}, Timeout: patience},
-			Slots:      slots, SessionTimeout: 3 * time.Second, TransactionTimeout: time.Minute,
+			Slots:      slots, SessionTimeout: 3 * time.Second, TransactionTimeout: 2 * patience, // No successor may wait for that.
 		},
 		Nodes: []dataflow.Node{
 			{ID: "in", Type: "kafka", Source: configtest.Node(s.t, kafka.Source, fmt.Sprintf("{brokers: %q, topics: in}", s.broker))},

@@ -19,6 +19,9 @@ import (
 // handOverTime is how long a task that moves may take to commit what it has read. The group waits somewhat longer.
 const handOverTime = 45 * time.Second
 
+// heartbeatsPerSession also sets how soon a worker hears that another's tasks are free.
+const heartbeatsPerSession = 8
+
 // taskHandler is told which tasks are this worker's. Its calls never overlap.
 type taskHandler interface {
 	assigned(tasks []task)
@@ -37,7 +40,6 @@ type membership struct {
 }
 
 func (m *membership) join(handler taskHandler) (err error) {
-	const heartbeatsPerSession = 8
 	tasks := m.layout.tasks()
 	passTo := func(handle func([]task)) func(context.Context, *kgo.Client, map[string][]int32) {
 		return func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {

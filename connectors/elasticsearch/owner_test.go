@@ -1,0 +1,38 @@
+package elasticsearch
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"streamctl/connectors/elasticsearch/internal/standin"
+	"streamctl/engine"
+	"streamctl/internal/config/configtest"
+)
+
+func TestReplacedOwnerSendsNothing(t *testing.T) {
+	errReplaced := errors.New("the task has another owner")
+	var replaced atomic.Bool
+	o, task := observe(t)
+	task.CheckOwner = func(context.Context) error {
+		if replaced.Load() {
+			return errReplaced
+		}
+		return nil
+	}
+	server := standin.Start(t, standin.Options{})
+	w, err := configtest.Node(t, Sink, "index: items\nurls: "+server.URL).Open(t.Context(), task, engine.Restored{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	h := &harness{observer: o, t: t, server: server, writer: w}
+	h.deliver(put(1, 1, "in time"))
+
+	replaced.Store(true)
+	_, err = h.try(put(1, 2, "late"), put(2, 2, "late"))
+	if err = errors.Join(err, w.Close()); !errors.Is(err, errReplaced) {
+		t.Errorf("got the error %v", err)
+	}
+	h.wantDocuments("items", map[string]string{"1": source("in time")})
+}
