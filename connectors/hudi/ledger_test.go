@@ -71,8 +71,12 @@ func TestLostCommitsStopTheJob(t *testing.T) {
 		},
 		"at a commit": func(_ *huditest.Job, p *huditest.Process, _ <-chan struct{}) error { return p.Play(batches) },
 		"with no new rows": func(_ *huditest.Job, p *huditest.Process, requested <-chan struct{}) error {
-			<-requested
-			return p.Checkpoint(false)
+			select {
+			case <-requested:
+				return p.Checkpoint(false)
+			case <-time.After(watchPause):
+				return errors.New("no checkpoint was asked for")
+			}
 		},
 	}
 	for name, loss := range losses {

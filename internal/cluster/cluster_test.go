@@ -257,6 +257,17 @@ func TestWorkersComeAndGo(t *testing.T) {
 		must(t, err)
 		return len(stored) == tasks && !slices.ContainsFunc(stored, func(t StoredTask) bool { return t.Owner == "" || len(t.Checkpoints) != 1 })
 	})
+	eventually(t, "the topics between the stages are trimmed", func() bool {
+		starts, err := kadm.NewClient(s.client).ListStartOffsets(t.Context())
+		must(t, err)
+		trimmed := 0
+		starts.Each(func(start kadm.ListedOffset) {
+			if strings.Contains(start.Topic, "_stage") && start.Offset > 0 {
+				trimmed++
+			}
+		})
+		return trimmed == 2+1
+	})
 	must(t, second.stop())
 	s.wantEachCountOnceInOrder()
 }

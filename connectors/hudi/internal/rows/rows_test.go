@@ -171,3 +171,18 @@ func FuzzDatum(f *testing.F) {
 		}
 	})
 }
+
+// Schemas come from the pipeline, a registry, and other writers' commits.
+func FuzzParse(f *testing.F) {
+	f.Add(`{"type":"record","name":"a.r","fields":[{"name":"n","type":["null",{"type":"array","items":{"type":"record","name":"s","fields":[{"name":"d","type":{"type":"int","logicalType":"date"}}]}}]},{"name":"m","type":{"type":"map","values":"s"}}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		parsed, err := Parse(text)
+		if err != nil {
+			return
+		}
+		if written, err := parsed.Avro(); err == nil {
+			_, err = Parse(written)
+			must(t, err)
+		}
+	})
+}

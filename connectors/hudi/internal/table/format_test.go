@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -146,6 +147,30 @@ func FuzzLog(f *testing.F) {
 		}
 		if twice, err := rewriteLog(once, "p", "f"); err != nil || !bytes.Equal(once, twice) {
 			t.Errorf("%q is read back as %q, %v", once, twice, err)
+		}
+	})
+}
+
+func FuzzProperties(f *testing.F) {
+	f.Add((&Definition{Name: "t", Key: []string{"id"}, PartitionBy: []string{"a", "b"}, Buckets: 4}).encode("{}"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if p, err := parseProperties(data); err == nil && (p.Buckets < 0 || p.foreign && p.Upserts()) {
+			t.Errorf("got %+v", p)
+		}
+	})
+}
+
+func FuzzOffsets(f *testing.F) {
+	f.Add("0=12,3=7")
+	f.Fuzz(func(t *testing.T, text string) {
+		parsed, err := parseOffsets(map[string]string{extraOffsets: text})
+		if err != nil {
+			return
+		}
+		stored := map[string]string{}
+		parsed.store(stored)
+		if again, err := parseOffsets(stored); err != nil || !maps.Equal(again.Next, parsed.Next) {
+			t.Errorf("%v came back as %v, %v", parsed, again, err)
 		}
 	})
 }
