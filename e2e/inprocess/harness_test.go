@@ -59,14 +59,12 @@ func alternate(b *testing.B, contestants ...func()) [][]cost {
 	return costs
 }
 
-func median(costs []cost) cost {
-	var walls, cpus []time.Duration
-	for _, c := range costs {
-		walls, cpus = append(walls, c.wall), append(cpus, c.cpu)
-	}
-	slices.Sort(walls)
-	slices.Sort(cpus)
-	return cost{walls[len(walls)/2], cpus[len(cpus)/2]}
+// reportMedian reports the median of an odd number of figures, and logs their spread.
+func reportMedian(b *testing.B, figures []float64, unit string) {
+	b.Helper()
+	slices.Sort(figures)
+	b.ReportMetric(figures[len(figures)/2], unit)
+	b.Logf("%s: %.3f", unit, figures)
 }
 
 // newJob keeps its checkpoints in a folder on disk.

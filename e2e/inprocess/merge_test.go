@@ -15,25 +15,30 @@ import (
 	"streamctl/internal/config/configtest"
 	"streamctl/internal/dataflow"
 	"streamctl/operators/cdcmerge"
-	"streamctl/operators/convert"
 	"streamctl/operators/keyby"
 )
 
 var discard = dataflow.Node{ID: "nowhere", Sink: funcSink(func([]engine.Record) {})}
 
 // BenchmarkMerge runs generate, key_by, cdc_merge and a discarding sink with
-// default settings, on one input and then on ten times as much.
+// default settings, in turn on one input and on ten times as much.
 func BenchmarkMerge(b *testing.B) {
-	const count = 3_000_000
+	const count, turns = 2_000_000, 3
 	for _, keys := range []int{1000, 1_000_000} {
 		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {
-			short, small := runMerge(b, count, keys)
-			took, large := runMerge(b, 10*count, keys)
-			b.ReportMetric(10*count/took.Seconds(), "records/s")
-			b.ReportMetric(float64(took)/float64(short), "time-10x/1x")
-			b.ReportMetric(slices.Max(large)/(1<<20), "peak-heap-MiB")
-			// Not the peaks: the highest of ten times as many samples is higher by chance alone.
-			b.ReportMetric(large[len(large)*9/10]/small[len(small)*9/10], "p90-heap-10x/1x")
+			runMerge(b, count, keys) // To warm up.
+			var rates, times, peaks, heaps []float64
+			for range turns {
+				short, small := runMerge(b, count, keys)
+				took, large := runMerge(b, 10*count, keys)
+				rates, times = append(rates, 10*count/took.Seconds()), append(times, float64(took)/float64(short))
+				// Not the ratio of the peaks: the highest of ten times as many samples is higher by chance alone.
+				peaks, heaps = append(peaks, slices.Max(large)/(1<<20)), append(heaps, large[len(large)*9/10]/small[len(small)*9/10])
+			}
+			reportMedian(b, rates, "records/s")
+			reportMedian(b, times, "time-10x/1x")
+			reportMedian(b, peaks, "peak-heap-MiB")
+			reportMedian(b, heaps, "p90-heap-10x/1x")
 		})
 	}
 }
@@ -63,32 +68,4 @@ func runMerge(b *testing.B, count, keys int) (took time.Duration, sizes []float6
 			return took, sizes
 		}
 	}
-}
-
-// BenchmarkCoresAndCheckpoints decodes Debezium events from four splits, merges them by key and writes them as JSON.
-func BenchmarkCoresAndCheckpoints(b *testing.B) {
-	const count, distinct = 1_000_000, 50_000
-	messages := events(distinct, false)
-	run := func(cores int, interval time.Duration) func() {
-		return func() {
-			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))
-			job := newJob(b.TempDir(), interval,
-				dataflow.Node{ID: "events", Source: countingSource{count, 4, func(n int, r *engine.Record) {
-					r.Key, r.Value = messages[n%distinct].Key, messages[n%distinct].Value
-				}}},
-				dataflow.Node{ID: "decode", Operator: configtest.Node(b, convert.Operator, "from: debezium")},
-				dataflow.Node{ID: "by_id", Operator: configtest.Node(b, keyby.Operator, "{}")},
-				dataflow.Node{ID: "latest", Operator: configtest.Node(b, cdcmerge.Operator, "{}")},
-				dataflow.Node{ID: "encode", Operator: configtest.Node(b, convert.Operator, "to: json")},
-				discard)
-			if must(b, job.Run(b.Context())); job.Status().Read != count || job.Status().Written < distinct {
-				b.Fatalf("%+v", job.Status())
-			}
-		}
-	}
-	costs := alternate(b, run(1, time.Hour), run(2, time.Hour), run(2, time.Second))
-	one, two, eager := median(costs[0]).wall, median(costs[1]).wall, median(costs[2]).wall
-	b.ReportMetric(count/two.Seconds(), "records/s")
-	b.ReportMetric(float64(one)/float64(two), "two-cores/one")
-	b.ReportMetric(float64(two)/float64(eager), "checkpoints-each-second/none")
 }

@@ -14,6 +14,8 @@ import (
 type countingSource struct {
 	count, splits int
 	fill          func(n int, r *engine.Record)
+	// waitsAt, if set, tells the numbers before which a reader waits for a checkpoint. It is asked about the first of each batch.
+	waitsAt func(n int) bool
 }
 
 func (s countingSource) Traits() engine.SourceTraits {
@@ -34,6 +36,8 @@ func (s countingSource) Open(context.Context, engine.Task) (engine.Reader, error
 type countingReader struct {
 	countingSource
 	next map[string]int
+	// saved tells that nothing was emitted since the last checkpoint.
+	saved bool
 }
 
 func (r *countingReader) Add(_ context.Context, splits []engine.Split) (err error) {
@@ -49,9 +53,14 @@ func (r *countingReader) Add(_ context.Context, splits []engine.Split) (err erro
 	return nil
 }
 
-func (r *countingReader) Poll(_ context.Context, out *engine.Output) error {
+func (r *countingReader) Poll(ctx context.Context, out *engine.Output) error {
 	const batch = 250
 	for id, n := range r.next {
+		if r.waitsAt != nil && r.waitsAt(n) && !r.saved {
+			<-ctx.Done()
+			return nil
+		}
+		r.saved = false
 		record := engine.Record{Origin: engine.Origin{Split: id}}
 		for end := min(n+batch*r.splits, r.count); n < end; n += r.splits {
 			r.fill(n, out.Emit(&record))
@@ -65,6 +74,7 @@ func (r *countingReader) Poll(_ context.Context, out *engine.Output) error {
 }
 
 func (r *countingReader) Snapshot() (splits []engine.Split, _ error) {
+	r.saved = true
 	for id, n := range r.next {
 		splits = append(splits, engine.Split{ID: id, Position: []byte(strconv.Itoa(n))})
 	}

@@ -61,7 +61,7 @@ func BenchmarkThreeStages(b *testing.B) {
 	ours := func() {
 		var sum int64
 		must(b, newJob(b.TempDir(), defaultInterval,
-			dataflow.Node{ID: "numbers", Source: countingSource{count, 1, func(n int, r *engine.Record) { r.Value = value.Int64(int64(n)) }}},
+			dataflow.Node{ID: "numbers", Source: countingSource{count: count, splits: 1, fill: func(n int, r *engine.Record) { r.Value = value.Int64(int64(n)) }}},
 			dataflow.Node{ID: "triple", Operator: stage{change: triple}},
 			dataflow.Node{ID: "keep", Operator: stage{keep: isKept}},
 			dataflow.Node{ID: "add", Operator: stage{change: addOne}},

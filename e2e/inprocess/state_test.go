@@ -3,16 +3,17 @@
 package inprocess
 
 import (
+	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime/debug"
-	"strconv"
 	"testing"
 	"time"
 
+	"streamctl/e2e/internal/usage"
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/config/configtest"
@@ -20,15 +21,23 @@ import (
 	"streamctl/operators/cdcmerge"
 )
 
-var stateKeys = flag.Int("bench.keys", 10_000_000, "how many keys BenchmarkMaterialize keeps")
+var stateKeys = flag.Int("bench.keys", 10_000_000, "how many keys BenchmarkMaterialize keeps; a multiple of 10,000")
 
-// BenchmarkMaterialize fills a cdc_merge's state with rows of about 130 bytes, in no order. It then
-// starts again from the checkpoint, updates a thousand of them, and checks what they were before.
+// BenchmarkMaterialize fills a cdc_merge's state with rows of about 130 bytes, in no order, and starts again from
+// the checkpoint. It then updates rows, and checks what they were before: a few for each checkpoint, and then at full speed.
+// It does so first with a tenth of the keys, where those checkpoints should cost the same.
 func BenchmarkMaterialize(b *testing.B) {
-	const updates = 1000
-	keys, folder := *stateKeys, b.TempDir()
+	for _, keys := range []int{*stateKeys / 10, *stateKeys} {
+		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) { materialize(b, keys) })
+	}
+}
+
+func materialize(b *testing.B, keys int) {
+	const checkpoints, perCheckpoint = 200, 1000
+	const paced, unpaced = checkpoints * perCheckpoint, 500_000
+	folder := b.TempDir()
 	var builder value.Builder
-	fill := func(n int, r *engine.Record) {
+	rows := countingSource{count: keys, splits: 1, fill: func(n int, r *engine.Record) {
 		id := int64(uint32(n%keys) * 2654435761)
 		builder.BeginObject("")
 		builder.AddInt64("id", id)
@@ -36,54 +45,73 @@ func BenchmarkMaterialize(b *testing.B) {
 		builder.AddString("email", fmt.Sprintf("customer%d@example.com", id))
 		builder.AddString("note", fmt.Sprintf("Leave parcel %x with the neighbours", id*id))
 		r.Op, r.Key, r.Value = engine.OpUpdate, value.Int64(id), builder.Finish()
-	}
-	var remembered int
-	run := func(count int) {
-		must(b, newJob(folder, defaultInterval,
-			dataflow.Node{ID: "rows", Source: countingSource{count, 1, fill}},
+	}}
+	run := func(interval time.Duration, sink funcSink) {
+		must(b, newJob(folder, interval,
+			dataflow.Node{ID: "rows", Source: rows},
 			dataflow.Node{ID: "latest", Operator: configtest.Node(b, cdcmerge.Operator, "materialize: true")},
-			dataflow.Node{ID: "check", Sink: funcSink(func(batch []engine.Record) {
-				for i := range batch {
-					if r := &batch[i]; !r.Before.Missing() && r.Before.Get("written_as").Int() == r.Value.Get("written_as").Int()-int64(keys) {
-						remembered++
-					}
+			dataflow.Node{ID: "check", Sink: sink}).Run(b.Context()))
+	}
+	// update restarts the job for so many updates. It returns the time until the first is at the sink, and from there to the last.
+	update := func(updates int, interval time.Duration, afterBatch func()) (restore, work time.Duration) {
+		rows.count += updates
+		began, remembered := time.Now(), 0
+		run(interval, func(batch []engine.Record) {
+			if work = time.Since(began); restore == 0 {
+				restore = work
+			}
+			for i := range batch {
+				if r := &batch[i]; !r.Before.Missing() && r.Before.Get("written_as").Int() == r.Value.Get("written_as").Int()-int64(keys) {
+					remembered++
 				}
-			})}).Run(b.Context()))
+			}
+			afterBatch()
+		})
+		if remembered != updates {
+			b.Fatalf("%d of %d rows were remembered", remembered, updates)
+		}
+		return restore, work - restore
 	}
 
 	debug.FreeOSMemory()
 	must(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)) // This resets the peak.
-	filling := measure(b, func() { run(keys) })
-	stored := bytesSince(b, folder, time.Time{})
-	began := time.Now()
-	restoring := measure(b, func() { run(keys + updates) })
-	if remembered != updates {
-		b.Fatalf("%d of %d rows were remembered", remembered, updates)
-	}
+	filling := measure(b, func() { run(defaultInterval, func([]engine.Record) {}) })
+	blobs := blobSizes{}
+	stored := blobs.look(b, folder)
 	b.ReportMetric(float64(keys)/filling.wall.Seconds(), "new-keys/s")
-	b.ReportMetric(restoring.wall.Seconds(), "restore-s")
-	b.ReportMetric(stored/(1<<20), "stored-MiB")
-	b.ReportMetric(bytesSince(b, folder, began)/(1<<20), "checkpoint-of-updates-MiB")
-	b.ReportMetric(peakMiB(b), "peak-MiB")
+	b.ReportMetric(float64(filling.cpu.Microseconds())/float64(keys), "cpu-µs/new-key")
+	b.ReportMetric(stored, "stored-MiB")
+
+	// A blob outlives the next checkpoint, so a look after each batch misses none.
+	rows.waitsAt = func(n int) bool { return n%perCheckpoint == 0 }
+	restore, _ := update(paced, 20*time.Millisecond, func() { blobs.look(b, folder) })
+	b.ReportMetric(restore.Seconds(), "restore-s")
+	b.ReportMetric((blobs.look(b, folder)-stored)/checkpoints, "MiB/checkpoint-of-1000")
+
+	rows.waitsAt = nil
+	_, work := update(unpaced, defaultInterval, func() {})
+	b.ReportMetric(unpaced/work.Seconds(), "updates/s")
+	b.ReportMetric(usage.PeakMiB(os.Getpid()), "peak-MiB")
 }
 
-// bytesSince returns the size of the blobs in a store that were written after a time.
-func bytesSince(b *testing.B, folder string, since time.Time) (size float64) {
-	blobs, err := filepath.Glob(filepath.Join(folder, dataflow.WholeTask, "blob-*"))
-	must(b, err)
-	for _, blob := range blobs {
-		info, err := os.Stat(blob)
-		if must(b, err); info.ModTime().After(since) {
-			size += float64(info.Size())
+// blobSizes holds each blob that was ever seen in a store.
+type blobSizes map[string]int64
+
+// look adds the blobs that are there now, and returns the MiB of all.
+func (sizes blobSizes) look(b *testing.B, folder string) (total float64) {
+	names, err := filepath.Glob(filepath.Join(folder, dataflow.WholeTask, "blob-*"))
+	for _, name := range names {
+		if info, statErr := os.Stat(name); statErr == nil {
+			sizes[name] = info.Size()
+		} else if !errors.Is(statErr, fs.ErrNotExist) {
+			err = statErr
 		}
 	}
-	return size
-}
-
-func peakMiB(b *testing.B) float64 {
-	status, err := os.ReadFile("/proc/self/status")
-	must(b, err)
-	kibibytes, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]))
-	must(b, err)
-	return float64(kibibytes) / 1024
+	if err != nil {
+		b.Error(err)
+	}
+	for _, size := range sizes {
+		total += float64(size) / (1 << 20)
+	}
+	return total
 }
