@@ -14,7 +14,7 @@ import (
 type countingSource struct {
 	count, splits int
 	fill          func(n int, r *engine.Record)
-	// waitsAt, if set, tells the numbers before which a reader waits for a checkpoint. It is asked about the first of each batch.
+	// waitsAt, if set, tells the numbers before which a reader has a checkpoint taken. It is asked about the first of each batch.
 	waitsAt func(n int) bool
 }
 
@@ -29,12 +29,13 @@ func (s countingSource) Discover(context.Context, engine.Task) (ids []string, _ 
 	return ids, nil
 }
 
-func (s countingSource) Open(context.Context, engine.Task) (engine.Reader, error) {
-	return &countingReader{countingSource: s, next: map[string]int{}}, nil
+func (s countingSource) Open(_ context.Context, task engine.Task) (engine.Reader, error) {
+	return &countingReader{countingSource: s, task: task, next: map[string]int{}}, nil
 }
 
 type countingReader struct {
 	countingSource
+	task engine.Task
 	next map[string]int
 	// saved tells that nothing was emitted since the last checkpoint.
 	saved bool
@@ -57,6 +58,7 @@ func (r *countingReader) Poll(ctx context.Context, out *engine.Output) error {
 	const batch = 250
 	for id, n := range r.next {
 		if r.waitsAt != nil && r.waitsAt(n) && !r.saved {
+			r.task.RequestCheckpoint()
 			<-ctx.Done()
 			return nil
 		}

@@ -34,7 +34,7 @@ func BenchmarkMaterialize(b *testing.B) {
 
 func materialize(b *testing.B, keys int) {
 	const checkpoints, perCheckpoint = 200, 1000
-	const paced, unpaced = checkpoints * perCheckpoint, 500_000
+	const paced, unpaced = checkpoints * perCheckpoint, 300_000
 	folder := b.TempDir()
 	var builder value.Builder
 	rows := countingSource{count: keys, splits: 1, fill: func(n int, r *engine.Record) {
@@ -46,51 +46,46 @@ func materialize(b *testing.B, keys int) {
 		builder.AddString("note", fmt.Sprintf("Leave parcel %x with the neighbours", id*id))
 		r.Op, r.Key, r.Value = engine.OpUpdate, value.Int64(id), builder.Finish()
 	}}
-	run := func(interval time.Duration, sink funcSink) {
-		must(b, newJob(folder, interval,
+	run := func(sink funcSink) {
+		must(b, newJob(folder, defaultInterval,
 			dataflow.Node{ID: "rows", Source: rows},
 			dataflow.Node{ID: "latest", Operator: configtest.Node(b, cdcmerge.Operator, "materialize: true")},
 			dataflow.Node{ID: "check", Sink: sink}).Run(b.Context()))
 	}
-	// update restarts the job for so many updates. It returns the time until the first is at the sink, and from there to the last.
-	update := func(updates int, interval time.Duration, afterBatch func()) (restore, work time.Duration) {
-		rows.count += updates
-		began, remembered := time.Now(), 0
-		run(interval, func(batch []engine.Record) {
-			if work = time.Since(began); restore == 0 {
-				restore = work
-			}
-			for i := range batch {
-				if r := &batch[i]; !r.Before.Missing() && r.Before.Get("written_as").Int() == r.Value.Get("written_as").Int()-int64(keys) {
-					remembered++
-				}
-			}
-			afterBatch()
-		})
-		if remembered != updates {
-			b.Fatalf("%d of %d rows were remembered", remembered, updates)
-		}
-		return restore, work - restore
-	}
 
 	debug.FreeOSMemory()
 	must(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)) // This resets the peak.
-	filling := measure(b, func() { run(defaultInterval, func([]engine.Record) {}) })
+	filling := measure(b, func() { run(func([]engine.Record) {}) })
 	blobs := blobSizes{}
 	stored := blobs.look(b, folder)
 	b.ReportMetric(float64(keys)/filling.wall.Seconds(), "new-keys/s")
 	b.ReportMetric(float64(filling.cpu.Microseconds())/float64(keys), "cpu-µs/new-key")
 	b.ReportMetric(stored, "stored-MiB")
 
-	// A blob outlives the next checkpoint, so a look after each batch misses none.
-	rows.waitsAt = func(n int) bool { return n%perCheckpoint == 0 }
-	restore, _ := update(paced, 20*time.Millisecond, func() { blobs.look(b, folder) })
-	b.ReportMetric(restore.Seconds(), "restore-s")
-	b.ReportMetric((blobs.look(b, folder)-stored)/checkpoints, "MiB/checkpoint-of-1000")
-
-	rows.waitsAt = nil
-	_, work := update(unpaced, defaultInterval, func() {})
-	b.ReportMetric(unpaced/work.Seconds(), "updates/s")
+	rows.count += paced + unpaced
+	rows.waitsAt = func(n int) bool { return n <= keys+paced && n%perCheckpoint == 0 }
+	var restored, pacedEnd, end time.Time
+	var written float64
+	began, remembered := time.Now(), 0
+	run(func(batch []engine.Record) {
+		if end = time.Now(); restored.IsZero() {
+			restored = end
+		}
+		if remembered <= paced { // A blob outlives the next checkpoint, so a look at each batch misses none.
+			written, pacedEnd = blobs.look(b, folder)-stored, end
+		}
+		for i := range batch {
+			if r := &batch[i]; !r.Before.Missing() && r.Before.Get("written_as").Int() == r.Value.Get("written_as").Int()-int64(keys) {
+				remembered++
+			}
+		}
+	})
+	if remembered != paced+unpaced {
+		b.Fatalf("%d of %d rows were remembered", remembered, paced+unpaced)
+	}
+	b.ReportMetric(restored.Sub(began).Seconds(), "restore-s")
+	b.ReportMetric(written/checkpoints, "MiB/checkpoint-of-1000")
+	b.ReportMetric(unpaced/end.Sub(pacedEnd).Seconds(), "updates/s")
 	b.ReportMetric(usage.PeakMiB(os.Getpid()), "peak-MiB")
 }
 

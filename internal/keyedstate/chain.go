@@ -37,13 +37,13 @@ const (
 )
 
 func (s *State) restore(stored []durable.KeyedState) error {
-	c := &s.chain
-	for _, part := range stored {
+	c, copiedIn := &s.chain, lastCopies(stored)
+	for i, part := range stored {
 		mine := groupsOf(part).within(s.groups)
 		if mine.count() <= 0 {
 			continue
 		}
-		if err := replay(s.ctx, s.blobs, part.Blob, mine, restorer{s, mine}); err != nil {
+		if err := replay(s.ctx, s.blobs, part.Blob, mine, restorer{s, mine, i, copiedIn}); err != nil {
 			return err
 		}
 		if groupsOf(part) != s.groups {
@@ -59,17 +59,41 @@ func (s *State) restore(stored []durable.KeyedState) error {
 	return s.settle()
 }
 
+// lastCopies returns, for each key group, the place of the last part that is known to hold all of it, or else zero.
+// What earlier parts say of that group need not be restored.
+func lastCopies(stored []durable.KeyedState) []int {
+	copiedIn := make([]int, keys.Groups)
+	for i, part := range stored {
+		first := part.First
+		if i > 0 && groupsOf(stored[i-1]) == groupsOf(part) && stored[i-1].Uncopied > 0 {
+			first = part.Last + 1 - stored[i-1].Uncopied
+		} else if part.Uncopied == 0 {
+			continue // It may be a whole pass, but also any blob from before a change of parallelism.
+		}
+		for group := max(first, 0); group <= min(part.Last-part.Uncopied, keys.Groups-1); group++ {
+			copiedIn[group] = i
+		}
+	}
+	return copiedIn
+}
+
 // restorer fills a state from a blob that counts for the given groups.
 type restorer struct {
 	state  *State
 	groups Groups
+	// place is the blob's in the checkpoint, and copiedIn the result of lastCopies.
+	place    int
+	copiedIn []int
 }
 
 func (r restorer) clear(table engine.Table) error { return r.state.remove(table, r.groups) }
 
 func (r restorer) row(table engine.Table, key string, v value.Value) error {
-	s := r.state
-	if s.changed.set(shelfOf(keys.Group([]byte(key)), s.number(table)), key, v); s.changed.bytes < s.space.changeBytes {
+	s, group := r.state, keys.Group([]byte(key))
+	if r.place < r.copiedIn[group] {
+		return nil
+	}
+	if s.changed.set(shelfOf(group, s.number(table)), key, v); s.changed.bytes < s.space.changeBytes {
 		return nil
 	}
 	return s.settle()

@@ -46,13 +46,17 @@ func (d *diskRows) get(at shelf, key []byte) (value.Value, error) {
 
 // apply writes in the order of the keys, in which the database takes them fastest.
 func (d *diskRows) apply(changes *memoryRows) error {
-	const batchBytes = 1 << 20
+	const batchBytes = 256 << 10 // A batch of 1 MiB or more would not keep its buffer.
 	batch := d.db.NewBatch()
 	var encoded []byte
+	var sorted []string
 	var err error
 	for _, at := range slices.Sorted(maps.Keys(changes.shelves)) {
 		rows := changes.shelves[at]
-		for _, key := range slices.Sorted(maps.Keys(rows)) {
+		delete(changes.shelves, at) // The rows' memory is freed while the database's fills.
+		sorted = slices.AppendSeq(sorted[:0], maps.Keys(rows))
+		slices.Sort(sorted)
+		for _, key := range sorted {
 			d.key = append(d.prefix(at), key...)
 			if v := rows[key]; v.Missing() {
 				err = batch.Delete(d.key, nil)

@@ -68,7 +68,7 @@ func (s *Space) create() (err error) {
 		return err
 	}
 	options := &pebble.Options{
-		FormatMajorVersion: pebble.FormatNewest, DisableWAL: true, NoSyncOnClose: true, Logger: databaseLog{s.log},
+		FormatMajorVersion: pebble.FormatNewest, DisableWAL: true, FS: unsyncedFS{vfs.Default}, Logger: databaseLog{s.log},
 		CacheSize: int64(max(64/s.slots, 8)) << 20, MemTableSize: uint64(max(16/s.slots, 2)) << 20,
 		L0CompactionThreshold: 8, L0StopWritesThreshold: 32, LBaseMaxBytes: 256 << 20,
 	}
