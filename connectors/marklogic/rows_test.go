@@ -166,8 +166,8 @@ func FuzzCompactJSON(f *testing.F) {
 	})
 }
 
-func BenchmarkDecoding(b *testing.B) {
-	const rows = 1000
+// typicalResponses returns a response of so many rows in each format.
+func typicalResponses(rows int) map[format]string {
 	cells := [][3]string{{"k", "xs:integer", "1234567"}, {"shop.orders.customer", "xs:string", `"North Café"`}, {"shop.orders.total", "xs:decimal", "48.60"}, {"shop.orders.at", "xs:dateTime", `"2024-03-01T09:00:00Z"`}}
 	var inJSON, inXML, names, fields []string
 	for _, c := range cells {
@@ -175,11 +175,28 @@ func BenchmarkDecoding(b *testing.B) {
 		inXML = append(inXML, fmt.Sprintf("<t:cell name=%q type=%q>%s</t:cell>\n", c[0], c[1], c[2]))
 		names, fields = append(names, c[0]), append(fields, c[2])
 	}
-	for f, body := range map[format]string{
+	return map[format]string{
 		formatJSON: `{"columns":[{"name":"k"}],"rows":[` + strings.Repeat("{"+strings.Join(inJSON, ",")+"},\n", rows-1) + "{}]}",
 		formatXML:  xmlStart + strings.Repeat("<t:row>\n"+strings.Join(inXML, "")+"</t:row>\n", rows) + xmlEnd,
 		formatCSV:  strings.Join(names, ",") + strings.Repeat("\r\n"+strings.Join(fields, ","), rows),
-	} {
+	}
+}
+
+func TestAllocationsPerRow(t *testing.T) {
+	const rows, perResponse = 200, 100
+	most := map[format]float64{formatJSON: 3, formatXML: 56, formatCSV: 1}
+	for f, body := range typicalResponses(rows) {
+		got := testing.AllocsPerRun(2, func() {
+			must(t, readRows(strings.NewReader(body), keyed(f), func(row) error { return nil }, func(err error) error { return err }))
+		})
+		if got > most[f]*rows+perResponse {
+			t.Errorf("a row of %s allocates %.1f times, want at most %v", f, got/rows, most[f])
+		}
+	}
+}
+
+func BenchmarkDecoding(b *testing.B) {
+	for f, body := range typicalResponses(1000) {
 		b.Run(string(f), func(b *testing.B) {
 			b.SetBytes(int64(len(body)))
 			for b.Loop() {

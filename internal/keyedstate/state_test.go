@@ -290,3 +290,21 @@ func TestReadsTheLogOfFormat2(t *testing.T) {
 		t.Errorf("got %v, %v and %v", o.get("a", 1), o.get("a", 2), o.get("b", 1))
 	}
 }
+
+func TestAllocationsInMemory(t *testing.T) {
+	o := newOperator(t)
+	o.start(t.TempDir(), 1, 1<<30)
+	defer o.stop()
+	o.put("a", 1, text(1, 100))
+	o.checkpoint()
+	state, key := o.owner(1)
+	table := engine.Table{Name: "a"}
+	allocations := testing.AllocsPerRun(100, func() {
+		row, err := state.Get(table, key)
+		must(t, err)
+		must(t, state.Put(table, key, row))
+	})
+	if allocations > 2 {
+		t.Errorf("reading and writing a row allocates %v times, want only the copies of its key and its value", allocations)
+	}
+}

@@ -1,0 +1,93 @@
+// Package connectors_test pins the allocations of the sources and sinks that need no server.
+package connectors_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"streamctl/connectors/file"
+	"streamctl/connectors/generate"
+	"streamctl/connectors/stdout"
+	"streamctl/engine"
+	"streamctl/internal/acceptance"
+	"streamctl/internal/config/configtest"
+	"streamctl/internal/valuetest"
+)
+
+const (
+	records = 5000
+	row     = `{"id":7,"name":"lamp","paid":true}`
+	// slack allows for what is allocated per batch and per start.
+	slack = 0.1
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantAllocations(t *testing.T, what string, most float64, work func()) {
+	t.Helper()
+	if got := testing.AllocsPerRun(2, work) / records; got > most+slack {
+		t.Errorf("%s allocates %.2f times per record, want at most %v", what, got, most)
+	}
+}
+
+func TestSourceAllocationsPerRecord(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for name, text := range map[string]string{
+		"rows.txt":  strings.Repeat(row+"\n", records),
+		"rows.json": "[" + strings.Repeat(row+",", records-1) + row + "]",
+		"rows.csv":  "id,name,paid\n" + strings.Repeat("7,lamp,true\n", records),
+	} {
+		must(t, os.WriteFile(name, []byte(text), 0o600))
+	}
+	for _, c := range []struct {
+		source engine.Type[engine.Source]
+		keys   string
+		most   float64
+	}{
+		{generate.Source, fmt.Sprint("count: ", records), 0},
+		{file.Source, "paths: rows.txt", 1},
+		{file.Source, "paths: rows.json", 1},
+		{file.Source, "paths: rows.csv", 1},
+	} {
+		source, task := configtest.Node(t, c.source, c.keys), acceptance.Task(t)
+		var out engine.Output
+		wantAllocations(t, c.source.Name+" with "+c.keys, c.most, func() {
+			reader, err := acceptance.OpenReader(t, source, task, nil)
+			must(t, err)
+			for out.Records = out.Records[:0]; err == nil; {
+				err = reader.Poll(t.Context(), &out)
+			}
+			if must(t, reader.Close()); !errors.Is(err, io.EOF) || len(out.Records) != records {
+				t.Fatalf("%s gives %d records and %v", c.keys, len(out.Records), err)
+			}
+		})
+	}
+}
+
+func TestSinkAllocationsPerRecord(t *testing.T) {
+	t.Chdir(t.TempDir())
+	batch, key, v := make([]engine.Record, records), valuetest.JSON(`{"id":7}`), valuetest.JSON(row)
+	for i := range batch {
+		batch[i] = engine.Record{Op: engine.OpInsert, Key: key, Value: v}
+	}
+	for _, c := range []struct {
+		sink engine.Type[engine.Sink]
+		keys string
+	}{{stdout.Sink, "format: record"}, {stdout.Sink, "format: value"}, {file.Sink, "path: out.jsonl"}} {
+		task := acceptance.Task(t)
+		task.Stdout = io.Discard
+		writer, err := configtest.Node(t, c.sink, c.keys).Open(t.Context(), task, engine.Restored{})
+		must(t, err)
+		wantAllocations(t, c.sink.Name+" with "+c.keys, 0, func() { must(t, writer.Write(t.Context(), batch, new(engine.Rejects))) })
+		must(t, writer.Close())
+	}
+}
