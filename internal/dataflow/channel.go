@@ -3,6 +3,7 @@ package dataflow
 import (
 	"context"
 	"sync"
+	"unsafe"
 
 	"streamctl/engine"
 )
@@ -30,6 +31,10 @@ func newBatch() *batch {
 	b, _ := batches.Get().(*batch)
 	return b
 }
+
+// mostAdopted is the largest capacity of a slice that may become a batch. A channel counts records, not capacity, and the
+// pool passes slices round, so that in time every batch in flight would otherwise be as large as a node's largest output.
+const mostAdopted = 2 * batchBytes / int(unsafe.Sizeof(engine.Record{}))
 
 // adopt makes a batch of records without copying them, and leaves an empty slice in their place.
 func adopt(records *[]engine.Record, bytes int) *batch {

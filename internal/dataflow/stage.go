@@ -122,7 +122,7 @@ func (s *stage) deliver() error {
 	if err := s.deliverRejects(); err != nil || len(records) == 0 {
 		return err
 	}
-	if sole := s.records.soleChannel(); sole != nil && !size.fenced && size.memory <= 2*batchBytes {
+	if sole := s.records.soleChannel(); sole != nil && !size.fenced && size.memory <= 2*batchBytes && cap(records) <= mostAdopted {
 		return sole.send(s.attempt.ctx, message{batch: adopt(&s.out.Records, size.memory)})
 	}
 	defer func() {
