@@ -74,8 +74,7 @@ func rebuildWithAKill(t *testing.T, m mirrored) {
 	p.awaitLog("resuming the rebuild")
 	p.awaitLog("the rebuild is finished")
 	resumed := regexp.MustCompile(`copying .*copied=(\d+)`).FindStringSubmatch(p.stderr.String())
-	// The other collection's three documents may be counted too.
-	if resumed == nil || resumed[1] != strconv.Itoa(copied) && resumed[1] != strconv.Itoa(copied+3) {
+	if resumed == nil || resumed[1] != strconv.Itoa(copied) {
 		t.Errorf("the copy went on with %q, want %d documents done", resumed, copied)
 	}
 	if listed := positionsCommand(j, "list"); strings.Contains(listed, "rebuild") {
