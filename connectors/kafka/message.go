@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -36,23 +37,36 @@ type messageMaker struct {
 	split   string
 	lane    int32
 	batches int32
+
+	// room is empty, and its capacity takes the JSON of the next messages.
+	room       []byte
+	reusesRoom bool
 }
 
 func newMessageMaker(config *sinkConfig, topics *kafkaclient.Catalog, log *slog.Logger) *messageMaker {
 	return &messageMaker{config: config, topics: topics, backoff: retry.New(log, "looking up a topic")}
 }
 
-// each passes a message to use for every record that is not rejected. The message is valid only during that call.
+// each passes a message to use for every record that is not rejected. The message is valid
+// only during that call, and with reusesRoom so are its bytes.
 func (mm *messageMaker) each(ctx context.Context, batch []engine.Record, rejects *engine.Rejects, use func(*kgo.Record) error) error {
+	const roomBytes, leastRoom = 32 << 10, 2 << 10
 	var m kgo.Record
 	mm.batches = (mm.batches + 1) & math.MaxInt32
 	for i := range batch {
 		r := &batch[i]
 		reason, err := mm.aim(ctx, r)
 		if reason == nil && err == nil {
+			if cap(mm.room) < leastRoom {
+				mm.room = make([]byte, 0, roomBytes)
+			}
+			room := mm.room
 			m = kgo.Record{}
 			if reason = mm.fill(&m, r); reason == nil {
 				err = use(&m)
+			}
+			if mm.reusesRoom {
+				mm.room = room
 			}
 		}
 		if err != nil {
@@ -98,17 +112,17 @@ func (mm *messageMaker) fill(m *kgo.Record, r *engine.Record) (err error) {
 		return fmt.Errorf("topic %s is compacted, and takes no message without a key; put a key_by in front", mm.topic.Name)
 	}
 	m.Topic = mm.topic.Name
-	if m.Key, err = encode(r.Key); err != nil {
+	if m.Key, err = mm.encode(r.Key); err != nil {
 		return fmt.Errorf("key: %w", err)
 	}
 	if r.Op != engine.OpDelete {
-		if m.Value, err = encode(r.Value); err != nil {
+		if m.Value, err = mm.encode(r.Value); err != nil {
 			return err
 		}
 	}
 	size := messageOverhead + len(m.Key) + len(m.Value)
 	for _, h := range r.Headers {
-		encoded, err := encode(h.Value)
+		encoded, err := mm.encode(h.Value)
 		if err != nil {
 			return fmt.Errorf("header %q: %w", h.Name, err)
 		}
@@ -140,13 +154,15 @@ func (mm *messageMaker) laneOf(split string) int32 {
 }
 
 // encode leaves bytes as they are, writes structure as JSON, and makes the missing value null.
-func encode(v value.Value) ([]byte, error) {
+func (mm *messageMaker) encode(v value.Value) ([]byte, error) {
 	switch v.Kind() {
 	case value.KindMissing:
 		return nil, nil
 	case value.KindRaw:
 		return kafkaclient.BytesOf(v.Payload()), nil
 	default:
-		return jsonvalue.Append(make([]byte, 0, len(v.Payload())+len(v.Payload())/8), v)
+		text, err := jsonvalue.Append(slices.Grow(mm.room, len(v.Payload())+len(v.Payload())/8), v)
+		mm.room = text[len(text):]
+		return slices.Clip(text), err
 	}
 }

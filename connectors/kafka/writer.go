@@ -43,6 +43,7 @@ type stagingWriter struct {
 }
 
 func openStagingWriter(ctx context.Context, task engine.Task, maker *messageMaker, from engine.Restored) (*stagingWriter, error) {
+	maker.reusesRoom = true // The log copies each message at once.
 	log, err := kafkaclient.OpenLog(ctx, task, maker.topics, from)
 	return &stagingWriter{log, maker}, err
 }
