@@ -161,11 +161,15 @@ func synxdbCrashes(t *testing.T, w warehouse, byOffsets bool) {
 	p.awaitLog("running")
 	p.await(m.matches)
 
-	t.Log("two writers")
+	t.Log("two writers, of which the first is paused in a transaction")
+	trap = w.proxy.HoldCommit()
+	m.spring(p, trap)
 	must(t, p.cmd.Process.Signal(syscall.SIGSTOP))
 	j = j.clone()
 	zombie := p
 	p = j.start()
+	p.awaitLog("ending its session")
+	trap.Cut()
 	must(t, zombie.cmd.Process.Signal(syscall.SIGCONT))
 	m.feed(60)
 	zombie.wantExit(1)

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"strconv"
 	"strings"
@@ -24,6 +25,7 @@ type ledger struct {
 	sink, target string
 	// epoch is the fencing token that claim has drawn.
 	epoch int64
+	log   *slog.Logger
 }
 
 var notPlain = regexp.MustCompile(`[^a-z0-9_]+`)
@@ -34,7 +36,7 @@ func newLedger(c *config, task engine.Task) *ledger {
 		n.table = ownPrefix + notPlain.ReplaceAllString(fold(task.Pipeline+"_"+task.Node), "_")
 		n.table = n.table[:min(len(n.table), longestName-len(rejectsSuffix))]
 	}
-	return &ledger{progress: n, rejects: name{n.schema, n.table + rejectsSuffix}, sink: task.Pipeline + "/" + task.Node, target: c.target()}
+	return &ledger{progress: n, rejects: name{n.schema, n.table + rejectsSuffix}, sink: task.Pipeline + "/" + task.Node, target: c.target(), log: task.Log}
 }
 
 func (g *ledger) blame(err error) error {
@@ -100,16 +102,16 @@ func (g *ledger) read(ctx context.Context, s *session) (progress, error) {
 // claim shuts out every earlier writer, unless accept fails. It waits for a transaction
 // that one has open, so accept sees its outcome. After an error, close the session.
 func (g *ledger) claim(ctx context.Context, s *session, accept func(seq int64, stored progress) error) error {
-	results, err := s.run(ctx, sql("BEGIN"),
+	results, err := g.seize(ctx, s,
 		g.own(g.progress, "INSERT INTO %[1]s (sink, target, epoch, seq) SELECT $1::text, $2::text, 0, 0 WHERE NOT EXISTS (SELECT 1 FROM %[1]s WHERE sink = $1 AND target = $2)"),
 		g.own(g.progress, "UPDATE %s SET epoch = epoch + 1 WHERE sink = $1 AND target = $2 RETURNING epoch, seq, progress"))
 	if err != nil {
 		return g.blame(err)
 	}
-	if len(results[2].Rows) != 1 {
+	if len(results[1].Rows) != 1 {
 		return g.blame(errFenced)
 	}
-	row := results[2].Rows[0]
+	row := results[1].Rows[0]
 	epoch, epochErr := strconv.ParseInt(string(row[0]), 10, 64)
 	seq, seqErr := strconv.ParseInt(string(row[1]), 10, 64)
 	stored, err := decodeProgress(string(row[2]))
@@ -127,14 +129,14 @@ var errFenced = errors.New("another writer has taken the sink over, so this one 
 
 // settle returns the number of the last transaction. It waits for one that a lost connection has left undecided.
 func (g *ledger) settle(ctx context.Context, s *session) (int64, error) {
-	rows, err := s.query(ctx, g.own(g.progress, "UPDATE %s SET seq = seq WHERE sink = $1 AND target = $2 AND epoch = $3 RETURNING seq", number(g.epoch)))
+	results, err := g.seize(ctx, s, g.own(g.progress, "UPDATE %s SET seq = seq WHERE sink = $1 AND target = $2 AND epoch = $3 RETURNING seq", number(g.epoch)), sql("COMMIT"))
 	if err != nil {
 		return 0, g.blame(err)
 	}
-	if len(rows) == 0 {
+	if len(results[0].Rows) == 0 {
 		return 0, g.blame(errFenced)
 	}
-	return strconv.ParseInt(rows[0][0], 10, 64)
+	return strconv.ParseInt(string(results[0].Rows[0][0]), 10, 64)
 }
 
 // advance is the first statement of transaction seq. It changes no row if another writer has come between.

@@ -172,6 +172,7 @@ func (l *loader) transact(ctx context.Context, b *batch) error {
 	if err := l.begin(ctx, b); err != nil {
 		return err
 	}
+	b.underway()
 	rejected, err := l.apply(ctx, b)
 	if err == nil {
 		err = l.checkRejects(rejected)

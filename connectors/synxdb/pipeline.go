@@ -3,7 +3,9 @@ package synxdb
 import (
 	"context"
 	"encoding/json"
+	"os"
 	"slices"
+	"sync"
 
 	"streamctl/engine"
 	"streamctl/internal/retry"
@@ -26,6 +28,8 @@ type batch struct {
 	statements []statement
 	misfits    []engine.Reject
 
+	// underway is called once the transaction has begun, and perhaps again.
+	underway func()
 	// sifting says that the database has refused the plan.
 	sifting bool
 	// rejected is what the last attempt to commit left out, misfits included.
@@ -125,8 +129,11 @@ func (p *pipeline) flush() error {
 		return err
 	}
 	loaded, isFence := make(chan error, 1), b.fence != nil
-	p.filling, p.loading, p.loaded = p.loading, b, loaded
+	begun := make(chan struct{})
+	underway := sync.OnceFunc(func() { close(begun) })
+	b.underway, p.filling, p.loading, p.loaded = underway, p.loading, b, loaded
 	go func() {
+		defer underway()
 		err := p.loader.commit(p.ctx, b)
 		if err != nil {
 			p.task.RequestCheckpoint() // An idle job would otherwise not hear of it.
@@ -135,6 +142,10 @@ func (p *pipeline) flush() error {
 	}()
 	if isFence {
 		return p.wait() // The next batch must be planned against the changed tables.
+	}
+	// Filling the next batch can keep every core busy, and the database would idle until the loader got its turn.
+	if os.Getenv("ZZOFF") == "" {
+		<-begun
 	}
 	return nil
 }
