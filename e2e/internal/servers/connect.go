@@ -29,15 +29,22 @@ const (
 	Debezium36Connect = "4.3.0"
 )
 
-// A connectorRelease is a connector's Maven artifact and a version of Kafka Connect that can run it.
-type connectorRelease struct{ artifact, connect string }
+// A connectorRelease is a version of Kafka Connect, and the Maven artifacts of a connector that it can run.
+type connectorRelease struct {
+	connect   string
+	artifacts []string
+}
 
 // connectorReleases holds the connector classes that StartConnect offers. Each needs its own
 // version of Debezium's core, so two cannot share a classpath.
 var connectorReleases = map[string]connectorRelease{
-	postgresConnector: {"io.debezium:debezium-connector-postgres:3.7.1.Final", KafkaVersion},
-	mongoConnector:    {"io.debezium:debezium-connector-mongodb:" + DebeziumMongoVersion, Debezium36Connect},
-	jdbcSink:          {"io.debezium:debezium-connector-jdbc:" + DebeziumSinkVersion, Debezium36Connect},
+	postgresConnector: {KafkaVersion, []string{"io.debezium:debezium-connector-postgres:3.7.1.Final"}},
+	mongoConnector:    {Debezium36Connect, []string{"io.debezium:debezium-connector-mongodb:" + DebeziumMongoVersion}},
+	jdbcSink: {Debezium36Connect, []string{
+		// With a later patch release of its Hibernate, which more Maven repositories have.
+		"io.debezium:debezium-connector-jdbc:" + DebeziumSinkVersion + " without org.hibernate:hibernate-agroal",
+		"org.hibernate.orm:hibernate-core:7.2.19.Final", "org.hibernate.orm:hibernate-agroal:7.2.19.Final",
+	}},
 }
 
 // Connect is a running standalone Kafka Connect worker.
@@ -150,11 +157,8 @@ func ConnectCommand(ctx context.Context, kafka *Kafka, dir string, jvm []string,
 	if err != nil {
 		return nil, "", err
 	}
-	java, err := installRuntime(ctx, "Kafka Connect "+release.connect,
-		"org.apache.kafka:connect-runtime:"+release.connect,
-		"org.apache.kafka:connect-json:"+release.connect,
-		release.artifact,
-		consoleLogger)
+	runtime := []string{"org.apache.kafka:connect-runtime:" + release.connect, "org.apache.kafka:connect-json:" + release.connect}
+	java, err := installRuntime(ctx, "Kafka Connect "+release.connect, slices.Concat(runtime, release.artifacts, []string{consoleLogger})...)
 	if err != nil {
 		return nil, "", err
 	}

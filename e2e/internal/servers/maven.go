@@ -30,7 +30,8 @@ func mavenUnzip(ctx context.Context, server, artifact, dir string) error {
 	return errors.Join(os.CopyFS(dir, archive), archive.Close(), os.Remove(path))
 }
 
-// mavenJars fetches artifacts, and all that they need at run time, into a new folder.
+// mavenJars fetches artifacts, and all that they need at run time, into a new folder. Behind an
+// artifact, " without group:artifact" leaves one of its dependencies out.
 // server is what the user goes without if there is no Maven.
 func mavenJars(ctx context.Context, server string, artifacts []string, dir string) error {
 	pom := []string{
@@ -38,12 +39,16 @@ func mavenJars(ctx context.Context, server string, artifacts []string, dir strin
 		"<groupId>streamctl</groupId><artifactId>jars</artifactId><version>1</version><dependencies>",
 	}
 	for _, artifact := range artifacts {
+		artifact, unwanted, excludes := strings.Cut(artifact, " without ")
 		parts := strings.Split(artifact, ":")
 		if len(parts) != 3 {
 			return fmt.Errorf("artifact %q is not of the form group:artifact:version", artifact)
 		}
-		pom = append(pom, fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>",
-			parts[0], parts[1], parts[2]))
+		pom = append(pom, fmt.Sprintf("<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version>", parts[0], parts[1], parts[2]))
+		if group, name, _ := strings.Cut(unwanted, ":"); excludes {
+			pom = append(pom, fmt.Sprintf("<exclusions><exclusion><groupId>%s</groupId><artifactId>%s</artifactId></exclusion></exclusions>", group, name))
+		}
+		pom = append(pom, "</dependency>")
 	}
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
