@@ -270,15 +270,19 @@ func BenchmarkPeersPostgreSQL(b *testing.B) {
 	k, w, f := startBenchBroker(b), dialWarehouse(b, startPostgres(b), nil, ""), newChangeFeed(b, 300_000, true)
 	// Without this, a plan that is made for the empty table would scan it.
 	w.exec("SET enable_seqscan = off")
-	check := func() error { //nolint:unparam // feed would try again after an error.
+	eventuallyRight := func() error {
 		ledger := orders.NewLedger(f.history)
 		for _, row := range w.rows("SELECT row_to_json(orders) FROM orders") {
 			ledger.Put([]byte(row), 0)
 		}
-		must(b, ledger.Check(orders.SameRow)) // With no second chance, which shows that the run was not ended early.
+		return ledger.Check(orders.SameRow)
+	}
+	// This shows that the run was not ended early. Debezium is spared it, because its deletes can follow its last inserts.
+	rightAtOnce := func() error { //nolint:unparam // feed would try again after an error.
+		must(b, eventuallyRight())
 		return nil
 	}
-	measure := func(prepare func(topic string) program) func(bool) results.Run {
+	measure := func(check func() error, prepare func(topic string) program) func(bool) results.Run {
 		return func(bool) results.Run {
 			w.exec("DROP TABLE IF EXISTS orders; " + orders.Table)
 			w.exec("CHECKPOINT")
@@ -310,11 +314,11 @@ sinks:
 		Description: fmt.Sprintf("%s The target is a table with a primary key in PostgreSQL %s, with `fsync=off`.", f.describe("with schemas"), w.rows("SHOW server_version")[0]),
 		Targets:     []results.Target{{Measure: results.Rate, Peer: peer, Times: 5}},
 	}, false,
-		entrant{"streamctl", "", "`kafka` → `convert` → `synxdb`, with default settings, which is exactly once.", measure(streamctl)},
+		entrant{"streamctl", "", "`kafka` → `convert` → `synxdb`, with default settings, which is exactly once.", measure(rightAtOnce, streamctl)},
 		entrant{peer, servers.DebeziumSinkVersion, fmt.Sprintf("At least once. Kafka Connect %s, standalone, on Java 17 with %s; %s.",
-			servers.Debezium36Connect, settingsText(peerJVM(heap)[2:]...), settingsText(tuning...)), measure(sink)},
+			servers.Debezium36Connect, settingsText(peerJVM(heap)[2:]...), settingsText(tuning...)), measure(eventuallyRight, sink)},
 		entrant{"A bare JDBC loader", "", fmt.Sprintf("[The loader](../e2e/testdata/peers/JdbcLoader.java) takes the sink's steps "+
 			"without Kafka Connect's runtime and without Hibernate: `JsonConverter` %s, the last change to each key in a batch of 5,000, and upserts through driver %s "+
 			"with `reWriteBatchedInserts`. It has a thread for each core, is at least once, and runs on Java 17 with %s.", jdbcKafkaVersion, jdbcVersion, settingsText(peerJVM(heap)[2:]...)),
-			measure(func(topic string) program { return loader(k.addr, topic, jdbcURL) })})
+			measure(rightAtOnce, func(topic string) program { return loader(k.addr, topic, jdbcURL) })})
 }
