@@ -32,7 +32,7 @@ parallelism: 1
 checkpoint: {interval: 300ms, store: %[3]q}
 x-kafka: &kafka {type: kafka, brokers: %[2]q}
 x-topic: &topic {<<: *kafka, inputs: [text], delivery: exactly_once, transaction_timeout: 3s}
-x-table: &table {type: synxdb, inputs: [by_account], url: %[5]q, timeout: 3s}
+x-table: &table {type: synxdb, inputs: [by_account], url: %[5]q}
 sources:
   in: {<<: *kafka, topics: %[1]s-in}
 operators:
