@@ -60,7 +60,7 @@ func (c *sourceConfig) isolation() kgo.IsolationLevel {
 
 func (c *sourceConfig) consumerOptions(task engine.Task) []kgo.Opt {
 	return append(kafkaclient.BoundedFetches(),
-		kafkaclient.ReportOutages(task.Monitor),
+		kafkaclient.RecycledRecords(), kafkaclient.ReportOutages(task.Monitor),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{}), kgo.FetchIsolationLevel(c.isolation()),
 		// Otherwise an offset that is out of range is replaced in silence.
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
@@ -148,6 +148,9 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 		for _, topic := range fetch.Topics {
 			for i := range topic.Partitions {
 				r.emit(&topic, &topic.Partitions[i], out)
+				for _, m := range topic.Partitions[i].Records {
+					m.Recycle()
+				}
 			}
 		}
 	}
