@@ -88,8 +88,10 @@ type draft struct {
 	steps []*step
 	// appends has a step for each set of columns that are left to their defaults.
 	appends map[string]*step
-	window  *merge.Window
-	inexact bool
+	// textRows is the one of them that has every column, if those all take a string as it is.
+	textRows *step
+	window   *merge.Window
+	inexact  bool
 	// written holds the keys whose rows exist by the end of the window. It is kept only for a frozen table.
 	written map[value.Value]bool
 }
@@ -195,47 +197,17 @@ func (c *compiler) add(d *draft, ch *change) error {
 	case r.Op == engine.OpDelete:
 		return c.addDelete(d, r)
 	}
+	appended := len(t.key) == 0 || r.Op == engine.OpAppend && !c.upsert
+	if appended && d.addTextRow(ch) {
+		return nil
+	}
 	if err := c.row.read(t, r); err != nil {
 		return err
 	}
-	if len(t.key) == 0 || r.Op == engine.OpAppend && !c.upsert {
+	if appended {
 		return c.addAppend(d, ch)
 	}
 	return c.addUpsert(d, r)
-}
-
-func (c *compiler) addAppend(d *draft, ch *change) error {
-	if err := c.closeWindow(d); err != nil {
-		return err
-	}
-	t := d.table
-	leftOut := func(at int) bool { return c.row.cells[at].Missing() && t.columns[at].defaulted }
-	c.scratch = c.scratch[:0]
-	for at := range t.columns {
-		if leftOut(at) {
-			c.scratch = append(c.scratch, byte(at), byte(at>>8))
-		}
-	}
-	s := d.appends[string(c.scratch)]
-	if s == nil {
-		s = c.newStep(d)
-		for at := range t.columns {
-			if !leftOut(at) {
-				s.columns = append(s.columns, at)
-			}
-		}
-		d.appends[string(c.scratch)] = s
-	}
-	if len(s.columns) == 0 {
-		return errors.New("the row has a value for none of the columns")
-	}
-	rows, err := c.appendCells(s.rows, &c.row, s.columns)
-	if err != nil {
-		return err
-	}
-	rows[len(rows)-1] = '\n'
-	s.rows, s.count, s.changes = rows, s.count+1, append(s.changes, ch)
-	return nil
 }
 
 // appendCells appends some of a row's cells, each followed by a tab.
@@ -285,7 +257,7 @@ func (c *compiler) addDelete(d *draft, r *engine.Record) error {
 	if err != nil {
 		return err
 	}
-	clear(d.appends)
+	d.closeAppends()
 	delete(d.written, key)
 	return d.window.Merge(&engine.Record{Op: engine.OpDelete, Key: key})
 }
@@ -312,7 +284,7 @@ func (c *compiler) addUpsert(d *draft, r *engine.Record) (err error) {
 	} else if !c.row.verbatim {
 		merged.Value = c.row.object()
 	}
-	clear(d.appends)
+	d.closeAppends()
 	if (r.Op == engine.OpUpdate || r.Op == engine.OpPatch) && !r.Before.Missing() && c.before.readKey(d.table, r.Before) {
 		if err := c.leaveOldKey(d, merged.Key, whole); err != nil {
 			return err

@@ -3,7 +3,6 @@ package synxdb
 import (
 	"context"
 	"encoding/json"
-	"os"
 	"slices"
 	"sync"
 
@@ -123,7 +122,7 @@ func (p *pipeline) flush() error {
 		err = p.planner.plan(p.ctx, b)
 	}
 	if err == nil {
-		err = p.wait()
+		err = p.collect()
 	}
 	if err != nil {
 		return err
@@ -140,18 +139,25 @@ func (p *pipeline) flush() error {
 		}
 		loaded <- err
 	}()
+	<-begun // Filling the next batch can keep every core busy, and the database would idle until the loader got its turn.
+	p.filling.reset()
 	if isFence {
 		return p.wait() // The next batch must be planned against the changed tables.
-	}
-	// Filling the next batch can keep every core busy, and the database would idle until the loader got its turn.
-	if os.Getenv("ZZOFF") == "" {
-		<-begun
 	}
 	return nil
 }
 
 // wait returns once every batch that was flushed is committed.
 func (p *pipeline) wait() error {
+	err := p.collect()
+	if err == nil {
+		p.loading.reset()
+	}
+	return err
+}
+
+// collect is wait, but leaves it to the caller to reset the batch.
+func (p *pipeline) collect() error {
 	if p.loaded == nil {
 		return nil
 	}
@@ -166,7 +172,6 @@ func (p *pipeline) wait() error {
 	for _, s := range p.loading.steps {
 		p.task.Monitor.Count("rows_sent", s.count)
 	}
-	p.loading.reset()
 	return nil
 }
 
