@@ -13,7 +13,9 @@ import (
 	"streamctl/internal/valuetest"
 	"streamctl/operators/cdcmerge"
 	"streamctl/operators/convert"
+	"streamctl/operators/filter"
 	"streamctl/operators/keyby"
+	"streamctl/operators/mapping"
 )
 
 func TestAllocationsPerRecord(t *testing.T) {
@@ -31,12 +33,15 @@ func TestAllocationsPerRecord(t *testing.T) {
 		most       float64
 	}{
 		{convert.Operator, "from: json", row, value.Raw, 1},
+		{convert.Operator, "from: delimited", "%d,lamp,true", value.Raw, 1},
 		{convert.Operator, "to: json", row, valuetest.JSON, 1},
 		{convert.Operator, "from: debezium", event, value.Raw, 2},
 		{convert.Operator, "from: debezium", envelope, value.Raw, 3},
 		{convert.Operator, "to: debezium", row, valuetest.JSON, 7},
 		{keyby.Operator, "{}", row, valuetest.JSON, 0},
 		{keyby.Operator, "fields: id", row, valuetest.JSON, 1},
+		{filter.Operator, "where: value.paid", row, valuetest.JSON, 3},
+		{mapping.Operator, "remove: paid", row, valuetest.JSON, 4},
 		{cdcmerge.Operator, "{}", row, valuetest.JSON, 1},
 	} {
 		batch := make([]engine.Record, records)

@@ -156,3 +156,24 @@ func TestPiecesEndBetweenTimes(t *testing.T) {
 		}
 	}
 }
+
+func TestAllocationsPerChange(t *testing.T) {
+	const inserts, most = 1000, 1
+	entries := make([]oplog.Entry, inserts)
+	for i := range entries {
+		var err error
+		if entries[i], err = oplog.ParseEntry(valuetest.Extended(fmt.Sprintf(`{"ts":%s,"t":1,%s}`, stamp(oplog.Time(i+1)), insertion(oplog.Time(i))))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	got := testing.AllocsPerRun(5, func() {
+		var m merger
+		err := m.add(m.addLane("a", oplog.OpTime{}, 0, func(engine.Table) bool { return true }), entries)
+		if changes, _ := m.take(m.watermark()); err != nil || len(changes) != inserts {
+			t.Fatal(len(changes), err)
+		}
+	})
+	if got > most*inserts+50 {
+		t.Errorf("%.2f allocations a change", got/inserts)
+	}
+}
