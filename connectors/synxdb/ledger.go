@@ -129,7 +129,10 @@ var errFenced = errors.New("another writer has taken the sink over, so this one 
 
 // settle returns the number of the last transaction. It waits for one that a lost connection has left undecided.
 func (g *ledger) settle(ctx context.Context, s *session) (int64, error) {
-	results, err := g.seize(ctx, s, g.own(g.progress, "UPDATE %s SET seq = seq WHERE sink = $1 AND target = $2 AND epoch = $3 RETURNING seq", number(g.epoch)), sql("COMMIT"))
+	results, err := g.seize(ctx, s, g.own(g.progress, "UPDATE %s SET seq = seq WHERE sink = $1 AND target = $2 AND epoch = $3 RETURNING seq", number(g.epoch)))
+	if err == nil {
+		_, err = s.run(ctx, sql("COMMIT")) // That also waits until synchronous standbys have the last transaction.
+	}
 	if err != nil {
 		return 0, g.blame(err)
 	}
