@@ -278,7 +278,7 @@ func BenchmarkPeersPostgreSQL(b *testing.B) {
 		return ledger.Check(orders.SameRow)
 	}
 	// This shows that the run was not ended early. Debezium is spared it, because its deletes can follow its last inserts.
-	rightAtOnce := func() error { //nolint:unparam // feed would try again after an error.
+	rightAtOnce := func() error {
 		must(b, eventuallyRight())
 		return nil
 	}

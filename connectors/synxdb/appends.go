@@ -79,7 +79,8 @@ func appendTextRow(dst []byte, array value.Value, columns int) (_ []byte, ok boo
 		if value.Kind(payload[at]) != value.KindString {
 			return dst, false
 		}
-		for at++; payload[at] != 0; at++ {
+		for payload[at] != 0 {
+			at++
 		}
 		start := at + 1 + lengthSize
 		at = start + int(binary.LittleEndian.Uint32([]byte(payload[start-lengthSize:start])))
