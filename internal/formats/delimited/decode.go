@@ -24,6 +24,8 @@ var (
 type decoder struct {
 	dialect
 	builder value.Builder
+	// payload is the room of plainArray.
+	payload []byte
 	// headerLine is the last header with its line break, and headerNames what it holds.
 	headerLine  string
 	headerNames []string
@@ -44,6 +46,11 @@ func (d *decoder) Decode(_ context.Context, _ *engine.Record, message string) (f
 			return formats.Datum{}, err
 		}
 		names, namedBy, message = d.headerNames, "the header line", message[len(d.headerLine):]
+	}
+	if len(names) == 0 {
+		if array, ok := d.plainArray(message); ok {
+			return formats.Datum{Value: array}, nil
+		}
 	}
 	d.builder.Reset()
 	if len(names) > 0 {
