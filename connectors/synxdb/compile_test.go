@@ -121,3 +121,11 @@ func BenchmarkCompile(b *testing.B) {
 		})
 	}
 }
+
+func TestOnlyAPrimaryKeyIsLookedUpByIndex(t *testing.T) {
+	for keys, want := range map[string]bool{"": true, "key: id": true, "key: name": false, "key: [name, id]": false} {
+		if before, _ := (dialect{}).lookUpByIndex(items(newConfig(t, keys))); (before != nil) != want {
+			t.Errorf("with %q: got %v", keys, before)
+		}
+	}
+}

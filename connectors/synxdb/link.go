@@ -140,13 +140,17 @@ func (l *link) load(ctx context.Context, s *step, alone bool) ([]engine.Reject, 
 	if _, err := l.send(ctx, s, st.name); err != nil {
 		return nil, err
 	}
-	if s.inexact && !alone {
+	before, after := l.lookUpByIndex(s.table)
+	if len(before) > 0 {
+		_, err = l.run(ctx, before...)
+	}
+	if s.inexact && !alone && err == nil {
 		err = l.refuseIf(ctx, s.findCollision(st.name), errKeysCollide)
 	}
 	if orphans := s.findOrphan(st.name); orphans != "" && err == nil {
 		err = l.refuseIf(ctx, orphans, errNoRowToPatch)
 	}
-	if statements := l.apply(s, st.name); len(statements) > 0 && err == nil {
+	if statements := append(l.apply(s, st.name), after...); len(statements) > 0 && err == nil {
 		_, err = l.run(ctx, statements...)
 	}
 	return nil, err

@@ -107,6 +107,18 @@ func (s *step) findOrphan(stage string) string {
 	return fmt.Sprintf("SELECT 1 FROM %s s WHERE %s AND NOT %s LIMIT 1", stage, patches, s.table.has("s"))
 }
 
+// lookUpByIndex returns the statements that go before and after the joins with a table. Left alone, PostgreSQL
+// reads the whole table for each batch until it has about a million rows. A trigger's queries would inherit the settings.
+func (d dialect) lookUpByIndex(t *table) (before, after []statement) {
+	if d.greenplum || !t.indexed || t.reacts {
+		return nil, nil
+	}
+	for _, join := range []string{"enable_hashjoin", "enable_mergejoin"} {
+		before, after = append(before, sql("SET LOCAL "+join+" = off")), append(after, sql("SET LOCAL "+join+" = DEFAULT"))
+	}
+	return before, after
+}
+
 // apply returns the statements that carry a stage's rows over to the table.
 func (d dialect) apply(s *step, stage string) (statements []statement) {
 	t, target := s.table, s.table.name.quoted()

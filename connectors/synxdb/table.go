@@ -25,6 +25,8 @@ type table struct {
 	// declared lists the generated columns too.
 	declared []ddl.Column
 	key      []int
+	// indexed says that key is the primary key, and so has an index.
+	indexed bool
 	// others are the columns outside the key.
 	others []int
 	// unfit, if set, says why the config does not suit the table.
@@ -146,10 +148,12 @@ WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped OR
 
 // adopt completes a definition with the config's choice of columns.
 func (t *table) adopt(c *config) {
+	primary := slices.Sorted(slices.Values(t.key))
 	if len(c.Key) > 0 {
 		t.unfit = nil
 		t.key = t.listed("key", c.Key)
 	}
+	t.indexed = len(primary) > 0 && slices.Equal(primary, slices.Sorted(slices.Values(t.key)))
 	updatable := t.listed("update_columns", c.UpdateColumns)
 	for at := range t.columns {
 		if !slices.Contains(t.key, at) {
