@@ -148,12 +148,12 @@ WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped OR
 
 // adopt completes a definition with the config's choice of columns.
 func (t *table) adopt(c *config) {
-	primary := slices.Sorted(slices.Values(t.key))
+	primary, whole := slices.Sorted(slices.Values(t.key)), t.unfit == nil // It lacks any generated column.
 	if len(c.Key) > 0 {
 		t.unfit = nil
 		t.key = t.listed("key", c.Key)
 	}
-	t.indexed = len(primary) > 0 && slices.Equal(primary, slices.Sorted(slices.Values(t.key)))
+	t.indexed = whole && len(primary) > 0 && slices.Equal(primary, slices.Sorted(slices.Values(t.key)))
 	updatable := t.listed("update_columns", c.UpdateColumns)
 	for at := range t.columns {
 		if !slices.Contains(t.key, at) {
