@@ -15,6 +15,7 @@ import (
 	"streamctl/engine"
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
+	"streamctl/internal/testkit"
 	"streamctl/internal/valuetest"
 )
 
@@ -25,12 +26,7 @@ const (
 	slack = 0.1
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func wantAllocations(t *testing.T, what string, most float64, work func()) {
 	t.Helper()
@@ -55,7 +51,7 @@ func TestSourceAllocationsPerRecord(t *testing.T) {
 	}{
 		{generate.Source, fmt.Sprint("count: ", records), 0},
 		{file.Source, "paths: rows.txt", 1},
-		{file.Source, "paths: rows.json", 1},
+		{file.Source, "paths: rows.json", 1.5}, // It is 1, but the race detector drops a quarter of what encoding/json pools.
 		{file.Source, "paths: rows.csv", 1},
 	} {
 		source, task := configtest.Node(t, c.source, c.keys), acceptance.Task(t)

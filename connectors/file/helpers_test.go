@@ -21,14 +21,10 @@ import (
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
 	"streamctl/internal/jsonvalue"
+	"streamctl/internal/testkit"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func wantError(t testing.TB, err error, part string) {
 	t.Helper()

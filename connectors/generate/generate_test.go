@@ -18,14 +18,10 @@ import (
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
 	"streamctl/internal/jsonvalue"
+	"streamctl/internal/testkit"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func open(t testing.TB, config string, from []engine.Split) (engine.Reader, error) {
 	task := acceptance.Task(t)

@@ -20,15 +20,11 @@ import (
 	"streamctl/internal/config/configtest"
 	"streamctl/internal/huditest"
 	"streamctl/internal/objects/objectstest"
+	"streamctl/internal/testkit"
 	"streamctl/internal/valuetest"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func wantError(t testing.TB, err error, part string) {
 	t.Helper()

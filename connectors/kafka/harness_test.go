@@ -18,6 +18,7 @@ import (
 	"streamctl/engine"
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
+	"streamctl/internal/testkit"
 )
 
 // patience bounds every wait. No test relies on it passing.
@@ -30,12 +31,7 @@ var standIn = []goleak.Option{
 	goleak.IgnoreAnyFunction("github.com/twmb/franz-go/pkg/kfake.(*group).manage"),
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()

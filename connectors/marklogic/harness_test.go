@@ -17,6 +17,7 @@ import (
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
 	fake "streamctl/internal/marklogicfake"
+	"streamctl/internal/testkit"
 )
 
 // patience bounds every wait. No test relies on it passing.
@@ -30,12 +31,7 @@ const (
 
 var formats = []format{formatJSON, formatXML, formatCSV}
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func wantError(t testing.TB, err error, parts ...string) {
 	t.Helper()

@@ -9,14 +9,10 @@ import (
 
 	"streamctl/engine"
 	"streamctl/internal/acceptance"
+	"streamctl/internal/testkit"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // wantError takes the empty part for no error.
 func wantError(t testing.TB, err error, part string) {

@@ -16,6 +16,7 @@ import (
 	"streamctl/engine"
 	"streamctl/internal/dataflow"
 	"streamctl/internal/stores"
+	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
 )
 
@@ -24,12 +25,7 @@ const (
 	defaultInterval = 5 * time.Second
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // cost is what one run took.
 type cost struct{ wall, cpu time.Duration }

@@ -29,18 +29,14 @@ import (
 	"streamctl/internal/kafkaclient"
 	"streamctl/internal/objects"
 	"streamctl/internal/stores"
+	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
 )
 
 // patience bounds every wait. No test relies on it passing.
 const patience = 2 * time.Minute
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()

@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"streamctl/internal/pipeline"
+	"streamctl/internal/testkit"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output in testdata")
@@ -73,9 +74,4 @@ func load(t *testing.T, files []string) string {
 	return out.String() + job.YAML
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must

@@ -13,14 +13,10 @@ import (
 	"streamctl/engine"
 	"streamctl/internal/objects"
 	"streamctl/internal/objects/objectstest"
+	"streamctl/internal/testkit"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func onDisk(t *testing.T, dir string) objects.Store {
 	s, err := objects.Open(t.Context(), objects.Location{Folder: dir}, objects.DiskOptions{Scratch: "scratch"})

@@ -6,14 +6,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"streamctl/internal/testkit"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func copying(rate float64) Workload {
 	return Workload{

@@ -11,14 +11,10 @@ import (
 	"testing"
 
 	"streamctl/connectors/hudi/internal/rows"
+	"streamctl/internal/testkit"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // The numbers were worked out on a JVM.
 func TestBucketsAreJavas(t *testing.T) {
