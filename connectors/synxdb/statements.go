@@ -108,7 +108,7 @@ func (s *step) findOrphan(stage string) string {
 }
 
 // lookUpByIndex returns the statements that go before and after the joins with a table. Left alone, PostgreSQL
-// reads the whole table for each batch until it has about a million rows. A trigger's queries would inherit the settings.
+// hashes the whole of a small or middling table for each batch. A table with triggers gets none, since their queries would inherit the settings.
 func (d dialect) lookUpByIndex(t *table) (before, after []statement) {
 	if d.greenplum || !t.indexed || t.reacts {
 		return nil, nil

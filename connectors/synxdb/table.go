@@ -148,7 +148,8 @@ WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped OR
 
 // adopt completes a definition with the config's choice of columns.
 func (t *table) adopt(c *config) {
-	primary, whole := slices.Sorted(slices.Values(t.key)), t.unfit == nil // It lacks any generated column.
+	// A primary key with a generated column has made the table unfit, and key then holds only its other columns.
+	primary, whole := slices.Sorted(slices.Values(t.key)), t.unfit == nil
 	if len(c.Key) > 0 {
 		t.unfit = nil
 		t.key = t.listed("key", c.Key)
