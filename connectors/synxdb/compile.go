@@ -60,6 +60,9 @@ type step struct {
 	shapes []shape
 	// inexact says that two of the keys may be spelled differently and yet be equal.
 	inexact bool
+	// replacements are whole rows, the key first, that go straight into the table once the stage is applied. That holds a delete for each.
+	replacements []byte
+	replaced     int64
 }
 
 func (s *step) staged() bool { return s.shapes != nil }
@@ -180,7 +183,7 @@ func (c *compiler) draftOf(t *table) *draft {
 func (c *compiler) newStep(d *draft) *step {
 	s := &step{table: d.table}
 	if c.first == nil {
-		c.first, s.rows, s.changes = s, c.spare.rows[:0], c.spare.changes[:0]
+		c.first, s.rows, s.changes, s.replacements = s, c.spare.rows[:0], c.spare.changes[:0], c.spare.replacements[:0]
 	}
 	d.steps = append(d.steps, s)
 	return s
@@ -336,6 +339,9 @@ func (c *compiler) closeWindow(d *draft) error {
 	clear(d.written)
 	for r := range d.window.Drain() {
 		act, err := c.readMerged(t, r)
+		if err == nil && act == actReplace && t.copies && c.row.whole() {
+			act, err = actDelete, c.addReplacement(s, r.Key)
+		}
 		if err == nil {
 			err = c.stage(s, c.placeOf(s, places, act), r.Key)
 		}
@@ -364,6 +370,14 @@ func (c *compiler) readMerged(t *table, r *engine.Record) (action, error) {
 	}
 }
 
+// addReplacement moves the current row into a step's replacements, and leaves it empty.
+func (c *compiler) addReplacement(s *step, key value.Value) (err error) {
+	s.replacements, err = c.appendLine(s.replacements, key)
+	s.replaced++
+	c.row.reset(s.table)
+	return err
+}
+
 // placeOf returns the place of the current row's shape among the step's, which it adds if need be.
 func (c *compiler) placeOf(s *step, places map[string]int, act action) int {
 	c.scratch = append(c.scratch[:0], byte(act))
@@ -383,11 +397,16 @@ func (c *compiler) placeOf(s *step, places map[string]int, act action) int {
 
 // stage adds the current row to a step.
 func (c *compiler) stage(s *step, place int, key value.Value) (err error) {
-	s.rows = append(append(strconv.AppendInt(s.rows, int64(place), 10), '\t'), key.Payload()...)
-	if s.rows, err = c.appendCells(s.rows, &c.row, s.table.others); err != nil {
-		return err
-	}
-	s.rows[len(s.rows)-1] = '\n'
+	s.rows, err = c.appendLine(append(strconv.AppendInt(s.rows, int64(place), 10), '\t'), key)
 	s.count++
-	return nil
+	return err
+}
+
+// appendLine appends a key and the current row's other columns.
+func (c *compiler) appendLine(dst []byte, key value.Value) ([]byte, error) {
+	dst, err := c.appendCells(append(dst, key.Payload()...), &c.row, c.row.table.others)
+	if err == nil {
+		dst[len(dst)-1] = '\n'
+	}
+	return dst, err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -152,6 +153,9 @@ func (l *link) load(ctx context.Context, s *step, alone bool) ([]engine.Reject, 
 	}
 	if statements := append(l.apply(s, st.name), after...); len(statements) > 0 && err == nil {
 		_, err = l.run(ctx, statements...)
+	}
+	if t := s.table; s.replaced > 0 && err == nil {
+		err = l.copyIn(ctx, &step{table: t, rows: s.replacements, count: s.replaced}, t.withColumns(slices.Concat(t.key, t.others)))
 	}
 	return nil, err
 }

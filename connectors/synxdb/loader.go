@@ -221,7 +221,7 @@ func (l *loader) begin(ctx context.Context, b *batch) error {
 	statements = slices.CompactFunc(statements, func(a, b statement) bool { return a.text == b.text })
 	tables = slices.Compact(tables)
 	for _, t := range tables {
-		statements = append(statements, recurring(fingerprintOf(t.name)))
+		statements = append(statements, recurring(l.link.fingerprintOf(t.name)))
 	}
 	results, err := l.link.run(ctx, statements...)
 	if err != nil {

@@ -52,7 +52,7 @@ func (b *readBack) mend(ctx context.Context, t *table, fixes []*mirror.Fix, refr
 	}
 	// The job queues behind a request for this lock, so that must not wait for long.
 	results, err := b.link.run(ctx, sql("BEGIN"), sql("SET LOCAL lock_timeout = '5s'"),
-		sql("LOCK TABLE "+t.name.quoted()+" IN SHARE ROW EXCLUSIVE MODE"), fingerprintOf(t.name))
+		sql("LOCK TABLE "+t.name.quoted()+" IN SHARE ROW EXCLUSIVE MODE"), b.link.fingerprintOf(t.name))
 	if err != nil {
 		return err
 	}

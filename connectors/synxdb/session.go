@@ -17,6 +17,7 @@ import (
 
 // The values of server_version_num from which a feature exists.
 const (
+	versionRowSecurity = 90500
 	versionIdleTimeout = 90600
 	versionIdentity    = 100000
 	versionJIT         = 110000

@@ -36,6 +36,8 @@ type table struct {
 	reacts bool
 	// cascades says that a foreign key carries a delete over to other rows.
 	cascades bool
+	// copies says that whole rows can skip the stage: the server is PostgreSQL, and COPY does there what INSERT would.
+	copies bool
 	// frozen says that update_columns leaves some column out.
 	frozen       bool
 	distribution string
@@ -71,8 +73,16 @@ func (t *table) names(prefix string, columns []int) string {
 // cascadesIn is the condition for table.cascades, of the row c of pg_class. Only a table with triggers is worth the search.
 const cascadesIn = `(c.relhastriggers AND EXISTS (SELECT 1 FROM pg_constraint WHERE confrelid = c.oid AND confdeltype IN ('c', 'n', 'd')))`
 
-func fingerprintOf(n name) statement {
-	return sql(`SELECT concat_ws(' ', c.oid, c.relhastriggers, `+cascadesIn+`,
+// copiesIn returns the condition for table.copies, likewise. COPY ignores rules, refuses row security, and miscounts if a partition has a trigger.
+func (d dialect) copiesIn() string {
+	if d.greenplum || d.version < versionRowSecurity {
+		return "false"
+	}
+	return "(c.relkind = 'r' AND NOT (c.relhastriggers OR c.relhasrules OR c.relrowsecurity))"
+}
+
+func (d dialect) fingerprintOf(n name) statement {
+	return sql(`SELECT concat_ws(' ', c.oid, c.relhastriggers, `+cascadesIn+`, `+d.copiesIn()+`,
 	(SELECT conkey FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
 	(SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, atthasdef), ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0))
 FROM pg_class c WHERE c.oid = $1::text::regclass`, n.quoted())
@@ -113,8 +123,8 @@ func (s *session) describe(ctx context.Context, n name) (*table, error) {
 		distribution = "pg_get_table_distributedby(c.oid)"
 	}
 	// The fingerprint comes first: if the table changes in between, the first batch notices.
-	results, err := s.run(ctx, fingerprintOf(n),
-		sql("SELECT c.relhastriggers, "+distribution+", "+cascadesIn+" FROM pg_class c WHERE c.oid = $1::text::regclass", n.quoted()),
+	results, err := s.run(ctx, s.fingerprintOf(n),
+		sql("SELECT c.relhastriggers, "+distribution+", "+cascadesIn+", "+s.copiesIn()+" FROM pg_class c WHERE c.oid = $1::text::regclass", n.quoted()),
 		sql(`SELECT a.attname, format_type(a.atttypid, a.atttypmod),
 	format_type(base.oid, CASE WHEN own.typtype = 'd' THEN own.typtypmod ELSE a.atttypmod END), base.typname, item.typname,
 	a.atthasdef OR own.typdefault IS NOT NULL OR `+identity+`, `+computed+`,
@@ -127,7 +137,10 @@ WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped OR
 		return nil, err
 	}
 	about := results[1].Rows[0]
-	t := &table{name: n, fingerprint: string(results[0].Rows[0][0]), index: map[string]int{}, reacts: string(about[0]) == sqlTrue, distribution: string(about[1]), cascades: string(about[2]) == sqlTrue}
+	t := &table{
+		name: n, fingerprint: string(results[0].Rows[0][0]), index: map[string]int{},
+		reacts: string(about[0]) == sqlTrue, distribution: string(about[1]), cascades: string(about[2]) == sqlTrue, copies: string(about[3]) == sqlTrue,
+	}
 	for _, row := range results[2].Rows {
 		field, declared, stagedAs, typeName, itemName := string(row[0]), string(row[1]), string(row[2]), string(row[3]), string(row[4])
 		defaulted, isComputed, inKey := string(row[5]) == sqlTrue, string(row[6]) == sqlTrue, string(row[7]) == sqlTrue
