@@ -31,6 +31,8 @@ func TestSynxDB(t *testing.T) {
 		synxdbSuite(t, w)
 		w.subtest(t, "acceptance", synxdbAcceptance)
 		w.subtest(t, "foreign keys and computed columns", synxdbPostgresTables)
+		w.subtest(t, "awkward keys", synxdbAwkwardKeys)
+		w.subtest(t, "tables that COPY treats otherwise", synxdbUncopied)
 		w.subtest(t, "validate", synxdbValidate)
 		w.subtest(t, "progress that disagrees", synxdbMismatch)
 		w.subtest(t, "a topic made anew", synxdbNewTopic)
@@ -271,6 +273,51 @@ func synxdbPostgresTables(_ *testing.T, w warehouse) {
 	// The delete must not take along the child that comes after it.
 	l.load(debeziumChange("d", "parent", `{"id":7}`, ""), debeziumChange("c", "parent", "", `{"id":7,"name":"anew"}`), debeziumChange("c", "child", "", `{"id":2,"parent":7}`))
 	w.want("SELECT * FROM parent FULL JOIN child ON child.parent = parent.id", "7|anew|14|2|7")
+}
+
+// synxdbAwkwardKeys replaces and deletes rows in batches of their own, since one such key decides how a batch's keys travel.
+func synxdbAwkwardKeys(t *testing.T, w warehouse) {
+	w.exec("CREATE TABLE items (id varchar(4) PRIMARY KEY, n int); INSERT INTO items VALUES ('long', 0)")
+	l := w.loading("from: debezium", "")
+	row := func(key string, n int) string {
+		quoted, err := json.Marshal(key)
+		must(t, err)
+		return fmt.Sprintf(`{"id":%s,"n":%d}`, quoted, n)
+	}
+	for _, keys := range [][]string{{"", "NULL", "a,b", "{}", " a", "é"}, {`a"b`, "b"}, {`\N`, "a\tb"}, {"four ", "b"}} {
+		var inserts, updates, deletes, want []string
+		for _, key := range keys {
+			inserts, updates = append(inserts, debeziumChange("c", "items", "", row(key, 1))), append(updates, debeziumChange("u", "items", "", row(key, 2)))
+			deletes, want = append(deletes, debeziumChange("d", "items", row(key, 2), "")), append(want, strings.TrimSuffix(key, " "))
+		}
+		l.load(inserts...)
+		l.load(updates...)
+		w.want("SELECT id FROM items WHERE n = 2", want...)
+		l.load(deletes...)
+		w.want("TABLE items", "long|0")
+	}
+	l.load(debeziumChange("d", "items", row("longer", 0), ""), debeziumChange("d", "items", row("none", 0), ""))
+	w.want("TABLE items", "long|0")
+}
+
+func synxdbUncopied(_ *testing.T, w warehouse) {
+	w.exec(fmt.Sprintf(`CREATE ROLE %[1]s LOGIN PASSWORD 'secret'; GRANT ALL ON SCHEMA %[1]s TO %[1]s;
+		CREATE TABLE plain (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (2 * n) STORED);
+		CREATE TABLE secured (id int PRIMARY KEY, n int); ALTER TABLE secured ENABLE ROW LEVEL SECURITY; CREATE POLICY anyone ON secured USING (true);
+		CREATE TABLE ruled (id int PRIMARY KEY, n int); CREATE TABLE log (n int); CREATE RULE noted AS ON INSERT TO ruled DO ALSO INSERT INTO log VALUES (NEW.n);
+		CREATE TABLE parted (id int PRIMARY KEY, n int) PARTITION BY HASH (id); CREATE TABLE part PARTITION OF parted FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+		CREATE FUNCTION odd() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN IF NEW.id = 2 THEN RETURN NULL; END IF; RETURN NEW; END';
+		CREATE TRIGGER odd BEFORE INSERT ON part FOR EACH ROW EXECUTE FUNCTION odd();
+		GRANT ALL ON ALL TABLES IN SCHEMA %[1]s TO %[1]s`, w.schema))
+	var changes []string
+	for _, table := range []string{"plain", "secured", "ruled", "parted"} {
+		changes = append(changes, debeziumChange("c", table, "", `{"id":1,"n":3}`), debeziumChange("c", table, "", `{"id":2,"n":4}`))
+	}
+	w.loading("from: debezium", "password: secret, username: "+w.schema).load(changes...)
+	w.want("TABLE plain", "1|3|6", "2|4|8")
+	w.want("TABLE secured", "1|3", "2|4")
+	w.want("TABLE log", "3", "4")
+	w.want("TABLE parted", "1|3")
 }
 
 // replaying is a sink whose tasks replay.

@@ -1,6 +1,7 @@
 package synxdb
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -241,7 +242,8 @@ func (c *compiler) keyOf(d *draft, r *row) (_ value.Value, err error) {
 // soleSpelling reports whether no other field for which it holds can be the same value.
 func soleSpelling(t valueType, field []byte) bool {
 	if t != (valueType{class: classInteger}) {
-		return t == valueType{class: classText}
+		// A varchar drops the spaces that exceed its length.
+		return t == valueType{class: classText} && !bytes.HasSuffix(field, []byte{' '})
 	}
 	for i, c := range field {
 		leading := i == 0 || field[i-1] == '-'

@@ -124,22 +124,35 @@ func (r redacted) Unwrap() error { return r.error }
 
 // load applies a step within the open transaction, and returns the rows that an external table skipped.
 // alone says that the step comes from one record.
-func (l *link) load(ctx context.Context, s *step, alone bool) ([]engine.Reject, error) {
+func (l *link) load(ctx context.Context, s *step, alone bool) (_ []engine.Reject, err error) {
 	if !s.staged() {
 		return l.send(ctx, s, s.table.withColumns(s.columns))
 	}
+	// For one record, the stage is worth its cost: the error of a COPY names the column.
+	if deletes := s.deleteByArray(); deletes != nil && !alone {
+		_, err = l.run(ctx, deletes...)
+	} else {
+		err = l.applyStaged(ctx, s, alone)
+	}
+	if t := s.table; s.replaced > 0 && err == nil {
+		err = l.copyIn(ctx, &step{table: t, rows: s.replacements, count: s.replaced}, t.withColumns(slices.Concat(t.key, t.others)))
+	}
+	return nil, err
+}
+
+func (l *link) applyStaged(ctx context.Context, s *step, alone bool) error {
 	st, err := l.stageOf(ctx, s)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if st.used {
 		if _, err := l.run(ctx, sql("DELETE FROM "+st.name)); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	st.used = true
 	if _, err := l.send(ctx, s, st.name); err != nil {
-		return nil, err
+		return err
 	}
 	before, after := l.lookUpByIndex(s.table)
 	if len(before) > 0 {
@@ -154,10 +167,7 @@ func (l *link) load(ctx context.Context, s *step, alone bool) ([]engine.Reject, 
 	if statements := append(l.apply(s, st.name), after...); len(statements) > 0 && err == nil {
 		_, err = l.run(ctx, statements...)
 	}
-	if t := s.table; s.replaced > 0 && err == nil {
-		err = l.copyIn(ctx, &step{table: t, rows: s.replacements, count: s.replaced}, t.withColumns(slices.Concat(t.key, t.others)))
-	}
-	return nil, err
+	return err
 }
 
 func (l *link) refuseIf(ctx context.Context, query string, refusal error) error {

@@ -1,6 +1,7 @@
 package synxdb
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -117,6 +118,32 @@ func (d dialect) lookUpByIndex(t *table) (before, after []statement) {
 		before, after = append(before, sql("SET LOCAL "+join+" = off")), append(after, sql("SET LOCAL "+join+" = DEFAULT"))
 	}
 	return before, after
+}
+
+// deleteByArray returns statements that do without a stage, if the step's rows are all deletes that one pass
+// over the primary key can find. The array's type is the key's without its length, so no key is cut short.
+func (s *step) deleteByArray() []statement {
+	t := s.table
+	if !t.copies || !t.indexed || len(t.key) > 1 || s.inexact || s.having("s", actDelete) != "true" {
+		return nil
+	}
+	key, array := &t.columns[t.key[0]], []byte{'{'}
+	if key.array || key.class != classInteger && key.class != classText {
+		return nil // Other types mean something else without their length.
+	}
+	for line := range bytes.Lines(s.rows) {
+		_, line, _ = bytes.Cut(line, []byte{'\t'})
+		field := line[:bytes.IndexAny(line, "\t\n")]
+		if bytes.ContainsAny(field, `\"`) {
+			return nil // An array escapes otherwise than COPY does.
+		}
+		array = append(append(append(array, '"'), field...), '"', ',')
+	}
+	array[len(array)-1] = '}'
+	itemType, _, _ := strings.Cut(key.stagedAs, "(")
+	// The subquery keeps the planner from weighing each key. It then expects few, and would scan a small table for them.
+	text := fmt.Sprintf("DELETE FROM %s WHERE %s = ANY ((SELECT $1::%s[])::%[3]s[])", t.name.quoted(), quote(key.name), itemType)
+	return []statement{sql("SET LOCAL enable_seqscan = off"), sql(text, string(array)), sql("SET LOCAL enable_seqscan = DEFAULT")}
 }
 
 // apply returns the statements that carry a stage's rows over to the table.
