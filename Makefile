@@ -50,7 +50,7 @@ docs:
 # BENCH chooses them, as in BENCH=PeersBacklog. MONSTACHE names a binary of Monstache, which is left out without it.
 BENCH ?= .
 bench:
-	go test -tags e2e,$(LEAN) -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 -timeout 90m ./e2e/... ./connectors/hudi
+	CGO_ENABLED=0 go test -tags e2e,$(LEAN) -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 -timeout 90m ./e2e/... ./connectors/hudi
 
 demo: build devstack
 	@bin/devstack demo

@@ -40,12 +40,18 @@ func buildAndRun(m *testing.M) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	binary = filepath.Join(dir, "streamctl")
+	linked := filepath.Join(dir, "linked")
 	info, ok := debug.ReadBuildInfo()
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.CommandContext(context.Background(), "go", "build", "-ldflags=-w", fmt.Sprintf("-race=%t", race), "-o", binary, "../cmd/streamctl")
+	build := exec.CommandContext(context.Background(), "go", "build", "-ldflags=-w", fmt.Sprintf("-race=%t", race), "-o", linked, "../cmd/streamctl")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building streamctl: %w\n%s", err, output)
+	}
+	// Linux keeps what the linker has just written in pages of 2 MiB, and counts nearly all of them as resident
+	// in a process that runs it. A copy, as any installation makes, shows 30 MiB less.
+	binary = filepath.Join(dir, "streamctl")
+	if output, err := exec.CommandContext(context.Background(), "cp", linked, binary).CombinedOutput(); err != nil {
+		return fmt.Errorf("copying streamctl: %w\n%s", err, output)
 	}
 	m.Run()
 	return nil
