@@ -13,11 +13,11 @@ import (
 
 const (
 	// laneBytes is how far a shard is read ahead of the frontier, unless it is the one that holds the frontier back.
-	laneBytes = 4 << 20
+	laneBytes = 1 << 20
 	// Roughly what a change and a mark cost besides the document.
 	changeOverhead, markOverhead = 256, 32
 	// A take ends with the first time that brings it to one of these.
-	takeChanges, takeBytes = 2000, 2 << 20
+	takeChanges, takeBytes = 1000, 1 << 20
 )
 
 // change is an operation and where it was read.
@@ -44,7 +44,9 @@ type lane struct {
 	name    string
 	decoder *oplog.Decoder
 	queue   []change // by time
-	bytes   int
+	// room is the whole of the memory that queue is a part of.
+	room  []change
+	bytes int
 	// read is the time of the last entry that was added.
 	read   oplog.Time
 	marks  []mark
@@ -100,12 +102,26 @@ func (l *lane) enqueue(decoded []oplog.Change, fault error) {
 	for at > 0 && l.queue[at-1].Time > decoded[0].Time {
 		at--
 	}
-	l.queue = slices.Grow(l.queue, len(decoded))[:len(l.queue)+len(decoded)]
+	l.makeRoom(len(decoded))
+	l.queue = l.queue[:len(l.queue)+len(decoded)]
 	copy(l.queue[at+len(decoded):], l.queue[at:])
 	for i := range decoded {
 		l.queue[at+i] = change{Change: decoded[i], split: l.name, fault: fault}
 		l.bytes += l.queue[at+i].size()
 	}
+}
+
+// makeRoom lets the queue grow by n. It moves to the front of its memory, unless that is too small, or was sized for a large transaction.
+func (l *lane) makeRoom(n int) {
+	if n <= cap(l.queue)-len(l.queue) {
+		return
+	}
+	const ordinary = laneBytes / changeOverhead
+	if wanted := (len(l.queue) + n) * 3 / 2; wanted > len(l.room) || max(2*wanted, ordinary) < len(l.room) {
+		l.room = make([]change, wanted*4/3)
+	}
+	l.queue = l.room[:copy(l.room, l.queue)]
+	clear(l.room[len(l.queue):])
 }
 
 // watermark is the time up to which the lane has every change. A prepared

@@ -16,13 +16,8 @@ import (
 	"streamctl/internal/retry"
 )
 
-const (
-	// awaitData is how long a server holds a request for new entries.
-	awaitData = 500 * time.Millisecond
-	// The entries per request are chosen so that a reply is near readBytes.
-	readBytes   = 2 << 20
-	mostPerRead = 2000
-)
+// awaitData is how long a server holds a request for new entries.
+const awaitData = 500 * time.Millisecond
 
 var errHistoryLost = errors.New("history is lost")
 
@@ -35,14 +30,10 @@ type tailer struct {
 	last   oplog.OpTime
 	unsent bool
 	// send blocks while the shard is far enough ahead.
-	send    func(ctx context.Context, entries []oplog.Entry) error
-	backoff *retry.Backoff
-	stall   stall
-}
-
-// perRead returns the batch size that gives replies of about readBytes.
-func perRead(documents, bytes int) int32 {
-	return int32(min(max(readBytes*int64(documents)/int64(max(bytes, 1)), 2), mostPerRead))
+	send     func(ctx context.Context, entries []oplog.Entry) error
+	backoff  *retry.Backoff
+	stall    stall
+	readSize readSize
 }
 
 func (t *tailer) run(ctx context.Context) error {
@@ -128,7 +119,7 @@ func (t *tailer) pass(ctx context.Context, c *cursor, entries []oplog.Entry) err
 	for i := range entries {
 		bytes += len(entries[i].Doc.Payload())
 	}
-	c.SetBatchSize(perRead(len(entries), bytes))
+	c.SetBatchSize(t.readSize.after(len(entries), bytes))
 	for len(entries) > 0 {
 		t.lag.set(t.shard.name, entries[0].Wall())
 		reached, err := t.shard.awaitDepth(ctx, entries[0].Time)
@@ -173,7 +164,6 @@ func (t *tailer) open(ctx context.Context) (*member, *cursor, []oplog.Entry, err
 }
 
 func (t *tailer) openOn(ctx context.Context, m *member) (*cursor, []oplog.Entry, error) {
-	const firstRead = 100
 	c, err := m.query(ctx, "local", bson.D{
 		field("find", "oplog.rs"), notBefore(t.last.Time),
 		field("tailable", true), field("awaitData", true), field("batchSize", firstRead), majority(),

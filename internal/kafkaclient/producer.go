@@ -12,7 +12,9 @@ import (
 const (
 	// These bound the messages that a producer holds.
 	bufferedBytes, bufferedMessages = 16 << 20, 22_000
-	slabMessages                    = 256
+	// unsettledBytes is the bound on their keys and values that counts in practice. One large message may exceed it.
+	unsettledBytes = 4608 << 10
+	slabMessages   = 256
 )
 
 // Producer sends messages without waiting for each, and remembers the first that fails.
@@ -24,6 +26,13 @@ type Producer struct {
 	// spare holds slabs whose messages have all been settled.
 	spare   chan *slab
 	failure atomic.Pointer[error]
+
+	// sent and settled count bytes. The sender looks at settled only once sent has passed allowed.
+	sent, allowed int64
+	settled       atomic.Int64
+	// wakeAt is the count of settled bytes at which room gets a token.
+	wakeAt atomic.Int64
+	room   chan struct{}
 }
 
 // slab is room for messages. It passes between the sender and the library's goroutine
@@ -42,7 +51,7 @@ func NewProducer(topics *Catalog, more ...kgo.Opt) (*Producer, error) {
 		return nil, err
 	}
 	cl.WarnOfOutages()
-	return &Producer{Client: cl, spare: make(chan *slab, bufferedMessages/slabMessages)}, nil
+	return &Producer{Client: cl, spare: make(chan *slab, bufferedMessages/slabMessages), room: make(chan struct{}, 1)}, nil
 }
 
 func (p *Producer) takeSlab() *slab {
@@ -58,6 +67,7 @@ func (p *Producer) takeSlab() *slab {
 			doing := fmt.Sprintf("writing a message of %d bytes with the key %q to %s", len(m.Value), m.Key[:min(len(m.Key), longestKey)], m.Topic)
 			p.failure.CompareAndSwap(nil, new(p.Explain(doing, err)))
 		}
+		p.release(payloadBytes(m))
 		m.Key, m.Value, m.Headers = nil, nil, nil // They may be part of a large buffer.
 		if s.settled.Add(1) < slabMessages {
 			return
@@ -75,6 +85,9 @@ func (p *Producer) takeSlab() *slab {
 // Send takes a copy of m, stamped with now unless it has a time. It blocks
 // while the buffer is full, and returns the failure of any earlier message.
 func (p *Producer) Send(ctx context.Context, m *kgo.Record, now time.Time) error {
+	if err := p.reserve(ctx, payloadBytes(m)); err != nil {
+		return err
+	}
 	if p.slab == nil {
 		p.slab = p.takeSlab()
 	}
@@ -88,6 +101,34 @@ func (p *Producer) Send(ctx context.Context, m *kgo.Record, now time.Time) error
 	}
 	p.Produce(ctx, own, s.settle)
 	return p.failed()
+}
+
+func payloadBytes(m *kgo.Record) int64 { return int64(len(m.Key) + len(m.Value)) }
+
+// reserve waits until there is room for more than a few messages, so that the sender is seldom woken.
+func (p *Producer) reserve(ctx context.Context, bytes int64) error {
+	if p.sent > p.allowed {
+		enough := p.sent - unsettledBytes*7/8
+		for p.wakeAt.Store(enough); p.settled.Load() < enough; {
+			select {
+			case <-p.room:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		p.allowed = p.settled.Load() + unsettledBytes
+	}
+	p.sent += bytes
+	return nil
+}
+
+func (p *Producer) release(bytes int64) {
+	if settled, wakeAt := p.settled.Add(bytes), p.wakeAt.Load(); settled >= wakeAt && settled-bytes < wakeAt {
+		select {
+		case p.room <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // Flush returns nil only if every message so far was acknowledged. The library's own Flush does not tell.
