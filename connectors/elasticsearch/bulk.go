@@ -1,14 +1,11 @@
 package elasticsearch
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-
-	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
 	"streamctl/internal/retry"
@@ -23,8 +20,9 @@ type sender struct {
 	// maxBytes falls when the server finds a request too large. It never falls
 	// below half of the server's limit, so it need not rise again.
 	maxBytes int
-	// slots is scratch space for collapse.
-	slots map[address]int
+	// slots is scratch space for collapse, and outcomes for bulk.
+	slots    map[address]int
+	outcomes []outcome
 }
 
 // deliver returns once every action is done or has its rejection set. It
@@ -98,44 +96,13 @@ func (s *sender) encode(pending []*action) (body []byte, sent, rest []*action) {
 	return body, sent, nil
 }
 
-// replyFields cuts an item that went well down to its status.
-var replyFields = []string{"error", "items.*.status", "items.*.error", "items.*.failure_store"}
-
-type bulkReply struct {
-	Items []bulkItem `json:"items"`
-}
-
-// bulkItem has one of its members set.
-type bulkItem struct {
-	Index  outcome `json:"index"`
-	Create outcome `json:"create"`
-	Delete outcome `json:"delete"`
-}
-
-type outcome struct {
-	Status       int         `json:"status"`
-	Error        serverError `json:"error"`
-	FailureStore string      `json:"failure_store"`
-}
-
-func (i *bulkItem) outcomeOf(v verb) *outcome {
-	switch v {
-	case verbCreate:
-		return &i.Create
-	case verbDelete:
-		return &i.Delete
-	default:
-		return &i.Index
-	}
-}
-
 // send makes one request and returns the actions that are still to be sent.
 // A passing error asks for a pause before that.
 func (s *sender) send(ctx context.Context, body []byte, sent []*action) (again []*action, err error) {
 	if len(sent) == 0 {
 		return nil, nil
 	}
-	reply, err := call[bulkReply](ctx, s.client, esapi.BulkRequest{Body: bytes.NewReader(body), FilterPath: replyFields})
+	outcomes, err := s.bulk(ctx, body, sent)
 	switch tooLarge := refusalIn(err).status == http.StatusRequestEntityTooLarge; {
 	case tooLarge && len(sent) > 1:
 		s.maxBytes = len(body) / 2
@@ -145,12 +112,12 @@ func (s *sender) send(ctx context.Context, body []byte, sent []*action) (again [
 			"raise http.max_content_length, or the limit of a proxy before the server", s.client.server(), len(body))), nil
 	case err != nil:
 		return sent, err
-	case len(reply.Items) != len(sent):
-		return sent, s.client.blame(engine.Passing(fmt.Errorf("the reply has %d items for %d actions", len(reply.Items), len(sent))))
+	case len(outcomes) != len(sent):
+		return sent, s.client.blame(engine.Passing(fmt.Errorf("the reply has %d items for %d actions", len(outcomes), len(sent))))
 	}
 	var fault error
 	for i, a := range sent {
-		switch rejection, err := s.settle(a, reply.Items[i].outcomeOf(a.verb)); {
+		switch rejection, err := s.settle(a, &outcomes[i]); {
 		case engine.IsPassing(err):
 			again, fault = append(again, a), err
 		case err != nil:

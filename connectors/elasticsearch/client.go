@@ -88,14 +88,20 @@ func (c *client) server() string { return c.cluster.servers[c.at].name }
 // call sends a request once and decodes its JSON reply. The error names the
 // server, is marked by engine.Passing if another attempt may succeed, and
 // wraps a *refusal if the server answered with a bad status.
-func call[Reply any](ctx context.Context, c *client, request esapi.Request) (Reply, error) {
-	var reply Reply
+func call[Reply any](ctx context.Context, c *client, request esapi.Request) (reply Reply, err error) {
 	body, err := c.exchange(ctx, request)
-	if err == nil && json.Unmarshal(body, &reply) != nil {
+	if err == nil {
+		reply, err = decode[Reply](body)
+	}
+	return reply, c.blame(err)
+}
+
+func decode[Reply any](body []byte) (reply Reply, err error) {
+	if json.Unmarshal(body, &reply) != nil {
 		// The decoder's error would quote the body, which may come from anything.
 		err = engine.Passing(errors.New("the reply is not the JSON of a search server; check the address and any proxy before it"))
 	}
-	return reply, c.blame(err)
+	return reply, err
 }
 
 // blame adds the server's name to err, and moves on to the next server if the fault is a passing one.

@@ -37,6 +37,7 @@ func (c *change) size() int { return changeOverhead + len(c.Operation.Payload())
 type merger struct {
 	lanes   []*lane // by name
 	decoded []oplog.Change
+	taken   []change
 }
 
 // lane is one shard's changes that wait for the other shards.
@@ -168,13 +169,12 @@ func (m *merger) waiting() (newest oplog.Time, oldest time.Time) {
 }
 
 // take removes a batch of the changes up to limit, which must not exceed the
-// watermark. It returns them with the time up to which none is left.
+// watermark. It returns them, valid until the next call, with the time up to which none is left.
 func (m *merger) take(limit oplog.Time) (changes []change, through oplog.Time) {
-	queued := 0
-	for _, l := range m.lanes {
-		queued += len(l.queue)
+	if clear(m.taken); cap(m.taken) <= 2*takeChanges { // More was for a large transaction.
+		changes = m.taken[:0]
 	}
-	changes = make([]change, 0, min(queued, takeChanges*5/4)) // The last time may bring a batch of its own.
+	defer func() { m.taken = changes }()
 	for bytes := 0; len(changes) < takeChanges && bytes < takeBytes; {
 		through = endOfTime
 		for _, l := range m.lanes {

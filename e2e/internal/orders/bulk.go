@@ -36,7 +36,7 @@ func (l *Ledger) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		reply = l.bulk(body.Bytes())
+		reply = l.bulk(body.Bytes(), r.URL.Query().Has("filter_path"))
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if _, err := w.Write(reply); err != nil {
@@ -44,12 +44,14 @@ func (l *Ledger) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (l *Ledger) bulk(request []byte) (reply []byte) {
+func (l *Ledger) bulk(request []byte, filtered bool) (reply []byte) {
 	nextLine := func() (line []byte) {
 		line, request, _ = bytes.Cut(request, []byte("\n"))
 		return line
 	}
-	reply = []byte(`{"errors":false,"items":[`)
+	if reply = []byte(`{"errors":false,"items":[`); filtered {
+		reply = []byte(`{"items":[`)
+	}
 	for len(request) > 0 {
 		action := nextLine()
 		_, digits, _ := bytes.Cut(action, []byte(`"version":`))

@@ -1,0 +1,94 @@
+package elasticsearch
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+
+	"github.com/elastic/go-elasticsearch/v8/esapi"
+)
+
+// replyFields cuts an item that went well down to its status.
+var replyFields = []string{"error", "items.*.status", "items.*.error", "items.*.failure_store"}
+
+type bulkReply struct {
+	Items []bulkItem `json:"items"`
+}
+
+// bulkItem has one of its members set.
+type bulkItem struct {
+	Index  outcome `json:"index"`
+	Create outcome `json:"create"`
+	Delete outcome `json:"delete"`
+}
+
+type outcome struct {
+	Status       int         `json:"status"`
+	Error        serverError `json:"error"`
+	FailureStore string      `json:"failure_store"`
+}
+
+func (i *bulkItem) outcomeOf(v verb) *outcome {
+	switch v {
+	case verbCreate:
+		return &i.Create
+	case verbDelete:
+		return &i.Delete
+	default:
+		return &i.Index
+	}
+}
+
+// bulk sends a request once, and fails as call does. It returns an outcome for each item of the reply, which may
+// have another number than sent. They are valid until the next call.
+func (s *sender) bulk(ctx context.Context, body []byte, sent []*action) ([]outcome, error) {
+	text, err := s.client.exchange(ctx, esapi.BulkRequest{Body: bytes.NewReader(body), FilterPath: replyFields})
+	if err != nil {
+		return nil, s.client.blame(err)
+	}
+	var plain bool
+	if s.outcomes, plain = appendPlainOutcomes(s.outcomes[:0], text, sent); plain {
+		return s.outcomes, nil
+	}
+	s.outcomes, err = appendOutcomes(s.outcomes[:0], text, sent)
+	return s.outcomes, s.client.blame(err)
+}
+
+func appendOutcomes(outcomes []outcome, text []byte, sent []*action) ([]outcome, error) {
+	reply, err := decode[bulkReply](text)
+	for i := range reply.Items {
+		outcomes = append(outcomes, *reply.Items[i].outcomeOf(sent[min(i, len(sent)-1)].verb))
+	}
+	return outcomes, err
+}
+
+// appendPlainOutcomes is a short cut for the usual reply, which gives each action a status and nothing else, without
+// white space. It declines any other.
+func appendPlainOutcomes(outcomes []outcome, text []byte, sent []*action) (_ []outcome, plain bool) {
+	take := func(start string) bool {
+		found := len(text) >= len(start) && string(text[:len(start)]) == start
+		if found {
+			text = text[len(start):]
+		}
+		return found
+	}
+	if !take(`{"items":[`) {
+		return outcomes, false
+	}
+	for i, a := range sent {
+		if i > 0 && !take(",") || !take(`{"`) || !take(string(a.verb)) || !take(`":{"status":`) {
+			return outcomes, false
+		}
+		switch {
+		case take("200}}"):
+			outcomes = append(outcomes, outcome{Status: http.StatusOK})
+		case take("201}}"):
+			outcomes = append(outcomes, outcome{Status: http.StatusCreated})
+		case take("404}}"):
+			outcomes = append(outcomes, outcome{Status: http.StatusNotFound})
+		default:
+			return outcomes, false
+		}
+	}
+	return outcomes, string(text) == "]}"
+}
