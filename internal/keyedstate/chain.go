@@ -3,6 +3,7 @@ package keyedstate
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"streamctl/checkpoint"
@@ -158,16 +159,32 @@ func sizeOf(parts []durable.KeyedState) (size int64) {
 	return size
 }
 
+// earnCredit settles the changes, and leaves a blob open. If they pay for a copy of the whole
+// state, that copy starts the chain anew, and they need not be logged besides.
+func (s *State) earnCredit() error {
+	c := &s.chain
+	if small, inMemory := s.rows.(*memoryRows); inMemory && c.open == nil && small.bytes <= copyRatio*s.changed.bytes {
+		*c, s.cleared = chain{}, nil
+		err := s.openBlob()
+		c.credit = math.MaxInt64
+		return errors.Join(err, s.settle())
+	}
+	if err := s.logChanges(); err != nil {
+		return err
+	}
+	c.credit += max(copyRatio*(c.open.size-c.absorbed), leastCredit)
+	return nil
+}
+
 // Save returns what a checkpoint must hold to give the state back.
 func (s *State) Save() ([]durable.KeyedState, error) {
 	c := &s.chain
 	if c.open == nil && len(s.cleared)+len(s.changed.shelves) == 0 {
 		return slices.Clone(c.parts), nil
 	}
-	if err := s.logChanges(); err != nil {
+	if err := s.earnCredit(); err != nil {
 		return nil, err
 	}
-	c.credit += max(copyRatio*(c.open.size-c.absorbed), leastCredit)
 	for ; c.credit > 0 && c.copied < s.groups.count(); c.copied++ {
 		before := c.open.size
 		for table := range s.tables {

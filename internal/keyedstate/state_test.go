@@ -213,6 +213,24 @@ func TestCheckpointsCostWhatChanged(t *testing.T) {
 	}
 }
 
+func TestStateThatHasAllChangedIsWrittenOnce(t *testing.T) {
+	const keyCount, size = 100, 400
+	o, folder := newOperator(t), t.TempDir()
+	o.start(folder, 1, 1<<30)
+	defer o.stop()
+	for round := range 3 {
+		for key := range keyCount {
+			o.put("a", key, text(round, size))
+		}
+		if written := o.checkpoint(); written > keyCount*size*11/10 || len(o.stored) != 1 {
+			t.Errorf("in round %d, %d bytes were written, and the state is %d blobs", round, written, len(o.stored))
+		}
+	}
+	if o.start(folder, 2, 1<<30); o.get("a", 7) != text(2, size) {
+		t.Errorf("got %v", o.get("a", 7))
+	}
+}
+
 func TestOnlyLargeStateGoesToDisk(t *testing.T) {
 	folder := t.TempDir()
 	folders := func() []string {
@@ -306,5 +324,31 @@ func TestAllocationsInMemory(t *testing.T) {
 	})
 	if allocations > 2 {
 		t.Errorf("reading and writing a row allocates %v times, want only the copies of its key and its value", allocations)
+	}
+}
+
+func TestAllocationsOnDisk(t *testing.T) {
+	const keyCount = 1000
+	o := newOperator(t)
+	o.start(t.TempDir(), 1, 10<<10)
+	defer o.stop()
+	for key := range keyCount {
+		o.put("a", key, text(1, 100))
+	}
+	o.checkpoint()
+	state, table := o.states[0], engine.Table{Name: "a"}
+	if _, onDisk := state.rows.(*diskRows); !onDisk {
+		t.Fatal("the state is in memory")
+	}
+	// A row that is found is copied.
+	for key, most := range map[value.Value]float64{value.Int64(1): 1, value.Int64(keyCount): 0} {
+		allocations := testing.AllocsPerRun(100, func() {
+			if _, err := state.Get(table, key); err != nil {
+				t.Fatal(err)
+			}
+		})
+		if allocations > most {
+			t.Errorf("reading the key %v allocates %v times, want at most %v", key.Int(), allocations, most)
+		}
 	}
 }
