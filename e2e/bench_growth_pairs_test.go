@@ -34,7 +34,7 @@ var growthPairs = []growthPair{
 	{"file-synxdb", "`file` → `synxdb`", "delimited rows, through `convert` into a PostgreSQL table with no key.", 300_000, growthWarehouse},
 	{"marklogic-print", "`marklogic` → `print`", "rows in one response of the stand-in.", 100_000, growthMarkLogic},
 	{"generate-hudi", "`generate` → `hudi`",
-		"upserts, each of another key, in one commit. Only the larger input fills the sink's buffers for Parquet row groups.", 200_000, growthHudi},
+		"upserts, each of another key, in one commit.", 200_000, growthHudi},
 }
 
 const growthMessages = "messages of about 200 bytes in four partitions."

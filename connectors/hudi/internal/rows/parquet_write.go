@@ -13,7 +13,7 @@ import (
 
 const (
 	// rowGroupBytes bounds the Avro that goes into a row group, which is held in memory, compressed.
-	rowGroupBytes = 32 << 20
+	rowGroupBytes = 16 << 20
 	// Rows are handed to the columns in batches of about so many values, or of so many bytes.
 	batchValues, batchBytes = 16384, 256 << 10
 )

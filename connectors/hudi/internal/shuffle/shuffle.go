@@ -50,7 +50,9 @@ type Group struct {
 	shuffle *Shuffle
 	sorted  bool
 	chunks  [][]byte
-	runs    []run
+	// inMemory counts the entries in chunks.
+	inMemory int
+	runs     []run
 }
 
 // run is a stretch of the file.
@@ -70,7 +72,7 @@ func (g *Group) Add(key, value []byte) error {
 	}
 	chunk := binary.AppendUvarint(binary.AppendUvarint(g.chunks[last], uint64(len(key))), uint64(len(value)))
 	g.chunks[last] = append(append(chunk, key...), value...)
-	g.Count, g.Bytes = g.Count+1, g.Bytes+int64(len(key)+len(value))
+	g.Count, g.inMemory, g.Bytes = g.Count+1, g.inMemory+1, g.Bytes+int64(len(key)+len(value))
 	if g.sorted {
 		s.held += entryOverhead
 	}
@@ -124,7 +126,7 @@ func (s *Shuffle) spill() (err error) {
 				s.spare = append(s.spare, chunk[:0])
 			}
 		}
-		g.runs, g.chunks, s.size = append(g.runs, r), nil, s.size+r.size
+		g.runs, g.chunks, g.inMemory, s.size = append(g.runs, r), nil, 0, s.size+r.size
 	}
 	s.buffered, s.held = nil, 0
 	return s.out.Flush()
@@ -144,7 +146,7 @@ func (g *Group) pieces() [][]byte {
 	if !g.sorted {
 		return g.chunks
 	}
-	var entries [][]byte
+	entries := make([][]byte, 0, g.inMemory)
 	for _, chunk := range g.chunks {
 		for len(chunk) > 0 {
 			_, _, size := split(chunk)
@@ -191,9 +193,13 @@ type Reader struct {
 	err     error
 }
 
-// Read starts at the group's first entry.
+// Read starts at the group's first entry. A Shuffle that has outgrown its memory gives that up now, for the reader's own work.
 func (g *Group) Read() *Reader {
 	r := &Reader{sorted: g.sorted}
+	if s := g.shuffle; s.file != nil {
+		r.err = s.spill()
+		s.spare = nil
+	}
 	bufferSize := min(max(mergeMemory/int64(len(g.runs)+1), 4<<10), largestChunk)
 	for i, run := range g.runs {
 		in := bufio.NewReaderSize(io.NewSectionReader(g.shuffle.file, run.offset, run.size), int(min(bufferSize, run.size)))
