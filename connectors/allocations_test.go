@@ -11,17 +11,20 @@ import (
 
 	"streamctl/connectors/file"
 	"streamctl/connectors/generate"
+	"streamctl/connectors/hudi"
 	"streamctl/connectors/stdout"
 	"streamctl/engine"
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
+	"streamctl/internal/stores"
 	"streamctl/internal/testkit"
 	"streamctl/internal/valuetest"
+	"streamctl/internal/vfs"
 )
 
 const (
 	records = 5000
-	row     = `{"id":7,"name":"lamp","paid":true}`
+	row     = `{"id":7007,"name":"lamp","paid":true}`
 	// slack allows for what is allocated per batch and per start.
 	slack = 0.1
 )
@@ -71,19 +74,27 @@ func TestSourceAllocationsPerRecord(t *testing.T) {
 
 func TestSinkAllocationsPerRecord(t *testing.T) {
 	t.Chdir(t.TempDir())
-	batch, key, v := make([]engine.Record, records), valuetest.JSON(`{"id":7}`), valuetest.JSON(row)
+	batch, key, v := make([]engine.Record, records), valuetest.JSON(`{"id":7007}`), valuetest.JSON(row)
 	for i := range batch {
 		batch[i] = engine.Record{Op: engine.OpInsert, Key: key, Value: v}
 	}
+	lease, err := stores.NewFolder(vfs.NewMemory(), "store", 1).Acquire(t.Context(), "main")
+	must(t, err)
 	for _, c := range []struct {
 		sink engine.Type[engine.Sink]
 		keys string
-	}{{stdout.Sink, "format: record"}, {stdout.Sink, "format: value"}, {file.Sink, "path: out.jsonl"}} {
+		most float64
+	}{{stdout.Sink, "format: record", 0}, {stdout.Sink, "format: value", 0}, {file.Sink, "path: out.jsonl", 0}, {hudi.Sink, "path: items", 1}} {
 		task := acceptance.Task(t)
 		task.Stdout = io.Discard
-		writer, err := configtest.Node(t, c.sink, c.keys).Open(t.Context(), task, engine.Restored{})
+		writer, err := configtest.Node(t, c.sink, c.keys).Open(t.Context(), task, engine.Restored{Blobs: lease.Blobs()})
 		must(t, err)
-		wantAllocations(t, c.sink.Name+" with "+c.keys, 0, func() { must(t, writer.Write(t.Context(), batch, new(engine.Rejects))) })
+		wantAllocations(t, c.sink.Name+" with "+c.keys, c.most, func() {
+			var rejects engine.Rejects
+			if must(t, writer.Write(t.Context(), batch, &rejects)); len(rejects.Rejected) > 0 {
+				t.Fatal(rejects.Rejected[0].Reason)
+			}
+		})
 		must(t, writer.Close())
 	}
 }
