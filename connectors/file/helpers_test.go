@@ -26,12 +26,7 @@ import (
 
 var must = testkit.Must
 
-func wantError(t testing.TB, err error, part string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) {
-		t.Fatalf("error = %v, want one with %q", err, part)
-	}
-}
+var wantError = testkit.WantError
 
 func wantList(t testing.TB, got []string, want ...string) {
 	t.Helper()

@@ -26,12 +26,7 @@ import (
 
 var must = testkit.Must
 
-func wantError(t testing.TB, err error, part string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) {
-		t.Fatalf("got the error %v, want one with %q", err, part)
-	}
-}
+var wantError = testkit.WantError
 
 func newJob(t testing.TB, keys string) (*huditest.Job, huditest.Table) {
 	table := huditest.Memory(t)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -33,14 +32,7 @@ var standIn = []goleak.Option{
 
 var must = testkit.Must
 
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
+var wantError = testkit.WantError
 
 func wantTexts(t *testing.T, got []string, want ...string) {
 	t.Helper()

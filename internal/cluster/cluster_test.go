@@ -38,14 +38,7 @@ const patience = 2 * time.Minute
 
 var must = testkit.Must
 
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
+var wantError = testkit.WantError
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
