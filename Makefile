@@ -4,14 +4,17 @@ export GOFLAGS += -tags=$(LEAN)
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 GOVULNCHECK := go run golang.org/x/vuln/cmd/govulncheck@v1.11.0
 
+# A CPU profile of the benchmarks, by which releases are optimised. That compiles every package anew, so other builds do without.
+PROFILE := deploy/cpu.pgo
+
 # What "make dist" builds, how, and where to.
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
-DIST_FLAGS ?= -trimpath
+DIST_FLAGS ?= -trimpath -pgo=$(PROFILE)
 DIST_CGO ?= 0
 DIST ?= dist
 
-.PHONY: build test test-unit test-e2e test-spark lint docs bench demo up down devstack dist vulncheck
+.PHONY: build test test-unit test-e2e test-spark lint docs bench profile demo up down devstack dist vulncheck
 
 build:
 	CGO_ENABLED=0 go build -o bin/streamctl ./cmd/streamctl
@@ -49,8 +52,16 @@ docs:
 # Rewrites the tables in docs/performance.md, and the chart, for the workloads that it runs. It needs Linux.
 # BENCH chooses them, as in BENCH=PeersBacklog. MONSTACHE names a binary of Monstache, which is left out without it.
 BENCH ?= .
+bench: GOFLAGS += -trimpath -pgo=$(CURDIR)/$(PROFILE)
 bench:
 	CGO_ENABLED=0 go test -tags e2e,$(LEAN) -run '^$$' -bench '$(BENCH)' -benchtime 1x -p 1 -timeout 90m ./e2e/... ./connectors/hudi
+
+# Rewrites the profile. One that is out of date is harmless, but gains less.
+profile: GOFLAGS += -trimpath
+profile:
+	rm -rf bin/profiles
+	CGO_ENABLED=0 go test -tags e2e,$(LEAN) -run '^$$' -bench 'Peers(Backlog|FirstCopy|MongoDBToKafka|Merge|PostgreSQL)' -benchtime 1x -timeout 30m ./e2e -bench.profiles $(CURDIR)/bin/profiles
+	go tool pprof -proto -output $(PROFILE) bin/profiles/*.pprof
 
 demo: build devstack
 	@bin/devstack demo
