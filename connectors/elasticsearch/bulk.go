@@ -23,6 +23,8 @@ type sender struct {
 	// slots is scratch space for collapse, and outcomes for bulk.
 	slots    map[address]int
 	outcomes []outcome
+	// spare is the memory of a body that the server has answered item by item. net/http may still read any other.
+	spare []byte
 }
 
 // deliver returns once every action is done or has its rejection set. It
@@ -69,15 +71,14 @@ func (s *sender) collapse(actions []action) (last []*action, taken int) {
 	return last, len(actions)
 }
 
-// encode fills one request from the front of pending. The body is new each
-// time, because net/http may still read it after a request has ended.
+// encode fills one request from the front of pending.
 func (s *sender) encode(pending []*action) (body []byte, sent, rest []*action) {
 	const actionLine = 160
 	estimate := 0
 	for _, a := range pending {
 		estimate += actionLine + len(a.record.Value.Payload())*5/4
 	}
-	body = make([]byte, 0, min(estimate, s.maxBytes))
+	body, s.spare = slices.Grow(s.spare, min(estimate, s.maxBytes)), nil
 	for i, a := range pending {
 		for ; a != nil; a = a.replaced {
 			longer, err := a.appendTo(body, s.documents)
@@ -114,6 +115,9 @@ func (s *sender) send(ctx context.Context, body []byte, sent []*action) (again [
 		return sent, err
 	case len(outcomes) != len(sent):
 		return sent, s.client.blame(engine.Passing(fmt.Errorf("the reply has %d items for %d actions", len(outcomes), len(sent))))
+	}
+	if cap(body) <= 2*s.maxBytes {
+		s.spare = body[:0]
 	}
 	var fault error
 	for i, a := range sent {

@@ -83,13 +83,34 @@ type lookup struct {
 	histories []*history
 }
 
-// judge returns a verdict per change.
+// lookupRoom is memory that each piece takes over from the one before.
+type lookupRoom struct {
+	verdicts   []verdict
+	byDocument map[oplog.Document]*history
+	// Most documents change once, so their histories need no memory of their own.
+	histories    []history
+	firstChanges []int
+	used         int
+}
+
+func (r *lookupRoom) prepare(changes int) {
+	if changes > len(r.verdicts) || len(r.verdicts) > 4*takeChanges {
+		size := max(changes, min(2*changes, 2*takeChanges))
+		*r = lookupRoom{make([]verdict, size), make(map[oplog.Document]*history, size), make([]history, size), make([]int, size), 0}
+	} else {
+		clear(r.verdicts[:r.used])
+		clear(r.histories[:r.used])
+		clear(r.byDocument)
+	}
+	r.used = changes
+}
+
+// judge returns a verdict per change, valid until the next call.
 func (f *follower) judge(ctx context.Context, piece []change) ([]verdict, error) {
-	l := &lookup{follower: f, piece: piece, verdicts: make([]verdict, len(piece)), budget: lookupBytes}
+	f.room.prepare(len(piece))
+	l := &lookup{follower: f, piece: piece, verdicts: f.room.verdicts[:len(piece)], budget: lookupBytes}
 	var tables []engine.Table
-	byTable, byDocument := map[engine.Table][]*history{}, make(map[oplog.Document]*history, len(piece))
-	// Most documents change once, so their histories share two allocations.
-	histories, firstChanges := make([]history, len(piece)), make([]int, len(piece))
+	byTable, byDocument := map[engine.Table][]*history{}, f.room.byDocument
 	for i := range piece {
 		c := &piece[i]
 		if c.ID.Missing() {
@@ -101,8 +122,8 @@ func (f *follower) judge(ctx context.Context, piece []change) ([]verdict, error)
 			if byTable[c.Table] == nil {
 				tables = append(tables, c.Table)
 			}
-			h = &histories[i]
-			*h = history{id: c.ID, key: doc.ID, changes: firstChanges[i : i : i+1]}
+			h = &f.room.histories[i]
+			*h = history{id: c.ID, key: doc.ID, changes: f.room.firstChanges[i : i : i+1]}
 			byDocument[doc], byTable[c.Table] = h, append(byTable[c.Table], h)
 		}
 		h.changes = append(h.changes, i)

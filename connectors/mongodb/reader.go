@@ -167,6 +167,7 @@ type follower struct {
 	end        oplog.Time
 	deliveries chan<- delivery
 	lag        lagGauge
+	room       lookupRoom
 }
 
 // errCopyNeeded interrupts the following of the log, once the position holds a new copy task.

@@ -36,13 +36,13 @@ func (v Value) Fields() iter.Seq2[string, Value] {
 
 // firstField returns the field that starts s, and how many bytes it takes.
 func firstField(s string) (name string, field Value, size int) {
-	end, escapes := 1, false
+	end, high := 1, words.Marks(0)
 	for n := words.Size; n == words.Size; end += n {
 		w := words.Head(s[end:])
-		n = w.Equal(0).First()
-		escapes = escapes || w.NotASCII().First() < n
+		zeros := w.Equal(0)
+		n, high = zeros.First(), high|w.NotASCII().Before(zeros)
 	}
-	if name = s[1:end]; escapes {
+	if name = s[1:end]; high != 0 {
 		name = strings.ReplaceAll(name, escapedZero, "\x00")
 	}
 	kind, payload := Kind(s[0]), s[end+1:]

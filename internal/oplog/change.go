@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"streamctl/engine"
@@ -49,9 +50,12 @@ type Change struct {
 	Operation value.Value
 }
 
+var keyBuilders = sync.Pool{New: func() any { return new(value.Builder) }}
+
 // Key returns a record's key for an _id.
 func Key(id value.Value) value.Value {
-	var b value.Builder
+	b, _ := keyBuilders.Get().(*value.Builder)
+	defer keyBuilders.Put(b)
 	b.BeginObject("")
 	b.Add("_id", id)
 	return b.Finish()

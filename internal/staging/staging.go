@@ -81,11 +81,15 @@ func (w *Writer) Close() error { return w.buffer.Discard() }
 type Reader struct {
 	in      *bufio.Reader
 	largest uint64
+	// room is where the next entries go, so that small ones share an allocation.
+	room []byte
 }
+
+const roomBytes = 32 << 10
 
 // NewReader returns a Reader that takes an entry above a size for damage.
 func NewReader(blob io.Reader, largest uint64) *Reader {
-	return &Reader{bufio.NewReaderSize(blob, bufferSize), largest}
+	return &Reader{in: bufio.NewReaderSize(blob, bufferSize), largest: largest}
 }
 
 // Next returns an entry in memory of its own, or io.EOF after the last.
@@ -97,7 +101,11 @@ func (r *Reader) Next() ([]byte, error) {
 	if size > r.largest {
 		return nil, checkpoint.ErrDamaged
 	}
-	entry := make([]byte, size)
+	if size >= uint64(len(r.room)) {
+		r.room = make([]byte, max(size, roomBytes))
+	}
+	entry := r.room[:size:size]
+	r.room = r.room[size:]
 	if _, err = io.ReadFull(r.in, entry); errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}

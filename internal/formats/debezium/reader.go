@@ -79,6 +79,9 @@ func (r *Reader) read(message *engine.Record, out *engine.Output) error {
 		r.monitor.Count("logical_messages_skipped", 1)
 		return nil
 	}
+	if e.target == split.Target {
+		e.target = split.Target // Names that share their memory compare at once, in every later stage.
+	}
 	change := *message
 	if err := r.readChange(&change, &e); err != nil {
 		return err
