@@ -24,8 +24,8 @@ var (
 type decoder struct {
 	dialect
 	builder value.Builder
-	// payload is the room of plainArray.
-	payload []byte
+	// room is empty, and its capacity takes the next payloads of plainArray.
+	room []byte
 	// headerLine is the last header with its line break, and headerNames what it holds.
 	headerLine  string
 	headerNames []string

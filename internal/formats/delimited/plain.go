@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"streamctl/engine/value"
 )
@@ -14,7 +15,12 @@ func (d *decoder) plainArray(row string) (_ value.Value, ok bool) {
 	if len(d.delimiter) != 1 || d.null.set || strings.IndexByte(row, '\n') >= 0 || d.quote != "" && strings.IndexByte(row, d.quote[0]) >= 0 {
 		return value.Value{}, false
 	}
-	payload := append(d.payload[:0], 0, 0, 0, 0) //nolint:gocritic // It is stored below.
+	// Rows share allocations, which also keeps them next to each other for whoever reads them. A row that outgrows the room gets its own.
+	const roomBytes, leastRoom = 16 << 10, 512
+	if cap(d.room) < leastRoom {
+		d.room = make([]byte, 0, roomBytes)
+	}
+	payload := append(d.room, 0, 0, 0, 0) //nolint:gocritic // What is left is stored below.
 	for n, more := int64(0), true; more; n++ {
 		field, end := row, strings.IndexByte(row, d.delimiter[0])
 		if more = end >= 0; more {
@@ -29,6 +35,6 @@ func (d *decoder) plainArray(row string) (_ value.Value, ok bool) {
 	}
 	payload = append(payload, 0)
 	binary.LittleEndian.PutUint32(payload, uint32(len(payload)))
-	d.payload = payload
-	return value.FromPayload(value.KindArray, string(payload)), true
+	d.room = payload[len(payload):]
+	return value.FromPayload(value.KindArray, unsafe.String(unsafe.SliceData(payload), len(payload))), true
 }
