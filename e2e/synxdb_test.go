@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"io"
+	"math/rand/v2"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -16,6 +18,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"streamctl/connectors/synxdb"
 	"streamctl/e2e/internal/pgproxy"
@@ -33,6 +36,8 @@ func TestSynxDB(t *testing.T) {
 		w.subtest(t, "foreign keys and computed columns", synxdbPostgresTables)
 		w.subtest(t, "awkward keys", synxdbAwkwardKeys)
 		w.subtest(t, "tables that COPY treats otherwise", synxdbUncopied)
+		w.subtest(t, "binary rows", synxdbBinaryRows)
+		w.subtest(t, "a type that changes under a binary COPY", synxdbRetyped)
 		w.subtest(t, "validate", synxdbValidate)
 		w.subtest(t, "progress that disagrees", synxdbMismatch)
 		w.subtest(t, "a topic made anew", synxdbNewTopic)
@@ -298,6 +303,53 @@ func synxdbAwkwardKeys(t *testing.T, w warehouse) {
 	}
 	l.load(debeziumChange("d", "items", row("longer", 0), ""), debeziumChange("d", "items", row("none", 0), ""))
 	w.want("TABLE items", "long|0")
+}
+
+// synxdbBinaryRows compares what the sink sends in binary with what the server makes of the same text.
+func synxdbBinaryRows(t *testing.T, w warehouse) {
+	w.exec(`CREATE TABLE items (a int2, b int4, c int8, d numeric, e numeric(20, 3), f float8, g text, h varchar(3), i bool, j date, k timestamp, l timestamp(1), m timestamptz);
+		CREATE TABLE model (LIKE items); CREATE TABLE seen (query text);
+		CREATE FUNCTION noted() RETURNS bool LANGUAGE sql AS 'INSERT INTO seen VALUES (current_query()) RETURNING true';
+		ALTER TABLE items ADD CHECK (a <> -32768 OR noted())`)
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(among ...string) string { return among[random.IntN(len(among))] }
+	digits := func(most int) (text string) {
+		for range 1 + random.IntN(most) {
+			text += pick("0", "0", "0", "9", "9", "5", "4", "1")
+		}
+		return text
+	}
+	decimal := func() string { return pick("", "-") + digits(14) + pick("", "."+digits(14)) }
+	moment := func() string {
+		at := time.Unix(random.Int64N(315_537_000_000)-62_135_596_800, 0).UTC()
+		return at.Format("2006-01-02"+pick(" ", "T")+"15:04:05") + pick("", "."+digits(6))
+	}
+	lines := []string{"-32768|2147483647|-0|-0.00|-0.0004|-0.0|||t|2024-02-29|2000-01-01 00:00:00|1999-12-31 23:59:59.95|1582-10-10 00:00:00Z"}
+	for range 3000 {
+		lines = append(lines, strings.Join([]string{
+			digits(4), pick("", "-") + digits(9), pick("", "-") + digits(18), decimal(), decimal(), decimal(), pick("a\tb", `\N`, `\`, "🦊"), pick("abc  ", "é"),
+			pick("t", "f", "true", "false"), moment()[:10], moment(), moment(), moment() + pick("Z", "+00", "+00:00"),
+		}, "|"))
+	}
+	w.loading(fromPipes, "table: items", lines...).load()
+	_, err := w.conn.PgConn().CopyFrom(t.Context(), strings.NewReader(strings.ReplaceAll(strings.Join(lines, "\n"), `\`, `\\`)), "COPY model FROM STDIN (DELIMITER '|')")
+	must(t, err)
+	w.want("SELECT query LIKE '%(FORMAT binary)' FROM seen", "t")
+	w.want("(SELECT items::text FROM items EXCEPT ALL SELECT model::text FROM model) UNION ALL SELECT count(*)::text FROM items", strconv.Itoa(len(lines)))
+}
+
+// synxdbRetyped changes a column's type after the sink has checked the table, while its COPY waits for the lock.
+func synxdbRetyped(t *testing.T, w warehouse) {
+	w.exec("CREATE TABLE items (n bigint)")
+	l := w.loading(fromPipes, "table: items", "7")
+	w.exec("BEGIN; LOCK TABLE items IN SHARE MODE")
+	p := l.spawn(io.Discard, "run", "--once")
+	eventually(t, func() error {
+		return w.holds("SELECT count(*) FROM pg_locks WHERE relation = 'items'::regclass AND NOT granted", "1")
+	})
+	w.exec("ALTER TABLE items ALTER n TYPE float8; COMMIT")
+	p.wantExit(0)
+	w.want("TABLE items", "7")
 }
 
 func synxdbUncopied(_ *testing.T, w warehouse) {

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"streamctl/connectors/synxdb/internal/copybinary"
 	"streamctl/engine/value"
 	"streamctl/internal/words"
 )
@@ -50,6 +51,20 @@ func (c *compiler) addAppend(d *draft, ch *change) error {
 func (s *step) addRow(rows []byte, from *change) {
 	rows[len(rows)-1] = '\n'
 	s.rows, s.count, s.changes = rows, s.count+1, append(s.changes, from)
+}
+
+// pack gives appended rows their binary form, if the table and all of their values have one.
+func (s *step) pack() {
+	if s.staged() || !s.table.copies {
+		return
+	}
+	types := make([]copybinary.Type, len(s.columns))
+	for i, at := range s.columns {
+		if types[i] = s.table.columns[at].packs; types[i] == nil {
+			return
+		}
+	}
+	s.packed, _ = copybinary.Append(s.packed, s.rows, types)
 }
 
 func (d *draft) closeAppends() {

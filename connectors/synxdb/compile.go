@@ -56,6 +56,8 @@ type step struct {
 	// For rows that are appended: their columns, and the change that each came from.
 	columns []int
 	changes []*change
+	// packed, unless empty, holds the same rows in COPY's binary format.
+	packed []byte
 
 	// For staged rows, which start with the place of their shape. The key follows, then the other columns.
 	shapes []shape
@@ -184,7 +186,8 @@ func (c *compiler) draftOf(t *table) *draft {
 func (c *compiler) newStep(d *draft) *step {
 	s := &step{table: d.table}
 	if c.first == nil {
-		c.first, s.rows, s.changes, s.replacements = s, c.spare.rows[:0], c.spare.changes[:0], c.spare.replacements[:0]
+		c.first, s.rows, s.changes = s, c.spare.rows[:0], c.spare.changes[:0]
+		s.packed, s.replacements = c.spare.packed[:0], c.spare.replacements[:0]
 	}
 	d.steps = append(d.steps, s)
 	return s

@@ -231,7 +231,11 @@ func (l *link) readErrorLog(ctx context.Context, s *step, e *external) (skipped 
 func (l *link) copyIn(ctx context.Context, s *step, target string) error {
 	ctx, cancel := context.WithTimeout(ctx, l.patience)
 	defer cancel()
-	tag, err := l.conn.CopyFrom(ctx, bytes.NewReader(s.rows), "COPY "+target+" FROM STDIN")
+	rows, text := s.rows, "COPY "+target+" FROM STDIN"
+	if len(s.packed) > 0 {
+		rows, text = s.packed, text+" (FORMAT binary)"
+	}
+	tag, err := l.conn.CopyFrom(ctx, bytes.NewReader(rows), text)
 	if err != nil {
 		return classify(err)
 	}
@@ -239,7 +243,15 @@ func (l *link) copyIn(ctx context.Context, s *step, target string) error {
 	if tag.RowsAffected() != s.count && (s.staged() || !s.table.reacts) {
 		return fmt.Errorf("%d rows were sent, but the database loaded %d", s.count, tag.RowsAffected())
 	}
-	return nil
+	if len(s.packed) == 0 {
+		return nil
+	}
+	// Until COPY locked the table, a column could take another type, which would read the same bytes as another value.
+	results, err := l.run(ctx, recurring(l.fingerprintOf(s.table.name)))
+	if err != nil {
+		return err
+	}
+	return s.table.verify(results[0])
 }
 
 // chooseTransport returns the gpfdist server to load through, or nil for COPY.

@@ -231,8 +231,8 @@ func (l *loader) begin(ctx context.Context, b *batch) error {
 		return l.ledger.blame(errFenced)
 	}
 	for i, result := range results[len(results)-len(tables):] {
-		if len(result.Rows) == 0 || string(result.Rows[0][0]) != tables[i].fingerprint {
-			return tables[i].blame(errTableChanged)
+		if err := tables[i].verify(result); err != nil {
+			return tables[i].blame(err)
 		}
 	}
 	return nil

@@ -123,6 +123,10 @@ func (p *planner) compile(ctx context.Context, b *batch) (err error) {
 		ch.table, ch.unroutable = to.table, to.unroutable
 	}
 	b.steps, b.misfits, err = b.compiler.compile(b.changes)
+	// A sifter compiles for itself, and so sends text, of which the database's errors can quote the value.
+	for _, s := range b.steps {
+		s.pack()
+	}
 	return err
 }
 

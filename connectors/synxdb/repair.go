@@ -56,8 +56,8 @@ func (b *readBack) mend(ctx context.Context, t *table, fixes []*mirror.Fix, refr
 	if err != nil {
 		return err
 	}
-	if string(results[3].Rows[0][0]) != t.fingerprint {
-		return fmt.Errorf("%w; run verify again", errTableChanged)
+	if err := t.verify(results[3]); err != nil {
+		return fmt.Errorf("%w; run verify again", err)
 	}
 	if err := refresh(); err != nil {
 		return err

@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"streamctl/connectors/synxdb/internal/copybinary"
 	"streamctl/connectors/synxdb/internal/ddl"
 )
 
@@ -47,7 +50,9 @@ type column struct {
 	name string
 	valueType
 	// stagedAs is the column's type, or a domain's base type, which takes the nulls of a delete.
-	stagedAs  string
+	stagedAs string
+	// packs is nil if the column's type has to be sent as text.
+	packs     copybinary.Type
 	defaulted bool
 	updatable bool
 }
@@ -86,6 +91,14 @@ func (d dialect) fingerprintOf(n name) statement {
 	(SELECT conkey FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
 	(SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, atthasdef), ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0))
 FROM pg_class c WHERE c.oid = $1::text::regclass`, n.quoted())
+}
+
+// verify takes the result of fingerprintOf.
+func (t *table) verify(result *pgconn.Result) error {
+	if len(result.Rows) == 0 || string(result.Rows[0][0]) != t.fingerprint {
+		return errTableChanged
+	}
+	return nil
 }
 
 // findTable returns the catalog's spelling of a table's name, if there is such a table.
@@ -128,7 +141,7 @@ func (s *session) describe(ctx context.Context, n name) (*table, error) {
 		sql(`SELECT a.attname, format_type(a.atttypid, a.atttypmod),
 	format_type(base.oid, CASE WHEN own.typtype = 'd' THEN own.typtypmod ELSE a.atttypmod END), base.typname, item.typname,
 	a.atthasdef OR own.typdefault IS NOT NULL OR `+identity+`, `+computed+`,
-	EXISTS (SELECT 1 FROM pg_constraint WHERE conrelid = a.attrelid AND contype = 'p' AND a.attnum = ANY (conkey))
+	EXISTS (SELECT 1 FROM pg_constraint WHERE conrelid = a.attrelid AND contype = 'p' AND a.attnum = ANY (conkey)), a.atttypid
 FROM pg_attribute a JOIN pg_type own ON own.oid = a.atttypid
 	JOIN pg_type base ON base.oid = CASE WHEN own.typtype = 'd' THEN own.typbasetype ELSE own.oid END
 	LEFT JOIN pg_type item ON item.oid = base.typelem AND base.typcategory = 'A'
@@ -154,7 +167,9 @@ WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped OR
 		if t.index[field] = len(t.columns); inKey {
 			t.key = append(t.key, len(t.columns))
 		}
-		t.columns = append(t.columns, column{name: field, valueType: valueType{classes[cmp.Or(itemName, typeName)], itemName != ""}, stagedAs: stagedAs, defaulted: defaulted})
+		t.columns = append(t.columns, column{
+			name: field, valueType: valueType{classes[cmp.Or(itemName, typeName)], itemName != ""}, stagedAs: stagedAs, packs: copybinary.TypeOf(string(row[8])), defaulted: defaulted,
+		})
 	}
 	return t, nil
 }
