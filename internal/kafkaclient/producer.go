@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sys/cpu"
 )
 
 const (
@@ -29,6 +30,7 @@ type Producer struct {
 
 	// sent and settled count bytes. The sender looks at settled only once sent has passed allowed.
 	sent, allowed int64
+	_             cpu.CacheLinePad // Two cores write these counts for each message.
 	settled       atomic.Int64
 	// wakeAt is the count of settled bytes at which room gets a token.
 	wakeAt atomic.Int64
