@@ -340,9 +340,9 @@ func TestAllocationsOnDisk(t *testing.T) {
 	if _, onDisk := state.rows.(*diskRows); !onDisk {
 		t.Fatal("the state is in memory")
 	}
-	// A row that is found is copied.
-	for key, most := range map[value.Value]float64{value.Int64(1): 1, value.Int64(keyCount): 0} {
-		allocations := testing.AllocsPerRun(100, func() {
+	// A row that is found takes 1, for its copy. The race detector adds to that, since it drops a part of what Pebble pools.
+	for key, most := range map[value.Value]float64{value.Int64(1): 3, value.Int64(keyCount): 0} {
+		allocations := testing.AllocsPerRun(1000, func() {
 			if _, err := state.Get(table, key); err != nil {
 				t.Fatal(err)
 			}
