@@ -92,7 +92,7 @@ func NewReader(blob io.Reader, largest uint64) *Reader {
 	return &Reader{in: bufio.NewReaderSize(blob, bufferSize), largest: largest}
 }
 
-// Next returns an entry in memory of its own, or io.EOF after the last.
+// Next returns an entry that later calls leave as it is, or io.EOF after the last.
 func (r *Reader) Next() ([]byte, error) {
 	size, err := binary.ReadUvarint(r.in)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package copybinary rewrites rows from COPY's text format in its binary one, which halves the server's work.
+// Package copybinary rewrites rows from COPY's text format in its binary one, which spares the server their parsing.
 // It takes only spellings that mean the same under every setting of the server, and leaves all else to it.
 package copybinary
 
