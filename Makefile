@@ -14,7 +14,7 @@ DIST_FLAGS ?= -trimpath -pgo=$(PROFILE)
 DIST_CGO ?= 0
 DIST ?= dist
 
-.PHONY: build test test-unit test-e2e test-spark lint docs bench profile demo up down devstack dist vulncheck
+.PHONY: build test test-unit test-e2e test-spark test-kafka-cluster lint docs bench profile demo up down devstack dist vulncheck
 
 build:
 	CGO_ENABLED=0 go build -o bin/streamctl ./cmd/streamctl
@@ -40,6 +40,10 @@ test-e2e:
 # Spark and Hudi's own bundle read the tables too. They are a large download, so "make test" leaves them out.
 test-spark:
 	STREAMCTL_SPARK=1 go test -tags e2e,$(LEAN) -count 1 -timeout 30m -run Spark -v ./e2e/...
+
+# Kafka's tests on three brokers with ACLs, one of them killed. They take minutes, so "make test" leaves them out.
+test-kafka-cluster:
+	STREAMCTL_KAFKA_CLUSTER=1 go test -tags e2e,$(LEAN) -count 1 -timeout 30m -run ThreeBrokers -v ./e2e
 
 lint:
 	go vet -tags e2e,$(LEAN) ./...

@@ -263,34 +263,50 @@ func (f changeFeed) loaded(ctx context.Context, w warehouse) (covered int, err e
 	return covered, err
 }
 
-func BenchmarkPeersPostgreSQL(b *testing.B) {
-	const heap, peer = "2g", "Debezium's JDBC sink"
-	loader := javaPeer(b, "JdbcLoader", heap, "org.apache.kafka:connect-json:"+jdbcKafkaVersion, "org.apache.kafka:connect-api:"+jdbcKafkaVersion,
-		"org.postgresql:postgresql:"+jdbcVersion)
-	k, w, f := startBenchBroker(b), dialWarehouse(b, startPostgres(b), nil, ""), newChangeFeed(b, 300_000, true)
+// tableLoad measures how Debezium events from a topic are applied to a table in PostgreSQL.
+type tableLoad struct {
+	*benchBroker
+	table   warehouse
+	changes changeFeed
+}
+
+func startTableLoad(b *testing.B) tableLoad {
+	l := tableLoad{startBenchBroker(b), dialWarehouse(b, startPostgres(b), nil, ""), newChangeFeed(b, 300_000, true)}
 	// Without this, a plan that is made for the empty table would scan it.
-	w.exec("SET enable_seqscan = off")
-	eventuallyRight := func() error {
-		ledger := orders.NewLedger(f.history)
-		for _, row := range w.rows("SELECT row_to_json(orders) FROM orders") {
-			ledger.Put([]byte(row), 0)
-		}
-		return ledger.Check(orders.SameRow)
+	l.table.exec("SET enable_seqscan = off")
+	return l
+}
+
+func (l tableLoad) describe() string {
+	return fmt.Sprintf("%s The target is a table with a primary key in PostgreSQL %s, with `fsync=off`.", l.changes.describe("with schemas"), l.table.rows("SHOW server_version")[0])
+}
+
+func (l tableLoad) eventuallyRight() error {
+	ledger := orders.NewLedger(l.changes.history)
+	for _, row := range l.table.rows("SELECT row_to_json(orders) FROM orders") {
+		ledger.Put([]byte(row), 0)
 	}
-	// This shows that the run was not ended early. Debezium is spared it, because its deletes can follow its last inserts.
-	rightAtOnce := func() error {
-		must(b, eventuallyRight())
-		return nil
+	return ledger.Check(orders.SameRow)
+}
+
+// rightAtOnce shows that the run was not ended early. Debezium is spared it, because its deletes can follow its last inserts.
+func (l tableLoad) rightAtOnce() error {
+	must(l.b, l.eventuallyRight())
+	return nil
+}
+
+func (l tableLoad) measure(check func() error, prepare func(topic string) program) func(bool) results.Run {
+	return func(bool) results.Run {
+		l.table.exec("DROP TABLE IF EXISTS orders; " + orders.Table)
+		l.table.exec("CHECKPOINT")
+		return l.feed(l.changes, prepare, func() (int, error) { return l.changes.loaded(l.b.Context(), l.table) }, check)
 	}
-	measure := func(check func() error, prepare func(topic string) program) func(bool) results.Run {
-		return func(bool) results.Run {
-			w.exec("DROP TABLE IF EXISTS orders; " + orders.Table)
-			w.exec("CHECKPOINT")
-			return k.feed(f, prepare, func() (int, error) { return f.loaded(b.Context(), w) }, check)
-		}
-	}
-	streamctl := func(topic string) program {
-		return streamctlCommand(b, `
+}
+
+const tableLoadSettings = "`kafka` → `convert` → `synxdb`, with default settings, which is exactly once."
+
+func (l tableLoad) streamctl(topic string) program {
+	return streamctlCommand(l.b, `
 name: %[2]s
 sources:
   topic: {type: kafka, brokers: %[1]q, topics: %[2]s}
@@ -298,8 +314,15 @@ operators:
   changes: {type: convert, inputs: [topic], from: debezium}
 sinks:
   table: {type: synxdb, inputs: [changes], url: %[3]q}
-`, k.addr, topic, w.direct)
-	}
+`, l.addr, topic, l.table.direct)
+}
+
+func BenchmarkPeersPostgreSQL(b *testing.B) {
+	const heap, peer = "2g", "Debezium's JDBC sink"
+	loader := javaPeer(b, "JdbcLoader", heap, "org.apache.kafka:connect-json:"+jdbcKafkaVersion, "org.apache.kafka:connect-api:"+jdbcKafkaVersion,
+		"org.postgresql:postgresql:"+jdbcVersion)
+	load := startTableLoad(b)
+	k, w := load.benchBroker, load.table
 	login := w.conn.Config()
 	jdbcURL := fmt.Sprintf("jdbc:postgresql://%s:%d/%s?user=%s&password=%s", login.Host, login.Port, login.Database, login.User, login.Password)
 	tuning := []string{
@@ -311,14 +334,14 @@ sinks:
 	}
 	compare(b, results.Workload{
 		Title: "Debezium changes into PostgreSQL", Order: 60,
-		Description: fmt.Sprintf("%s The target is a table with a primary key in PostgreSQL %s, with `fsync=off`.", f.describe("with schemas"), w.rows("SHOW server_version")[0]),
+		Description: load.describe(),
 		Targets:     []results.Target{{Measure: results.Rate, Peer: peer, Times: 5}},
 	}, false,
-		entrant{"streamctl", "", "`kafka` → `convert` → `synxdb`, with default settings, which is exactly once.", measure(rightAtOnce, streamctl)},
+		entrant{"streamctl", "", tableLoadSettings, load.measure(load.rightAtOnce, load.streamctl)},
 		entrant{peer, servers.DebeziumSinkVersion, fmt.Sprintf("At least once. Kafka Connect %s, standalone, on Java 17 with %s; %s.",
-			servers.Debezium36Connect, settingsText(peerJVM(heap)[2:]...), settingsText(tuning...)), measure(eventuallyRight, sink)},
+			servers.Debezium36Connect, settingsText(peerJVM(heap)[2:]...), settingsText(tuning...)), load.measure(load.eventuallyRight, sink)},
 		entrant{"A bare JDBC loader", "", fmt.Sprintf("[The loader](../e2e/testdata/peers/JdbcLoader.java) takes the sink's steps "+
 			"without Kafka Connect's runtime and without Hibernate: `JsonConverter` %s, the last change to each key in a batch of 5,000, and upserts through driver %s "+
 			"with `reWriteBatchedInserts`. It has a thread for each core, is at least once, and runs on Java 17 with %s.", jdbcKafkaVersion, jdbcVersion, settingsText(peerJVM(heap)[2:]...)),
-			measure(rightAtOnce, func(topic string) program { return loader(k.addr, topic, jdbcURL) })})
+			load.measure(load.rightAtOnce, func(topic string) program { return loader(k.addr, topic, jdbcURL) })})
 }

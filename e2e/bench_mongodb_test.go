@@ -102,6 +102,8 @@ type searchFeeder func(ns string, since time.Time, url string) program
 
 type searchMeasure func(feeder searchFeeder, rehearsal bool) results.Run
 
+const benchSearchSettings = "`mongodb` → `key_by` → `cdc_merge` → `elasticsearch`, with default settings."
+
 const benchSearchPipeline = `
 sources:
   shop: {type: mongodb, uri: %q, include: [%s], start: %q}
@@ -123,7 +125,7 @@ func (o orderBook) streamctl(ns string, since time.Time, url string) program {
 // searchEntrants returns streamctl and, if MONSTACHE names its binary, Monstache with the given further settings.
 func (o orderBook) searchEntrants(measure searchMeasure, tuning ...string) []entrant {
 	entrants := []entrant{{
-		name: "streamctl", settings: "`mongodb` → `key_by` → `cdc_merge` → `elasticsearch`, with default settings.",
+		name: "streamctl", settings: benchSearchSettings,
 		run: func(rehearsal bool) results.Run { return measure(o.streamctl, rehearsal) },
 	}}
 	path := os.Getenv("MONSTACHE")

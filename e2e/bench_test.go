@@ -76,11 +76,12 @@ func report(b *testing.B, w results.Workload, complete bool) {
 
 // streamctlCommand prepares a run of a pipeline, with no checkpoint to start from.
 func streamctlCommand(b *testing.B, format string, args ...any) program {
-	cmd := exec.CommandContext(b.Context(), binary, "run", newJob(b, format, args...).path("job.yaml"))
+	j := newJob(b, format, args...)
+	cmd := exec.CommandContext(b.Context(), binary, "run", j.path("job.yaml"))
 	if *benchProfiles != "" {
 		cmd.Args = append(cmd.Args, "--http", "0", "--pprof")
 	}
-	return program{cmd: cmd, ready: "running"}
+	return program{cmd: cmd, ready: "running", job: j}
 }
 
 // peerJVM replaces the quick-start options of the tests' JVMs with the compilers and the collector of a production one.
@@ -98,6 +99,8 @@ type program struct {
 	ready string
 	// warmUp is the share of its input that it gets to compile its code, before its rate counts.
 	warmUp float64
+	// job is nil unless the program is streamctl.
+	job *job
 }
 
 // A trial is one run of a contender's process.

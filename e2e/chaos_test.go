@@ -89,7 +89,7 @@ func TestChaos(t *testing.T) {
 	}
 	_, _, err = search.Do(t.Context(), http.MethodDelete, "/patches", "")
 	must(t, err)
-	j.start().awaitLog("will get only later changes; to fill them, use run --rebuild for a mongodb source, or else streamctl checkpoint reset node=of_patches")
+	j.wantFailure("of_patches", `index "patches" was deleted`)
 
 	var archived, logged []string
 	for _, r := range parseRecords(t, j.read("ledger.jsonl")) {

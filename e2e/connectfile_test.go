@@ -226,9 +226,22 @@ func TestConnectFilesForHudi(t *testing.T) {
 		t.Errorf("the new table has the properties %s, %v", properties, err)
 	}
 
-	tables, err := hudiread.Rust(t.Context(), nil, hudiread.Query{Path: lake + "/trips"}, hudiread.Query{Path: lake + "/rides"})
+	// Upserts go by the precombine field, and are refused on the table that was made for appends.
+	upserts := func(table string) *job {
+		j := &job{t: t, dir: t.TempDir()}
+		j.files = []string{j.path("fares.properties")}
+		must(t, os.WriteFile(j.files[0], fmt.Appendf(nil, "bootstrap.servers=%s\ntopics=fares\nhoodie.base.path=%s/%s\nhoodie.table.name=fares\n"+
+			"%[4]soperation=upsert\n%[4]srecordkey.field=id\n%[4]sprecombine.field=tip\n", b.addr, lake, table, hoodieWrite), 0o600))
+		return j
+	}
+	b.createTopic("fares", 1, nil)
+	b.produce("fares", `{"id":1,"city":"oslo","tip":0.5}`, `{"id":1,"city":"rome","tip":2.5}`, `{"id":1,"city":"bern","tip":1.5}`)
+	upserts("fares").once()
+	upserts("rides").wantFailure("made for appends")
+
+	tables, err := hudiread.Rust(t.Context(), nil, hudiread.Query{Path: lake + "/trips"}, hudiread.Query{Path: lake + "/rides"}, hudiread.Query{Path: lake + "/fares"})
 	requireStarted(t, err)
-	for i, want := range [][]string{{"1|oslo|2.5", "1|oslo|null", "2|rome|null", "3|rome|null"}, {"9|bern|0.5"}} {
+	for i, want := range [][]string{{"1|oslo|2.5", "1|oslo|null", "2|rome|null", "3|rome|null"}, {"9|bern|0.5"}, {"1|rome|2.5"}} {
 		must(t, tables[i].Err)
 		if got := hudiLines(tables[i], "id", "city", "tip"); !slices.Equal(got, want) {
 			t.Errorf("got the rows %q, want %q", got, want)

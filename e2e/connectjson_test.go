@@ -155,7 +155,7 @@ func connectDifferences() (calls []connectCall) {
 			message: `{"schema":` + c.schema + `,"payload":` + c.payload + `}`,
 		}
 		call.check = func(answer string) error {
-			ours, err := connectRewrite(call.message, call.readNulls, new(connectjson.Writer))
+			ours, err := connectRewrite(call.message, call.readNulls, &connectjson.Writer{Nulls: call.writeNulls})
 			if err != nil {
 				ours = "error: " + err.Error()
 			}

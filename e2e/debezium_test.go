@@ -69,8 +69,8 @@ func debeziumDatabase(t *testing.T) (*servers.Postgres, func(format string, args
 }
 
 // debeziumTopic runs a connector that sends everything, heartbeats and transaction markers
-// too, to the one partition of the topic "shop", so that the order of changes is fixed.
-func debeziumTopic(t *testing.T, postgres *servers.Postgres) *servers.Kafka {
+// too, to the one partition of the topic "shop", so that the order of changes is fixed. The same worker runs the others.
+func debeziumTopic(t *testing.T, postgres *servers.Postgres, others ...map[string]string) *servers.Kafka {
 	kafka, err := servers.StartKafka(t.Context(), servers.KafkaOptions{})
 	requireStarted(t, err)
 	t.Cleanup(func() { must(t, kafka.Stop()) })
@@ -88,7 +88,7 @@ func debeziumTopic(t *testing.T, postgres *servers.Postgres) *servers.Kafka {
 		"value.converter": "org.apache.kafka.connect.json.JsonConverter",
 		"value.converter.replace.null.with.default": "false",
 	})
-	connect, err := servers.StartConnect(t.Context(), kafka, connector)
+	connect, err := servers.StartConnect(t.Context(), kafka, append(others, connector)...)
 	requireStarted(t, err)
 	t.Cleanup(func() { must(t, connect.Stop()) })
 	return kafka
@@ -104,7 +104,9 @@ func TestDebeziumOnPostgreSQL(t *testing.T) {
 			ALTER tags SET STORAGE EXTERNAL, ALTER tokens SET STORAGE EXTERNAL, ALTER days SET STORAGE EXTERNAL, ALTER doc SET STORAGE EXTERNAL;
 		CREATE TABLE keyless (n int);
 		ALTER TABLE keyless REPLICA IDENTITY FULL`, definitions, literals)
-	kafka := debeziumTopic(t, postgres)
+	everyType, connectors := prepareEveryType(t, postgres)
+	kafka := debeziumTopic(t, postgres, connectors...)
+	t.Run("every type into PostgreSQL", func(t *testing.T) { carryEveryType(t, everyType, kafka) })
 
 	j := newJob(t, `
 parallelism: 1

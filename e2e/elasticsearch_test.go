@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,6 +26,7 @@ import (
 	"streamctl/engine/value"
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
+	"streamctl/internal/testkit"
 )
 
 func TestElasticsearchSink(t *testing.T) {
@@ -90,6 +92,12 @@ func (s esServer) runCases(t *testing.T) {
 		"mapping conflict": esMappingConflict,
 		"setup faults":     esSetupFaults,
 		"truncate":         esTruncate,
+		"new fields":       esNewFields,
+		"rollover":         esRollover,
+		"shared alias":     esSharedAlias,
+		"lost index":       esLostIndex,
+		"moved alias":      esMovedAlias,
+		"failing pipeline": esFailingPipeline,
 		"async translog":   esAsyncTranslog,
 	} {
 		t.Run(name, func(t *testing.T) { run(s.newIndex(t)) })
@@ -193,7 +201,7 @@ func (x *esIndex) find(query string) map[string]string {
 	}
 	documents := map[string]string{}
 	for _, hit := range reply.Hits.Hits {
-		documents[hit.ID] = string(hit.Source)
+		documents[hit.ID] += string(hit.Source) // So that a second copy shows.
 	}
 	return documents
 }
@@ -227,7 +235,10 @@ func (x *esIndex) remove(id any, version uint64) engine.Record {
 }
 
 func esChanges(x *esIndex) {
-	x.deliver("", x.remove(0, 0)) // There is no index yet.
+	x.deliver("", x.remove(0, 0), x.remove(0, 1))
+	if found := x.ask("GET", x.path()+"?ignore_unavailable=true", ""); string(found) != "{}" {
+		x.t.Errorf("deletes have created %s", found)
+	}
 	x.deliver("", x.put(1, 10, `"n":1,"gone":1`), x.put(2, 10, `"n":1`), x.put(3, 1<<63-1, `"n":1`), x.put(4, 0, `"n":1`))
 	x.deliver("", x.put(1, 10, `"n":2`), x.remove(2, 11), x.put(4, 0, `"n":2`), x.remove(5, 11))
 	x.deliver("", x.put(1, 9, `"n":0`), x.put(2, 10, `"n":0`), x.remove(3, 9), x.put(5, 10, `"n":0`))
@@ -246,14 +257,14 @@ func esEveryType(x *esIndex) {
 		{"string", `"é\n\u0000"`, `"é\n\u0000"`},
 		{"object", `{"_id":1,"a":[true,false]}`, `{"_id":1,"a":[true,false]}`},
 		{"binary", `{"$binary":{"base64":"/wA=","subType":"00"}}`, `"/wA="`},
-		{"nothing", `[null,{"$undefined":true},{"$minKey":1},{"$maxKey":1}]`, `[null,null,null,null]`},
+		{"nothing", `[null,{"$undefined":true},{"$minKey":1},{"$maxKey":1}]`, `[null,null,{"$minKey":1},{"$maxKey":1}]`},
 		{"oid", `{"$oid":"65f1c0ffee0123456789abcd"}`, `"65f1c0ffee0123456789abcd"`},
 		{"date", `{"$date":"2024-03-13T15:04:05.006Z"}`, `"2024-03-13T15:04:05.006Z"`},
 		{"future", `{"$date":{"$numberLong":"253402300800000"}}`, `"253402300800000"`},
 		{"past", `{"$date":{"$numberLong":"-377705116800000"}}`, `"-9999-01-01T00:00:00.000Z"`},
 		{"regex", `{"$regularExpression":{"pattern":"^a","options":"i"}}`, `"/^a/i"`},
 		{"pointer", `{"$dbPointer":{"$ref":"c","$id":{"$oid":"65f1c0ffee0123456789abcd"}}}`, `{"ref":"c","id":"65f1c0ffee0123456789abcd"}`},
-		{"code", `[{"$code":"f()"},{"$code":"g()","$scope":{"a":1}},{"$symbol":"s"}]`, `["f()","g()","s"]`},
+		{"code", `[{"$code":"f()"},{"$symbol":"s"}]`, `["f()","s"]`},
 		{"integers", `[{"$numberInt":"-1"},{"$numberLong":"9223372036854775807"}]`, `[-1,9223372036854775807]`},
 		{"timestamp", `{"$timestamp":{"t":4294967295,"i":1}}`, `{"seconds":4294967295,"increment":1}`},
 		{"decimal", `{"$numberDecimal":"19.990"}`, `"19.990"`},
@@ -261,7 +272,7 @@ func esEveryType(x *esIndex) {
 		given, want = append(given, fmt.Sprintf("%q:%s", field[0], field[1])), append(want, fmt.Sprintf("%q:%s", field[0], field[2]))
 	}
 	x.ask("PUT", x.path(), `{"mappings":{"properties":{"future":{"type":"date"},"past":{"type":"date"},"decimal":{"type":"double"}}}}`)
-	x.deliver("", x.put(uuid, 1, strings.Join(given, ",")))
+	x.deliver("on_non_finite: write_null", x.put(uuid, 1, strings.Join(given, ",")))
 	x.want(map[string]string{"00112233-4455-6677-8899-aabbccddeeff": "{" + strings.Join(want, ",") + "}"})
 	for _, query := range []string{
 		`{"range":{"future":{"gt":"9999-12-31T23:59:59.999Z"}}}`,
@@ -272,6 +283,67 @@ func esEveryType(x *esIndex) {
 			x.t.Errorf("%s finds nothing", query)
 		}
 	}
+}
+
+func (x *esIndex) wantIDs(query string, ids ...string) {
+	x.t.Helper()
+	if got := slices.Sorted(maps.Keys(x.find(query))); !slices.Equal(got, ids) {
+		x.t.Errorf("%s finds %v, want %v", query, got, ids)
+	}
+}
+
+func esNewFields(x *esIndex) { x.wantNumbersReadRightly("") }
+
+func (x *esIndex) wantNumbersReadRightly(keys string) {
+	rejects, err := x.try(keys,
+		x.put(1, 1, `"price":{"$numberDecimal":"100"},"n":10,"fine":16777216.0,"big":9007199254740992,"at":{"$date":{"$numberLong":"253402300800000"}}`),
+		x.put(2, 1, `"price":{"$numberDecimal":"9.50"},"n":10.5,"fine":16777217.0,"big":9007199254740993,"at":{"$date":"2024-03-13T15:04:05Z"}`),
+		x.put(3, 1, `"n":9007199254740993`), x.put(4, 1, `"big":1.5`))
+	if err != nil || len(rejects) != 2 {
+		x.t.Errorf("error %v, rejects %v", err, rejects)
+	}
+	x.wantIDs(`{"range":{"price":{"gte":50}}}`, "1")
+	x.wantIDs(`{"range":{"n":{"gt":10.25}}}`, "2")
+	x.wantIDs(`{"term":{"fine":16777217}}`, "2")
+	x.wantIDs(`{"term":{"big":9007199254740993}}`, "2")
+	x.wantIDs(`{"range":{"at":{"gt":"9999-01-01"}}}`, "1")
+}
+
+// The alias rolls over once while the sink is stopped, and once while it runs.
+func esRollover(x *esIndex) {
+	x.t.Cleanup(func() {
+		x.ask("DELETE", fmt.Sprintf("%[1]s-000001,%[2]s-000002,%[2]s-000003", x.path(), x.path()[1:]), "")
+	})
+	x.ask("PUT", x.path()+"-000001", fmt.Sprintf(`{"aliases":{%q:{"is_write_index":true}}}`, x.name))
+	records, _ := x.rows(5, 5)
+	x.deliver("", records...)
+	x.ask("POST", x.path()+"/_rollover", "")
+
+	sink, task := x.sink("")
+	w, err := sink.Open(x.t.Context(), task, engine.Restored{})
+	testkit.Must(x.t, err)
+	defer func() { testkit.Must(x.t, w.Close()) }()
+	deliver := func(records ...engine.Record) {
+		var rejects engine.Rejects
+		testkit.Must(x.t, w.Write(x.t.Context(), records, &rejects))
+		if _, err := w.Prepare(x.t.Context(), engine.Barrier{}, &rejects); err != nil || len(rejects.Rejected) > 0 {
+			x.t.Fatalf("error %v, rejects %v", err, rejects.Rejected)
+		}
+	}
+	deliver(x.put(0, 6, `"n":2`), x.remove(1, 6), x.put(2, 4, `"n":0`), x.remove(3, 4), x.put(5, 0, `"n":2`), x.put(6, 0, `"n":2`))
+	x.ask("POST", x.path()+"/_rollover", "")
+	deliver(x.put(0, 7, `"n":3`), x.put(4, 7, `"n":3`), x.put(5, 0, `"n":3`), x.remove(6, 0))
+	x.want(map[string]string{"0": `{"n":3}`, "2": `{"n":1}`, "3": `{"n":1}`, "4": `{"n":3}`, "5": `{"n":3}`})
+}
+
+// Another index of the alias has a document with the same id, which may be somebody else's.
+func esSharedAlias(x *esIndex) {
+	alias, other := x.name+"-alias", x.newIndex(x.t)
+	x.ask("PUT", x.path(), fmt.Sprintf(`{"aliases":{%q:{"is_write_index":true}}}`, alias))
+	x.ask("PUT", other.path(), fmt.Sprintf(`{"aliases":{%q:{}}}`, alias))
+	other.deliver("", x.put(1, 1, `"n":0`))
+	x.wantStop("index: "+alias, "an alias of its own")
+	other.want(map[string]string{"1": `{"n":0}`})
 }
 
 func esOddIDs(x *esIndex) {
@@ -363,6 +435,12 @@ func esDataStream(t *testing.T, server esServer) {
 	if got := x.find(esAll); len(got) != len(events) {
 		x.t.Errorf("documents = %v, want each event once", got)
 	}
+	state, err := x.resume("data_stream: true", nil, events...)
+	testkit.Must(t, err)
+	x.ask("POST", x.path()+"/_rollover", "")
+	if state, err = x.resume("data_stream: true", state); err != nil || !strings.Contains(string(state), `-000002"`) {
+		t.Errorf("after a rollover: error %v, state %s", err, state)
+	}
 }
 
 func esSecurity(t *testing.T, server esServer, search *servers.Search) {
@@ -397,4 +475,6 @@ func esSecurity(t *testing.T, server esServer, search *servers.Search) {
 	}
 	x.deliver(writer, x.put(1, 1, `"n":1`), engine.Record{Op: engine.OpTruncate, Version: 2}, x.put(2, 3, `"n":2`), x.remove(3, 3))
 	x.want(map[string]string{"2": `{"n":2}`})
+	server.newIndex(t).wantLossNoticed(apiKey(`"index","delete","auto_configure"`))
+	server.newIndex(t).wantNumbersReadRightly(apiKey(`"index","delete","auto_configure","view_index_metadata"`))
 }

@@ -5,16 +5,21 @@ package e2e
 import (
 	"archive/zip"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"streamctl/connectors/hudi"
 	"streamctl/e2e/internal/hudiread"
 	"streamctl/engine"
+	"streamctl/engine/schema"
+	"streamctl/engine/value"
 	"streamctl/internal/huditest"
 	"streamctl/internal/valuetest"
 )
@@ -32,6 +37,7 @@ type hudiCases struct {
 
 func TestHudiReadByRust(t *testing.T) {
 	c := newHudiCases(t, 2)
+	c.oddPartitions(false)
 	c.verify(hudiread.Rust(t.Context(), nil, c.queries...))
 }
 
@@ -39,8 +45,14 @@ func TestHudiReadBySpark(t *testing.T) {
 	if !hudiread.SparkWanted() {
 		t.Skip(hudiread.SparkVariable + " is not set")
 	}
-	c := newHudiCases(t, 9)
-	c.verify(hudiread.Spark(t.Context(), c.queries...))
+	for _, release := range hudiread.SparkReleases {
+		t.Run(release, func(t *testing.T) {
+			c := newHudiCases(t, 9)
+			c.oddPartitions(strings.HasPrefix(release, "1."))
+			c.connectorsOwn()
+			c.verify(hudiread.Spark(t.Context(), release, c.queries...))
+		})
+	}
 }
 
 func newHudiCases(t *testing.T, crashStride int) *hudiCases {
@@ -50,9 +62,10 @@ func newHudiCases(t *testing.T, crashStride int) *hudiCases {
 		c.history(tableType, false, "")
 		c.emptied(tableType)
 		c.types(tableType)
+		c.widened(tableType)
+		c.ordered(tableType)
 		c.crashes(tableType)
 	}
-	c.oddPartitions()
 	if vectors := os.Getenv("STREAMCTL_VECTORS"); vectors != "" {
 		c.sparksOwn(filepath.Join(vectors, "hudi"))
 	}
@@ -97,10 +110,19 @@ func (c *hudiCases) job(format string, args ...any) (*huditest.Job, string) {
 	return huditest.NewJob(c.t, hudi.Sink, fmt.Sprintf("path: %s\n", dir)+fmt.Sprintf(format, args...)), dir
 }
 
-// copy returns a query of the table as it is now.
+// copy returns a query of the table as it is now. Hudi 1.x takes the time of a commit's file for that of its end.
 func (c *hudiCases) copy(dir string) hudiread.Query {
 	to := filepath.Join(c.t.TempDir(), "items")
 	must(c.t, os.CopyFS(to, os.DirFS(dir)))
+	timeline, err := os.ReadDir(filepath.Join(dir, ".hoodie"))
+	if !errors.Is(err, fs.ErrNotExist) {
+		must(c.t, err)
+	}
+	for _, entry := range timeline {
+		info, err := entry.Info()
+		must(c.t, err)
+		must(c.t, os.Chtimes(filepath.Join(to, ".hoodie", entry.Name()), time.Time{}, info.ModTime()))
+	}
 	return hudiread.Query{Path: to}
 }
 
@@ -189,6 +211,55 @@ func (c *hudiCases) types(tableType string) {
 	c.want(tableType+" inferred types, rewritten", c.copy(dir), columns, append(want, "c|null|null|null|null|null|null")...)
 }
 
+// widened has rows in base files and in logs, both before and after its columns change their types.
+func (c *hudiCases) widened(tableType string) {
+	row := func(id int, n, fine, tags, home string, day value.Value, price *schema.Schema) []engine.Record {
+		var b value.Builder
+		b.BeginObject("")
+		for name, v := range valuetest.JSON(fmt.Sprintf(`{"id":%d,"price":-1.5,"n":%s,"fine":%s,"tags":%s,"home":%s}`, id, n, fine, tags, home)).Fields() {
+			b.Add(name, v)
+		}
+		b.Add("day", day)
+		return []engine.Record{{Value: b.Finish(), Schema: &schema.Schema{Type: schema.Struct, Fields: []schema.Field{{Name: "price", Schema: price}}}}}
+	}
+	narrow := func(id int) []engine.Record {
+		return row(id, "10", "9007199254740993", "[]", "{}", value.Date(1), schema.DecimalOf(2, 1))
+	}
+	columns := strings.Fields("id price n fine tags home day")
+	j, dir := c.job("table_type: %s\nkey: id\nbuckets: 2\ncompact_after: 0", tableType)
+	j.Commit(narrow(1), narrow(2), narrow(3))
+	const before, after = "|-1.5|10|9007199254740993|[]|{}|1970-01-02", `|-1.500|10|9007199254740993.000000000000000000|[]|{"zip":null}|1970-01-02T00:00:00.000000Z`
+	c.want(tableType+" with empty arrays and objects", c.copy(dir), columns, "1"+before, "2"+before, "3"+before)
+	asOf, _, _ := strings.Cut(huditest.Folder(c.t, dir).Commits()[0], ".")
+
+	wide := func(home string) []engine.Record {
+		return row(4, "10.5", "0.5", "[7]", home, value.LocalTime(time.Unix(1, 0)), schema.DecimalOf(20, 3))
+	}
+	j.Commit(wide("{}"))
+	earlier := c.copy(dir)
+	earlier.AsOf = asOf
+	// Readers differ in whether they give the types of then or of now, and hudi-rs fails on a log with a narrower decimal.
+	c.want(tableType+" as of before it was widened", earlier, []string{"id", "n", "tags"}, "1|10|[]")
+	j.Commit(wide(`{"zip":1}`), narrow(5))
+	c.want(tableType+" widened", hudiread.Query{Path: dir}, columns,
+		"1"+after, "2"+after, "3"+after, `4|-1.500|10.5|0.500000000000000000|[7]|{"zip":1}|1970-01-01T00:00:01.000000Z`, "5"+after)
+
+	// A string is stored as what stood in for it, so this takes no rewrite.
+	j, dir = c.job("table_type: %s\nkey: id\nbuckets: 1", tableType)
+	j.Commit(valuetest.Records(`append - {"id":1,"tags":[]}`), valuetest.Records(`append - {"id":2,"tags":["a"]}`))
+	c.want(tableType+" with text after an empty array", hudiread.Query{Path: dir}, []string{"id", "tags"}, "1|[]", `2|["a"]`)
+}
+
+// ordered ends with a commit that has no files, and has a row in a log that is older than the one in its base file.
+func (c *hudiCases) ordered(tableType string) {
+	j, dir := c.job("table_type: %s\norder_by: at\nbuckets: 1", tableType)
+	j.Commit(
+		valuetest.Records("insert {\"id\":1} {\"id\":1,\"at\":5}\ninsert {\"id\":2} {\"id\":2,\"at\":5}"),
+		valuetest.Records("update {\"id\":1} {\"id\":1,\"at\":4}\ndelete {\"id\":2}\ninsert {\"id\":2} {\"id\":2,\"at\":3}"),
+		valuetest.Records(`delete {"id":3} - {"id":3,"at":1}`))
+	c.want(tableType+" ordered", hudiread.Query{Path: dir}, []string{"id", "at"}, "1|5", "2|3")
+}
+
 // crashes reads the table between writes to it, which includes pending commits, compactions and cleans.
 func (c *hudiCases) crashes(tableType string) {
 	batches := huditest.Changes(14, 6, 8, true)
@@ -205,12 +276,17 @@ func (c *hudiCases) crashes(tableType string) {
 	c.want(tableType+" after all crashes", hudiread.Query{Path: dir}, huditest.Columns, huditest.Model(batches)...)
 }
 
-func (c *hudiCases) oddPartitions() {
+// oddPartitions is told whether the reader takes a partition's values from its folder, not from the rows.
+func (c *hudiCases) oddPartitions(fromFolder bool) {
 	var records []engine.Record
 	var want []string
-	for i, city := range []string{`"../x"`, `"a/b"`, `"50%"`, `"50%25"`, `null`, `"a=b c"`, `"Zürich"`} {
+	for i, city := range []string{`"../x"`, `"a/b"`, `"50%"`, `"50%25"`, `null`, `"a=b c"`, `"Zürich"`, `""`, `"__HIVE_DEFAULT_PARTITION__"`} {
 		records = append(records, engine.Record{Value: valuetest.JSON(fmt.Sprintf(`{"id":%d,"city":%s,"day":%d}`, i, city, i%2))})
-		want = append(want, fmt.Sprintf("%d|%s|%d", i, strings.Trim(city, `"`), i%2))
+		read := strings.Trim(city, `"`)
+		if fromFolder && (read == "" || read == "__HIVE_DEFAULT_PARTITION__") {
+			read = "null"
+		}
+		want = append(want, fmt.Sprintf("%d|%s|%d", i, read, i%2))
 	}
 	j, dir := c.job("key: [id, city, day]\npartition_by: [city, day]")
 	j.Commit(records, records)

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -40,20 +41,32 @@ func buildAndRun(m *testing.M) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	linked := filepath.Join(dir, "linked")
 	info, ok := debug.ReadBuildInfo()
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.CommandContext(context.Background(), "go", "build", "-ldflags=-w", fmt.Sprintf("-race=%t", race), "-o", linked, "../cmd/streamctl")
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("building streamctl: %w\n%s", err, output)
+	binary = filepath.Join(dir, "streamctl")
+	if err := buildBinary("..", binary, race); err != nil {
+		return err
+	}
+	m.Run()
+	return nil
+}
+
+func buildBinary(checkout, path string, race bool) error {
+	linked := path + ".linked"
+	if err := runTool(checkout, "go", "build", "-ldflags=-w", fmt.Sprintf("-race=%t", race), "-o", linked, "./cmd/streamctl"); err != nil {
+		return err
 	}
 	// Linux keeps what the linker has just written in pages of 2 MiB, and counts nearly all of them as resident
 	// in a process that runs it. A copy, as any installation makes, shows 30 MiB less.
-	binary = filepath.Join(dir, "streamctl")
-	if output, err := exec.CommandContext(context.Background(), "cp", linked, binary).CombinedOutput(); err != nil {
-		return fmt.Errorf("copying streamctl: %w\n%s", err, output)
+	return runTool(checkout, "cp", linked, path)
+}
+
+func runTool(dir, program string, args ...string) error {
+	cmd := exec.CommandContext(context.Background(), program, args...)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}
-	m.Run()
 	return nil
 }
 
@@ -80,6 +93,8 @@ type job struct {
 	t   testing.TB
 	dir string
 	env []string
+	// binary, if set, is run in place of today's streamctl.
+	binary string
 	// files, if set, are run in place of the pipeline file.
 	files []string
 }
@@ -120,7 +135,7 @@ func (j *job) spawn(stdout io.Writer, command string, flags ...string) *process 
 	if files == nil {
 		files = []string{j.path("job.yaml")}
 	}
-	p.cmd = exec.CommandContext(j.t.Context(), binary, slices.Concat([]string{command}, files, flags)...)
+	p.cmd = exec.CommandContext(j.t.Context(), cmp.Or(j.binary, binary), slices.Concat([]string{command}, files, flags)...)
 	p.cmd.Env = slices.Concat(os.Environ(), j.env, []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"})
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	if stdout != nil {
@@ -161,6 +176,16 @@ func (j *job) once(flags ...string) []printed {
 	p := j.spawn(nil, "run", append(flags, "--once")...)
 	p.wantExit(0)
 	return p.records()
+}
+
+// checkpoint runs one of the checkpoint commands, which must succeed.
+func (j *job) checkpoint(action string, flags ...string) *process {
+	j.t.Helper()
+	command := *j
+	command.files = []string{action, j.path("job.yaml")}
+	p := command.spawn(nil, "checkpoint", flags...)
+	p.wantExit(0)
+	return p
 }
 
 // wantFailure runs the job, which must stop with one message that has all the given parts.

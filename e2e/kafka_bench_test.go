@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"streamctl/e2e/internal/results"
 	"streamctl/e2e/internal/servers"
 )
 
@@ -51,13 +51,12 @@ func BenchmarkKafkaPassThrough(b *testing.B) {
 			must(b, err)
 		}
 	}
-	median := func(who string) float64 { return slices.Sorted(slices.Values(rates[who]))[rounds/2] }
 	for who, perRound := range rates {
 		b.Logf("%s, messages/s per round: %.0f", who, perRound)
 	}
-	b.ReportMetric(median("bare"), "bare-messages/s")
+	b.ReportMetric(results.MedianOf(rates["bare"]), "bare-messages/s")
 	for who, peak := range peaks {
-		b.ReportMetric(median(who)/median("bare"), who+"/bare")
+		b.ReportMetric(results.MedianOf(rates[who])/results.MedianOf(rates["bare"]), who+"/bare")
 		b.ReportMetric(peak, who+"-peak-MiB")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"strings"
@@ -24,6 +25,8 @@ type broker struct {
 	addr   string
 	client *kgo.Client
 	admin  *kadm.Client
+	// replicas is how many each new topic gets.
+	replicas int16
 	// kill ends the broker at once, and revive starts it on the same data.
 	kill, revive func()
 }
@@ -32,7 +35,7 @@ func dialBroker(t testing.TB, addr string) broker {
 	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.MetadataMinAge(50*time.Millisecond))
 	must(t, err)
 	t.Cleanup(client.Close)
-	return broker{t: t, addr: addr, client: client, admin: kadm.NewClient(client)}
+	return broker{t: t, addr: addr, client: client, admin: kadm.NewClient(client), replicas: 1}
 }
 
 func startKafka(t testing.TB, options servers.KafkaOptions) (broker, *servers.Kafka) {
@@ -53,7 +56,7 @@ func (b broker) subtest(t *testing.T, name string, test func(*testing.T, broker)
 
 func (b broker) createTopic(name string, partitions int32, settings map[string]*string) {
 	b.t.Helper()
-	_, err := b.admin.CreateTopic(b.t.Context(), partitions, 1, settings, name)
+	_, err := b.admin.CreateTopic(b.t.Context(), partitions, b.replicas, settings, name)
 	must(b.t, err)
 	eventually(b.t, func() error {
 		ends, err := b.admin.ListEndOffsets(b.t.Context(), name)
@@ -126,11 +129,18 @@ func TestKafka(t *testing.T) {
 	b, k := startKafka(t, servers.KafkaOptions{Security: true, Properties: map[string]string{"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500"}})
 	b.subtest(t, "logins", func(t *testing.T, b broker) { kafkaLogins(t, b, k.Secure) })
 	b.subtest(t, "logins from Connect files", func(t *testing.T, b broker) { connectLogins(t, b, k.Secure) })
+	kafkaCases(t, b)
+}
+
+// kafkaCases need no login.
+func kafkaCases(t *testing.T, b broker) {
 	b.subtest(t, "an end behind aborted messages", kafkaEnd)
 	b.subtest(t, "new topics and partitions", kafkaDiscovery)
+	b.subtest(t, "a topic that grows", kafkaGrowth)
 	b.subtest(t, "a group's offsets", kafkaGroup)
 	b.subtest(t, "gaps", kafkaGaps)
 	b.subtest(t, "bad messages", kafkaBadMessages)
+	b.subtest(t, "a topic that compresses again", kafkaRecompression)
 	b.subtest(t, "exactly once", kafkaExactlyOnce)
 }
 
@@ -322,5 +332,30 @@ sinks:
 	}
 	if published := len(b.committed("small")); len(reasons) > 0 || published != 3 {
 		t.Errorf("%d messages are published, want 3; these dead letters are missing: %v", published, reasons)
+	}
+}
+
+// Random bytes grow when the broker compresses them, so a batch that is filled to the limit would be refused.
+func kafkaRecompression(t *testing.T, b broker) {
+	values := make([]string, 500)
+	for i := range values {
+		random := make([]byte, 100+i)
+		_, err := rand.NewChaCha8([32]byte{byte(i), byte(i >> 8)}).Read(random)
+		must(t, err)
+		values[i] = string(random)
+	}
+	b.createTopic("random", 1, nil)
+	b.produce("random", values...)
+	pipeline := fmt.Sprintf("x-kafka: &kafka {type: kafka, brokers: %q}\nsources:\n  in: {<<: *kafka, topics: random}\nsinks:\n", b.addr)
+	codecs := []string{"gzip", "snappy", "lz4", "zstd"}
+	for _, codec := range codecs {
+		b.createTopic("random."+codec, 1, map[string]*string{"compression.type": &codec, "max.message.bytes": new("2000")})
+		pipeline += fmt.Sprintf("  %s: {<<: *kafka, inputs: [in], topic: random.%[1]s}\n", codec)
+	}
+	newJob(t, "%s", pipeline).once()
+	for _, codec := range codecs {
+		if got := b.endOffsets("random." + codec); got != int64(len(values)) {
+			t.Errorf("the topic with %s has %d of %d messages", codec, got, len(values))
+		}
 	}
 }

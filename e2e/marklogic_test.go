@@ -122,18 +122,20 @@ func TestMarkLogicExampleGoesOnFromItsStateDocument(t *testing.T) {
 	orders := marklogicOrders(server)
 	example, err := os.ReadFile("../pipelines/marklogic-to-kafka.yaml")
 	must(t, err)
-	run := func(flags ...string) []printed { // Each run has a new folder, and so no checkpoint.
+	withoutCheckpoint := func() *job {
 		j := newJob(t, "%s", example)
 		j.env = []string{"MARKLOGIC_URL=" + server.URL, "KAFKA_BROKER=" + b.addr}
-		return j.once(flags...)
+		return j
 	}
 	orders.Insert(marklogicOrder(1, 0), marklogicOrder(2, 1))
-	if rehearsed := run("--print"); len(rehearsed) != 2 {
+	if rehearsed := withoutCheckpoint().once("--print"); len(rehearsed) != 2 {
 		t.Fatalf("a rehearsal printed %d rows", len(rehearsed))
 	}
-	run()
+	withoutCheckpoint().once()
 	orders.Insert(marklogicOrder(3, 1), marklogicOrder(4, 2))
-	run()
+	j := withoutCheckpoint()
+	j.wantRefusal("", "could be repeated", "--accept-gap topic")
+	j.once("--accept-gap", "topic")
 	marklogicWantEachOnce(t, b, "marklogic-orders", 4)
 }
 

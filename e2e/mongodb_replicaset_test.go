@@ -23,6 +23,7 @@ func TestMongoReplicaSet(t *testing.T) {
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1})
 	for _, mode := range []string{"oplog", "change_stream"} {
 		d.subtest(t, "drops and renames in "+mode, func(t *testing.T, d deployment) { dropsAndRenames(t, d, mode) })
+		d.subtest(t, "a capped clone in "+mode, func(t *testing.T, d deployment) { cappedClone(t, d, mode) })
 		d.subtest(t, "once in "+mode, func(t *testing.T, d deployment) { onceGoesOn(t, d, mode) })
 		d.subtest(t, "random updates in "+mode, func(t *testing.T, d deployment) { randomUpdates(t, d, mode) })
 		d.subtest(t, "large documents in "+mode, func(t *testing.T, d deployment) { largeDocuments(t, d, mode) })
@@ -61,6 +62,16 @@ func onceGoesOn(t *testing.T, d deployment, mode string) {
 	d.remove(ns, `{"_id": 1}`)
 	wantRecords(t, j.once(), "insert "+mode+` {"_id":2,"n":0}`, "update "+mode+` {"_id":2,"n":1}`, "delete "+mode+` {"_id":1}`)
 	wantRecords(t, j.once())
+}
+
+func cappedClone(t *testing.T, d deployment, mode string) {
+	db := "clone_" + mode
+	d.insert(db+".events", `{"_id": 1}`)
+	j := d.printing("include: " + db + ".recent, mode: " + mode)
+	j.once()
+	must(t, d.Client.Database(db).RunCommand(t.Context(), ejson(`{"cloneCollectionAsCapped": "events", "toCollection": "recent", "size": 100000}`)).Err())
+	d.insert(db+".recent", `{"_id": 2}`)
+	wantRecords(t, j.once(), `insert recent {"_id":1}`, `insert recent {"_id":2}`)
 }
 
 func dropsAndRenames(t *testing.T, d deployment, mode string) {
@@ -156,6 +167,7 @@ func oddCollections(t *testing.T, d deployment) {
 			forms := []string{`%d`, `%d.5`, `"a%d"`, `"B%d"`, `{"n": %d}`, `{"$oid": "%024d"}`, `{"$date": {"$numberLong": "%d"}}`}
 			docs = append(docs, ejson(`{"_id": `+forms[i%len(forms)]+`}`, i))
 		}
+		docs[0], docs[1] = ejson(`{"_id": {"$minKey": 1}}`), ejson(`{"_id": {"$maxKey": 1}}`)
 		_, err := db.Collection(name).InsertMany(t.Context(), docs)
 		must(t, err)
 	}

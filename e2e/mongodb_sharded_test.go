@@ -5,12 +5,15 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"streamctl/e2e/internal/servers"
+	"streamctl/internal/retry"
 )
 
 // Without periodic no-ops, a test hangs unless the source gets idle shards to move on by itself.
@@ -143,11 +146,13 @@ func lateDelete(t *testing.T, d deployment) {
 func duplicateID(_ *testing.T, d deployment) {
 	d.spread("twice.items")
 	d.insert("twice.items", `{"_id": 1, "k": 1}`)
-	following := d.printing("include: twice.*")
-	following.once()
+	var following []*job
+	for _, keys := range []string{"emit: documents", "emit: patches", "mode: change_stream"} {
+		following = append(following, d.printing("include: twice.*, "+keys))
+		following[len(following)-1].once()
+	}
 	d.insert("twice.items", `{"_id": 1, "k": 101}`)
-	d.update("twice.items", `{"_id": 1, "k": 1}`, `{"$set": {"n": 1}}`)
-	for _, j := range []*job{following, d.printing("include: twice.*")} {
+	for _, j := range append(following, d.printing("include: twice.*")) {
 		j.wantFailure(`with key {"_id":1}`, "two shards hold a document with this _id", "shop.errors")
 	}
 }
@@ -227,11 +232,30 @@ func shardWithData(t *testing.T, d deployment) {
 		t.Skip("this version takes only empty shards")
 	}
 	p := d.printing("include: brought.*").start()
+	streaming := d.printing("include: brought.*, mode: change_stream")
+	whileWriting := func() []printed { // A quiet shard holds a change stream up.
+		ctx, cancel := context.WithCancel(t.Context())
+		var writing errgroup.Group
+		writing.Go(func() error {
+			for retry.Sleep(ctx, 50*time.Millisecond) == nil {
+				if err := d.Client.Database("admin").RunCommand(t.Context(), ejson(`{"appendOplogNote": 1, "data": {}}`)).Err(); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		defer func() { cancel(); must(t, writing.Wait()) }()
+		return streaming.once()
+	}
+	whileWriting()
 	set := startMongo(t, servers.MongoOptions{ReplicaSet: 1, MongodArgs: []string{"--shardsvr"}})
 	set.insert("brought.items", `{"_id": 1}`)
 	d.admin(`{"addShard": "%s/%s"}`, set.Shards[0].Name, set.Shards[0].Members[0].Addr)
 	p.awaitRecords(1)
+	// A stream that is resumed also shows what the shard has logged since its token, before it joined.
+	wantRecords(t, slices.DeleteFunc(whileWriting(), func(r printed) bool { return r.Op == "insert" }), `read items {"_id":1}`)
 	d.insert("brought.items", `{"_id": 2}`)
+	wantRecords(t, whileWriting(), `insert items {"_id":2}`)
 	p.awaitRecords(2)
 	wantRecords(t, p.drain(), `read items {"_id":1}`, `insert items {"_id":2}`)
 }

@@ -52,7 +52,7 @@ func TestPositionsInPostgres(t *testing.T) {
 				t.Helper()
 				j.once()
 				w.want("TABLE items", want...)
-				w.exec("TRUNCATE items")
+				w.exec("DELETE FROM items")
 			}
 			b.produce("items", `{"id":1}`, `{"id":2}`, `{"id":3}`)
 			load("1", "3")
@@ -87,7 +87,7 @@ func TestPositionsInPostgres(t *testing.T) {
 				}
 				p.await(func() error { return w.holds("SELECT count(*) FROM items", strconv.Itoa(rows)) })
 				p.kill()
-				w.exec("TRUNCATE items")
+				w.exec("DELETE FROM items")
 			}
 			crashAfter(2)
 			positionsCommand(j, "set", "--to", "+1", "--yes")

@@ -43,8 +43,9 @@ func rebuildWithAKill(t *testing.T, m mirrored) {
 	j := m.job("emit: patches", `paced: {type: throttle, inputs: [shop], rate: "${RATE:-1000000}"}
   latest: {type: cdc_merge, inputs: [paced], materialize: true}`,
 		`index: "{{db}}-{{table}}"`, "  rejected: {type: file, inputs: [search.errors], path: rejected.jsonl}")
+	m.insert("rebuild.items", `{"_id": -1}`)
 	j.once()
-	m.ask("PUT", "/"+index+"/_doc/stray", `{}`)
+	m.remove("rebuild.items", `{"_id": -1}`)
 	m.ask("POST", "/"+index+"/_refresh", "")
 	m.remove("rebuild.emptied", `{}`)
 	stopWatching := m.watchCount(index, count-2)
@@ -111,7 +112,8 @@ func rebuildBesideOtherSinks(t *testing.T, m mirrored) {
 	stopWatching := m.watchCount("others", 3)
 
 	// The job goes on feeding the old index until it is stopped.
-	p := j.spawn(nil, "run", "--rebuild", "--once")
+	j.rebuild("", 1, `such as "stray"`, "another writer")
+	p := j.spawn(nil, "run", "--rebuild", "--once", "--accept-gap", "search")
 	p.awaitLog("the job is running in another process")
 	m.insert("others.items", `{"_id": 3, "k": 3}`)
 	running.kill()
@@ -138,7 +140,7 @@ func rebuildAfterLostHistory(t *testing.T, m mirrored) {
 	j := m.job("", repairMerge, "", "  copy: {type: file, inputs: [latest], path: copy.jsonl}\n  console: {type: print, inputs: [latest]}\n  rejected: {type: file, inputs: [search.errors], path: rejected.jsonl}")
 	j.once()
 	m.remove("lost.items", `{"_id": 4}`)
-	m.insert("lost.items", `{"_id": 50, "k": {"no": "number"}}`)
+	m.insert("lost.items", `{"_id": 50, "_index": "no field may have this name"}`)
 	filled := 0
 	eventually(t, func() error {
 		m.fill("other.filler", filled, filled+5, 100_000)
@@ -151,7 +153,7 @@ func rebuildAfterLostHistory(t *testing.T, m mirrored) {
 	m.admin(`{"replSetResizeOplog": 1, "size": 990}`)
 	j.wantFailure("history is lost", "run --rebuild")
 
-	p := j.spawn(nil, "run", "--rebuild")
+	p := j.spawn(nil, "run", "--rebuild", "--accept-gap", "search")
 	p.wantExit(1)
 	if !strings.Contains(p.stderr.String(), "again with --accept-gap copy\n") || !slices.Equal(m.indicesOf("lost.items"), []string{"lost.items"}) {
 		t.Fatal("the rebuild did not stop before it left the file with a gap")

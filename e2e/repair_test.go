@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -36,13 +37,29 @@ func TestRepair(t *testing.T) {
 		"idle":      repairIdleIndex,
 		"load":      repairIndexUnderLoad,
 		"operators": repairThroughOperators,
+		"merged":    verifyFindsMergedRows,
+		"mappings":  verifyFindsMisreadValues,
+		"rollover":  repairRolledOverAlias,
+		"aliases":   repairThroughTwoAliases,
 		"rebuild":   rebuildWithAKill,
 		"others":    rebuildBesideOtherSinks,
+		"checks":    rebuildChecks,
 		"lost":      rebuildAfterLostHistory,
 		"letters":   replayIntoIndex,
 		"keyed":     replayWithoutVersions,
+		"dropped":   verifyFindsDroppedCollections,
+		"debezium":  repairFromDebezium,
+		"keyless": func(t *testing.T, _ mirrored) {
+			dialWarehouse(t, postgres, nil, "").subtest(t, "postgres", repairFromKeylessChanges)
+		},
 		"tables": func(t *testing.T, m mirrored) {
 			dialWarehouse(t, postgres, nil, "").subtest(t, "postgres", func(t *testing.T, w warehouse) { repairTables(t, m, w) })
+		},
+		"addresses": func(t *testing.T, m mirrored) {
+			dialWarehouse(t, postgres, nil, "").subtest(t, "postgres", func(t *testing.T, w warehouse) { repairThroughTwoAddresses(t, m, w) })
+		},
+		"columns": func(t *testing.T, m mirrored) {
+			dialWarehouse(t, postgres, nil, "").subtest(t, "postgres", func(t *testing.T, w warehouse) { verifyFindsWrongColumns(t, m, w) })
 		},
 	} {
 		t.Run(name, func(t *testing.T) { run(t, mirrored{deployment{d.Mongo, t}, search, name}) })
@@ -87,7 +104,17 @@ func (m mirrored) indexed(index string) map[string]int {
 		}
 	}
 	m.ask("POST", "/"+index+"/_refresh?ignore_unavailable=true", "")
-	must(m.t, json.Unmarshal(m.ask("GET", "/"+index+"/_search?size=10000&_source=k&ignore_unavailable=true", ""), &found))
+	// An index that a job has just made cannot be searched until its shards have started.
+	status, reply := http.StatusServiceUnavailable, []byte(nil)
+	for status == http.StatusServiceUnavailable {
+		var err error
+		status, reply, err = m.search.Do(m.t.Context(), "GET", "/"+index+"/_search?size=10000&_source=k&ignore_unavailable=true", "")
+		must(m.t, err)
+	}
+	if status != http.StatusOK {
+		m.t.Fatalf("searching %s: status %d, %s", index, status, reply)
+	}
+	must(m.t, json.Unmarshal(reply, &found))
 	for _, hit := range found.Hits.Hits {
 		got[hit.ID] = hit.Source.K
 	}
@@ -182,10 +209,13 @@ func repairIdleIndex(t *testing.T, m mirrored) {
 	j.once()
 	// The same content in another spelling is no difference.
 	m.ask("PUT", "/idle.items/_doc/9", `{ "pad": "xxxxxxxxx\u0078", "k": 9 }`)
-	report := j.wantVerify("", 0).stdout.String()
-	if want := "copy cannot be verified: a file sink cannot be read back by key\nsearch: 2500 compared, none differs\n"; report != want {
+	report := j.wantVerify("", 3).stdout.String()
+	if want := "search: 2500 compared, none differs\ncopy cannot be verified: a file sink cannot be read back by key\n"; report != want {
 		t.Errorf("verify printed\n%swant\n%s", report, want)
 	}
+	j.wantVerify("--sink search", 0)
+	j = m.job("", repairMerge, "", "")
+	j.once("--accept-gap", "search")
 	m.ask("PUT", "/idle.items/_doc/x?routing=elsewhere", `{}`)
 	j.wantRepair(append(m.tamper("idle.items"), `left over search idle.items "x\xffelsewhere"`)...)
 	must(t, m.agrees("items", "idle.items"))
@@ -237,8 +267,22 @@ func repairThroughOperators(t *testing.T, m mirrored) {
 	}
 	m.ask("PUT", "/operators.people/_doc/m0", `{"age": 16}`)
 	m.ask("DELETE", "/operators.people/_doc/m3", "")
-	j.wantRepair("left over search operators.people m0", "missing search operators.people m3")
-	if got := string(m.ask("GET", "/operators.people/_source/m3", "")); got != `{"mail":"m3","age":19,"years":20}` {
+	m.ask("POST", "/operators.people/_update/m2", `{"doc": {"age": 0}}`)
+	// A job that is behind might never see the key that a row has now, so keys come and go only while it runs.
+	m.insert("operators.pets", `{"_id": 2}`)
+	const leftOver, missing = "left over search operators.people m0", "missing search operators.people m3"
+	j.wantVerify("--repair", 1, leftOver+" not repaired: the job keeps", "stale search operators.people m2 repaired", missing+" not repaired: the job keeps")
+	running := j.start()
+	m.insert("operators.people", `{"_id": 10, "mail": "m10", "age": 30, "k": 1}`)
+	running.await(func() error {
+		if m.indexed("operators.people")["m10"] != 1 {
+			return errors.New("the job has not caught up")
+		}
+		return nil
+	})
+	j.wantRepair(leftOver, missing)
+	running.drain()
+	if got := string(m.ask("GET", "/operators.people/_source/m3", "")); got != `{"original_id":3,"mail":"m3","age":19,"years":20}` {
 		t.Errorf("the repaired document is %s", got)
 	}
 
@@ -247,6 +291,118 @@ func repairThroughOperators(t *testing.T, m mirrored) {
 		if !strings.Contains(p.stdout.String(), reason) {
 			t.Errorf("with %s, verify printed %s", expression, p.stdout.String())
 		}
+	}
+}
+
+func verifyFindsDroppedCollections(t *testing.T, m mirrored) {
+	m.fill("dropped.old", 0, 2, 1)
+	m.fill("dropped.kept", 0, 2, 1)
+	const letters = "  letters: {type: file, inputs: [search.errors, latest.errors], path: letters.jsonl}"
+	j := m.job("", repairMerge, "", letters)
+	j.once()
+	must(t, m.collection("dropped.old").Drop(t.Context()))
+	j.once()
+	j.wantVerify("--repair", 1, "left over search dropped.old all 2 rows:")
+	m.ask("DELETE", "/dropped.old", "")
+	j.wantVerify("", 0)
+
+	// An edit that rejects every document is no reason to empty the index.
+	j = m.job("", "latest: {type: map, inputs: [shop], cast: {pad: int}}", "", letters)
+	j.wantVerify("--repair", 1, "refused search dropped.kept 0 operator latest rejects it:", "refused search dropped.kept 1")
+	must(t, m.agrees("kept", "dropped.kept"))
+}
+
+// plant gives an index the documents that a faulty job could have left, as id and source in turn.
+func (m mirrored) plant(index string, documents ...string) {
+	for pair := range slices.Chunk(documents, 2) {
+		m.ask("PUT", "/"+index+"/_doc/"+pair[0], pair[1])
+	}
+}
+
+func verifyFindsMergedRows(_ *testing.T, m mirrored) {
+	m.insert("merged.products", `{"_id": 1, "k": 1}`)
+	m.insert("merged.brands", `{"_id": 1, "k": 2}`)
+	m.insert("merged.products", `{"_id": 2, "k": 3}`)
+	m.insert("merged.products", `{"_id": "2", "k": 3}`)
+	m.plant("merged", "1", `{"k":2}`, "2", `{"k":3}`)
+	const types = `merged search merged 2 it stands for both {"_id":2} of merged.products in source shop and {"_id":"2"}`
+	m.job("", repairMerge, "index: merged", "").wantVerify("--repair", 1, "merged search merged 1", types)
+	m.job("", repairMerge, "index: merged, merge_tables: true", "").wantVerify("", 1, types)
+}
+
+func verifyFindsMisreadValues(_ *testing.T, m mirrored) {
+	m.insert("mappings.items", `{"_id": 1, "n": 10}`)
+	m.insert("mappings.items", `{"_id": 2, "n": 10.5}`)
+	m.insert("mappings.items", `{"_id": 3, "price": {"$numberDecimal": "9.50"}}`)
+	m.insert("mappings.items", `{"_id": 4, "x": {"$numberDouble": "NaN"}}`)
+	m.plant("mappings.items", "1", `{"n":10}`, "2", `{"n":10.5}`, "3", `{"price":"9.50"}`, "4", `{"x":null}`)
+	j := m.job("", repairMerge, "", "")
+	j.wantVerify("", 1, `misread search mappings.items 2 field "n" is mapped as long,`, `misread search mappings.items 3 field "price" is mapped as text,`,
+		"refused search mappings.items 4")
+
+	// A repair maps new fields as the job does.
+	m.ask("DELETE", "/mappings.items", "")
+	m.remove("mappings.items", `{"_id": 4}`)
+	j.wantRepair("missing search mappings.items 1", "missing search mappings.items 2", "missing search mappings.items 3")
+}
+
+func repairRolledOverAlias(t *testing.T, m mirrored) {
+	for id := range 4 {
+		m.insert("rollover.items", `{"_id": %d, "k": 1}`, id)
+	}
+	m.ask("PUT", "/rollover-000001", `{"aliases": {"rollover": {"is_write_index": true, "routing": "r"}}}`)
+	m.plant("rollover", "0", `{"k":1}`, "1", `{"k":0}`, "2", `{"k":0}`, "9", `{"k":0}`)
+	m.ask("POST", "/rollover/_rollover", "")
+	m.plant("rollover", "1", `{"k":1}`)
+	m.job("", repairMerge, "index: rollover", "").wantRepair(`left over search rollover-000001 "1\xffr"`, `stale search rollover-000001 "2\xffr"`,
+		`left over search rollover-000001 "9\xffr"`, `missing search rollover-000002 "3\xffr"`)
+	must(t, m.agrees("items", "rollover"))
+}
+
+// Each alias shows the documents of both collections.
+func repairThroughTwoAliases(t *testing.T, m mirrored) {
+	m.insert("aliases.a", `{"_id": 1, "k": 1}`)
+	m.insert("aliases.b", `{"_id": 2, "k": 2}`)
+	m.insert("aliases.b", `{"_id": 3, "k": 3}`)
+	m.ask("PUT", "/aliased", `{"aliases": {"aliases.a": {}, "aliases.b": {}}}`)
+	m.plant("aliased", "1", `{"k":1}`, "2", `{"k":2}`, "9", `{"k":9}`)
+	m.job("", repairMerge, "merge_tables: true", "").wantRepair("missing search aliased 3", "left over search aliased 9")
+	newJob(t, `
+sources:
+  a: {type: mongodb, uri: %[1]q, include: aliases.a}
+  b: {type: mongodb, uri: %[1]q, include: aliases.b}
+sinks:
+  one: {type: elasticsearch, inputs: [a], urls: %[2]q}
+  two: {type: elasticsearch, inputs: [b], urls: %[2]q}
+`, m.URI, m.search.URL).wantVerify("--repair", 0)
+	if got := m.indexed("aliased"); !maps.Equal(got, map[string]int{"1": 1, "2": 2, "3": 3}) {
+		t.Errorf("the index holds %v", got)
+	}
+}
+
+// Two sinks share an index, and two a table, but each pair knows its server by two addresses.
+func repairThroughTwoAddresses(t *testing.T, m mirrored, w warehouse) {
+	m.t = t
+	m.insert("addresses.a", `{"_id": 1, "k": 1}`)
+	m.insert("addresses.b", `{"_id": 2, "k": 2}`)
+	m.plant("addresses", "1", `{"k":1}`, "2", `{"k":2}`)
+	w.exec(`CREATE TABLE items (_id int PRIMARY KEY, k int); INSERT INTO items VALUES (1, 1), (2, 2)`)
+	byName := strings.NewReplacer("127.0.0.1", "localhost").Replace
+	j := newJob(t, `
+sources:
+  a: {type: mongodb, uri: %[1]q, include: addresses.a}
+  b: {type: mongodb, uri: %[1]q, include: addresses.b}
+sinks:
+  index_a: {type: elasticsearch, inputs: [a], urls: %q, index: addresses}
+  index_b: {type: elasticsearch, inputs: [b], urls: %q, index: addresses}
+  table_a: {type: synxdb, inputs: [a], url: %q, table: items}
+  table_b: {type: synxdb, inputs: [b], url: %q, table: items}
+`, m.URI, m.search.URL, byName(m.search.URL), w.url(), byName(w.url()))
+	j.wantVerify("--repair --settle 1ms", 0)
+	j.wantVerify("--repair --settle 1ms --sink index_a --sink table_a", 3, "unproven index_a 1 rows", "unproven table_a 1 rows")
+	w.want("SELECT _id, k FROM items", "1|1", "2|2")
+	if got := m.indexed("addresses"); !maps.Equal(got, map[string]int{"1": 1, "2": 2}) {
+		t.Errorf("the index holds %v", got)
 	}
 }
 
@@ -283,6 +439,54 @@ sinks:
 	m.insert("tables.items", `{"_id": "word"}`)
 	j.wantVerify("--repair", 1, `refused db tables.items {"_id":"word"}`, "refused"+place+"3", "stale"+place+"4 not repaired: the database refuses it:", "stale"+place+"6 repaired")
 	w.want("SELECT k FROM items WHERE _id IN (3, 4, 6)", "3.00", "4.00", "66.00")
+}
+
+func verifyFindsWrongColumns(t *testing.T, m mirrored, w warehouse) {
+	m.t = t
+	tableJob := func(collection, sinkKeys string) *job {
+		return newJob(t, `
+sources:
+  shop: {type: mongodb, uri: %q, include: columns.%s}
+sinks:
+  %s: {type: synxdb, inputs: [shop], url: %q, %s}
+`, m.URI, collection, collection, w.url(), sinkKeys)
+	}
+	at := func(table string) string { return fmt.Sprintf(" %s %s.%[1]s ", table, w.schema) }
+	const columns = `(_id int PRIMARY KEY, role text DEFAULT 'user', note text, seen boolean DEFAULT false, n serial, loaded timestamptz DEFAULT now())`
+
+	// The job knows that role and note are the source's, and that seen is not.
+	w.exec(`CREATE TABLE known ` + columns)
+	for id := range 3 {
+		m.insert("columns.known", `{"_id": %d, "role": "admin", "note": "a"}`, id)
+	}
+	j := tableJob("known", "")
+	j.once()
+	for id := range 3 {
+		m.update("columns.known", fmt.Sprintf(`{"_id": %d}`, id), `{"$unset": {"role": 1, "note": 1}}`)
+	}
+	j.once()
+	w.exec(`UPDATE known SET seen = true; UPDATE known SET role = 'admin' WHERE _id = 0; UPDATE known SET note = 'a' WHERE _id = 1`)
+	j.wantRepair("stale"+at("known")+"0", "stale"+at("known")+"1")
+	w.want("SELECT DISTINCT role, note IS NULL, seen FROM known", "user|t|t")
+
+	// Without the job's record, only a field that some document still has is known to be the source's.
+	w.exec(`CREATE TABLE unknown ` + columns + `; INSERT INTO unknown (_id, role) VALUES (0, 'admin'), (1, DEFAULT), (2, NULL)`)
+	for id := range 3 {
+		m.insert("columns.unknown", `{"_id": %d}`, id)
+	}
+	j = tableJob("unknown", "")
+	j.wantVerify("--repair", 1, "doubtful"+at("unknown")+`0 column "role":`)
+	tableJob("unknown", "update_columns: [note]").wantVerify("", 0)
+	m.update("columns.unknown", `{"_id": 1}`, `{"$set": {"role": "user"}}`)
+	j.wantRepair("stale" + at("unknown") + "0")
+
+	w.exec(`CREATE TABLE changed (_id text PRIMARY KEY, day date, at timestamp);
+		INSERT INTO changed VALUES ('1', NULL, NULL), ('2', '2024-03-13', NULL), ('3', NULL, '2024-03-13 10:00')`)
+	m.insert("columns.changed", `{"_id": 1}`)
+	m.insert("columns.changed", `{"_id": "1"}`)
+	m.insert("columns.changed", `{"_id": 2, "day": {"$date": "2024-03-13T15:04:05Z"}}`)
+	m.insert("columns.changed", `{"_id": 3, "at": "2024-03-13T10:00:00+05:00"}`)
+	tableJob("changed", "").wantVerify("", 1, "merged"+at("changed")+"1", "refused"+at("changed")+"2", "stale"+at("changed")+"3")
 }
 
 // watchCount searches an index until stop is called, and fails if it ever sees too few documents.

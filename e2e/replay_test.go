@@ -41,6 +41,7 @@ func (m mirrored) wantIndexed(index string, want map[string]int) {
 const replayIndex = `{"settings": {"gc_deletes": "0s"}, "mappings": {"properties": {"k": {"type": "long"}}}}`
 
 func replayIntoIndex(t *testing.T, m mirrored) {
+	t.Run("today", func(t *testing.T) { replayByTodaysOperators(t, mirrored{deployment{m.Mongo, t}, m.search, "today"}) })
 	const ns = "letters.items"
 	m.ask("PUT", "/"+ns, replayIndex)
 	// The first is rejected in the copy, and the others as changes.
@@ -70,6 +71,30 @@ func replayIntoIndex(t *testing.T, m mirrored) {
 	j.once()
 	j.wantReplay([]string{"--file", letters}, 1, "search: 4 replayed, 3 skipped for a newer version in the target, 1 rejected again")
 	m.wantIndexed(ns, map[string]int{"1": 11, "2": 22, "4": 44, "5": 55})
+}
+
+func replayByTodaysOperators(t *testing.T, m mirrored) {
+	const ns = "today.items"
+	const shown = "shown: {type: filter, inputs: [shop], where: value.hidden != true}\n  "
+	const letters = "  rejected: {type: file, inputs: [search.errors], path: rejected.jsonl, format: value}"
+	m.ask("PUT", "/"+ns, replayIndex)
+	m.insert(ns, `{"_id": 1, "k": "one"}`)
+	m.insert(ns, `{"_id": 2, "k": "two"}`)
+	j := m.job("", shown+"latest: {type: cdc_merge, inputs: [shown]}", "", letters)
+	j.once()
+
+	// The filter has deleted 2 since, which the index has forgotten.
+	m.update(ns, `{"_id": 2}`, `{"$set": {"hidden": true}}`)
+	j.once()
+	corrected := replayCorrected(j, `:"one"`, ":1", `:"two"`, ":2")
+	j.wantReplay([]string{"--file", corrected}, 0, "search: 1 replayed\n", "search: 1 replayed as shop has them now")
+	m.wantIndexed(ns, map[string]int{"1": 1})
+
+	// A letter that has passed an operator which is gone gives way to its document.
+	m.update(ns, `{"_id": 1}`, `{"$set": {"k": 11}}`)
+	must(t, os.WriteFile(corrected, []byte(strings.ReplaceAll(j.read("letters.jsonl"), `"passed":[`, `"passed":["map:gone",`)), 0o600))
+	j.wantReplay([]string{"--file", corrected}, 0, "search: 2 replayed as shop has them now")
+	m.wantIndexed(ns, map[string]int{"1": 11})
 }
 
 func replayWithoutVersions(t *testing.T, m mirrored) {

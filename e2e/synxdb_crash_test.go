@@ -70,7 +70,7 @@ func (m *ledgerModel) change(id int, send func(op, table, before, after string))
 		newID = other
 	}
 	if !exists {
-		op, oldKey, old.note = "c", "", "none"
+		op, oldKey = "c", ""
 	}
 	note := fmt.Sprintf(`,"note":%q`, next.note)
 	switch delete(m.accounts, id); {
@@ -80,7 +80,7 @@ func (m *ledgerModel) change(id int, send func(op, table, before, after string))
 	case exists && (kind == 2 || kind == 5):
 		note, next.note = `,"note":"__debezium_unavailable_value"`, old.note
 	case kind == 1 || kind == 3:
-		note, next.note = "", old.note
+		note, next.note = "", "none"
 	}
 	m.accounts[newID] = next
 	send(op, "accounts", oldKey, fmt.Sprintf(`{"id":%d,"balance":%s%s}`, newID, next.balance, note))
@@ -227,4 +227,30 @@ func synxdbNewTopic(t *testing.T, w warehouse) {
 	b.produce("items", `{"id":2}`)
 	newRun().once()
 	w.want("SELECT id FROM items", "1", "2")
+}
+
+// synxdbLeavingOffsets gives a job keyed state after a crash that has left its database ahead of its checkpoint.
+func synxdbLeavingOffsets(t *testing.T, w warehouse) {
+	w.exec("CREATE TABLE lines (n int)")
+	b := startKafkaStandIn(t)
+	b.createTopic("lines", 2, nil)
+	var want []string
+	feed := func() {
+		for range 20 {
+			want = append(want, fmt.Sprint(len(want)))
+			b.send(keyedMessage("lines", idKey(len(want)), created("lines", `{"n":`+want[len(want)-1]+"}")))
+		}
+	}
+	j := w.reading(b, "lines", fromDebezium, "flush: {interval: 10ms}")
+	p := j.start()
+	feed()
+	p.await(func() error { return w.holds("TABLE lines", want...) })
+	p.kill()
+	j.rewrite("%s", strings.NewReplacer("inputs: [rows]", "inputs: [merged]", "sinks:", "  merged: {type: cdc_merge, inputs: [rows]}\nsinks:").Replace(j.read("job.yaml")))
+	for range 2 {
+		feed()
+		j.once()
+		w.want("TABLE lines", want...)
+	}
+	w.want("SELECT progress::json->'mode' FROM streamctl_job_db", `"checkpoints"`)
 }

@@ -34,13 +34,34 @@ func TestSynxDB(t *testing.T) {
 		synxdbSuite(t, w)
 		w.subtest(t, "acceptance", synxdbAcceptance)
 		w.subtest(t, "foreign keys and computed columns", synxdbPostgresTables)
+		w.subtest(t, "foreign keys in any order", synxdbForeignKeyOrder)
+		w.subtest(t, "deferred keys", synxdbDeferredKeys)
+		w.subtest(t, "orphans", synxdbOrphans)
+		w.subtest(t, "changes of key", synxdbKeyChanges)
+		w.subtest(t, "cascading updates", synxdbCascadingUpdates)
+		w.subtest(t, "family trees", synxdbFamilyTrees)
+		w.subtest(t, "unique values", synxdbUniqueValues)
+		w.subtest(t, "tables that react to a delete", synxdbReactingTables)
+		w.subtest(t, "identity columns", synxdbIdentityColumns)
+		w.subtest(t, "keys that fold", synxdbFoldingKeys)
+		w.subtest(t, "a partial row that moves", synxdbPartialMove)
+		w.subtest(t, "tombstones", synxdbTombstones)
 		w.subtest(t, "awkward keys", synxdbAwkwardKeys)
 		w.subtest(t, "tables that COPY treats otherwise", synxdbUncopied)
 		w.subtest(t, "binary rows", synxdbBinaryRows)
 		w.subtest(t, "a type that changes under a binary COPY", synxdbRetyped)
+		w.subtest(t, "the server's zone and order of dates", synxdbServerSettings)
 		w.subtest(t, "validate", synxdbValidate)
 		w.subtest(t, "progress that disagrees", synxdbMismatch)
+		w.subtest(t, "from offsets to checkpoints", synxdbLeavingOffsets)
 		w.subtest(t, "a topic made anew", synxdbNewTopic)
+		t.Run("upkeep by hand", func(t *testing.T) { synxdbUpkeep(t, w) })
+		w.subtest(t, "upkeep under a running job", synxdbUpkeepWhileRunning)
+		w.subtest(t, "tables that may go", synxdbTablesThatMayGo)
+		w.subtest(t, "changing sets of Connect files", synxdbConnectSets)
+		w.subtest(t, "jobs that share a topic", synxdbSharedTopic)
+		w.subtest(t, "jobs that share a search path", synxdbSharedSearchPath)
+		w.subtest(t, "a truncate after a batch that may have left no rows", synxdbTruncateInDoubt)
 	})
 	t.Run("gpfdist", func(t *testing.T) {
 		w := dialWarehouse(t, address, greenplumDisguise(t), "transport: gpfdist")
@@ -48,6 +69,7 @@ func TestSynxDB(t *testing.T) {
 		if scans := w.disguise.Scans.Load(); scans < 20 {
 			t.Errorf("only %d statements read an external table", scans)
 		}
+		w.subtest(t, "rows that change partitions", synxdbPartitionMoves)
 		w.subtest(t, "faulty segments", synxdbFaultySegments)
 		w.subtest(t, "LOG ERRORS", synxdbLogErrors)
 		w.subtest(t, "gpfdists", synxdbTLS)
@@ -75,11 +97,17 @@ func synxdbSuite(t *testing.T, w warehouse) {
 	w.subtest(t, "plain rows", synxdbPlainRows)
 	w.subtest(t, "values", synxdbValues)
 	w.subtest(t, "merging", synxdbMerging)
+	w.subtest(t, "whole rows", synxdbWholeRows)
 	w.subtest(t, "documents", synxdbDocuments)
 	w.subtest(t, "mistakes", synxdbMistakes)
 	w.subtest(t, "rejects", synxdbRejects)
 	w.subtest(t, "DDL", synxdbDDL)
 	w.subtest(t, "new tables and columns", synxdbEvolution)
+	w.subtest(t, "keys of new tables", synxdbKeysOfNewTables)
+	w.subtest(t, "own columns widen", synxdbWidening)
+	w.subtest(t, "columns that cannot widen", synxdbCannotWiden)
+	w.subtest(t, "columns without marks", synxdbUnmarkedColumns)
+	w.subtest(t, "declared columns", synxdbDeclaredColumns)
 	w.subtest(t, "crashes with offsets", func(t *testing.T, w warehouse) { synxdbCrashes(t, w, true) })
 	w.subtest(t, "crashes with checkpoints", func(t *testing.T, w warehouse) { synxdbCrashes(t, w, false) })
 }
@@ -101,6 +129,7 @@ func synxdbPlainRows(_ *testing.T, w warehouse) {
 	l.load(`{"id":7,"item":"bulb","other":1}`, `{"id":"007","stock":2}`, `{"id":10}`)
 	w.want("TABLE items", "7|bulb|oslo|2", "8|desk|rome|∅", "9|∅|∅|∅", "10|∅|rome|∅")
 	l.configure("table: ITEMS, upsert: true, update_columns: stock")
+	l.once("--accept-gap", "db")
 	l.load(`{"id":7,"item":"no","city":"no","stock":3}`, `{"id":11,"item":"new","city":"bern","stock":4}`, `{"id":11,"item":"no","city":"no","stock":5}`)
 	w.want("SELECT * FROM items WHERE stock > 0", "7|bulb|oslo|3", "11|new|bern|5")
 }
@@ -163,6 +192,10 @@ func synxdbDocuments(_ *testing.T, w warehouse) {
 	w.want("TABLE orders", `65a000000000000000000001|soon gone|{"zip": [1, 2], "city": "Oslo"}|mongodb`, `b|∅|"12"|mongodb`)
 	l.load(event("u", `{`+id+`,"address":{}}`))
 	w.want("TABLE orders", `65a000000000000000000001|∅|{}|mongodb`, `b|∅|"12"|mongodb`)
+
+	// It is the source that makes a document, and not the name _id.
+	w.loading("from: debezium", "progress_table: other", debeziumChange("c", "orders", "", `{"_id":"c","address":"12"}`)).load()
+	w.want("SELECT address FROM orders WHERE _id = 'c'", "12")
 }
 
 func synxdbMistakes(_ *testing.T, w warehouse) {
@@ -248,6 +281,20 @@ func synxdbDDL(_ *testing.T, w warehouse) {
 		debeziumChange("c", "shelf", "", `{"id":2,"note":"top"}`),
 	).load()
 	w.want("TABLE shelf", "2|top")
+
+	mysql := func(snapshot, statement, changes string) string {
+		return fmt.Sprintf(`{"source":{"connector":"mysql","snapshot":%q,"db":"shop","table":"shelf"},"databaseName":"shop","ddl":%q,"tableChanges":[%s]}`, snapshot, statement, changes)
+	}
+	l = w.loading("from: debezium", "progress_table: third, ddl: {allow: [drop_table]}+errors")
+	l.load(
+		mysql("true", "SET character_set_server=utf8mb4", ""),
+		mysql("true", "DROP TABLE IF EXISTS shelf", ""),
+		mysql("true", "DROP TABLE IF EXISTS shelf", `{"type":"DROP","id":"\"shop\".\"shelf\""}`),
+		mysql("true", "CREATE TABLE shelf (id int, size int)", ""),
+		mysql("false", "ALTER TABLE shelf DROP COLUMN note", ""),
+	)
+	w.want("TABLE shelf", "2|top")
+	l.wantRejected(map[string]string{"5": "drop_column"})
 }
 
 func synxdbEvolution(_ *testing.T, w warehouse) {
@@ -289,11 +336,11 @@ func synxdbAwkwardKeys(t *testing.T, w warehouse) {
 		must(t, err)
 		return fmt.Sprintf(`{"id":%s,"n":%d}`, quoted, n)
 	}
-	for _, keys := range [][]string{{"", "NULL", "a,b", "{}", " a", "é"}, {`a"b`, "b"}, {`\N`, "a\tb"}, {"four ", "b"}} {
+	for _, keys := range [][]string{{"", "NULL", "a,b", "{}", " a", "é"}, {`a"b`, "b"}, {`\N`, "a\tb"}, {"abc ", "b"}} {
 		var inserts, updates, deletes, want []string
 		for _, key := range keys {
 			inserts, updates = append(inserts, debeziumChange("c", "items", "", row(key, 1))), append(updates, debeziumChange("u", "items", "", row(key, 2)))
-			deletes, want = append(deletes, debeziumChange("d", "items", row(key, 2), "")), append(want, strings.TrimSuffix(key, " "))
+			deletes, want = append(deletes, debeziumChange("d", "items", row(key, 2), "")), append(want, key)
 		}
 		l.load(inserts...)
 		l.load(updates...)
@@ -327,7 +374,7 @@ func synxdbBinaryRows(t *testing.T, w warehouse) {
 	lines := []string{"-32768|2147483647|-0|-0.00|-0.0004|-0.0|||t|2024-02-29|2000-01-01 00:00:00|1999-12-31 23:59:59.95|1582-10-10 00:00:00Z"}
 	for range 3000 {
 		lines = append(lines, strings.Join([]string{
-			digits(4), pick("", "-") + digits(9), pick("", "-") + digits(18), decimal(), decimal(), decimal(), pick("a\tb", `\N`, `\`, "🦊"), pick("abc  ", "é"),
+			digits(4), pick("", "-") + digits(9), pick("", "-") + digits(18), decimal(), decimal(), decimal(), pick("a\tb", `\N`, `\`, "🦊"), pick("ab ", "é"),
 			pick("t", "f", "true", "false"), moment()[:10], moment(), moment(), moment() + pick("Z", "+00", "+00:00"),
 		}, "|"))
 	}
@@ -432,7 +479,7 @@ func synxdbValidate(t *testing.T, w warehouse) {
 	l.load()
 	w.want("TABLE items", "1")
 
-	l.rewrite(warehousePipeline, "5s", "type: file, paths: in.txt", fromJSON, jdbc+"&password=mistaken", "table: items, database: postgres, username: "+role)
+	l.rewrite(warehousePipeline, "5s", "type: file, paths: in.txt", fromJSON, jdbc+"&password=mistaken", "upsert: true, table: items, database: postgres, username: "+role)
 	if p := l.wantFailure("authentication failed"); strings.Contains(p.stderr.String(), "mistaken") {
 		t.Error("the log shows the password")
 	}
@@ -445,7 +492,7 @@ func synxdbMismatch(_ *testing.T, w warehouse) {
 	w.exec("CREATE TABLE backup AS TABLE streamctl_job_db")
 	older := l.clone()
 	l.load("2")
-	older.wantFailure("ahead of the checkpoint", "reset_progress")
+	older.wantFailure("ahead of the checkpoint", "--accept-gap db")
 	w.loading(fromPipes, "table: lines", "1").wantFailure("other checkpoints")
 
 	w.exec("DELETE FROM lines WHERE n = 2; DELETE FROM streamctl_job_db; INSERT INTO streamctl_job_db TABLE backup")

@@ -43,28 +43,52 @@ type Task struct {
 	Pipeline, Node string
 	// Lineage is a random id that lasts as long as the job's checkpoints.
 	Lineage string
+	// Feed, which only a sink has, tells what is in front of it.
+	Feed Feed
+	// Audience, which only a source has, is a digest of the operators and targets behind it.
+	// A position that is kept outside the checkpoint counts only for the audience that has had the records before it.
+	// It is empty in a rehearsal, which may start from any.
+	Audience string
 	// Slot is this share of a job that is spread over Slots. In one process they are 0 and 1.
 	Slot, Slots int
+	// Moves says that the task is part of a cluster, where it can be given to another process while this one is paused.
+	Moves bool
 	// Owner is a fencing token. It grows each time the checkpoint store is acquired.
 	Owner int64
 	// CheckOwner fails once another process has taken the task over.
 	CheckOwner func(context.Context) error
+	// Forgetful says that the job keeps no checkpoints between runs, so that each run is meant to start afresh. Only sinks are told.
+	Forgetful bool
 	// Resumed says that the node is in the checkpoint that the task starts from.
 	Resumed bool
 	// Rekeyed says that an operator downstream Rekeys. A change that is merged or
 	// skipped before it can leave a row behind under a key that the row once had.
 	Rekeyed bool
+	// Upserted says that the node's records reach a sink that Upserts.
+	Upserted bool
+	// TopicsApart gives that trait of the source with the given id.
+	TopicsApart func(source string) bool
+	// Incomplete says that the node's State lacks rows that passed before it began to keep them.
+	Incomplete bool
+	// Edits counts the edits in front of the node that have changed what its rows hold. What State kept at a lower count is outdated.
+	Edits int
+	// AcceptsGap says that the user lets the node go on, in this run, although its records no longer fit those before.
+	AcceptsGap bool
 	// Replays says that a sink gets the same records again, each split's in the order of their
 	// Origin, whenever its sources are read again: they are all LogSources, and each reaches the
 	// sink by one path of Pointwise operators. Records that share an Origin.Position then
 	// arrive in one call of Write, unless one of them is a fence. Such a sink may commit
 	// between checkpoints, keep the positions in its target, and drop what comes a second time.
 	Replays bool
-	// Generation asks the LogSource with the given id. It is set for a sink that Replays.
+	// Leads says that a sink Replays and is the only one behind each of its sources, so that a PositionKeeper decides where they begin.
+	Leads bool
+	// Generation asks the LogSource with the given id. It fails for any other source.
 	Generation func(ctx context.Context, source, split string) (string, error)
 	// ErrorsRead says that a node reads this one's errors output. If none does,
 	// a reject stops the job, so a sink must not commit past it.
 	ErrorsRead bool
+	// GetsLetters tells a sink that dead letters reach it. They may hold fields which operators remove, so its files are for their owner alone.
+	GetsLetters bool
 	// RequestCheckpoint asks for a checkpoint ahead of the interval. It does not block.
 	RequestCheckpoint func()
 	// Once asks a source to end after what exists now.

@@ -18,6 +18,15 @@ type Operator interface {
 // OperatorTraits is what the engine must know of an operator to plan a job.
 type OperatorTraits struct {
 	Needs, Emits Shape
+	// Takes is the weakest kind of stream that the operator gives right results for. Gives is the kind that it emits.
+	Takes, Gives Stream
+	// FieldsBefore, with Takes set to Changes, lists the only fields of the row before that the operator reads.
+	FieldsBefore []string
+	// KeepsFields says that no field gets another name or value, and Selects that some states of a row may
+	// not get past. Changes leave as Upserts unless the operator keeps fields and does not select.
+	KeepsFields, Selects bool
+	// Stores says, for people, what a Stateful operator keeps.
+	Stores string
 	// Keyed sends all records with one key to the same subtask.
 	Keyed bool
 	// Stateful asks for State. An operator that is Stateful but not Keyed runs as one subtask.
@@ -29,6 +38,8 @@ type OperatorTraits struct {
 	// Pointwise says that each record is dealt with at once, in order, and with the same
 	// result every time, and that what it gives keeps its Origin's split and position.
 	Pointwise bool
+	// ReadsClock says that the result for a row depends on when the row passes.
+	ReadsClock bool
 	// MaxWait, if set, is the longest time from a Process to the next Flush.
 	MaxWait time.Duration
 	// MaxBatch, if set, is the most records in one Process. What a call emits is passed
@@ -56,6 +67,13 @@ type SplitProcessor interface {
 	// Snapshot returns the splits that this subtask has had records of since
 	// Restore. The others stay in the checkpoint as they were.
 	Snapshot() ([]Split, error)
+}
+
+// Ender is a Processor in which a record can wait for a later one, across checkpoints.
+type Ender interface {
+	Processor
+	// End emits or rejects what waits in vain. It follows Flush at each Barrier that has Ended.
+	End(out *Output) error
 }
 
 // State holds one value per table and key, and is part of every checkpoint.

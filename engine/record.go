@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -72,6 +73,11 @@ func (t Table) String() string {
 	return strings.Join(slices.DeleteFunc([]string{t.DB, t.Schema, t.Name}, func(s string) bool { return s == "" }), ".")
 }
 
+// Clone returns t with names of its own. A record's may be part of a large buffer, so clone a table that is kept for long.
+func (t Table) Clone() Table {
+	return Table{DB: strings.Clone(t.DB), Schema: strings.Clone(t.Schema), Name: strings.Clone(t.Name)}
+}
+
 // Origin says where a record was read. It is the same when the record is read again.
 type Origin struct {
 	// Source is the id of the source node. The engine fills it in.
@@ -100,11 +106,68 @@ type Header struct {
 	Value value.Value
 }
 
+// Marks qualify what a record's Op says. The numbers are stored in checkpoints.
+type Marks uint16
+
+// The marks.
+const (
+	// Partial says that an update names only some top-level fields, and that the others keep their
+	// values. Without it the value is the whole row, and a field that it lacks is gone.
+	Partial Marks = 1 << iota
+	// Tentative says that a delete or a tombstone stands for a row that a filter kept out. Only a target that
+	// replaces rows by key gets it, since only there can an earlier row have arrived. It must create nothing.
+	Tentative
+	// HiddenBefore says that Before holds fields which must not leave the job. Operators reshape it
+	// as usual, so that the row can still be found by them, and the engine removes it at every exit.
+	HiddenBefore
+	// KeyApart says that a field of the row no longer has the value of the key's member of that name.
+	KeyApart
+	// LooseKey says that the key only chose a partition. Other rows may have it too.
+	LooseKey
+	// UnknownRow says that an operator which keeps every row has no earlier state of this one.
+	UnknownRow
+	// Obituary says that the value is a message which tells of the row's deletion.
+	Obituary
+	// Advisory says that a ddl record removes and renames no rows, so a node that has no use for it skips it.
+	Advisory
+	// Document says that the row comes from MongoDB, where a string is never the text of a JSON value.
+	Document
+	// First says that the job has emitted no earlier state of the row, so a filter has nothing to take back.
+	First
+	// Cells says that the row comes from delimited text, where an empty cell is the only way to write no value.
+	// Where a number, a time or anything else that cannot be empty is needed, the empty string is null.
+	Cells
+)
+
+// Has reports whether any of marks is set.
+func (m Marks) Has(marks Marks) bool { return m&marks != 0 }
+
+// Identity keeps apart the rows that share a key which an operator gave them.
+type Identity struct {
+	// Key is an object: "key" is the key that was given, and "was" is what identified the row until then.
+	Key value.Value
+}
+
+// Move says that a row's key changed. That is told as a delete under From and a row under To,
+// which both carry the Move. They may be in different splits, and so arrive in either order.
+type Move struct {
+	From, To value.Value
+}
+
+// KeyModel shows what a key was like before it was written as bytes. Many records share one.
+type KeyModel struct {
+	// Key is some key with the same members, of the same types.
+	Key value.Value
+	// KeepsTypes says that keys of different types gave different bytes.
+	KeepsTypes bool
+}
+
 // Record is one event or change. Copies share their contents, which nobody may modify.
 type Record struct {
 	Op    Op
+	Marks Marks
 	Table Table
-	// Key identifies the row. It is missing if the record has no key.
+	// Key is what targets file the row under. It is missing if the record has no key.
 	Key value.Value
 	// Value is missing for a delete, a truncate and a tombstone.
 	Value value.Value
@@ -113,6 +176,12 @@ type Record struct {
 	// Schema describes the row, and KeySchema the key, if their format came with one. Whatever
 	// changes the shape of a row or key must replace its schema or set it to nil.
 	Schema, KeySchema *schema.Schema
+	// Identity is nil while Key is what identifies the row.
+	Identity *Identity
+	// Move is nil unless the record is one half of a change of key.
+	Move *Move
+	// KeyModel is nil unless the job has turned Key into bytes.
+	KeyModel *KeyModel
 	// Time is when the change happened, or zero.
 	Time time.Time
 	// Version never falls from one change of a key to the next. Zero means that there is none.
@@ -121,9 +190,30 @@ type Record struct {
 	Origin  Origin
 }
 
+// ChangesRow reports whether r is a change of one row, and has a key by which that row is known.
+func (r *Record) ChangesRow() bool {
+	return r.Op != OpAppend && !r.Op.IsFence() && !r.Key.Missing() && !r.Marks.Has(LooseKey)
+}
+
+// IsTombstone reports whether r is an event with a key and no value. Where rows are replaced by key, it deletes.
+func (r *Record) IsTombstone() bool { return r.Op == OpAppend && r.Value.Missing() && !r.Key.Missing() }
+
+// Conceal removes what must not leave the job. r must be the caller's own copy.
+// It fails if that leaves a delete with nothing to name its row by.
+func (r *Record) Conceal() error {
+	if !r.Marks.Has(HiddenBefore) {
+		return nil
+	}
+	r.Before, r.Marks = value.Value{}, r.Marks&^HiddenBefore
+	if r.Op == OpDelete && !r.ChangesRow() {
+		return errors.New("it deletes a row that has no key, and whose fields a filter keeps back; put a key_by in front")
+	}
+	return nil
+}
+
 // Size returns roughly how many bytes of memory the record holds.
 func (r *Record) Size() int {
-	const fixedPart = 272
+	const fixedPart = 296
 	size := fixedPart + len(r.Key.Payload()) + len(r.Value.Payload()) + len(r.Before.Payload())
 	for _, h := range r.Headers {
 		size += len(h.Name) + len(h.Value.Payload())

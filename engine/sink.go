@@ -38,6 +38,10 @@ const (
 // SinkTraits is what the engine must know of a sink to plan a job.
 type SinkTraits struct {
 	Needs Shape
+	// Takes is the weakest kind of stream that the sink can apply.
+	Takes Stream
+	// Upserts says that the target may replace rows by key. The Writer is then a Placer.
+	Upserts bool
 	// Refuses lists the operations that the sink cannot apply. The engine rejects them, naming the cure.
 	Refuses   []Op
 	Guarantee Guarantee
@@ -51,6 +55,8 @@ type SinkTraits struct {
 	// Target says, without secrets, where the records go. A sink whose target
 	// changes lacks the earlier records, and is treated like a new one.
 	Target string
+	// MergesTables says that the pipeline lets rows of several tables replace each other in one Place.
+	MergesTables bool
 }
 
 // Restored is what a sink left in the checkpoint that the job starts from.
@@ -74,6 +80,8 @@ type Barrier struct {
 	ID uint64
 	// Final says that the job is stopping, so nothing staged should wait for more.
 	Final bool
+	// Ended says that every source has reached its end, so whatever waits for another record waits in vain.
+	Ended bool
 }
 
 // Prepared is what a sink adds to a checkpoint, in versioned formats of its own.
@@ -107,4 +115,42 @@ type Committer interface {
 	// Recovery repeats the call: work that is already published counts as
 	// success, and must give the same rejects again.
 	Commit(ctx context.Context, staged checkpoint.Committable, rejects *Rejects) error
+}
+
+// Placer is a Writer whose targets may replace rows by key. The engine then holds it to the rules
+// that all such sinks share, before Write sees a record:
+//
+//   - Rows that are distinct at their source but would be one in the target are rejected.
+//   - A tombstone becomes an OpDelete.
+//   - Where Place.Key is set, a delete's Key is an object with those fields, and a change
+//     of one of them becomes a Move. That is not done for a change whose key is no object.
+//
+// Other writers, and places that do not replace, never get a Tentative delete.
+type Placer interface {
+	Writer
+	// Place says where r would go, and creates nothing. The answer must hold for all records with r's
+	// source, table, topic and names of key members, since the engine asks once for those. It returns
+	// the zero Place, which is not remembered, for a record that Write is going to reject.
+	Place(ctx context.Context, r *Record) (Place, error)
+}
+
+// Place is an index, a table or a topic.
+type Place struct {
+	// Name is the same for two records if they could replace each other, so it is the name
+	// after the sink has folded or shortened it. It is stored in checkpoints and shown to users.
+	Name string
+	// Replaces says that a row replaces the one with its key. Otherwise rows are only added.
+	Replaces bool
+	// Key lists the fields of the row, as records spell them, by which the target tells rows apart.
+	// It is nil if the target goes by the record's own key.
+	Key []string
+	// KeyChosen says that the pipeline names Key, so it may well be coarser than the source's key.
+	KeyChosen bool
+	// KeepsKeyTypes says that keys of different types stay apart, such as the number 1 and the text "1".
+	KeepsKeyTypes bool
+	// AppliesTruncate says that a truncate removes every row of the place, whichever table it came from.
+	AppliesTruncate bool
+	// Earlier tells what a place that Replaces held before the engine kept track of it. Each record stands for
+	// rows of its table, source and, if it is known, topic. Its Key is missing, or like one of theirs.
+	Earlier []Record
 }

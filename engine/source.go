@@ -26,9 +26,25 @@ type LogSource interface {
 	PositionAt(next uint64) ([]byte, error)
 }
 
+// EntangledSource is a Parallel Source in which the changes to one key can lie in
+// several splits for a while, so that only a reader of them all can keep their order.
+type EntangledSource interface {
+	Source
+	// Entangled returns the sets of those splits that one reader must get, to read on from their positions.
+	// It is called before the splits are dealt, when new ones are found, and at each Rediscover while there
+	// is a set. If the answer changes, the job drains and starts again, so that all readers are new.
+	Entangled(ctx context.Context, task Task, splits []Split) ([][]string, error)
+}
+
 // SourceTraits is what the engine must know of a source to plan a job.
 type SourceTraits struct {
 	Emits Shape
+	// Gives is the kind of stream that the source emits. Left out, it is Events.
+	Gives Stream
+	// Key, if known, lists the fields of which the key of every change is made.
+	Key []string
+	// TopicsApart says that each Origin.Topic has rows of its own, as Kafka's topics do, and files read as one stream do not.
+	TopicsApart bool
 	// Parallel spreads the splits over several readers. Otherwise one reader gets them all.
 	Parallel bool
 	// Rediscover, if set, is how often Discover is called while the job runs.

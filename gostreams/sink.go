@@ -34,7 +34,7 @@ type sink[T any] struct {
 }
 
 func (s *sink[T]) Traits() engine.SinkTraits {
-	return engine.SinkTraits{Needs: s.needs, Refuses: []engine.Op{engine.OpPatch}, Guarantee: handedOver, Rewinds: true}
+	return engine.SinkTraits{Needs: s.needs, Takes: engine.PartialRows, Refuses: []engine.Op{engine.OpPatch}, Guarantee: handedOver, Rewinds: true}
 }
 
 func (s *sink[T]) Open(ctx context.Context, _ engine.Task, _ engine.Restored) (engine.Writer, error) {

@@ -17,6 +17,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/internal/pipeline"
+	"streamctl/internal/terminal"
 )
 
 // Loader loads pipelines. The zero Loader knows the built-in node types.
@@ -77,7 +78,7 @@ func (p *Pipeline) NewJob(options Options) *Job {
 		options.Stdin = os.Stdin
 	}
 	if options.Stdout == nil {
-		options.Stdout = os.Stdout
+		options.Stdout = terminal.Guard(os.Stdout)
 	}
 	return &Job{job: p.checked.NewJob(pipeline.Options{
 		Once: options.Once, DropState: options.DropState, AcceptGap: options.AcceptGap,

@@ -40,7 +40,7 @@ func TestPositions(t *testing.T) {
 		Dir:                 "testdata/positions",
 		RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "produce": produce, "drop-own-topics": dropOwnTopics, "await": awaitOutput, "holds": holds,
+			"exits": exits, "produce": produce, "compacted": createCompacted, "drop-own-topics": dropOwnTopics, "await": awaitOutput, "holds": holds,
 			// rows FOLDER COLUMN prints that column of a Hudi table.
 			"rows": func(ts *testscript.TestScript, _ bool, args []string) {
 				_, err := fmt.Fprintln(ts.Stdout(), strings.Join(huditest.Folder(t, ts.MkAbs(args[0])).Rows(args[1]), " "))
@@ -65,6 +65,12 @@ func produce(ts *testscript.TestScript, _ bool, args []string) {
 	for _, value := range args[1:] {
 		ts.Check(client.ProduceSync(context.Background(), &kgo.Record{Topic: "in", Partition: int32(partition), Value: []byte(value)}).FirstErr())
 	}
+}
+
+// createCompacted is the script command "compacted TOPIC".
+func createCompacted(ts *testscript.TestScript, _ bool, args []string) {
+	_, err := kadm.NewClient(kafkaOf(ts)).CreateTopic(context.Background(), 1, 1, map[string]*string{"cleanup.policy": new("compact")}, args[0])
+	ts.Check(err)
 }
 
 func dropOwnTopics(ts *testscript.TestScript, _ bool, _ []string) {

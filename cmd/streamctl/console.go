@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"strings"
 	"sync"
 
 	"golang.org/x/term"
+
+	"streamctl/internal/terminal"
 )
 
 const eraseLine = "\r\x1b[K"
@@ -39,14 +42,14 @@ func newConsole(stderr *os.File, wanted bool) *console {
 	return &console{terminal: stderr, width: width, active: wanted && isTerminal(stderr)}
 }
 
-// setStatus replaces the status with a line of ASCII. While output is being
+// setStatus replaces the status with a line of text. While output is being
 // written it does nothing, so that a stalled terminal does not hold up signals.
 func (c *console) setStatus(status string) {
 	if !c.mu.TryLock() {
 		return
 	}
 	defer c.mu.Unlock()
-	c.status = status
+	c.status = terminal.Text(status)
 	c.draw()
 }
 
@@ -61,7 +64,7 @@ func (c *console) endStatus() {
 func (c *console) draw() {
 	if c.active && !c.midLine && c.status != "" {
 		// Some terminals wrap as soon as the last column is filled.
-		c.paint(eraseLine + c.status[:min(len(c.status), c.width()-1)])
+		c.paint(eraseLine + strings.ToValidUTF8(c.status[:min(len(c.status), c.width()-1)], ""))
 		c.shown = true
 	}
 }
@@ -98,10 +101,10 @@ func (c *console) above(w io.Writer) io.Writer {
 // the program behind the pipe may write to the terminal at any moment.
 func (c *console) stdout(f *os.File) io.Writer {
 	if isTerminal(f) {
-		return c.above(f)
+		return c.above(terminal.Writer{To: f})
 	}
 	if info, err := f.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
-		return f
+		return terminal.Guard(f)
 	}
 	return writerFunc(func(p []byte) (int, error) {
 		c.endStatus()

@@ -24,7 +24,7 @@ checkpoints become one. The job can then start in one process, or with other sta
 	addEditFlags(cmd, &options)
 	logs := addLogFlags(cmd)
 	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
-		options.Log, options.Stdin, options.Stdout = logs.logger(os.Stderr), strings.NewReader(""), output{os.Stdout}
+		options.Log, options.Stdin, options.Stdout = logs.logger(os.Stderr), strings.NewReader(""), recordOutput()
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		if err := p.Drain(ctx, options); err != nil {
@@ -38,5 +38,5 @@ checkpoints become one. The job can then start in one process, or with other sta
 func addEditFlags(cmd *cobra.Command, options *pipeline.Options) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&options.DropState, "drop-state", nil, "drop the saved state of node `ID`, which is gone or has changed its type (repeatable)")
-	flags.StringSliceVar(&options.AcceptGap, "accept-gap", nil, "let sink `ID` go on without records that it lacks and that were already read (repeatable)")
+	flags.StringSliceVar(&options.AcceptGap, "accept-gap", nil, "let node `ID` go on without records that it lacks and that were already read (repeatable)")
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/lmittmann/tint"
 	"github.com/spf13/cobra"
+
+	"streamctl/internal/terminal"
 )
 
 const (
@@ -39,14 +41,29 @@ func addLogFlags(cmd *cobra.Command) *logFlags {
 func (f *logFlags) logger(w io.Writer) *slog.Logger {
 	level := logLevels[f.level.value]
 	if f.format.value == formatJSON {
-		return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level}))
+		return slog.New(slog.NewJSONHandler(terminal.Writer{To: w}, &slog.HandlerOptions{Level: level}))
 	}
-	options := &tint.Options{Level: level, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != ""}
+	options := &tint.Options{Level: level, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != "", ReplaceAttr: showControlCodes}
 	if !isTerminal(os.Stderr) {
 		// A log that is kept needs the date.
 		options.TimeFormat, options.NoColor = time.DateTime, true
 	}
 	return slog.New(tint.NewTextHandler(w, options))
+}
+
+// showControlCodes is needed because tint writes a message as it is, and lets escape sequences through in the values that it quotes.
+func showControlCodes(_ []string, a slog.Attr) slog.Attr {
+	if kind := a.Value.Kind(); kind != slog.KindString && kind != slog.KindAny {
+		return a
+	}
+	show := terminal.Lines
+	if a.Key == slog.MessageKey {
+		show = terminal.Text
+	}
+	if text := a.Value.String(); show(text) != text {
+		a.Value = slog.StringValue(show(text))
+	}
+	return a
 }
 
 // failure returns the command's error for one that stopped a job. A JSON log takes it as its last line, and so stays JSON.

@@ -10,13 +10,17 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"streamctl/internal/terminal"
+	"streamctl/internal/verify"
 )
 
 // The exit codes.
 const (
-	exitOK     = 0
-	exitFailed = 1
-	exitUsage  = 2
+	exitOK       = 0
+	exitFailed   = 1
+	exitUsage    = 2
+	exitUnproven = 3
 )
 
 // failure is an error that arose although the command line and the pipeline file were right.
@@ -26,6 +30,8 @@ func (f failure) Unwrap() error { return f.error }
 
 // fileProblems is an error whose every line starts with the pipeline file's name.
 type fileProblems struct{ error }
+
+func (f fileProblems) Unwrap() error { return f.error }
 
 func main() {
 	// A closed pipe must fail the write, so that the job can let go of what it holds.
@@ -57,24 +63,29 @@ func report(cmd *cobra.Command, err error) int {
 	case errors.Is(err, errLogged):
 		return exitFailed
 	case errors.As(err, new(failure)):
-		fmt.Fprintln(os.Stderr, "streamctl:", err)
+		fmt.Fprintln(os.Stderr, "streamctl:", terminal.Error(err))
 		return exitFailed
+	case errors.Is(err, verify.ErrUnproven):
+		return exitUnproven
 	case errors.As(err, new(fileProblems)):
-		fmt.Fprintln(os.Stderr, err)
+		fmt.Fprintln(os.Stderr, terminal.Error(err))
 		return exitUsage
 	default:
-		fmt.Fprintf(os.Stderr, "streamctl: %v\nRun \"%s --help\" for usage.\n", err, cmd.CommandPath())
+		fmt.Fprintf(os.Stderr, "streamctl: %s\nRun \"%s --help\" for usage.\n", terminal.Lines(err.Error()), cmd.CommandPath())
 		return exitUsage
 	}
 }
 
 // printf writes a command's result to standard output.
 func printf(format string, args ...any) error {
-	if _, err := fmt.Fprintf(output{os.Stdout}, format, args...); err != nil {
+	if _, err := fmt.Fprintf(terminal.Writer{To: output{os.Stdout}}, format, args...); err != nil {
 		return failure{err}
 	}
 	return nil
 }
+
+// recordOutput is standard output for a job's records.
+func recordOutput() io.Writer { return output{terminal.Guard(os.Stdout)} }
 
 // errOutputClosed says that the reader of standard output has seen enough, as head does.
 var errOutputClosed = errors.New("standard output was closed")

@@ -11,6 +11,7 @@ import (
 
 	"streamctl/internal/connectfile"
 	"streamctl/internal/pipeline"
+	"streamctl/internal/terminal"
 )
 
 // withPipeline makes cmd take a pipeline file or Kafka Connect files, and calls action once
@@ -52,7 +53,7 @@ func remarksOf(cmd *cobra.Command) func(slog.Level, string) {
 		if logs.format.value == formatJSON {
 			log.Log(cmd.Context(), level, line)
 		} else if log.Enabled(cmd.Context(), level) {
-			fmt.Fprintln(os.Stderr, line)
+			fmt.Fprintln(os.Stderr, terminal.Text(line))
 		}
 	}
 }

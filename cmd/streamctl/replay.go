@@ -23,12 +23,13 @@ func newReplay() *cobra.Command {
 		Use:   "replay FILE... (--file PATH | --topic NAME)",
 		Short: "Send dead letters through again",
 		Long: `Send dead letters, corrected or not, through the node that rejected them and on downstream.
+They first pass the operators that have been added in front of that node.
 
 The job must have stopped cleanly. The letters are left as they are, so a second replay delivers them
 again. What is rejected again goes to the errors outputs, and the exit code is then 1.
 
-A change that could undo a newer one is rejected again, unless its document can be read again from
-MongoDB, or it goes to Elasticsearch with a version, or --force is given.`,
+Unless its document can be read again from MongoDB, a letter is refused if an operator that it has
+passed has changed, and a change that could undo a newer one is rejected again.`,
 		Example: "  mv rejected.jsonl letters.jsonl\n  streamctl replay orders.yaml --file letters.jsonl",
 	}
 	var request replay.Request
@@ -38,6 +39,7 @@ MongoDB, or it goes to Elasticsearch with a version, or --force is given.`,
 	since := flags.String("since", "", "read the topic from this RFC 3339 `TIME` on")
 	flags.StringVar(&request.Node, "node", "", "send every letter to node `ID`, whichever rejected it")
 	flags.BoolVar(&request.Force, "force", false, "send each record as its letter has it, even if it could undo a newer change")
+	flags.BoolVar(&request.SkipOperators, "skip-operators", false, "send each letter straight to its node, even if it has not passed today's operators")
 	flags.BoolVar(&request.DryRun, "dry-run", false, "only check the letters, and count them")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if *path == "" && *topic == "" {
@@ -60,7 +62,7 @@ MongoDB, or it goes to Elasticsearch with a version, or --force is given.`,
 		log := logs.logger(os.Stderr)
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		report, err := p.Replay(pipeline.Options{Log: log, Stdin: os.Stdin, Stdout: output{os.Stdout}}).Run(ctx, request)
+		report, err := p.Replay(pipeline.Options{Log: log, Stdin: os.Stdin, Stdout: recordOutput()}).Run(ctx, request)
 		if err == nil || len(report.Passes) > 0 {
 			if printErr := printResult(report, *asJSON); !errors.Is(printErr, errOutputClosed) {
 				err = errors.Join(err, printErr)

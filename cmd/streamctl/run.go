@@ -33,7 +33,11 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 	flags.BoolVar(&options.Once, "once", false, "read what exists now, commit it, and exit")
 	flags.BoolVar(&options.Print, "print", false, "print what each sink would get, from a fresh start, and change nothing")
 	rebuild := flags.Bool("rebuild", false, "first copy the sources afresh into new Elasticsearch indices, and switch to those in one step")
-	cmd.MarkFlagsMutuallyExclusive("print", "rebuild")
+	flags.StringSliceVar(&options.Fill, "fill", nil, "first give sink `ID`, whose target is new or empty, all that the sources hold (repeatable)")
+	flags.StringSliceVar(&options.Repair, "repair", nil, "first write every row of sink `ID` again, and remove those that are left over (repeatable)")
+	for _, choice := range []string{"rebuild", "fill", "repair"} {
+		cmd.MarkFlagsMutuallyExclusive("print", choice)
+	}
 	addEditFlags(cmd, &options)
 	logs, web := addLogFlags(cmd), addHTTPFlags(cmd)
 	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
@@ -43,11 +47,18 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 		screen := newConsole(os.Stderr, logs.format.value == formatText)
 		options.Log = logs.logger(screen.stderr())
 		options.Stdin, options.Stdout = screen.stdin(os.Stdin), output{screen.stdout(os.Stdout)}
-		job, err := newJob(p, options, *rebuild)
+		var job pipeline.Job
+		serve := func(run func() error) error { return web.serve(p, tasksOf(job), options.Log, run) }
+		throughout, afterRebuild := serve, justRun
+		if *rebuild && !flags.Changed("http") {
+			// Until the switch, the file's address is the ordinary job's, which may be running.
+			throughout, afterRebuild = justRun, serve
+		}
+		job, err := newJob(p, options, *rebuild, afterRebuild)
 		if err != nil {
 			return err
 		}
-		err = web.serve(p, tasksOf(job), options.Log, func() error { return supervise(job, screen, options.Log) })
+		err = throughout(func() error { return supervise(job, screen, options.Log) })
 		screen.endStatus()
 		if err != nil {
 			return logs.failure(options.Log, err)
@@ -56,9 +67,11 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 	})
 }
 
-func newJob(p *pipeline.Pipeline, options pipeline.Options, rebuild bool) (pipeline.Job, error) {
+func justRun(run func() error) error { return run() }
+
+func newJob(p *pipeline.Pipeline, options pipeline.Options, rebuild bool, afterRebuild func(run func() error) error) (pipeline.Job, error) {
 	if rebuild {
-		return p.NewRebuild(options)
+		return p.NewRebuild(options, afterRebuild)
 	}
 	return p.NewJob(options), nil
 }

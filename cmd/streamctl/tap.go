@@ -14,6 +14,7 @@ import (
 	"streamctl/internal/monitor"
 	"streamctl/internal/monitor/address"
 	"streamctl/internal/pipeline"
+	"streamctl/internal/terminal"
 )
 
 type tapFlags struct {
@@ -102,7 +103,7 @@ func (f *tapFlags) show(ctx context.Context, stream *monitor.TapStream) error {
 		}
 		skipped += sample.Skipped
 		if sample.Problem != "" {
-			fmt.Fprintf(os.Stderr, "%s (%s)\n", sample.Problem, sample.Origin)
+			fmt.Fprintln(os.Stderr, terminal.Text(fmt.Sprintf("%s (%s)", sample.Problem, sample.Origin)))
 			continue
 		}
 		if err := printf("%s\n", sample.Record); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"streamctl/internal/dataflow"
 	"streamctl/internal/pipeline"
+	"streamctl/internal/terminal"
 )
 
 func newValidate() *cobra.Command {
@@ -22,7 +23,7 @@ If there is none, show what each path to a sink guarantees across a crash.`,
 	connect := cmd.Flags().Bool("connect", false, "also try each server and permission, changing nothing")
 	logs := addLogFlags(cmd)
 	return withPipeline(cmd, func(path string, p *pipeline.Pipeline) error {
-		if err := printf("%s is valid.\n\n%s%s", path, p.Guarantees(), p.Stages()); err != nil || !*connect {
+		if err := printf("%s is valid.\n\n%s%s%s", path, p.Guarantees(), p.Stores(), p.Stages()); err != nil || !*connect {
 			return err
 		}
 		return reportChecks(p.Check(cmd.Context(), pipeline.Options{Log: logs.logger(os.Stderr), Stdin: strings.NewReader(""), Stdout: io.Discard}))
@@ -37,7 +38,7 @@ func reportChecks(results []dataflow.CheckResult) error {
 	for _, result := range results {
 		outcome := "ok"
 		if result.Err != nil {
-			outcome, failed = result.Err.Error(), append(failed, result.Node)
+			outcome, failed = terminal.Error(result.Err), append(failed, result.Node)
 		}
 		lines = append(lines, result.Node+": "+outcome)
 	}

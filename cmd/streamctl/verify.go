@@ -17,13 +17,15 @@ func newVerify() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify FILE...",
 		Short: "Compare sinks with their sources, and mend what differs",
-		Long: `Pass each MongoDB source through the pipeline's operators, compare the result with what its
-Elasticsearch and SynxDB sinks hold, and name each key that is missing, stale or left over.
+		Long: `Pass each MongoDB or Kafka source through the pipeline's operators, compare the result with what its
+Elasticsearch, SynxDB and Hudi sinks hold, and name each key that is missing, stale or left over.
 
-The job may be running, and writes may go on. The exit code is 1 while any key differs.`,
+The job may be running, and writes may go on. The exit code is 1 while any key differs, and 3 if
+none does but a sink or a key could not be judged.`,
 	}
 	var options verify.Options
 	cmd.Flags().BoolVar(&options.Repair, "repair", false, "write or delete the keys that differ")
+	cmd.Flags().StringArrayVar(&options.Only, "sink", nil, "verify only the sink with this `ID`; may be repeated")
 	cmd.Flags().DurationVar(&options.Settle, "settle", 15*time.Second, "time that the job gets to deliver a change, if its checkpoints do not show how far it has come")
 	logs := addLogFlags(cmd)
 	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
@@ -43,6 +45,9 @@ The job may be running, and writes may go on. The exit code is 1 while any key d
 			err = errors.New("stopped before every key was checked")
 		case errors.Is(err, errOutputClosed):
 			return errLogged // Exit code 0 would say that all keys agree.
+		case errors.Is(err, verify.ErrUnproven):
+			options.Log.Warn(err.Error())
+			return verify.ErrUnproven
 		}
 		return logs.failure(options.Log, err)
 	})

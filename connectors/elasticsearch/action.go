@@ -25,14 +25,24 @@ type action struct {
 	verb verb
 	// version is zero for an action that applies whatever is stored.
 	version uint64
-	// routing is set only to delete a document that was found to have one.
+	// routing is set to delete a document that was found to have one, and where a rebuild stands in for an alias with one.
 	routing string
 	record  engine.Record
+	// to is nil for a data stream, and for an action that needs no sweep after it.
+	to *destination
+	// held is nil for an action that changes none of the job's documents, or only repeats a change.
+	held *holding
+	// generatedID says that no later record can change the document.
+	generatedID bool
 
 	// replaced is the previous action on the document, which is sent only if this one is rejected.
 	replaced *action
-	// changes are those that encoding the document made.
-	changes changeCounts
+	// nulled counts the numbers that were written as null.
+	nulled int32
+	// status is that of the server's last answer, and failures counts the answers in a row that may be the document's fault.
+	status, failures int32
+	// firstSuspect says that no other change to the document may be applied late.
+	firstSuspect bool
 	// rejection is why the action was given up.
 	rejection error
 }
@@ -58,6 +68,6 @@ func (a *action) appendTo(body []byte, documents *documentEncoder) (_ []byte, er
 	if a.verb == verbDelete {
 		return body, nil
 	}
-	body, a.changes, err = documents.append(body, &a.record)
+	body, a.nulled, err = documents.append(body, &a.record)
 	return append(body, '\n'), err
 }

@@ -15,16 +15,33 @@ import (
 type sender struct {
 	client    *client
 	backoff   *retry.Backoff
-	tallies   tallies
+	tallies   *tallies
+	late      *lateWrites
 	documents *documentEncoder
 	// maxBytes falls when the server finds a request too large. It never falls
 	// below half of the server's limit, so it need not rise again.
 	maxBytes int
-	// slots is scratch space for collapse, and outcomes for bulk.
+	// slots is scratch space for collapse, outcomes for bulk, and done for send.
 	slots    map[address]int
 	outcomes []outcome
+	done     []applied
+	// piped tells, for one reply, whether an index has an ingest pipeline.
+	piped map[string]bool
 	// spare is the memory of a body that the server has answered item by item. net/http may still read any other.
 	spare []byte
+}
+
+func newSender(c *config, client *client, activity string, tallies *tallies) *sender {
+	return &sender{
+		client:    client,
+		backoff:   retry.New(tallies.task.Log, activity),
+		tallies:   tallies,
+		late:      newLateWrites(nil, 0, false),
+		documents: newDocumentEncoder(c),
+		maxBytes:  int(c.MaxBytes),
+		slots:     map[address]int{},
+		piped:     map[string]bool{},
+	}
 }
 
 // deliver returns once every action is done or has its rejection set. It
@@ -47,6 +64,15 @@ func (s *sender) deliver(ctx context.Context, actions []action) error {
 	}
 	s.backoff.Succeeded() // Also if the last answer was a refusal.
 	return nil
+}
+
+// deliverAll is deliver for actions that stand for no record, so that a rejection is a fault.
+func (s *sender) deliverAll(ctx context.Context, actions []action) error {
+	err := s.deliver(ctx, actions)
+	for i := 0; i < len(actions) && err == nil; i++ {
+		err = actions[i].rejection
+	}
+	return err
 }
 
 // collapse returns the last action on each document among the first taken
@@ -111,24 +137,54 @@ func (s *sender) send(ctx context.Context, body []byte, sent []*action) (again [
 	case tooLarge:
 		return giveUp(nil, sent[0], fmt.Errorf("the document is too large: %s refuses a request of %d bytes with status 413; "+
 			"raise http.max_content_length, or the limit of a proxy before the server", s.client.server(), len(body))), nil
-	case err != nil:
+	case err == nil && len(outcomes) != len(sent):
+		err = s.client.blame(engine.Passing(fmt.Errorf("the reply has %d items for %d actions", len(outcomes), len(sent))))
+	}
+	if err != nil {
+		if refusalIn(err).status != http.StatusTooManyRequests {
+			s.late.expect(sent...)
+		}
 		return sent, err
-	case len(outcomes) != len(sent):
-		return sent, s.client.blame(engine.Passing(fmt.Errorf("the reply has %d items for %d actions", len(outcomes), len(sent))))
 	}
 	if cap(body) <= 2*s.maxBytes {
 		s.spare = body[:0]
 	}
-	var fault error
+	return s.settleAll(ctx, sent, outcomes)
+}
+
+// settleAll returns as send does.
+func (s *sender) settleAll(ctx context.Context, sent []*action, outcomes []outcome) (again []*action, fault error) {
+	var unswept []applied
+	done := s.done[:0]
+	clear(s.piped)
 	for i, a := range sent {
-		switch rejection, err := s.settle(a, &outcomes[i]); {
+		o := &outcomes[i]
+		switch rejection, err := s.settle(ctx, a, o); {
 		case engine.IsPassing(err):
-			again, fault = append(again, a), err
+			if again, fault = append(again, a), err; o.Status != http.StatusTooManyRequests {
+				s.late.expect(a)
+			}
 		case err != nil:
 			return nil, s.client.blame(err)
 		case rejection != nil:
 			again = giveUp(again, a, rejection)
+		default:
+			if o.Status != http.StatusConflict {
+				done = append(done, applied{a, o.Index})
+			}
+			if a.to != nil && a.to.needsSweep(o.Index) {
+				unswept = append(unswept, applied{a, o.Index})
+			}
 		}
+	}
+	repeats := s.late.possible.Load()
+	if noteApplied(done, repeats); repeats {
+		s.late.note(done)
+	}
+	clear(done)
+	s.done = done
+	if err := s.sweep(ctx, unswept); err != nil {
+		return nil, err
 	}
 	if fault == nil || len(again) < len(sent) {
 		s.backoff.Succeeded()
@@ -148,8 +204,9 @@ func giveUp(pending []*action, a *action, reason error) []*action {
 
 // settle judges an action's outcome. The record is to blame for a rejection,
 // the server for a fault. With neither, the action is done.
-func (s *sender) settle(a *action, o *outcome) (rejection, fault error) {
-	conflict := o.Status == http.StatusConflict && o.Error.Type == "version_conflict_engine_exception"
+func (s *sender) settle(ctx context.Context, a *action, o *outcome) (rejection, fault error) {
+	a.status = int32(o.Status)
+	conflict := o.Status == http.StatusConflict && o.Error.Type == versionConflict
 	switch {
 	case o.Status == 0:
 		return nil, engine.Passing(errors.New("an item of the reply does not match its action"))
@@ -159,17 +216,21 @@ func (s *sender) settle(a *action, o *outcome) (rejection, fault error) {
 		s.tallies.written(a)
 		return nil, nil
 	case a.verb == verbDelete && o.Status == http.StatusNotFound && (o.Error.Type == "" || o.Error.Type == indexNotFound):
-		// A delete without a version does not create its index, so a stream that starts with one meets none.
+		// A delete without a version does not create its index, so it may meet none.
 		return nil, nil
 	case conflict && a.verb == verbCreate:
 		return nil, nil
 	case conflict && a.version != 0:
-		s.tallies.conflicts.add(1, a)
+		s.tallies.conflict(a)
 		return nil, nil
 	}
 	refused := &refusal{o.Status, o.Error}
-	if (o.Status == http.StatusBadRequest || o.Status == http.StatusRequestEntityTooLarge) && refused.setupCure() == "" {
-		return fmt.Errorf("index %q refuses document %q: %w; correct the record or the index's mapping", a.index, a.id, refused), nil
+	blamed, err := s.blames(ctx, a, refused)
+	if err != nil {
+		return nil, err
+	}
+	if blamed {
+		return fmt.Errorf("index %q refuses document %q: %w; %s", a.index, a.id, refused, refused.documentCure()), nil
 	}
 	return nil, fmt.Errorf("index %q: %w", a.index, refused.asFault())
 }

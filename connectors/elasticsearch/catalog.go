@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -16,76 +16,97 @@ import (
 )
 
 // stateVersion is that of the sink's state in a checkpoint. testdata holds a sample of each.
-const stateVersion = 1
+const stateVersion = 2
 
 type state struct {
-	Version int                    `json:"version"`
+	Version int `json:"version"`
+	// Indices has each name that the sink has ever written to.
 	Indices map[string]*indexUsage `json:"indices"`
+	// FirstNames has, for an index, the first of the names that have led to it.
+	FirstNames map[string]string `json:"first_names,omitempty"`
+	// Late is set while a request may still be applied late.
+	Late *storedLateWrites `json:"late,omitempty"`
+	// Successors is the suffix of the indices that a rebuild was about to switch to.
+	Successors string `json:"successors,omitempty"`
+	// Bypassed says that a rebuild has let the job read on without writing to the indices.
+	Bypassed bool `json:"bypassed,omitempty"`
 }
 
-// indexUsage is what the sink has ever written to one index.
+// indexUsage is what the sink knows of one name that it writes to.
 type indexUsage struct {
-	// Feeds are the first two, which is enough to tell whether any one is alone.
-	Feeds []feed `json:"feeds"`
-	// KeyType is that of the first key.
-	KeyType string `json:"key_type,omitempty"`
+	earlier
+	holding
+	// Behind is the index that takes the writes, if the name is an alias.
+	Behind string `json:"behind,omitempty"`
+	// Lookalikes has the first kind of key in each class of lookalikeOf.
+	Lookalikes map[string]string `json:"lookalikes,omitempty"`
+	// Collections are the tables that have given it rows with versions, as only MongoDB's do.
+	Collections []feed `json:"collections,omitempty"`
+	// Birth is set if the index was made for the sink.
+	Birth *birth `json:"birth,omitempty"`
+	// During a rebuild, Templates is a digest of what those gave the index, and Routing that of the alias which is yet to come.
+	Templates uint64 `json:"templates,omitempty"`
+	Routing   string `json:"routing,omitempty"`
 
-	// These last for one run.
-	written, warnedOfFeeds, warnedOfTypes bool
+	// written lasts for one run. inherited says that state of version 1 has the name, and the server has not shown it yet.
+	written, inherited bool
+	// collections has the same as Collections, and lastCollection is that of the last record.
+	collections    map[feed]bool
+	lastCollection feed
 }
 
-// feed is one source's table or, for records without one, its topic.
-type feed struct {
-	Source string `json:"source"`
-	DB     string `json:"db,omitempty"`
-	Schema string `json:"schema,omitempty"`
-	Table  string `json:"table,omitempty"`
-	Topic  string `json:"topic,omitempty"`
-}
-
-func feedOf(r *engine.Record) feed {
-	f := feed{Source: r.Origin.Source, DB: r.Table.DB, Schema: r.Table.Schema, Table: r.Table.Name}
-	if r.Table == (engine.Table{}) {
-		f.Topic = r.Origin.Topic
+// noteCollection adds the table of a record with a version.
+func (u *indexUsage) noteCollection(r *engine.Record) {
+	from := feed{Source: r.Origin.Source, DB: r.Table.DB, Table: r.Table.Name}
+	if from == u.lastCollection {
+		return
 	}
-	return f
-}
-
-func (f feed) String() string {
-	table := engine.Table{DB: f.DB, Schema: f.Schema, Name: f.Table}
-	return fmt.Sprintf("%q of source %s", cmp.Or(table.String(), f.Topic), f.Source)
+	if u.collections == nil {
+		u.collections = map[feed]bool{}
+		for _, known := range u.Collections {
+			u.collections[known] = true
+		}
+	}
+	if u.lastCollection = from; !u.collections[from] {
+		from = feed{Source: strings.Clone(from.Source), DB: strings.Clone(from.DB), Table: strings.Clone(from.Table)}
+		u.collections[from], u.Collections = true, append(u.Collections, from)
+	}
 }
 
 // catalog names the index for each record and remembers what went where.
 type catalog struct {
+	state
 	template nametemplate.Template
-	format   idFormat
-	log      *slog.Logger
-	indices  map[string]*indexUsage
 	names    map[nametemplate.Parts]string
 	// fresh lists the indices that this run has begun to write to and not yet probed.
 	fresh []string
 }
 
-func newCatalog(c *config, log *slog.Logger, stored []byte) (*catalog, error) {
-	restored := state{Version: stateVersion}
+func newCatalog(c *config, stored []byte) (*catalog, error) {
+	restored := state{Indices: map[string]*indexUsage{}, FirstNames: map[string]string{}}
 	if stored != nil {
-		restored.Version = 0
 		err := json.Unmarshal(stored, &restored)
 		if restored.Version > stateVersion {
 			return nil, fmt.Errorf("the checkpoint holds this sink's state in format %d, which a newer streamctl wrote; run that version", restored.Version)
 		}
-		if err != nil || restored.Version != stateVersion {
+		if err != nil || restored.Version < 1 || restored.Indices == nil || restored.FirstNames == nil {
 			return nil, errors.Join(errors.New("the checkpoint holds a state that is not an elasticsearch sink's; give this sink another id"), err)
 		}
 	}
-	if restored.Indices == nil {
-		restored.Indices = map[string]*indexUsage{}
+	for name, usage := range restored.Indices {
+		if usage == nil {
+			return nil, fmt.Errorf("the checkpoint's entry for index %q is empty; give this sink another id", name)
+		}
+		usage.name, usage.inherited = name, restored.Version == 1
 	}
-	return &catalog{template: c.Index, format: c.IDFormat, log: log, indices: restored.Indices, names: map[nametemplate.Parts]string{}}, nil
+	restored.Version = stateVersion
+	return &catalog{state: restored, template: c.Index, names: map[nametemplate.Parts]string{}}, nil
 }
 
-func (c *catalog) state() ([]byte, error) { return json.Marshal(state{stateVersion, c.indices}) }
+func (c *catalog) encode() ([]byte, error) { return json.Marshal(&c.state) }
+
+// allNames returns every name that has been written to, in order.
+func (c *catalog) allNames() []string { return slices.Sorted(maps.Keys(c.Indices)) }
 
 // indexFor returns the name of r's index, or the reason to reject r.
 func (c *catalog) indexFor(r *engine.Record) (string, error) {
@@ -132,45 +153,41 @@ func checkIndexName(name string) error {
 	}
 }
 
-// note records that r goes to index, and warns once a run if ids may collide
-// there. keyType is empty for a generated id, which collides with nothing.
-func (c *catalog) note(index string, r *engine.Record, keyType string) {
-	usage := c.indices[index]
+// use notes that a name is written to.
+func (c *catalog) use(name string) *indexUsage {
+	usage := c.Indices[name]
 	if usage == nil {
-		usage = new(indexUsage)
-		c.indices[index] = usage
+		usage = &indexUsage{holding: holding{name: name, Vacant: true, wasVacant: true}}
+		c.Indices[name] = usage
 	}
 	if !usage.written {
 		usage.written = true
-		c.fresh = append(c.fresh, index)
+		c.fresh = append(c.fresh, name)
 	}
-	if from := feedOf(r); len(usage.Feeds) < 2 && !slices.Contains(usage.Feeds, from) {
-		usage.Feeds = append(usage.Feeds, from)
+	return usage
+}
+
+// firstName returns one name for all that lead to an index. Unlike the index's own, it outlasts a rollover or a rebuild.
+func (c *catalog) firstName(index, name string) string {
+	if c.FirstNames[index] == "" {
+		c.FirstNames[index] = name
 	}
-	if keyType == "" {
-		return
-	}
-	if len(usage.Feeds) > 1 && !usage.warnedOfFeeds {
-		usage.warnedOfFeeds = true
-		c.log.Warn("several tables share an index, so rows with equal keys overwrite each other; if their keys can be equal, give each table an index of its own",
-			"index", index, "first", usage.Feeds[0].String(), "second", usage.Feeds[1].String())
-	}
-	usage.KeyType = cmp.Or(usage.KeyType, keyType)
-	if keyType != usage.KeyType && c.format != idTyped && !usage.warnedOfTypes {
-		usage.warnedOfTypes = true
-		c.log.Warn(`an index gets keys of several types, whose ids can collide as those of 1 and "1" do; id_format: typed keeps them apart`,
-			"index", index, "first", usage.KeyType, "second", keyType)
+	return c.FirstNames[index]
+}
+
+// noteBehind records which index takes the writes to a name.
+func (c *catalog) noteBehind(name, index string) {
+	if usage := c.Indices[name]; usage != nil {
+		if usage.Behind = index; index == name {
+			usage.Behind = ""
+		}
 	}
 }
 
-// otherFeed returns a feed, other than r's, that has gone to index.
-func (c *catalog) otherFeed(index string, r *engine.Record) (feed, bool) {
-	if usage := c.indices[index]; usage != nil {
-		for _, f := range usage.Feeds {
-			if f != feedOf(r) {
-				return f, true
-			}
-		}
+// indexBehind returns the index that an alias last stood for, or the empty text.
+func (c *catalog) indexBehind(name string) string {
+	if usage := c.Indices[name]; usage != nil {
+		return usage.Behind
 	}
-	return feed{}, false
+	return ""
 }

@@ -117,14 +117,17 @@ func (c *client) blame(err error) error {
 }
 
 func (c *client) exchange(ctx context.Context, request esapi.Request) ([]byte, error) {
+	var transport esapi.Transport = c.cluster.servers[c.at].transport
 	if check := c.cluster.checkOwner; check != nil {
-		if err := check(ctx); err != nil {
+		owned := &ownedTransport{Transport: transport, checkOwner: func() error { return check(ctx) }}
+		if err := owned.check(); err != nil {
 			return nil, err
 		}
+		transport = owned
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.cluster.timeout)
+	limited, cancel := context.WithTimeout(ctx, c.cluster.timeout)
 	defer cancel()
-	response, err := request.Do(ctx, c.cluster.servers[c.at].transport)
+	response, err := request.Do(limited, transport)
 	if err != nil {
 		return nil, explainNetworkError(err)
 	}

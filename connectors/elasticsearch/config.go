@@ -35,6 +35,10 @@ const (
 	truncateIgnore truncatePolicy = "ignore"
 )
 
+type nonFinitePolicy string
+
+const nonFiniteWriteNull nonFinitePolicy = "write_null"
+
 type config struct {
 	URLs     []engine.Secret  `yaml:"urls" doc:"Addresses of nodes of one cluster, such as http://127.0.0.1:9200. Required unless cloud_id is set."`
 	CloudID  string           `yaml:"cloud_id" doc:"Cloud ID of an Elastic Cloud deployment, in place of urls."`
@@ -43,10 +47,14 @@ type config struct {
 	APIKey   engine.Secret    `yaml:"api_key" doc:"API key in its encoded (Base64) form, in place of a user."`
 	TLS      tlsconfig.Config `yaml:"tls" doc:"Certificates for https addresses."`
 
-	Index      nametemplate.Template `yaml:"index" doc:"Index or alias to write to, lower-cased. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}. By default: those of db, schema and table that are set, joined by dots, else the topic."`
-	IDFormat   idFormat              `yaml:"id_format" default:"plain" enum:"plain,typed" doc:"How a key becomes a document id: its usual text, or that text behind its type."`
-	OnTruncate truncatePolicy        `yaml:"on_truncate" default:"reject" enum:"reject,apply,ignore" doc:"What to do when a table is truncated or a collection dropped."`
-	DataStream bool                  `yaml:"data_stream" doc:"The target is a data stream: every record adds a document, and updates and deletes are rejected."`
+	Index       nametemplate.Template `yaml:"index" doc:"Index or alias to write to, lower-cased. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}. By default: those of db, schema and table that are set, joined by dots, else the topic."`
+	IDFormat    idFormat              `yaml:"id_format" default:"plain" enum:"plain,typed" doc:"How a key becomes a document id: its usual text, or that text behind its type."`
+	MergeTables bool                  `yaml:"merge_tables" doc:"Let several tables share an index although their keys can be equal. Rows with equal keys then replace each other."`
+	OnTruncate  truncatePolicy        `yaml:"on_truncate" default:"reject" enum:"reject,apply,ignore" doc:"What to do when a table is truncated or a collection dropped."`
+	DataStream  bool                  `yaml:"data_stream" doc:"The target is a data stream: every record adds a document, and updates and deletes are rejected."`
+
+	OnNonFinite nonFinitePolicy `yaml:"on_non_finite" default:"reject" enum:"reject,write_null" doc:"What to do with NaN or an infinity, which no numeric or date field takes."`
+	RenameID    string          `yaml:"rename_id" default:"original_id" doc:"Name for a top-level field _id that is not the key, since no document may have that field."`
 
 	Concurrency    int             `yaml:"concurrency" default:"4" min:"1" doc:"Most requests in flight at once."`
 	MaxRecords     int             `yaml:"max_records" default:"2000" min:"1" doc:"Most actions in one request."`
@@ -68,6 +76,8 @@ func (c *config) Traits() engine.SinkTraits {
 		Rewinds:   true,
 		Parallel:  c.OnTruncate != truncateApply,
 		Target:    fmt.Sprintf("index %q, id_format %s", c.Index, c.IDFormat),
+
+		Takes: engine.Upserts, Upserts: !c.DataStream, MergesTables: c.MergeTables,
 	}
 	if c.Index.String() == "" {
 		traits.Target = fmt.Sprintf("an index per table or topic, id_format %s", c.IDFormat)
@@ -92,6 +102,9 @@ func (c *config) Validate() []engine.Problem {
 	}
 	if c.DataStream && c.OnTruncate == truncateApply {
 		add("on_truncate", "a data stream cannot be truncated; use reject or ignore")
+	}
+	if c.RenameID == "" || c.RenameID == idField {
+		add("rename_id", "needs a name other than _id; to leave the field out, remove it with map")
 	}
 	const mostLanes = 256
 	if c.Concurrency > mostLanes {
@@ -121,6 +134,8 @@ func (c *config) credentialProblems() (problems []engine.Problem) {
 	}
 	return problems
 }
+
+func (c *config) hasOneIndex() bool { return c.Index.IsSet() && c.Index.IsFixed() }
 
 // apiKey drops the line breaks that base64 tools add, which a header cannot carry.
 func (c *config) apiKey() string { return strings.Join(strings.Fields(string(c.APIKey)), "") }

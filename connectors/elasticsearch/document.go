@@ -1,6 +1,7 @@
 package elasticsearch
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -10,6 +11,9 @@ import (
 	"streamctl/internal/jsonvalue"
 )
 
+// idField is the name under which the server keeps a document's id. No document may have such a field.
+const idField = "_id"
+
 // The first and last millisecond of the years -9999 to 9999. Elasticsearch's
 // default date format takes other years only as milliseconds.
 const (
@@ -17,52 +21,70 @@ const (
 	latestDate   = 253402300799999
 )
 
-// changeCounts counts what a document cannot carry as it is.
-type changeCounts struct{ nonFinite, farDates, droppedIDs int32 }
+func isFarDate(v value.Value) bool {
+	millis := v.Time().UnixMilli()
+	return millis < earliestDate || millis > latestDate
+}
 
 // documentEncoder writes values as the sources of documents. It is not safe for concurrent use.
 type documentEncoder struct {
-	json    jsonvalue.Writer
-	changes changeCounts
+	config *config
+	json   jsonvalue.Writer
+	// nulled counts the numbers of one document that were written as null.
+	nulled int32
 }
 
-func newDocumentEncoder() *documentEncoder {
-	e := new(documentEncoder)
+func newDocumentEncoder(c *config) *documentEncoder {
+	e := &documentEncoder{config: c}
 	e.json.Substitute = e.substitute
 	return e
 }
 
-// append appends r's value, which is an object, without its _id: the server refuses that name.
-func (e *documentEncoder) append(dst []byte, r *engine.Record) (_ []byte, _ changeCounts, err error) {
-	e.changes = changeCounts{}
+// append appends r's value, which is an object, and tells how many numbers became null.
+func (e *documentEncoder) append(dst []byte, r *engine.Record) (_ []byte, nulled int32, err error) {
+	e.nulled = 0
 	dst = append(dst, '{')
 	start := len(dst)
 	for name, field := range r.Value.Fields() {
-		if name == "_id" {
-			if !keyHolds(r.Key, field) {
-				e.changes.droppedIDs++
+		if name == idField {
+			if !e.config.DataStream && keyHolds(r.Key, field) {
+				continue
 			}
-			continue
+			if name = e.config.RenameID; !r.Value.Get(name).Missing() {
+				return dst, 0, fmt.Errorf("the field _id is not the key and must be renamed, but there is a field %q already; set rename_id to another name", name)
+			}
 		}
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
 		if dst, err = e.json.AppendField(dst, name, field); err != nil {
-			return dst, e.changes, fmt.Errorf("the value cannot be written as JSON: %w", err)
+			return dst, 0, fmt.Errorf("the value cannot be written as JSON: %w", err)
 		}
 	}
-	return append(dst, '}'), e.changes, nil
+	return append(dst, '}'), e.nulled, nil
 }
 
 // keyHolds reports whether v is the key or one of its fields, and so lives on in the document's id.
 func keyHolds(key, v value.Value) bool {
 	for _, field := range key.Fields() {
-		if field == v {
+		if sameID(field, v) {
 			return true
 		}
 	}
-	return key == v
+	return hasKey(key) && sameID(key, v)
 }
+
+// sameID disregards types, since a key is often read apart from its row, as bytes.
+func sameID(a, b value.Value) bool {
+	if a == b {
+		return true
+	}
+	textA, _, errA := scalarText(a)
+	textB, _, errB := scalarText(b)
+	return errA == nil && errB == nil && textA == textB
+}
+
+var errNonFinite = errors.New("no numeric or date field of an index takes NaN or an infinity; replace it with map, or set on_non_finite: write_null")
 
 func (e *documentEncoder) substitute(v value.Value) (value.Value, error) {
 	switch v.Kind() {
@@ -75,13 +97,18 @@ func (e *documentEncoder) substitute(v value.Value) (value.Value, error) {
 			return value.String(text), nil
 		}
 	default:
-		if millis := v.Time().UnixMilli(); millis < earliestDate || millis > latestDate {
-			// A string, because a number would make dynamic mapping type the field as long and refuse every later date.
-			e.changes.farDates++
-			return value.String(strconv.FormatInt(millis, 10)), nil
+		if v.IsInfiniteTime() {
+			break
+		}
+		if isFarDate(v) {
+			// A string, because the server would guess long for a number and refuse every later date.
+			return value.String(strconv.FormatInt(v.Time().UnixMilli(), 10)), nil
 		}
 		return v, nil
 	}
-	e.changes.nonFinite++
+	if e.config.OnNonFinite != nonFiniteWriteNull {
+		return v, errNonFinite
+	}
+	e.nulled++
 	return value.Null(), nil
 }

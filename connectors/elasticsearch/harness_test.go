@@ -37,7 +37,7 @@ func (o *observer) logged(text string) int { return strings.Count(o.log.String()
 // wantCounts checks every counter: those that want leaves out must be zero.
 func (o *observer) wantCounts(t *testing.T, want map[string]int64) {
 	t.Helper()
-	for _, name := range []string{"version_conflicts", "non_finite_numbers", "out_of_range_dates", "dropped_id_fields", "ignored_truncates"} {
+	for _, name := range []string{"version_conflicts", "non_finite_numbers", "ignored_truncates"} {
 		if got := o.monitor.Counter(name); got != want[name] {
 			t.Errorf("%s = %d, want %d", name, got, want[name])
 		}

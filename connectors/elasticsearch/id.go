@@ -171,6 +171,8 @@ func scalarText(v value.Value) (text, scalarType string, err error) {
 			return v.Payload(), "raw", nil
 		}
 		return base64.StdEncoding.EncodeToString([]byte(v.Payload())), "binary", nil
+	case value.KindMinKey, value.KindMaxKey:
+		return "null", jsonKeyTypes[v.Kind()], nil // Stored ids spell them so.
 	case value.KindBinary:
 		scalarType = binaryType(v)
 	default:
@@ -202,24 +204,19 @@ func numberText(v value.Value) (text, numberType string) {
 		return strconv.FormatInt(n, 10), "number"
 	}
 	exact := keys.ExactText(v)
-	mantissa, exponent, _ := strings.Cut(exact, "e")
-	digits := strings.TrimPrefix(mantissa, "-")
-	const decimal128Digits = 34
-	if v.Kind() == value.KindDouble && len(strings.TrimRight(digits, "0")) > decimal128Digits {
+	d, err := value.ParseDecimal(exact)
+	d = d.Shortest()
+	const decimal128Digits, longestPadding = 34, 40
+	switch digits := len(d.Digits()); {
+	case v.Kind() == value.KindDouble && digits > decimal128Digits:
 		return strconv.FormatFloat(v.Float(), 'g', -1, 64), "double"
-	}
-	const longestPadding = 40
-	shift, err := strconv.Atoi(exponent)
-	if err != nil || shift > longestPadding || shift < -len(digits)-longestPadding {
+	case err != nil, d.Scale() < -longestPadding, d.Scale() > digits+longestPadding:
 		return exact, "number"
 	}
-	if shift >= 0 {
-		return mantissa + strings.Repeat("0", shift), "number"
+	if d, err = d.Rescale(max(d.Scale(), 0)); err != nil {
+		return exact, "number"
 	}
-	sign := mantissa[:len(mantissa)-len(digits)]
-	digits = strings.Repeat("0", max(0, 1-shift-len(digits))) + digits
-	point := len(digits) + shift
-	return sign + digits[:point] + "." + digits[point:], "number"
+	return d.String(), "number"
 }
 
 // generatedID identifies a record by where it was read and what it holds. The

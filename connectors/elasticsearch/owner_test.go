@@ -3,8 +3,11 @@ package elasticsearch
 import (
 	"context"
 	"errors"
+	"io"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"streamctl/connectors/elasticsearch/internal/standin"
 	"streamctl/engine"
@@ -35,4 +38,12 @@ func TestReplacedOwnerSendsNothing(t *testing.T) {
 		t.Errorf("got the error %v", err)
 	}
 	h.wantDocuments("items", map[string]string{"1": source("in time")})
+}
+
+func TestAnOwnerThatWasPausedDoesNotFinishItsRequest(t *testing.T) {
+	errReplaced := errors.New("the task has another owner")
+	transport := &ownedTransport{checkOwner: func() error { return errReplaced }, checkedAt: time.Now().Add(-time.Minute)}
+	if sent, err := io.ReadAll(ownedBody{io.NopCloser(strings.NewReader("late")), transport}); len(sent) > 0 || !errors.Is(err, errReplaced) {
+		t.Errorf("sent %q, error %v", sent, err)
+	}
 }

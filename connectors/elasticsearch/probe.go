@@ -37,7 +37,7 @@ func (c *config) Check(ctx context.Context, task engine.Task) error {
 			failures = append(failures, err)
 		}
 	}
-	if err := errors.Join(failures...); err != nil || !c.Index.IsSet() || !c.Index.IsFixed() {
+	if err := errors.Join(failures...); err != nil || !c.hasOneIndex() {
 		return err
 	}
 	index := strings.ToLower(c.Index.String())
@@ -68,19 +68,6 @@ func probe(ctx context.Context, c *client, index string, log *slog.Logger) error
 		return nil
 	}
 	return err
-}
-
-// warnOfMissingIndices does not stop the job, because old indices are often deleted on purpose.
-func warnOfMissingIndices(ctx context.Context, c *client, written []string, log *slog.Logger) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	missing := slices.DeleteFunc(written, func(index string) bool {
-		_, err := call[struct{}](ctx, c, esapi.IndicesGetSettingsRequest{Index: []string{url.PathEscape(index)}, Name: []string{"index.uuid"}})
-		return refusalIn(err).detail.Type != indexNotFound
-	})
-	if len(missing) > 0 {
-		log.Warn("indices that this sink has written to are gone, and will get only later changes; to fill them, use run --rebuild for a mongodb source, or else streamctl checkpoint reset", "indices", missing)
-	}
 }
 
 // warnIfForbidden reports whether a probe failed for want of a privilege that writing does not need.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"streamctl/engine"
@@ -15,6 +16,8 @@ type serverError struct {
 	Type     string       `json:"type"`
 	Reason   string       `json:"reason"`
 	CausedBy *serverError `json:"caused_by"`
+	// IndexUUID is set for most errors that come from an index.
+	IndexUUID string `json:"index_uuid"`
 }
 
 func (e *serverError) String() string {
@@ -59,7 +62,10 @@ func (r *refusal) Error() string {
 	return fmt.Sprintf("status %d, %s", r.status, &r.detail)
 }
 
-const indexNotFound = "index_not_found_exception"
+const (
+	indexNotFound   = "index_not_found_exception"
+	versionConflict = "version_conflict_engine_exception"
+)
 
 func (r *refusal) isPassing() bool {
 	return r.status == http.StatusTooManyRequests || r.status == http.StatusRequestTimeout || r.status >= http.StatusInternalServerError
@@ -71,7 +77,8 @@ func (r *refusal) isPassing() bool {
 func (r *refusal) setupCure() string {
 	says := func(text string) bool {
 		// Errors about a document quote it, so its content must not be taken for these.
-		return (r.detail.Type == "illegal_argument_exception" || r.detail.Type == "validation_exception") && strings.HasPrefix(r.detail.Reason, text)
+		return slices.Contains([]string{"illegal_argument_exception", "illegal_state_exception", "validation_exception"}, r.detail.Type) &&
+			strings.HasPrefix(r.detail.Reason, text)
 	}
 	switch {
 	case r.status == http.StatusUnauthorized:
@@ -92,6 +99,10 @@ func (r *refusal) setupCure() string {
 		return "give the alias a write index"
 	case says("pipeline with id"):
 		return "create the ingest pipeline, or take it out of the index's settings"
+	case says("Pipeline processor configured for non-existent pipeline"):
+		return "create the ingest pipeline that the index's own calls"
+	case says("Cycle detected for pipeline"):
+		return "keep the ingest pipelines from calling each other"
 	case says("Validation Failed: 1: this action would add"):
 		return "delete unused indices, or raise the cluster's limit on shards"
 	default:
@@ -99,10 +110,22 @@ func (r *refusal) setupCure() string {
 	}
 }
 
+// documentCure says what to do about the refusal of one document.
+func (r *refusal) documentCure() string {
+	const cure = "correct the record or the index's mapping"
+	if r.status == http.StatusInternalServerError {
+		return "correct the record or the index's ingest pipeline"
+	}
+	if strings.Contains(r.detail.Reason, "of type [double]") {
+		return cure + ". If the sink chose that type for what should be text, cast the field to string with a map, and run a job that reads MongoDB with --rebuild"
+	}
+	return cure
+}
+
 // asFault returns the refusal as an error that either passes or says what to do.
 func (r *refusal) asFault() error {
 	switch cure := r.setupCure(); {
-	case r.isPassing():
+	case r.isPassing() && (cure == "" || r.status != http.StatusInternalServerError):
 		return engine.Passing(r)
 	case cure != "":
 		return fmt.Errorf("%w: %s", r, cure)

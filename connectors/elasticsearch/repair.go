@@ -32,10 +32,13 @@ func (t *target) Repair(ctx context.Context, fixes []*mirror.Fix, refresh func()
 	for i, fix := range fixes {
 		pending[i].Fix = fix
 	}
+	if err := t.makeRoomForFixes(ctx, fixes); err != nil {
+		return err
+	}
 	const attempts = 2
 	for n := 0; n < attempts && len(pending) > 0; n++ {
 		// A pause starts over from the source: the server soon forgets the versions of deleted documents.
-		err := t.backoff.Persist(ctx, func() error {
+		err := t.own.backoff.Persist(ctx, func() error {
 			if err := refresh(); err != nil {
 				return err
 			}
@@ -52,12 +55,42 @@ func (t *target) Repair(ctx context.Context, fixes []*mirror.Fix, refresh func()
 	return nil
 }
 
+// makeRoomForFixes creates indices and maps fields as the job would. What does not fit was found to be refused, and is no fix.
+func (t *target) makeRoomForFixes(ctx context.Context, fixes []*mirror.Fix) error {
+	var places []string
+	var records []engine.Record
+	for _, fix := range fixes {
+		if fix.Record != nil {
+			places, records = append(places, fix.Place), append(records, *fix.Record)
+		}
+	}
+	for i, place := range places {
+		d, err := t.destinationOf(ctx, place)
+		if err == nil {
+			_, err = t.makeRoom(ctx, d, records[i:])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (m mend) action() (action, error) {
 	id, routing, _ := strings.Cut(m.Key, routingMark)
 	a := action{address: address{m.Place, id}, routing: routing}
 	if m.Record == nil {
 		// At the version that it was found with, so that a document which the job has written since stays.
 		a.verb = verbDelete
+		_, err := fmt.Sscan(string(m.Stamp), &a.version)
+		return a, err
+	}
+	if m.Record.Version == 0 {
+		// The server counts the job's writes, so one that has come since wins in the same way.
+		if a.verb, a.record = verbCreate, *m.Record; m.Stamp == "" {
+			return a, nil
+		}
+		a.verb = verbIndex
 		_, err := fmt.Sscan(string(m.Stamp), &a.version)
 		return a, err
 	}
@@ -103,13 +136,13 @@ func (t *target) sendMends(ctx context.Context, mends []mend) (lost []mend, err 
 		refused := &refusal{o.Status, o.Error}
 		winner := currentVersion.FindStringSubmatch(o.Error.Reason)
 		switch {
-		case o.Error.Type == "", o.Status == http.StatusConflict && m.Record == nil:
+		case o.Error.Type == "", o.Status == http.StatusConflict && (m.Record == nil || m.Record.Version == 0):
 		case o.Status == http.StatusConflict && winner != nil:
 			if m.lostTo, err = strconv.ParseUint(winner[1], 10, 64); err != nil {
 				return nil, c.blame(err)
 			}
 			lost = append(lost, m)
-		case refused.isPassing() || refused.setupCure() != "":
+		case refused.isPassing() && refused.suspicion() == blameless || refused.setupCure() != "":
 			return nil, c.blame(fmt.Errorf("index %q: %w", m.Place, refused.asFault()))
 		default:
 			m.Failure = fmt.Errorf("the index refuses it: %w", refused)

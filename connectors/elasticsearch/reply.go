@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"context"
 	"net/http"
+	"unicode/utf8"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 )
 
-// replyFields cuts an item that went well down to its status.
-var replyFields = []string{"error", "items.*.status", "items.*.error", "items.*.failure_store"}
+// replyFields cuts an item that went well down to its index and its status.
+var replyFields = []string{"error", "items.*._index", "items.*.status", "items.*.error", "items.*.failure_store"}
 
 type bulkReply struct {
 	Items []bulkItem `json:"items"`
@@ -23,6 +24,7 @@ type bulkItem struct {
 }
 
 type outcome struct {
+	Index        string      `json:"_index"`
 	Status       int         `json:"status"`
 	Error        serverError `json:"error"`
 	FailureStore string      `json:"failure_store"`
@@ -62,8 +64,8 @@ func appendOutcomes(outcomes []outcome, text []byte, sent []*action) ([]outcome,
 	return outcomes, err
 }
 
-// appendPlainOutcomes is a short cut for the usual reply, which gives each action a status and nothing else, without
-// white space. It declines any other.
+// appendPlainOutcomes is a short cut for the usual reply, which gives each action a status, perhaps an index, and
+// nothing else, without white space. It declines any other.
 func appendPlainOutcomes(outcomes []outcome, text []byte, sent []*action) (_ []outcome, plain bool) {
 	take := func(start string) bool {
 		found := len(text) >= len(start) && string(text[:len(start)]) == start
@@ -75,20 +77,35 @@ func appendPlainOutcomes(outcomes []outcome, text []byte, sent []*action) (_ []o
 	if !take(`{"items":[`) {
 		return outcomes, false
 	}
+	var index string
 	for i, a := range sent {
-		if i > 0 && !take(",") || !take(`{"`) || !take(string(a.verb)) || !take(`":{"status":`) {
+		if i > 0 && !take(",") || !take(`{"`) || !take(string(a.verb)) || !take(`":{`) {
 			return outcomes, false
 		}
+		var o outcome
+		if take(`"_index":"`) {
+			end := max(bytes.IndexByte(text, '"'), 0)
+			if name := text[:end]; string(name) != index {
+				if !utf8.Valid(name) || bytes.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == '\\' }) {
+					return outcomes, false
+				}
+				index = string(name)
+			}
+			if o.Index, text = index, text[end:]; !take(`",`) {
+				return outcomes, false
+			}
+		}
 		switch {
-		case take("200}}"):
-			outcomes = append(outcomes, outcome{Status: http.StatusOK})
-		case take("201}}"):
-			outcomes = append(outcomes, outcome{Status: http.StatusCreated})
-		case take("404}}"):
-			outcomes = append(outcomes, outcome{Status: http.StatusNotFound})
+		case take(`"status":200}}`):
+			o.Status = http.StatusOK
+		case take(`"status":201}}`):
+			o.Status = http.StatusCreated
+		case take(`"status":404}}`):
+			o.Status = http.StatusNotFound
 		default:
 			return outcomes, false
 		}
+		outcomes = append(outcomes, o)
 	}
 	return outcomes, string(text) == "]}"
 }

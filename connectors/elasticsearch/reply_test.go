@@ -5,13 +5,13 @@ import (
 	"testing"
 )
 
-const plainReply = `{"items":[{"index":{"status":200}},{"create":{"status":201}},{"delete":{"status":404}}]}`
+const plainReply = `{"items":[{"index":{"_index":"ab","status":200}},{"create":{"_index":"ab","status":201}},{"delete":{"status":404}}]}`
 
 var oneOfEachVerb = []*action{{verb: verbIndex}, {verb: verbCreate}, {verb: verbDelete}}
 
-func TestTheUsualReplyTakesNoAllocation(t *testing.T) {
+func TestTheUsualReplyAllocatesOnlyTheIndexName(t *testing.T) {
 	outcomes, text, plain := make([]outcome, 3), []byte(plainReply), false
-	if n := testing.AllocsPerRun(10, func() { _, plain = appendPlainOutcomes(outcomes[:0], text, oneOfEachVerb) }); n > 0 || !plain {
+	if n := testing.AllocsPerRun(10, func() { _, plain = appendPlainOutcomes(outcomes[:0], text, oneOfEachVerb) }); n > 1 || !plain {
 		t.Errorf("%v allocations; plain: %t", n, plain)
 	}
 }

@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
@@ -22,16 +22,23 @@ var _ mirror.Rebuilder = (*config)(nil)
 
 // shadow is the sink during a rebuild: it writes to indices whose names have a suffix.
 type shadow struct {
-	config config
-	suffix string
+	config   config
+	ordinary *config
+	suffix   string
+	// former is the ordinary sink's state as the run began.
+	former []byte
+
+	// searched has, for the old indices that Check has read through, how things stood then.
+	searched                 map[string]searchedIndex
+	firstUntold, firstUnread sync.Once
 }
 
 // Shadow implements mirror.Rebuilder.
-func (c *config) Shadow(generation string) (mirror.Shadow, error) {
+func (c *config) Shadow(generation string, former []byte) (mirror.Shadow, error) {
 	if c.DataStream {
 		return nil, errDataStream
 	}
-	s := &shadow{*c, "-" + generation}
+	s := &shadow{config: *c, ordinary: c, suffix: "-" + generation, former: former, searched: map[string]searchedIndex{}}
 	// Only MongoDB is copied afresh, and its tables have these two parts.
 	if err := s.config.Index.UnmarshalText([]byte(cmp.Or(c.Index.String(), "{{db}}.{{table}}") + s.suffix)); err != nil {
 		return nil, err
@@ -42,251 +49,313 @@ func (c *config) Shadow(generation string) (mirror.Shadow, error) {
 	return s, nil
 }
 
+// Uses implements mirror.Rebuilder.
+func (c *config) Uses(ctx context.Context, task engine.Task, state []byte, tables []engine.Table) (uses []mirror.Use, err error) {
+	t, err := c.openTarget(ctx, task, state)
+	if err != nil {
+		return nil, err
+	}
+	defer t.Close()
+	names := slices.Compact(slices.Sorted(slices.Values(append(t.namesFor(tables), t.catalog.allNames()...))))
+	seen, err := t.own.sight(ctx, names, c.RequestTimeout)
+	for _, name := range slices.Sorted(maps.Keys(seen)) {
+		for _, index := range seen[name].members {
+			uses = append(uses, mirror.Use{ID: index.UUID, Store: index.Name, Name: name})
+		}
+	}
+	return uses, err
+}
+
 func (s *shadow) Traits() engine.SinkTraits { return s.config.Traits() }
 
 // shadowIndices creates the new indices.
 type shadowIndices struct {
 	*target
-	suffix string
-	ready  map[string]bool
+	shadow *shadow
+	// These are the server's templates of both kinds, once they were needed. The first come by falling priority.
+	composables []composable
+	legacy      map[string]json.RawMessage
 }
 
-// openIndices fails if an index that state names is gone, since its documents would not be copied again.
 func (s *shadow) openIndices(ctx context.Context, task engine.Task, state []byte) (*shadowIndices, error) {
 	t, err := s.config.openTarget(ctx, task, state)
 	if err != nil {
 		return nil, err
 	}
-	x := &shadowIndices{t, s.suffix, map[string]bool{}}
-	for name := range t.catalog.indices {
-		found, err := x.describe(ctx, name)
-		if err == nil && found == nil {
-			err = fmt.Errorf("index %q was deleted before the rebuild had finished", name)
-		}
-		if err != nil {
-			t.Close()
-			return nil, err
-		}
-		x.ready[name] = true
-	}
-	return x, nil
+	t.rebuilding = true
+	return &shadowIndices{target: t, shadow: s}, nil
+}
+
+// formerName returns the name that the ordinary sink has for a new index.
+func (x *shadowIndices) formerName(name string) string {
+	return strings.TrimSuffix(name, x.shadow.suffix)
 }
 
 type shadowWriter struct {
-	engine.Writer
+	*writer
 	indices *shadowIndices
+	former  *catalog
 }
 
 func (s *shadow) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
-	indices, err := s.openIndices(ctx, task, from.State)
+	former, err := newCatalog(s.ordinary, s.former)
 	if err != nil {
 		return nil, err
 	}
-	w, err := s.config.Open(ctx, task, from)
+	indices, err := s.openIndices(ctx, task, nil)
+	if err != nil {
+		return nil, err
+	}
+	w, err := s.config.openWriter(ctx, task, from, true)
 	if err != nil {
 		indices.Close()
 		return nil, err
 	}
-	return shadowWriter{w, indices}, nil
+	return shadowWriter{w, indices, former}, nil
+}
+
+// Place names the index as the ordinary sink will after the switch, so that what the engine knows of it still holds then.
+func (w shadowWriter) Place(ctx context.Context, r *engine.Record) (engine.Place, error) {
+	place, err := w.writer.Place(ctx, r)
+	place.Name = w.indices.formerName(place.Name)
+	return place, err
 }
 
 func (w shadowWriter) Write(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {
 	for i := range batch {
-		// The writer rejects a record with no usable name.
-		if name, unusable := w.indices.catalog.indexFor(&batch[i]); unusable == nil {
-			if err := w.indices.create(ctx, name); err != nil {
+		// The writer rejects a record with no usable name, and needs no index for one without a value.
+		if name, unusable := w.catalog.indexFor(&batch[i]); unusable == nil && !batch[i].Value.Missing() {
+			if err := w.indices.create(ctx, w.catalog, name, w.former); err != nil {
 				return err
 			}
 		}
 	}
-	return w.Writer.Write(ctx, batch, rejects)
+	return w.writer.Write(ctx, batch, rejects)
 }
 
 func (w shadowWriter) Close() error {
 	w.indices.Close()
-	return w.Writer.Close()
-}
-
-// definition is an index as the server describes it.
-type definition struct {
-	name     string
-	Aliases  map[string]map[string]json.RawMessage `json:"aliases,omitempty"`
-	Mappings json.RawMessage                       `json:"mappings,omitempty"`
-	Settings map[string]json.RawMessage            `json:"settings,omitempty"`
+	return w.writer.Close()
 }
 
 // describe returns the index that has a name or an alias, or nil.
 func (x *shadowIndices) describe(ctx context.Context, name string) (*definition, error) {
-	found, err := ask[map[string]*definition](ctx, x.target, func() esapi.Request {
-		return esapi.IndicesGetRequest{Index: []string{url.PathEscape(name)}, FlatSettings: new(true), IgnoreUnavailable: new(true)}
-	})
+	found, err := x.own.definitions(ctx, name)
 	if err != nil {
-		return nil, fmt.Errorf("reading the definition of index %q: %w", name, err)
+		return nil, err
 	}
 	if len(found) > 1 {
 		return nil, fmt.Errorf("alias %q stands for %d indices, but a rebuild replaces one; give the sink an alias of its own", name, len(found))
 	}
-	for index, d := range found {
-		d.name = index
+	for _, d := range found {
 		return d, nil
 	}
 	return nil, nil
 }
 
-// ownSettings are the prefixes of settings that describe one index's life, and do not carry over to the next.
-var ownSettings = []string{
-	"index.uuid", "index.creation_date", "index.provided_name", "index.version.", "index.history.uuid", "index.blocks.",
-	"index.resize.", "index.shrink.", "index.routing.allocation.initial_recovery.", "index.verified_", "index.remote_store.",
-	"index.lifecycle.indexing_complete",
-}
-
-// create makes a new index like the one that it will replace.
-func (x *shadowIndices) create(ctx context.Context, name string) error {
-	if x.ready[name] {
+// create makes a new index and enters it in known, unless it is there.
+func (x *shadowIndices) create(ctx context.Context, known *catalog, name string, former *catalog) error {
+	if known.Indices[name] != nil {
 		return nil
 	}
-	old, err := x.describe(ctx, strings.TrimSuffix(name, x.suffix))
+	alias := x.formerName(name)
+	old, err := x.describe(ctx, alias)
 	if err != nil {
 		return err
 	}
-	var like definition
+	given, digest, err := x.givenTo(ctx, name)
+	if err != nil {
+		return err
+	}
+	switched := old != nil && old.name == name
+	if old != nil && !switched && len(given.Aliases) > 0 {
+		if err := x.checkTemplatedAliases(ctx, name, old); err != nil {
+			return err
+		}
+	}
+	var kept blueprint
+	var routing string
 	if old != nil {
-		like.Mappings, like.Settings = old.Mappings, old.Settings
-		maps.DeleteFunc(like.Settings, func(key string, _ json.RawMessage) bool {
-			return slices.ContainsFunc(ownSettings, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
-		})
+		if kept, err = x.keptOf(old, given, former.Indices[alias]); err != nil {
+			return err
+		}
+		if routing, err = old.routingOf(alias); err != nil {
+			return err
+		}
 	}
-	body, err := json.Marshal(like)
+	if err := x.createIndex(ctx, name, kept.under(given)); err != nil {
+		return err
+	}
+	made := old
+	if !switched {
+		if made, err = x.hide(ctx, name); err != nil {
+			return err
+		}
+	}
+	usage := known.use(name)
+	usage.Templates, usage.Routing = digest, routing
+	if err := usage.born(made, true); err != nil || usage.Birth == nil {
+		return err
+	}
+	// What was kept is to be kept the next time too.
+	if len(kept.Mappings) > 0 {
+		usage.Birth.Mappings = 0
+	}
+	if len(kept.Settings) > 0 {
+		usage.Birth.Settings = 0
+	}
+	return nil
+}
+
+// keptOf returns what a new index gets of the old one. usage is what the ordinary sink knows of that, or nil.
+func (x *shadowIndices) keptOf(old *definition, given blueprint, usage *indexUsage) (kept blueprint, err error) {
+	var born *birth
+	if usage, err = usage.ifOf(old); err != nil {
+		return kept, err
+	} else if usage != nil {
+		born = usage.Birth
+	}
+	had, err := old.blueprint()
+	if err != nil {
+		return kept, err
+	}
+	if kept, err = had.setByHand(given, born); len(kept.Mappings)+len(kept.Settings) > 0 {
+		x.task.Log.Info("the new index keeps what the old one has and no template speaks of", "index", old.name,
+			"mappings", some(kept.mappedNames()), "settings", some(slices.Sorted(maps.Keys(kept.Settings))))
+	}
+	return kept, err
+}
+
+// ifOf returns u if it tells of this very index, and else nil. Either may be nil.
+func (u *indexUsage) ifOf(d *definition) (*indexUsage, error) {
+	if u == nil || u.Index == nil || d == nil {
+		return nil, nil
+	}
+	if index, err := d.incarnation(); index == nil || !u.Index.is(index) {
+		return nil, err
+	}
+	return u, nil
+}
+
+// some joins the first few of a list.
+func some(all []string) string {
+	const most = 20
+	if len(all) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(all[:most], ", "), len(all)-most)
+	}
+	return strings.Join(all, ", ")
+}
+
+// createIndex leaves the aliases out. Another sink of the rebuild, or an earlier run, may have been first.
+func (x *shadowIndices) createIndex(ctx context.Context, name string, from blueprint) error {
+	from.Aliases = nil
+	body, err := json.Marshal(from)
 	if err != nil {
 		return err
 	}
-	_, err = ask[struct{}](ctx, x.target, func() esapi.Request {
+	_, err = ask[struct{}](ctx, x.own, func() esapi.Request {
 		return esapi.IndicesCreateRequest{Index: url.PathEscape(name), Body: bytes.NewReader(body)}
 	})
 	if err != nil && refusalIn(err).detail.Type != "resource_already_exists_exception" {
 		return fmt.Errorf("creating index %q: %w", name, err)
 	}
-	x.ready[name] = true
-	return x.hide(ctx, name)
+	return nil
+}
+
+func (x *shadowIndices) deleteIndex(ctx context.Context, name string) error {
+	_, err := ask[struct{}](ctx, x.own, func() esapi.Request { return esapi.IndicesDeleteRequest{Index: []string{url.PathEscape(name)}} })
+	if err != nil && refusalIn(err).detail.Type != indexNotFound {
+		return fmt.Errorf("deleting index %q: %w", name, err)
+	}
+	return nil
 }
 
 // hide takes away the aliases that an index template has given a new index, through which searches would see it too early.
-func (x *shadowIndices) hide(ctx context.Context, name string) error {
-	created, err := x.describe(ctx, name)
-	if err != nil || created == nil {
-		return err
-	}
-	if _, switched := created.Aliases[strings.TrimSuffix(name, x.suffix)]; switched {
-		return nil
-	}
-	var actions []aliasAction
-	for alias := range created.Aliases {
-		actions = append(actions, newAliasAction("remove", name, alias, nil))
-	}
-	return x.backoff.Persist(ctx, func() error { return x.updateAliases(ctx, actions) })
-}
-
-// aliasAction has one member, named for its verb.
-type aliasAction map[string]map[string]any
-
-func newAliasAction(verb, index, alias string, properties map[string]json.RawMessage) aliasAction {
-	members := map[string]any{"index": index}
-	if alias != "" {
-		members["alias"] = alias
-	}
-	for key, property := range properties {
-		members[key] = property
-	}
-	return aliasAction{verb: members}
-}
-
-func (x *shadowIndices) updateAliases(ctx context.Context, actions []aliasAction) error {
-	if len(actions) == 0 {
-		return nil
-	}
-	body, err := json.Marshal(map[string][]aliasAction{"actions": actions})
-	if err != nil {
-		return err
-	}
-	reply, err := call[struct {
-		Acknowledged bool `json:"acknowledged"`
-	}](ctx, x.own.client, esapi.IndicesUpdateAliasesRequest{Body: bytes.NewReader(body)})
-	if err == nil && !reply.Acknowledged {
-		return engine.Passing(errors.New("not every node has acknowledged the change of aliases"))
-	}
-	return err
-}
-
-// Switch implements mirror.Shadow.
-func (s *shadow) Switch(ctx context.Context, task engine.Task, state []byte, tables []engine.Table) ([]byte, error) {
-	x, err := s.openIndices(ctx, task, state)
+func (x *shadowIndices) hide(ctx context.Context, name string) (*definition, error) {
+	made, err := x.describe(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	defer x.Close()
-	// A table without rows has no new index yet, but may have an old one that is full.
-	for _, name := range x.namesFor(tables) {
-		old, err := x.describe(ctx, strings.TrimSuffix(name, s.suffix))
-		if old != nil {
-			err = x.create(ctx, name)
-		}
-		if err != nil {
-			return nil, err
-		}
+	if made == nil {
+		return nil, engine.Lost(fmt.Errorf("index %q was deleted", name))
 	}
-	names := slices.Sorted(maps.Keys(x.ready))
-	for _, name := range names {
-		if err := x.refresh(ctx, name); err != nil {
-			return nil, err
-		}
+	var actions []aliasAction
+	for alias := range made.Aliases {
+		actions = append(actions, newAliasAction("remove", name, alias))
 	}
-	// Each attempt looks again, because one whose reply was lost may have taken effect.
-	if err := x.backoff.Persist(ctx, func() error { return x.moveAliases(ctx, names) }); err != nil {
-		return nil, fmt.Errorf("switching the aliases: %w", err)
-	}
-	written := x.catalog.indices
-	x.catalog.indices = map[string]*indexUsage{}
-	for name, usage := range written {
-		x.catalog.indices[strings.TrimSuffix(name, s.suffix)] = usage
-	}
-	return x.catalog.state()
+	return made, x.own.backoff.Persist(ctx, func() error { return x.updateAliases(ctx, actions) })
 }
 
-// moveAliases gives each new index the name and the aliases of its old one, all in one request.
-func (x *shadowIndices) moveAliases(ctx context.Context, names []string) error {
-	var actions []aliasAction
-	var outcomes [][]any
-	for _, name := range names {
-		alias := strings.TrimSuffix(name, x.suffix)
-		old, err := x.describe(ctx, alias)
-		switch {
-		case err != nil:
-			return err
-		case old == nil:
-			actions = append(actions, newAliasAction("add", name, alias, nil))
-			outcomes = append(outcomes, []any{"alias", alias, "index", name})
-			continue
-		case old.name == name:
-			continue
-		case old.name == alias:
-			// An alias cannot have the name of an index.
-			actions = append(actions, newAliasAction("add", name, alias, nil), newAliasAction("remove_index", alias, "", nil))
-			outcomes = append(outcomes, []any{"alias", alias, "index", name, "deleted", alias})
-		default:
-			outcomes = append(outcomes, []any{"alias", alias, "index", name, "yours_to_delete", old.name})
+// Outdated implements mirror.Shadow.
+func (s *shadow) Outdated(ctx context.Context, task engine.Task, h mirror.Handover) (string, error) {
+	x, err := s.openIndices(ctx, task, h.State)
+	if err != nil {
+		return "", err
+	}
+	defer x.Close()
+	for _, name := range x.catalog.allNames() {
+		usage := x.catalog.Indices[name]
+		// After a crash the index may have lost documents to deletes that the state does not know of.
+		if _, flaw, err := x.inspect(ctx, name, h.Settled); flaw != "" || err != nil {
+			return flaw, err
 		}
-		for other, properties := range old.Aliases {
-			actions = append(actions, newAliasAction("add", name, other, properties))
-			if old.name != alias {
-				actions = append(actions, newAliasAction("remove", old.name, other, nil))
+		for _, c := range usage.Collections {
+			if !h.Selects(c.Source, c.table()) {
+				return fmt.Sprintf("index %q has documents of %s, which is no longer read", name, c.table()), nil
 			}
 		}
+		if _, digest, err := x.givenTo(ctx, name); digest != usage.Templates || err != nil {
+			return fmt.Sprintf("the templates for index %q have changed", name), err
+		}
 	}
-	if err := x.updateAliases(ctx, actions); err != nil {
+	return "", nil
+}
+
+// Discard implements mirror.Shadow.
+func (s *shadow) Discard(ctx context.Context, task engine.Task) error {
+	x, err := s.openIndices(ctx, task, nil)
+	if err != nil {
 		return err
 	}
-	for _, outcome := range outcomes {
-		x.task.Log.Info("switched to the new index", outcome...)
+	defer x.Close()
+	found, err := x.own.definitions(ctx, "*"+s.suffix)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		if len(found[name].Aliases) > 0 || !strings.HasSuffix(name, s.suffix) {
+			continue
+		}
+		task.Log.Warn("deleting an index of the unfinished rebuild", "index", name)
+		if err := x.deleteIndex(ctx, name); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// Bypass implements mirror.Shadow.
+func (s *shadow) Bypass() engine.Sink { return bypass{s.ordinary} }
+
+type bypass struct{ ordinary *config }
+
+func (b bypass) Traits() engine.SinkTraits { return b.ordinary.Traits() }
+
+func (b bypass) Open(_ context.Context, _ engine.Task, from engine.Restored) (engine.Writer, error) {
+	catalog, err := newCatalog(b.ordinary, from.State)
+	if err != nil {
+		return nil, err
+	}
+	catalog.Bypassed = true
+	return bypassWriter{catalog}, nil
+}
+
+type bypassWriter struct{ catalog *catalog }
+
+func (bypassWriter) Write(context.Context, []engine.Record, *engine.Rejects) error { return nil }
+func (bypassWriter) Close() error                                                  { return nil }
+
+func (w bypassWriter) Prepare(context.Context, engine.Barrier, *engine.Rejects) (engine.Prepared, error) {
+	state, err := w.catalog.encode()
+	return engine.Prepared{State: state}, err
 }

@@ -1,55 +1,60 @@
 package elasticsearch
 
 import (
-	"context"
-	"log/slog"
 	"sync"
 
 	"streamctl/engine"
 	"streamctl/internal/seek"
 )
 
-// tally counts something that must not happen in silence, and logs its first
-// occurrence in a run. It is safe for concurrent use.
-type tally struct {
-	task    engine.Task
-	counter string
-	level   slog.Level
-	message string
-	first   sync.Once
-}
+// tallies counts what must not happen in silence, and logs the first case of each kind in a run. It is safe for concurrent use.
+type tallies struct {
+	task engine.Task
 
-func (t *tally) add(n int32, a *action) {
-	if n == 0 {
-		return
-	}
-	t.task.Monitor.Count(t.counter, int64(n))
-	t.first.Do(func() {
-		t.task.Log.Log(context.Background(), t.level, t.message, "index", a.index, "id", a.id, "counter", t.counter)
-	})
-}
-
-type tallies struct{ nonFinite, farDates, droppedIDs, conflicts *tally }
-
-func newTallies(task engine.Task) tallies {
-	newTally := func(counter string, level slog.Level, message string) *tally {
-		return &tally{task: task, counter: counter, level: level, message: message + "; further cases are only counted"}
-	}
-	return tallies{
-		nonFinite: newTally("non_finite_numbers", slog.LevelWarn,
-			"NaN or an infinity was written as null, since no numeric field takes it"),
-		farDates: newTally("out_of_range_dates", slog.LevelWarn,
-			"a date outside the years -9999 to 9999 was written as milliseconds since 1970"),
-		droppedIDs: newTally("dropped_id_fields", slog.LevelWarn,
-			"a field _id that is not the record's key was left out, since no document may have one; to keep it, make it the key with key_by"),
-		conflicts: newTally(seek.VersionConflicts, slog.LevelInfo,
-			"a change was skipped because the index holds a newer version, as is usual after a restart or in a replay"),
-	}
+	firstConflict, firstHidden, firstUnmappable, firstUnwatched, firstUndone sync.Once
 }
 
 // written counts the changes to a document that the server has taken.
-func (t tallies) written(a *action) {
-	t.nonFinite.add(a.changes.nonFinite, a)
-	t.farDates.add(a.changes.farDates, a)
-	t.droppedIDs.add(a.changes.droppedIDs, a)
+func (t *tallies) written(a *action) {
+	if a.nulled > 0 && a.held != nil {
+		t.task.Monitor.Count("non_finite_numbers", int64(a.nulled))
+	}
+}
+
+func (t *tallies) conflict(a *action) {
+	t.task.Monitor.Count(seek.VersionConflicts, 1)
+	t.firstConflict.Do(func() {
+		t.task.Log.Info("a change was skipped because the index holds a newer version, as is usual after a restart or in a replay; further cases are only counted",
+			"index", a.index, "id", a.id, "counter", seek.VersionConflicts)
+	})
+}
+
+func (t *tallies) hiddenLayout(name string, cause error) {
+	t.firstHidden.Do(func() {
+		t.task.Log.Warn("without the view_index_metadata privilege the sink sees neither mappings nor aliases, so the server guesses the types of new fields, "+
+			"and an earlier rollover goes unnoticed, as does a snapshot that is restored over the closed index", "index", name, "error", cause)
+	})
+}
+
+func (t *tallies) unmappable(index string, cause error) {
+	t.firstUnmappable.Do(func() {
+		t.task.Log.Warn("without the manage privilege the sink cannot map new fields, so the server guesses their types", "index", index, "error", cause)
+	})
+}
+
+func (t *tallies) unwatched(name string, cause error) {
+	t.firstUnwatched.Do(func() {
+		t.task.Log.Warn("the server does not tell which index has this name, so the sink will not notice if it is deleted; let its user view the index's metadata",
+			"index", name, "error", cause)
+	})
+}
+
+// undone counts a document that a late write had brought back.
+func (t *tallies) undone(a *action) {
+	const counter = "late_writes_undone"
+	t.task.Monitor.Count(counter, 1)
+	t.firstUndone.Do(func() {
+		t.task.Log.Warn("a request that came late had brought a deleted document back, so it was deleted again; further cases are only counted",
+			"index", a.index, "id", a.id, "counter", counter)
+	})
 }

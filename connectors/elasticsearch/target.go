@@ -16,7 +16,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/internal/mirror"
-	"streamctl/internal/retry"
+	"streamctl/internal/nametemplate"
 )
 
 // routingMark joins an id and a routing in a key. It occurs in no UTF-8 text.
@@ -24,12 +24,21 @@ const routingMark = "\xff"
 
 const errDataStream = mirror.Unfit("a data stream holds events, not the source's documents")
 
-var _ mirror.Sink = (*config)(nil)
+var (
+	_ mirror.Sink   = (*config)(nil)
+	_ mirror.Mender = (*target)(nil)
+)
 
 // target reads back and mends the sink's indices. It borrows a writer for its names, ids and connections.
 type target struct {
 	*writer
-	backoff *retry.Backoff
+	// overlapping has the names that lead to an index which another of the sink's names leads to as well.
+	overlapping map[string]bool
+}
+
+// TargetTraits implements mirror.Sink.
+func (c *config) TargetTraits() mirror.TargetTraits {
+	return mirror.TargetTraits{OnePlace: c.hasOneIndex()}
 }
 
 // OpenTarget implements mirror.Sink.
@@ -41,7 +50,7 @@ func (c *config) OpenTarget(ctx context.Context, task engine.Task) (mirror.Targe
 }
 
 func (c *config) openTarget(ctx context.Context, task engine.Task, state []byte) (*target, error) {
-	catalog, err := newCatalog(c, task.Log, state)
+	catalog, err := newCatalog(c, state)
 	if err != nil {
 		return nil, err
 	}
@@ -53,30 +62,30 @@ func (c *config) openTarget(ctx context.Context, task engine.Task, state []byte)
 		cl.close()
 		return nil, err
 	}
-	own := &sender{client: cl.client(0), documents: newDocumentEncoder()}
-	return &target{&writer{config: c, task: task, cluster: cl, catalog: catalog, own: own}, retry.New(task.Log, "asking the search server")}, nil
+	own := newSender(c, cl.client(0), "asking the search server", &tallies{task: task})
+	w := &writer{config: c, task: task, cluster: cl, catalog: catalog, own: own, destinations: map[string]*destination{}, fitter: newFitter()}
+	return &target{writer: w, overlapping: map[string]bool{}}, nil
 }
 
 func (t *target) Close()         { t.cluster.close() }
 func (t *target) Server() string { return t.cluster.servers[0].name }
 
-// ask sends a request until it gets past any passing fault. A body can be read only once, so each attempt makes its own.
-func ask[Reply any](ctx context.Context, t *target, request func() esapi.Request) (reply Reply, err error) {
-	err = t.backoff.Persist(ctx, func() error {
-		reply, err = call[Reply](ctx, t.own.client, request())
-		return err
-	})
-	return reply, err
+// namesFor returns the indices that tables go to, and a fixed one in any case.
+func (t *target) namesFor(tables []engine.Table) []string {
+	reaching := make([]nametemplate.Parts, len(tables))
+	for i, table := range tables {
+		reaching[i].Table = table
+	}
+	return t.namesOf(reaching)
 }
 
-// namesFor returns the indices that tables go to, and a fixed one in any case.
-func (t *target) namesFor(tables []engine.Table) (names []string) {
-	if t.config.Index.IsSet() && t.config.Index.IsFixed() {
-		tables = []engine.Table{{}}
+func (t *target) namesOf(reaching []nametemplate.Parts) (names []string) {
+	if t.config.hasOneIndex() {
+		reaching = []nametemplate.Parts{{}}
 	}
-	for _, table := range tables {
+	for _, parts := range reaching {
 		// A table with no usable name shows by its rejected records.
-		if name, err := t.catalog.indexFor(&engine.Record{Table: table}); err == nil {
+		if name, err := t.catalog.indexFor(&engine.Record{Table: parts.Table, Origin: engine.Origin{Topic: parts.Topic}}); err == nil {
 			names = append(names, name)
 		}
 	}
@@ -84,45 +93,122 @@ func (t *target) namesFor(tables []engine.Table) (names []string) {
 	return slices.Compact(names)
 }
 
-func (t *target) Places(ctx context.Context, tables []engine.Table) (places []string, err error) {
-	for _, name := range t.namesFor(tables) {
-		switch err := t.refresh(ctx, name); {
-		case err == nil:
-			places = append(places, name)
-		case refusalIn(err).detail.Type != indexNotFound:
+// existing returns the places of those names that exist.
+func (t *target) existing(ctx context.Context, names []string) (places []mirror.Place, err error) {
+	for _, name := range names {
+		place := mirror.Place{Name: name}
+		if err = t.refresh(ctx, name); refusalIn(err).detail.Type == indexNotFound {
+			continue
+		} else if err == nil {
+			place.Stores, err = t.indicesOf(ctx, name)
+		}
+		if err != nil {
 			return nil, err
+		}
+		places = append(places, place)
+	}
+	return places, t.own.backoff.Persist(ctx, func() error { return t.identify(ctx, places) })
+}
+
+// identify gives each place the UUIDs of its indices.
+func (t *target) identify(ctx context.Context, places []mirror.Place) error {
+	names := make([]string, len(places))
+	for i := range places {
+		names[i] = places[i].Name
+	}
+	seen, err := t.own.sight(ctx, names, t.config.RequestTimeout)
+	for i, name := range names {
+		if seen[name] == nil {
+			continue
+		}
+		for _, index := range seen[name].members {
+			places[i].IDs = append(places[i].IDs, index.UUID)
+		}
+	}
+	return err
+}
+
+func (t *target) Written(ctx context.Context, state []byte) ([]mirror.Place, error) {
+	stored, err := newCatalog(t.config, state)
+	if err != nil {
+		return nil, err
+	}
+	return t.existing(ctx, stored.allNames())
+}
+
+func (t *target) Places(ctx context.Context, reaching []nametemplate.Parts) ([]mirror.Place, error) {
+	places, err := t.existing(ctx, t.namesOf(reaching))
+	if err != nil {
+		return nil, err
+	}
+	namesOf := map[string][]string{}
+	for _, place := range places {
+		for _, index := range place.Stores {
+			namesOf[index] = append(namesOf[index], place.Name)
+		}
+	}
+	for index, names := range namesOf {
+		for _, name := range names {
+			if len(names) > 1 && t.destinations[name].layout.Load().hidden {
+				return nil, mirror.Unfit(fmt.Sprintf("the names %q all lead to index %q; grant the privilege view_index_metadata, which shows how", names, index))
+			}
+			t.overlapping[name] = t.overlapping[name] || len(names) > 1
 		}
 	}
 	return places, nil
 }
 
-// refresh lets searches see every write so far.
-func (t *target) refresh(ctx context.Context, index string) error {
-	return t.backoff.Persist(ctx, func() error {
-		report, err := call[shardReport](ctx, t.own.client, esapi.IndicesRefreshRequest{Index: []string{url.PathEscape(index)}})
-		return cmp.Or(err, t.own.client.blame(report.incomplete()))
+// indicesOf returns the indices behind a name. Where the server hides them, those that show documents through it must do.
+func (t *target) indicesOf(ctx context.Context, name string) (indices []string, err error) {
+	d, err := t.destinationOf(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if l := d.layout.Load(); !l.hidden {
+		for _, m := range l.members {
+			indices = append(indices, m.index)
+		}
+		return indices, nil
+	}
+	found, err := ask[struct {
+		Aggregations struct {
+			Indices struct{ Buckets []struct{ Key string } }
+		}
+	}](ctx, t.own, func() esapi.Request {
+		const query = `{"size":0,"aggs":{"indices":{"terms":{"field":"_index","size":10000}}}}`
+		return esapi.SearchRequest{Index: []string{url.PathEscape(name)}, Body: strings.NewReader(query), AllowPartialSearchResults: new(false)}
 	})
+	for _, bucket := range found.Aggregations.Indices.Buckets {
+		indices = append(indices, bucket.Key)
+	}
+	return indices, err
 }
 
-// storedDocument is a hit of a search, or an item of a multi-get.
-type storedDocument struct {
-	ID      string          `json:"_id"`
-	Routing string          `json:"_routing"`
-	Version uint64          `json:"_version"`
-	SeqNo   int64           `json:"_seq_no"`
-	Source  json.RawMessage `json:"_source"`
-	Error   *serverError    `json:"error"`
+// goesByIndex reports whether the addresses of a name's documents have their indices for places. Then a
+// second copy behind an alias of several indices is left over, and a document that two aliases show is not.
+func (t *target) goesByIndex(name string, l *layout) bool {
+	return len(l.members) > 1 || t.overlapping[name]
 }
 
-// stamp holds the sequence number too, because a write can keep the version.
+// stamp holds the sequence number too, because a write can keep the version. With the index and id, no other document has it.
 func (d *storedDocument) stamp() mirror.Stamp {
 	if d.Version == 0 {
 		return ""
 	}
-	return mirror.Stamp(fmt.Sprintf("%d %d", d.Version, d.SeqNo))
+	return mirror.Stamp(fmt.Sprintf("%d %d %s %s", d.Version, d.SeqNo, d.Index, d.ID))
 }
 
 func (t *target) Scan(ctx context.Context, index string, visit func([]mirror.Held) error) error {
+	d, err := t.destinationOf(ctx, index)
+	if err != nil {
+		return err
+	}
+	byIndex := t.goesByIndex(index, d.layout.Load())
+	if err := t.refresh(ctx, index); refusalIn(err).detail.Type == indexNotFound {
+		return nil
+	} else if err != nil {
+		return err
+	}
 	var scrollID string
 	defer func() { t.clearScroll(ctx, scrollID) }()
 	var request esapi.Request = esapi.SearchRequest{
@@ -146,9 +232,8 @@ func (t *target) Scan(ctx context.Context, index string, visit func([]mirror.Hel
 		}
 		rows := make([]mirror.Held, len(found.Hits.Hits))
 		for i, hit := range found.Hits.Hits {
-			rows[i] = mirror.Held{Address: mirror.Address{Place: index, Key: hit.ID}, Stamp: hit.stamp()}
-			if hit.Routing != "" {
-				rows[i].Key += routingMark + hit.Routing
+			if rows[i] = (mirror.Held{Address: addressAt(index, hit.ID, hit.Routing), Stamp: hit.stamp()}); byIndex {
+				rows[i].Place = hit.Index
 			}
 		}
 		if err := visit(rows); err != nil {
@@ -158,52 +243,20 @@ func (t *target) Scan(ctx context.Context, index string, visit func([]mirror.Hel
 	}
 }
 
-// get reads documents in real time, without waiting for a refresh.
-func (t *target) get(ctx context.Context, addresses []mirror.Address, withSource bool) (docs []storedDocument, err error) {
-	if len(addresses) == 0 {
-		return nil, nil
+func addressAt(index, id, routing string) mirror.Address {
+	if routing != "" {
+		id += routingMark + routing
 	}
-	type item struct {
-		Index   string `json:"_index"`
-		ID      string `json:"_id"`
-		Routing string `json:"routing,omitempty"`
-		Source  bool   `json:"_source"`
-	}
-	items := make([]item, len(addresses))
-	for i, a := range addresses {
-		id, routing, _ := strings.Cut(a.Key, routingMark)
-		items[i] = item{a.Place, id, routing, withSource}
-	}
-	body, err := json.Marshal(map[string][]item{"docs": items})
-	if err != nil {
-		return nil, err
-	}
-	err = t.backoff.Persist(ctx, func() error {
-		reply, err := call[struct {
-			Docs []storedDocument `json:"docs"`
-		}](ctx, t.own.client, esapi.MgetRequest{Body: bytes.NewReader(body)})
-		docs = reply.Docs
-		return cmp.Or(err, t.own.client.blame(checkGot(addresses, docs)))
-	})
-	return docs, err
+	return mirror.Address{Place: index, Key: id}
 }
 
-// checkGot keeps a document that could not be read from passing for a missing one.
-func checkGot(addresses []mirror.Address, docs []storedDocument) error {
-	if len(docs) != len(addresses) {
-		return engine.Passing(fmt.Errorf("the reply has %d items for %d documents", len(docs), len(addresses)))
+func (t *target) get(ctx context.Context, addresses []mirror.Address, withSource bool) ([]storedDocument, error) {
+	wanted := make([]lookup, len(addresses))
+	for i, a := range addresses {
+		id, routing, _ := strings.Cut(a.Key, routingMark)
+		wanted[i] = lookup{a.Place, id, routing, withSource}
 	}
-	for i, doc := range docs {
-		if doc.Error == nil || doc.Error.Type == indexNotFound {
-			continue
-		}
-		err := fmt.Errorf("reading document %q of index %q: %s", addresses[i].Key, addresses[i].Place, doc.Error)
-		if doc.Error.Type == "no_shard_available_action_exception" || strings.HasSuffix(doc.Error.Type, "rejected_execution_exception") {
-			return engine.Passing(err)
-		}
-		return err
-	}
-	return nil
+	return t.own.get(ctx, wanted)
 }
 
 func (t *target) Stamps(ctx context.Context, addresses []mirror.Address) ([]mirror.Stamp, error) {
@@ -215,43 +268,69 @@ func (t *target) Stamps(ctx context.Context, addresses []mirror.Address) ([]mirr
 	return stamps, err
 }
 
-func (t *target) addressOf(r *engine.Record) (a mirror.Address, err error) {
-	if a.Place, err = t.catalog.indexFor(r); err != nil {
-		return a, err
+// addressesOf lists where the document with an id may be, beginning with where it would be written.
+func (t *target) addressesOf(a address, l *layout) []mirror.Address {
+	if !t.goesByIndex(a.index, l) {
+		return []mirror.Address{addressAt(a.index, a.id, l.write.routing)}
 	}
-	a.Key, _, err = t.config.IDFormat.id(r.Key)
-	return a, err
+	var all []mirror.Address
+	for _, m := range slices.Backward(l.members) {
+		if at := addressAt(m.index, a.id, m.routing); m == l.write {
+			all = slices.Insert(all, 0, at)
+		} else {
+			all = append(all, at)
+		}
+	}
+	return all
+}
+
+// search is the look for one record's document. It takes the addresses from first to before end.
+type search struct {
+	record, first, end int
+	layout             *layout
 }
 
 func (t *target) Compare(ctx context.Context, records []engine.Record) ([]mirror.Comparison, error) {
 	comparisons := make([]mirror.Comparison, len(records))
 	var addresses []mirror.Address
-	var asked []int
+	var searches []search
 	for i := range records {
 		if !hasKey(records[i].Key) {
 			return nil, mirror.Unfit("its records have no key, so their documents get generated ids")
 		}
-		if a, err := t.addressOf(&records[i]); err != nil {
-			comparisons[i].Refusal = err
-		} else {
-			addresses, asked = append(addresses, a), append(asked, i)
+		a := action{record: records[i]}
+		if _, comparisons[i].Refusal = t.address(&a); comparisons[i].Refusal != nil {
+			continue
 		}
+		d, err := t.destinationOf(ctx, a.index)
+		if err != nil {
+			return nil, err
+		}
+		s := search{record: i, first: len(addresses), layout: d.layout.Load()}
+		addresses = append(addresses, t.addressesOf(a.address, s.layout)...)
+		s.end = len(addresses)
+		searches = append(searches, s)
 	}
 	docs, err := t.get(ctx, addresses, true)
 	if err != nil {
 		return nil, err
 	}
 	var wanted []byte
-	for n, i := range asked {
-		c := &comparisons[i]
+	for _, s := range searches {
+		n := s.first + max(0, slices.IndexFunc(docs[s.first:s.end], func(d storedDocument) bool { return d.Version != 0 }))
+		c, r := &comparisons[s.record], &records[s.record]
 		c.Held = mirror.Held{Address: addresses[n], Stamp: docs[n].stamp()}
 		if c.Stamp != "" && docs[n].Source == nil {
 			return nil, mirror.Unfit(fmt.Sprintf("index %q keeps no _source", c.Place))
 		}
-		if _, c.Refusal = t.verbFor(&records[i]); c.Refusal == nil {
-			wanted, _, c.Refusal = t.own.documents.append(wanted[:0], &records[i])
+		if wanted, _, c.Refusal = t.own.documents.append(wanted[:0], r); c.Refusal == nil && n == s.first {
+			_, c.Refusal = t.fitter.fit(s.layout.mapping, r.Value)
 		}
 		c.Same = c.Refusal == nil && c.Stamp != "" && sameJSON(wanted, docs[n].Source)
+		if c.Same && n == s.first {
+			c.Misreading = s.layout.mapping.misreadingOf(r.Value)
+			c.Same = c.Misreading == nil
+		}
 	}
 	return comparisons, nil
 }

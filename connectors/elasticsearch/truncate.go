@@ -25,13 +25,13 @@ const (
 func (w *writer) truncate(ctx context.Context, r *engine.Record, rejects *engine.Rejects) error {
 	if w.config.OnTruncate == truncateIgnore {
 		w.task.Monitor.Count("ignored_truncates", 1)
-		w.task.Log.Warn("a table was truncated or dropped; its documents stay because of on_truncate: ignore", "table", feedOf(r).String())
-		return nil
+		w.task.Log.Warn("a table was truncated or dropped; its documents stay because of on_truncate: ignore", "table", tableOf(r))
+		return w.vacate(ctx, r)
 	}
 	index, reason := w.indexToEmpty(r)
 	if reason != nil {
 		rejects.Reject(r, reason)
-		return nil
+		return w.vacate(ctx, r)
 	}
 	if err := w.drain(ctx); err != nil {
 		return err
@@ -42,8 +42,8 @@ func (w *writer) truncate(ctx context.Context, r *engine.Record, rejects *engine
 		err := w.empty(ctx, index, r.Version)
 		if err == nil {
 			backoff.Succeeded()
-			w.task.Log.Info("a table was truncated or dropped, and its documents deleted", "table", feedOf(r).String(), "index", index)
-			return nil
+			w.task.Log.Info("a table was truncated or dropped, and its documents deleted", "table", tableOf(r), "index", index)
+			return w.vacate(ctx, r)
 		}
 		if !engine.IsPassing(err) {
 			return fmt.Errorf("emptying index %q for on_truncate: apply: %w", index, err)
@@ -54,23 +54,38 @@ func (w *writer) truncate(ctx context.Context, r *engine.Record, rejects *engine
 	}
 }
 
+// vacate notes that the index of a truncated table may now be deleted, unless other tables have documents there.
+func (w *writer) vacate(ctx context.Context, r *engine.Record) error {
+	name, _ := w.catalog.indexFor(r) // Without a usable name the table has no index.
+	usage := w.catalog.Indices[name]
+	shared := w.config.MergeTables || w.config.Index.IsSet() && !strings.Contains(w.config.Index.String(), "{{table}}")
+	if usage == nil || shared && w.config.OnTruncate != truncateApply {
+		return nil
+	}
+	if err := w.drain(ctx); err != nil {
+		return err
+	}
+	usage.forget()
+	if usage.Vacant = true; w.config.OnTruncate == truncateApply {
+		usage.Collections, usage.collections, usage.lastCollection = nil, nil, feed{}
+	}
+	return nil
+}
+
 // indexToEmpty returns the index of a truncate, or the reason to reject it.
 func (w *writer) indexToEmpty(r *engine.Record) (string, error) {
 	if w.config.OnTruncate != truncateApply {
-		return "", fmt.Errorf("table %s was truncated or dropped, but its documents stay in the index; delete them by hand, and for the next time set on_truncate to apply or ignore", feedOf(r))
+		return "", fmt.Errorf("table %s was truncated or dropped, or its source copies it anew, but its documents stay in the index; delete them by hand or with streamctl verify --repair, and for the next time set on_truncate to apply or ignore", tableOf(r))
 	}
 	if _, err := versionOf(r); err != nil {
 		return "", err
 	}
-	index, err := w.catalog.indexFor(r)
-	if err != nil {
-		return "", err
-	}
-	if other, shared := w.catalog.otherFeed(index, r); shared {
-		return "", fmt.Errorf("table %s was truncated or dropped, but index %q also holds %s, so on_truncate: apply cannot tell which documents to delete; "+
-			"delete them by hand, and give each table an index of its own", feedOf(r), index, other)
-	}
-	return index, nil
+	return w.catalog.indexFor(r)
+}
+
+// tableOf names a record's table or, if it has none, its topic.
+func tableOf(r *engine.Record) string {
+	return fmt.Sprintf("%q of source %s", cmp.Or(r.Table.String(), r.Origin.Topic), r.Origin.Source)
 }
 
 // shardReport tells whether a reply covers the whole index.
@@ -104,10 +119,13 @@ type page struct {
 // deletes returns the actions that remove the page's documents of at most that version.
 // Without a version it removes each at its own: a plain delete would raise the
 // version by one, and so refuse a replayed write that came after the truncate.
-func (p *page) deletes(version uint64) (actions []action) {
+func (p *page) deletes(version uint64, held *holding) (actions []action) {
 	for _, hit := range p.Hits.Hits {
 		if version == 0 || hit.Version <= version {
-			actions = append(actions, action{address: address{hit.Index, hit.ID}, verb: verbDelete, version: cmp.Or(version, hit.Version), routing: hit.Routing})
+			actions = append(actions, action{
+				address: address{hit.Index, hit.ID}, verb: verbDelete, version: cmp.Or(version, hit.Version), routing: hit.Routing,
+				held: held, record: engine.Record{Version: version},
+			})
 		}
 	}
 	return actions
@@ -122,6 +140,10 @@ func (w *writer) empty(ctx context.Context, index string, version uint64) error 
 	}
 	if err := cmp.Or(err, c.blame(refreshed.incomplete())); err != nil {
 		return err
+	}
+	var held *holding
+	if usage := w.catalog.Indices[index]; usage != nil {
+		held = &usage.holding
 	}
 	var scrollID string
 	defer func() { w.clearScroll(ctx, scrollID) }()
@@ -141,14 +163,8 @@ func (w *writer) empty(ctx context.Context, index string, version uint64) error 
 		if err := cmp.Or(err, c.blame(found.incomplete())); err != nil || len(found.Hits.Hits) == 0 {
 			return err
 		}
-		actions := found.deletes(version)
-		if err := w.own.deliver(ctx, actions); err != nil {
+		if err := w.own.deliverAll(ctx, found.deletes(version, held)); err != nil {
 			return err
-		}
-		for i := range actions {
-			if err := actions[i].rejection; err != nil {
-				return err
-			}
 		}
 		request = esapi.ScrollRequest{Body: scrollBody(scrollID), Scroll: scrollKeepAlive}
 	}

@@ -73,16 +73,3 @@ func TestTruncateWithoutThePrivilegeStops(t *testing.T) {
 	_, err := h.try(put(1, 1, "a"), truncateAt(2))
 	wantError(t, err, "on_truncate: apply", "grant")
 }
-
-func TestTruncateOfASharedIndexIsRejectedAfterARestart(t *testing.T) {
-	for other, edit := range map[string]func(*engine.Record){
-		`"shop.users" of source in`:     func(r *engine.Record) { r.Table.Name = "users" },
-		`"shop.orders" of source other`: func(r *engine.Record) { r.Origin.Source = "other" },
-	} {
-		first := start(t, standin.Options{}, apply+"index: all")
-		h := open(t, first.server, apply+"index: all", first.deliver(put(1, 1, "a"), edited(put(2, 1, "b"), edit)))
-		h.deliver(truncateAt(2))
-		h.wantRejects("also holds " + other)
-		h.wantDocuments("all", map[string]string{"1": source("a"), "2": source("b")})
-	}
-}

@@ -1,10 +1,10 @@
 package elasticsearch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -13,7 +13,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/retry"
 )
 
 var errClosed = errors.New("the sink is closed")
@@ -24,8 +23,14 @@ type writer struct {
 	task    engine.Task
 	cluster *cluster
 	catalog *catalog
-	// own sends the requests that the writer makes itself, while the lanes are idle.
-	own *sender
+	// own sends the requests that the writer makes itself.
+	own          *sender
+	destinations map[string]*destination
+	fitter       *fitter
+	// looks and repeats pace the checks of the indices and the undoing of late writes.
+	looks, repeats pace
+	// rebuilding says that the indices are a rebuild's, which nobody removes or replaces on purpose.
+	rebuilding bool
 
 	lanes []*lane
 	// staged gathers a batch's actions per lane, so that each lane gets its share at once.
@@ -38,7 +43,15 @@ type writer struct {
 
 // Open implements engine.Sink.
 func (c *config) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
-	catalog, err := newCatalog(c, task.Log, from.State)
+	w, err := c.openWriter(ctx, task, from, false)
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func (c *config) openWriter(ctx context.Context, task engine.Task, from engine.Restored, rebuilding bool) (*writer, error) {
+	catalog, err := newCatalog(c, from.State)
 	if err != nil {
 		return nil, err
 	}
@@ -51,52 +64,99 @@ func (c *config) Open(ctx context.Context, task engine.Task, from engine.Restore
 		cl.close()
 		return nil, err
 	}
-	warnOfMissingIndices(ctx, cl.client(0), slices.Sorted(maps.Keys(catalog.indices)), task.Log)
-	tallies := newTallies(task)
-	newSender := func(n int) *sender {
-		return &sender{
-			client:    cl.client(n),
-			backoff:   retry.New(task.Log, "writing to the search server"),
-			tallies:   tallies,
-			documents: newDocumentEncoder(),
-			maxBytes:  int(c.MaxBytes),
-			slots:     map[address]int{},
-		}
+	tallies, late := &tallies{task: task}, newLateWrites(catalog.Late, task.Slots, from.State != nil && !from.Drained)
+	senderAt := func(n int) *sender {
+		s := newSender(c, cl.client(n), "writing to the search server", tallies)
+		s.late = late
+		return s
 	}
-	w := &writer{config: c, task: task, cluster: cl, catalog: catalog, own: newSender(0), staged: make([][]action, c.Concurrency)}
+	w := &writer{
+		config: c, task: task, cluster: cl, catalog: catalog, own: senderAt(0), rebuilding: rebuilding,
+		destinations: map[string]*destination{}, fitter: newFitter(), staged: make([][]action, c.Concurrency),
+	}
+	if err := w.checkAtStart(ctx, from.AcceptGap && !rebuilding); err != nil {
+		cl.close()
+		return nil, err
+	}
 	w.alive, w.stop = context.WithCancelCause(ctx)
 	for n := range c.Concurrency {
 		l := newLane(c)
 		w.lanes = append(w.lanes, l)
-		w.running.Go(func() { w.stop(l.run(w.alive, newSender(n))) })
+		w.running.Go(func() { w.stop(l.run(w.alive, senderAt(n))) })
 	}
 	return w, nil
+}
+
+var _ engine.Placer = (*writer)(nil)
+
+// Place implements engine.Placer.
+func (w *writer) Place(ctx context.Context, r *engine.Record) (engine.Place, error) {
+	name, _ := w.catalog.indexFor(r) // Write rejects a record that has no usable name.
+	if name == "" || w.config.DataStream {
+		return engine.Place{Name: name}, nil
+	}
+	if !w.config.hasOneIndex() {
+		// Two of the names may be aliases of one index.
+		d, err := w.destinationOf(ctx, name)
+		if err != nil {
+			return engine.Place{}, err
+		}
+		name = w.catalog.firstName(cmp.Or(d.layout.Load().write.index, name), name)
+	}
+	place := engine.Place{Name: name, Replaces: true, KeepsKeyTypes: w.config.IDFormat == idTyped, AppliesTruncate: w.config.OnTruncate == truncateApply}
+	if usage := w.catalog.Indices[name]; usage != nil {
+		place.Earlier = usage.samples()
+	}
+	return place, nil
 }
 
 // Write implements engine.Writer.
 func (w *writer) Write(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {
 	return w.whileAlive(ctx, rejects, func(ctx context.Context) error {
-		for i := range batch {
-			r := &batch[i]
-			if r.Op != engine.OpTruncate {
-				if reason := w.stage(r); reason != nil {
-					rejects.Reject(r, reason)
-				}
-			} else if err := w.truncate(ctx, r, rejects); err != nil {
-				return err
+		err := w.look(ctx, false)
+		for i := 0; i < len(batch) && err == nil; i++ {
+			if r := &batch[i]; r.Op == engine.OpTruncate {
+				err = w.truncate(ctx, r, rejects)
+			} else {
+				err = w.stage(ctx, batch[i:], rejects)
 			}
+		}
+		if err != nil {
+			return err
 		}
 		return w.dispatch(ctx)
 	})
 }
 
 // Prepare implements engine.Writer. An acknowledged write is in the server's translog, so it needs no refresh.
-func (w *writer) Prepare(ctx context.Context, _ engine.Barrier, rejects *engine.Rejects) (engine.Prepared, error) {
-	if err := w.whileAlive(ctx, rejects, w.drain); err != nil {
+func (w *writer) Prepare(ctx context.Context, barrier engine.Barrier, rejects *engine.Rejects) (engine.Prepared, error) {
+	err := w.whileAlive(ctx, rejects, func(ctx context.Context) error {
+		if err := w.drain(ctx); err != nil {
+			return err
+		}
+		if err := w.look(ctx, true); err != nil {
+			return err
+		}
+		if err := w.reviewMissing(ctx); err != nil {
+			return err
+		}
+		return w.undoLateWrites(ctx, barrier.Final)
+	})
+	if err != nil {
 		return engine.Prepared{}, err
 	}
+	for name, d := range w.destinations {
+		w.catalog.noteBehind(name, d.layout.Load().write.index)
+	}
+	for _, usage := range w.catalog.Indices {
+		usage.wasVacant = usage.Vacant
+		if err := usage.digest(w.own.documents); err != nil {
+			return engine.Prepared{}, err
+		}
+	}
 	w.probeFreshIndices(ctx)
-	state, err := w.catalog.state()
+	w.catalog.Late = w.own.late.stored(w.task.Slots)
+	state, err := w.catalog.encode()
 	return engine.Prepared{State: state}, err
 }
 
@@ -123,32 +183,102 @@ func (w *writer) whileAlive(ctx context.Context, rejects *engine.Rejects, work f
 	return err
 }
 
-// stage adds r's action to its lane's share, or returns the reason to reject r.
-func (w *writer) stage(r *engine.Record) error {
-	verb, err := w.verbFor(r)
+// stage adds the action for the first of records to its lane's share, or rejects that record.
+func (w *writer) stage(ctx context.Context, records []engine.Record, rejects *engine.Rejects) (err error) {
+	r := &records[0]
+	a := action{record: *r}
+	keyType, rejection := w.address(&a)
+	if rejection == nil && a.verb != verbCreate {
+		if a.to, err = w.destinationOf(ctx, a.index); err != nil {
+			return err
+		}
+		if a.verb != verbDelete {
+			rejection, err = w.makeRoom(ctx, a.to, records)
+		} else if a.to.layout.Load().missing {
+			a.to.hold(&a)
+			return nil
+		}
+	}
 	if err != nil {
 		return err
 	}
-	a := action{verb: verb, record: *r}
-	if a.index, err = w.catalog.indexFor(r); err != nil {
-		return err
-	}
-	if verb != verbCreate {
-		if a.version, err = versionOf(r); err != nil {
+	if rejection == nil {
+		usage, err := w.usageFor(&a)
+		if err != nil {
 			return err
 		}
+		if !a.generatedID && w.config.IDFormat != idTyped {
+			rejection = usage.checkLookalike(r, a.id, keyType)
+		}
 	}
-	var keyType string
-	// A data stream would take a second event with the same key for a replay.
-	if verb == verbCreate || !hasKey(r.Key) {
-		a.id = generatedID(r)
-	} else if a.id, keyType, err = w.config.IDFormat.id(r.Key); err != nil {
-		return err
+	if rejection != nil {
+		rejects.Reject(r, rejection)
+		return nil
 	}
-	w.catalog.note(a.index, r, keyType)
 	n := xxhash.Sum64String(a.id) % uint64(len(w.lanes))
 	w.staged[n] = append(w.staged[n], a)
 	return nil
+}
+
+// usageFor ties an action to what the sink knows of its name.
+func (w *writer) usageFor(a *action) (*indexUsage, error) {
+	usage := w.catalog.use(a.index)
+	a.held, a.routing = &usage.holding, usage.Routing
+	if a.version != 0 {
+		usage.noteCollection(&a.record)
+	}
+	if a.to == nil || a.to.usage == usage {
+		return usage, nil
+	}
+	// This is the name's first action, so no lane has its holding.
+	a.to.usage = usage
+	l := a.to.layout.Load()
+	if usage.Index != nil || l.definition == nil {
+		return usage, nil
+	}
+	index, err := l.definition.incarnation()
+	usage.follow(index)
+	return usage, err
+}
+
+// address fills in an action from its record, or returns the reason to reject that. keyType is empty for a generated id.
+func (w *writer) address(a *action) (keyType string, err error) {
+	r := &a.record
+	if a.verb, err = w.verbFor(r); err != nil {
+		return "", err
+	}
+	if a.index, err = w.catalog.indexFor(r); err != nil {
+		return "", err
+	}
+	if a.verb != verbCreate {
+		if a.version, err = versionOf(r); err != nil {
+			return "", err
+		}
+	}
+	// A data stream would take a second event with the same key for a replay.
+	if a.generatedID = a.verb == verbCreate || !hasKey(r.Key); a.generatedID {
+		a.id = generatedID(r)
+		return "", nil
+	}
+	a.id, keyType, err = w.config.IDFormat.id(r.Key)
+	return keyType, err
+}
+
+// makeRoom sees to it that the index exists and maps the fields of the first of records.
+func (w *writer) makeRoom(ctx context.Context, d *destination, records []engine.Record) (rejection, err error) {
+	if d.layout.Load().missing {
+		if err := w.create(ctx, d); err != nil {
+			return nil, err
+		}
+	}
+	unmapped, rejection := w.fitter.fit(d.layout.Load().mapping, records[0].Value)
+	if unmapped && rejection == nil {
+		if err := w.mapNewFields(ctx, d, records); err != nil {
+			return nil, err
+		}
+		_, rejection = w.fitter.fit(d.layout.Load().mapping, records[0].Value)
+	}
+	return rejection, nil
 }
 
 func (w *writer) verbFor(r *engine.Record) (verb, error) {
@@ -161,6 +291,8 @@ func (w *writer) verbFor(r *engine.Record) (verb, error) {
 		return "", errors.New("an update or a delete without a key cannot find its document; add a key_by operator with fields")
 	case deletes:
 		return verbDelete, nil
+	case r.Marks.Has(engine.Partial):
+		return "", errors.New("the update is partial, and would replace the whole document, because the job has not seen the rest of its row; have the source send the whole row, as with a new snapshot")
 	case r.Value.Kind() != value.KindObject:
 		return "", errors.New("the value is not an object, which a document must be")
 	case w.config.DataStream:

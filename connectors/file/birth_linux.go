@@ -7,10 +7,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// birthTime returns when f was created, in nanoseconds, or 0 if the kernel or the file system does not say.
-func birthTime(f *os.File) int64 {
+// birthOf returns when f was created, in nanoseconds, or 0 if the kernel or the file system does not say.
+func birthOf(f *os.File) int64 { return birth(int(f.Fd()), "", unix.AT_EMPTY_PATH) }
+
+func birthAt(path string) int64 { return birth(unix.AT_FDCWD, path, 0) }
+
+func birth(descriptor int, path string, flags int) int64 {
 	var stat unix.Statx_t
-	if unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat) != nil || stat.Mask&unix.STATX_BTIME == 0 {
+	if unix.Statx(descriptor, path, flags, unix.STATX_BTIME, &stat) != nil || stat.Mask&unix.STATX_BTIME == 0 {
 		return 0
 	}
 	return time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).UnixNano()

@@ -32,16 +32,17 @@ func (c *csvParser) preamble(data []byte, final bool) (piece, error) {
 
 func (c *csvParser) preambleWithin(data []byte, final bool) (piece, error) {
 	end := bytes.IndexAny(data, "\r\n")
-	if end < 0 || breakSize(data[end:]) == 0 {
+	if end >= 0 && breakSize(data[end:]) > 0 {
+		line := piece{size: end + breakSize(data[end:]), lines: 1}
+		if len(bytes.Trim(data[:end], " "+usualDelimiters)) == 0 {
+			return line, nil
+		}
+		if named, ok := sepLine(string(data[:end])); ok {
+			c.at.Delimiter = named
+			return line, nil
+		}
+	} else if !final {
 		return piece{}, nil // No row can follow yet.
-	}
-	line := piece{size: end + breakSize(data[end:]), lines: 1}
-	if len(bytes.Trim(data[:end], " "+usualDelimiters)) == 0 {
-		return line, nil
-	}
-	if named, ok := sepLine(string(data[:end])); ok {
-		c.at.Delimiter = named
-		return line, nil
 	}
 	s, err := c.chooseDelimiter(data, final)
 	switch {
@@ -49,6 +50,14 @@ func (c *csvParser) preambleWithin(data []byte, final bool) (piece, error) {
 		return piece{}, err
 	case s.header.size == 0:
 		return piece{}, openQuote(data, final)
+	case len(c.config.Columns) > 0:
+		c.at.Delimiter, c.at.Columns = s.delimiter, c.config.Columns
+		return piece{}, nil
+	case s.continues(c.before):
+		return piece{}, fmt.Errorf("this row has none of the names of the file that was rotated, so it may be data; "+
+			"if the header is not written again after a rotation, set columns: [%s]. If this is a new header, list its names under columns", strings.Join(c.before, ", "))
+	case s.header.unended() && s.looksLikeData():
+		return piece{}, errNoHeader
 	case s.header.unended():
 		return piece{}, nil
 	}
@@ -74,24 +83,29 @@ func sepLine(line string) (d delimiter, ok bool) {
 type sample struct {
 	delimiter delimiter
 	header    row
+	// rows are those below the header that have as many fields.
+	rows []row
 	// widths counts the rows, header included, by their number of fields.
 	widths map[int]int
 	// width is the commonest number of fields above 1, or 0 if no row has the delimiter.
 	width int
 }
 
-func takeSample(data []byte, d delimiter, final bool) sample {
+func (c *csvParser) takeSample(data []byte, d delimiter, final bool) sample {
 	s := sample{delimiter: d, widths: map[int]int{}}
 	for rows := 0; rows < sampleRows; {
-		r, complete := new(rowScanner).next(data, d, final)
+		r, complete := (&rowScanner{literal: c.config.Quoting == quotingNone}).next(data, d, final)
 		if !complete || r.size == 0 {
 			break
 		}
 		data = data[r.size:]
-		if rows == 0 {
+		switch {
+		case rows == 0:
 			s.header = r
-		} else if isEmptyRow(r, d) {
+		case isEmptyRow(r, d):
 			continue
+		case r.fields == s.header.fields && !r.strayQuote:
+			s.rows = append(s.rows, r)
 		}
 		rows++
 		s.widths[r.fields]++
@@ -104,15 +118,21 @@ func takeSample(data []byte, d delimiter, final bool) sample {
 
 // chooseDelimiter takes the one that gives most rows the same number of fields, and then the most fields.
 func (c *csvParser) chooseDelimiter(data []byte, final bool) (sample, error) {
-	if known := cmp.Or(c.configured, c.at.Delimiter); known != 0 {
-		return takeSample(data, known, final), nil
+	if known := cmp.Or(c.config.Delimiter, c.at.Delimiter); known != 0 {
+		return c.takeSample(data, known, final), nil
 	}
-	if tabs := takeSample(data, '\t', final); c.expectTabs && tabs.width > 0 {
+	if tabs := c.takeSample(data, '\t', final); c.expectTabs && tabs.width > 0 {
 		return tabs, nil
 	}
 	var samples []sample
 	for _, d := range []delimiter(usualDelimiters) {
-		samples = append(samples, takeSample(data, d, final))
+		samples = append(samples, c.takeSample(data, d, final))
+	}
+	if named := len(c.config.Columns); named > 0 {
+		fitting := slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return s.header.fields != named })
+		if len(fitting) == 1 || named == 1 && len(fitting) > 0 {
+			return fitting[0], nil
+		}
 	}
 	byFit := func(a, b sample) int {
 		return cmp.Or(cmp.Compare(b.widths[b.width], a.widths[a.width]), cmp.Compare(b.width, a.width))
@@ -122,7 +142,7 @@ func (c *csvParser) chooseDelimiter(data []byte, final bool) (sample, error) {
 		return sample{}, fmt.Errorf("both %q and %q could be the delimiter; set delimiter", samples[0].delimiter, samples[1].delimiter)
 	}
 	if samples[0].width == 0 && c.expectTabs {
-		return takeSample(data, '\t', final), nil
+		return c.takeSample(data, '\t', final), nil
 	}
 	return samples[0], nil
 }
@@ -147,13 +167,15 @@ func (s sample) columns() ([]string, error) {
 			"if it is a title above the header, remove it; else correct the header or set delimiter", fieldCount(s.header.fields), s.width, s.delimiter)
 	case s.header.strayQuote:
 		return nil, errStrayQuote
+	case s.looksLikeData():
+		return nil, errNoHeader
 	}
 	var columns []string
 	seen := map[string]int{}
 	for i, name := range s.header.values(s.delimiter) {
 		name = strings.TrimSpace(name)
 		if first, repeated := seen[name]; repeated {
-			return nil, fmt.Errorf("columns %d and %d are both named %q; give each a name of its own, or add a header if the file has none", first+1, i+1, name)
+			return nil, fmt.Errorf("columns %d and %d are both named %q; give each a name of its own, or set columns if the file has no header", first+1, i+1, name)
 		}
 		if name != "" {
 			seen[name] = i

@@ -21,6 +21,8 @@ const (
 // rowScanner finds the end of one row, looking at each byte once.
 // A quote has a meaning only at the start of a field.
 type rowScanner struct {
+	// literal says that a quote has no meaning at all.
+	literal    bool
 	scanned    int
 	state      fieldState
 	delimiters int
@@ -35,6 +37,7 @@ type row struct {
 	fields int
 	// strayQuote says that text follows the closing quote of a field.
 	strayQuote bool
+	literal    bool
 }
 
 func (r row) unended() bool { return r.size == len(r.text) }
@@ -51,8 +54,8 @@ func (s *rowScanner) next(data []byte, d delimiter, final bool) (row, bool) {
 	if len(data) == 0 || (lineBreak == 0 && (!final || s.state == inQuotes)) {
 		return row{}, false
 	}
-	r := row{text: data[:end], size: end + lineBreak, fields: s.delimiters + 1, strayQuote: s.strayQuote}
-	*s = rowScanner{}
+	r := row{text: data[:end], size: end + lineBreak, fields: s.delimiters + 1, strayQuote: s.strayQuote, literal: s.literal}
+	*s = rowScanner{literal: s.literal}
 	return r, true
 }
 
@@ -69,7 +72,7 @@ func (s *rowScanner) advance(data []byte, d byte) {
 		case c == d:
 			s.state = atFieldStart
 			s.delimiters++
-		case c == '"' && s.state != inBareField:
+		case c == '"' && s.state != inBareField && !s.literal:
 			s.state = inQuotes
 		default:
 			s.strayQuote = s.strayQuote || s.state == afterQuote
@@ -84,15 +87,15 @@ func (r row) values(d delimiter) iter.Seq2[int, string] {
 		rest := string(r.text)
 		for i := range r.fields {
 			var field string
-			if field, rest = cutField(rest, d); !yield(i, field) {
+			if field, rest = cutField(rest, d, r.literal); !yield(i, field) {
 				return
 			}
 		}
 	}
 }
 
-func cutField(s string, d delimiter) (field, rest string) {
-	if !strings.HasPrefix(s, `"`) {
+func cutField(s string, d delimiter, literal bool) (field, rest string) {
+	if literal || !strings.HasPrefix(s, `"`) {
 		if end := strings.IndexByte(s, byte(d)); end >= 0 {
 			return s[:end], s[end+1:]
 		}

@@ -1,9 +1,9 @@
 package file
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"unicode/utf8"
 
 	"streamctl/engine"
@@ -11,9 +11,6 @@ import (
 )
 
 const batchSize = 512
-
-var errTooLarge = fmt.Errorf("the record that starts here is larger than the limit of %d MiB; "+
-	"check the format, and look for a missing line break, quote or bracket", engine.MaxRecordSize>>20)
 
 // piece is a stretch of text that a parser is done with: a record, or what lies between records.
 type piece struct {
@@ -44,13 +41,16 @@ type decoder struct {
 	text   text
 	parser parser
 	origin engine.Origin
-	log    *slog.Logger
+	marks  engine.Marks
+	task   engine.Task
 	// final says that the input has ended.
 	final bool
 }
 
-func newDecoder(id string, at *position, configured delimiter, log *slog.Logger) *decoder {
-	d := &decoder{at: at, text: text{at: at}, log: log, origin: engine.Origin{Split: id, Topic: stem(id), Index: at.Generation}}
+// newDecoder takes the columns of the file that had the path before, if there was one.
+func (c *sourceConfig) newDecoder(id string, at *position, before []string, task engine.Task) *decoder {
+	d := &decoder{at: at, task: task, origin: engine.Origin{Split: id, Topic: stem(id), Index: at.Generation}}
+	d.text = text{at: at, largest: cmp.Or(c.largest, engine.MaxRecordSize)}
 	if id == stdinPath {
 		d.origin.Topic = "stdin"
 	}
@@ -58,7 +58,7 @@ func newDecoder(id string, at *position, configured delimiter, log *slog.Logger)
 	case formatJSON:
 		d.parser = &jsonParser{at: at}
 	case formatCSV:
-		d.parser = &csvParser{at: at, configured: configured, expectTabs: extension(id) == ".tsv", log: log}
+		d.parser, d.marks = &csvParser{at: at, config: c, before: before, expectTabs: extension(id) == ".tsv", log: task.Log}, engine.Cells
 	default:
 		d.parser = &lineParser{at: at}
 	}
@@ -76,51 +76,76 @@ func (d *decoder) end() error {
 
 // emit hands over up to a batch of records. It reports starved if no complete one is left.
 func (d *decoder) emit(out *engine.Output) (starved bool, err error) {
-	for range batchSize {
-		data := d.text.bytes()
-		p, err := d.parser.next(data, d.final)
-		// Unfinished text may end in the first half of a CRLF.
-		if err == nil && (p.record > engine.MaxRecordSize || (p.size == 0 && len(data) > engine.MaxRecordSize+1)) {
-			err = errTooLarge
-		}
-		if err != nil {
-			return false, fmt.Errorf("line %d: %w", d.at.Lines+1, err)
-		}
-		if p.record > 0 {
-			d.deliver(p, out)
-		}
-		if p.size == 0 || p.unended {
-			return true, nil
-		}
-		d.text.use(p.size)
-		d.at.Lines += p.lines
+	defer d.text.settle()
+	for i := 0; i < batchSize && !starved && err == nil; i++ {
+		starved, err = d.emitPiece(out)
 	}
+	return starved, err
+}
+
+// emitPiece deals with one piece. The position is right again once the text is settled.
+func (d *decoder) emitPiece(out *engine.Output) (starved bool, err error) {
+	data := d.text.bytes()
+	p, err := d.parser.next(data, d.final)
+	// Unfinished text may end in the first half of a CRLF.
+	if err == nil && (p.record > d.text.largest || (p.size == 0 && len(data) > d.text.largest+1)) {
+		err = fmt.Errorf("the record that starts here is larger than the limit of %d MiB; "+
+			"check the format, and look for a missing line break, quote or bracket", d.text.largest>>20)
+	}
+	if err == nil && p.record > 0 {
+		err = d.deliver(&p, out)
+	}
+	if err != nil {
+		return false, fmt.Errorf("line %d: %w", d.at.Lines+1, err)
+	}
+	if p.size == 0 || p.unended {
+		return true, nil
+	}
+	d.text.use(p.size)
+	d.at.Lines += p.lines
 	return false, nil
 }
 
-func (d *decoder) deliver(p piece, out *engine.Output) {
-	source := d.text.source(p.record)
-	line := d.at.Lines + 1
-	record := engine.Record{Value: p.value, Origin: d.origin}
-	if record.Origin.Position = line; d.at.Format == formatJSON {
-		record.Origin.Position = d.at.Records + 1
-	}
-
+// count notes a record, whose bytes in the file are source. It reports false if an earlier run has emitted it.
+func (d *decoder) count(source []byte, unended bool) (isNew bool, err error) {
 	earlier := d.at.Unended.Length
-	if p.unended {
-		d.at.Unended = d.at.Read
-		d.at.Unended.extend(source)
+	if earlier == 0 && !unended && d.at.Records > 0 {
+		d.at.Records++
+		return true, nil
+	}
+	d.text.settle()
+	isNew = earlier != d.at.Read.Length+int64(len(source))
+	if isNew && earlier > 0 {
+		if !d.task.AcceptsGap {
+			return false, fmt.Errorf("this record was the last and had no line break when it was emitted, and it has grown since, so only a part of it was delivered; "+
+				"remove that part from the targets, and run once with --accept-gap %s to emit it whole. For a file that is still being written, set follow: true", d.task.Node)
+		}
+		d.task.Log.Warn("the last record of the earlier run has grown since; emitting it again, whole, as asked", "line", d.at.Lines+1)
+	}
+	through := d.at.Read
+	through.extend(source)
+	if d.at.Records == 0 {
+		d.at.Opening = through
+	}
+	if unended {
+		d.at.Unended = through
 	} else {
 		d.at.Unended = fingerprint{}
 		d.at.Records++
 	}
-	if earlier == d.at.Read.Length+int64(len(source)) {
-		return
-	}
-	if earlier > 0 {
-		d.log.Warn("the last record of the earlier run has grown since; emitting it again, whole", "line", line)
-	}
+	return isNew, nil
+}
 
+func (d *decoder) deliver(p *piece, out *engine.Output) error {
+	source := d.text.source(p.record)
+	line := d.at.Lines + 1
+	record := engine.Record{Value: p.value, Marks: d.marks, Origin: d.origin}
+	if record.Origin.Position = line; d.at.Format == formatJSON {
+		record.Origin.Position = d.at.Records + 1
+	}
+	if isNew, err := d.count(source, p.unended); !isNew {
+		return err
+	}
 	switch content := d.text.bytes()[:p.record]; {
 	case d.text.isUTF16() && !utf8.Valid(content):
 		p.fault, content = errors.New("it holds half of a UTF-16 surrogate pair; correct the text"), source
@@ -131,4 +156,5 @@ func (d *decoder) deliver(p piece, out *engine.Output) {
 	default:
 		out.Emit(&record)
 	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 func TestFormats(t *testing.T) {
 	le := func(s string) string { return inUTF16(binary.LittleEndian, s) }
 	be := func(s string) string { return inUTF16(binary.BigEndian, s) }
+	const strayQuotes = "a\tb\n1\t\"x\n2\t5\"\n"
 	people := []string{`2 {"id":"007","name":"Zoë 🙂"}`, `3 {"id":"2","name":""}`}
 	for _, c := range []struct {
 		name, file, content, config string
@@ -26,7 +27,15 @@ func TestFormats(t *testing.T) {
 		{name: "half a surrogate pair", file: "a.txt", content: le("\ufeffa") + "\x00\xd8" + le("\nb\n"), want: []string{"2 b", "1! a\x00\x00\xd8"}, reason: "surrogate"},
 		{name: "half a UTF-16 unit", file: "a.txt", content: le("\ufeffa\n") + "b", want: []string{"1 a"}, failure: "middle of a UTF-16 character"},
 		{name: "UTF-32", file: "a.txt", content: "\xff\xfe\x00\x00a\x00\x00\x00", failure: "UTF-32"},
-		{name: "gzip", file: "a.gz", content: "\x1f\x8b\x08\x00", failure: "gzip"},
+		{name: "gzip in two members", file: "a.csv.gz", content: gzipped(t, "id,name\n007,Zo") + gzipped(t, "ë 🙂\n2,"), want: people},
+		{name: "zstd", file: "a.json.zst", content: inZstd(t, "[1,2]"), want: []string{"1 1", "2 2"}},
+		{name: "bzip2", file: "a.bz2", content: "BZh91AY&SY\x3c\x85\x41\x12\x00\x00\x01\x41\x00\x00\x10\x30\x00\x20\x00\x30\xcc\x0c\x7a\x82\x71\x77\x24\x53\x85\x09\x03\xc8\x54\x11\x20", want: []string{"1 a", "2 b"}},
+		{name: "text that starts like bzip2", file: "a.txt", content: "BZh9\n", want: []string{"1 BZh9"}},
+		{name: "gzip cut short", file: "a.gz", content: strings.TrimSuffix(gzipped(t, "a\nb"), "\x00"), want: []string{"1 a"}, failure: "cut short"},
+		{name: "zstd cut short", file: "a.zst", content: inZstd(t, "a\nb")[:10], failure: "cut short"},
+		{name: "gzip damaged", file: "a.gz", content: strings.TrimSuffix(gzipped(t, "a\nb"), "\x00") + "x", want: []string{"1 a"}, failure: "damaged"},
+		{name: "xz", file: "a.xz", content: "\xfd7zXZ\x00\x00\x04", failure: "compressed with xz"},
+		{name: "tar", file: "a.tgz", content: gzipped(t, "a.txt"+strings.Repeat("\x00", 252)+"ustar"), failure: "tar archive"},
 
 		{name: "JSON stream", file: "a.json", content: "{\"a\":\"}\\\"\"}{\n\"b\": [1]\n}\r\n\"s\" [2] 1e400", want: []string{`1 {"a":"}\""}`, "2 {\n\"b\": [1]\n}", `3 "s"`, "4 [2]", "5 1e400"}},
 		{name: "JSON array", file: "a.JSON", content: le("\ufeff[\r\n {\"a\":1},\r\n null,[]]\r\n"), want: []string{`1 {"a":1}`, "2 null", "3 []"}},
@@ -63,6 +72,24 @@ func TestFormats(t *testing.T) {
 		{name: "padded title", file: "a.csv", content: "Sales,,\na,b,c\n1,2,3\n", failure: "title"},
 		{name: "repeated name", file: "a.csv", content: "a,b,a\n1,2,3\n", failure: `columns 1 and 3 are both named "a"`},
 		{name: "two delimiters", file: "a.csv", content: "a;b,c\n1;2,3\n", failure: "set delimiter"},
+		{name: "files joined", file: "a.csv", content: "id,name\n007,Zoë 🙂\n\ufeff\"ID\", name\nid,id\n", want: []string{people[0], `4 {"id":"id","name":"id"}`}},
+		{name: "joined in another order", file: "a.csv", content: "id,name\n007,Zoë 🙂\nname,id\nAl,2\n", want: people[:1], failure: "line 3: this row is a header with the columns in another order"},
+		{name: "the one column's name again", file: "a.csv", content: "a\nb\na\n", want: []string{`2 {"a":"b"}`, "3! a"}, reason: "repeated header"},
+		{name: "stray quotes in TSV", file: "a.tsv", content: strayQuotes, failure: "line 2: a quote here would join"},
+		{name: "quotes as text", file: "a.tsv", config: "quoting: none", content: strayQuotes, want: []string{`2 {"a":"1","b":"\"x"}`, `3 {"a":"2","b":"5\""}`}},
+		{name: "quotes as quotes", file: "a.tsv", config: "quoting: standard", content: strayQuotes, want: []string{`2 {"a":"1","b":"x\n2\t5"}`}},
+		{name: "a line break in TSV", file: "a.tsv", content: "a\tb\n1\t\"x\ny\"\n", want: []string{`2 {"a":"1","b":"x\ny"}`}},
+		{name: "no header", file: "a.csv", content: "1,Al,2.5\n2,Bo,3\n", failure: "name the fields with columns"},
+		{name: "no header, but dates", file: "a.csv", content: "Al;01.02.2030\nBo;03.04.2030\n", failure: "looks like data"},
+		{name: "no header, but addresses", file: "a.csv", content: "Al,al@example.com\nBo,bo@example.com\n", failure: "looks like data"},
+		{name: "no header and one row", file: "a.csv", content: "1,Al", failure: "looks like data"},
+		{name: "years as names", file: "a.csv", content: "land,2029,2030\nNO,5,6\n", want: []string{`2 {"land":"NO","2029":"5","2030":"6"}`}},
+		{name: "dates as names", file: "a.csv", content: "land,2030-01-01\nNO,5\n", want: []string{`2 {"land":"NO","2030-01-01":"5"}`}},
+		{name: "counts as names", file: "a.csv", content: "0,1,2\n7,8,9\n", want: []string{`2 {"0":"7","1":"8","2":"9"}`}},
+		{name: "a number among the names", file: "a.csv", content: "id,50\n1,2\n", want: []string{`2 {"id":"1","50":"2"}`}},
+		{name: "columns", file: "a.csv", config: "columns: [a, b]", content: "\n1,5,0;x\n2;y\n3\n", want: []string{`2 {"a":"1,5,0","b":"x"}`, `3 {"a":"2","b":"y"}`, "4! 3"}, reason: "but columns has 2"},
+		{name: "columns and one row", file: "a.csv", config: "columns: [a, b]", content: "1,2", want: []string{`1 {"a":"1","b":"2"}`}},
+		{name: "columns and their header", file: "a.csv", config: "columns: [id, name]", content: "ID,Name\n007,Zoë 🙂\n2,\n", want: people},
 		{name: "huge header", file: "a.csv", content: strings.Repeat("a", maxHeaderSize+1), failure: "header is larger than the limit"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -22,7 +22,9 @@ import (
 // decode feeds input in chunks. With resume, it starts afresh from the stored position after each.
 func decode(t *testing.T, f format, input []byte, chunk int, resume bool) (out engine.Output, err error) {
 	at := startOf(f, 0)
-	start := func() *decoder { return newDecoder("a", &at, ',', slog.New(slog.DiscardHandler)) }
+	start := func() *decoder {
+		return (&sourceConfig{Delimiter: ','}).newDecoder("a", &at, nil, engine.Task{Log: slog.New(slog.DiscardHandler)})
+	}
 	drain := func(d *decoder, err error) error {
 		for starved := false; err == nil && !starved; {
 			starved, err = d.emit(&out)
@@ -58,7 +60,7 @@ func decodeEveryWay(t *testing.T, f format, input []byte, chunk uint8) (engine.O
 	}
 	for _, resume := range []bool{false, true} {
 		out, err := decode(t, f, input, int(chunk)+1, resume)
-		if err != nil && f == formatCSV && strings.Contains(err.Error(), "title") {
+		if err != nil && f == formatCSV && (strings.Contains(err.Error(), "title") || errors.Is(err, errNoHeader)) {
 			continue
 		}
 		must(t, err)
@@ -122,7 +124,7 @@ func FuzzCSV(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte, chunk uint8) {
 		decodeEveryWay(t, formatCSV, body, chunk)
 		detecting := startOf(formatCSV, 0)
-		if p, err := (&csvParser{at: &detecting}).next(body, true); err == nil && p.size > len(body) {
+		if p, err := (&csvParser{at: &detecting, config: new(sourceConfig), log: slog.New(slog.DiscardHandler)}).next(body, true); err == nil && p.size > len(body) {
 			t.Fatalf("a piece of %d bytes in %d", p.size, len(body))
 		}
 

@@ -16,6 +16,9 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/acceptance"
@@ -62,6 +65,21 @@ func inUTF16(order binary.AppendByteOrder, s string) string {
 		encoded = order.AppendUint16(encoded, unit)
 	}
 	return string(encoded)
+}
+
+func gzipped(t testing.TB, s string) string {
+	var packed strings.Builder
+	w, err := gzip.NewWriterLevel(&packed, gzip.HuffmanOnly)
+	must(t, err)
+	_, err = io.WriteString(w, s)
+	must(t, errors.Join(err, w.Close()))
+	return packed.String()
+}
+
+func inZstd(t testing.TB, s string) string {
+	w, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest))
+	must(t, err)
+	return string(w.EncodeAll([]byte(s), nil))
 }
 
 // job plays the engine's part, in a new working directory.

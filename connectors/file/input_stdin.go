@@ -27,9 +27,9 @@ type readResult struct {
 
 func newStdinInput(r *reader, at *position) *stdinInput {
 	return &stdinInput{
-		stdin:   r.task.Stdin,
+		stdin:   &unpacker{packed: r.task.Stdin},
 		wake:    r.wake,
-		decoder: newDecoder(stdinPath, at, r.config.Delimiter, r.task.Log.With("path", stdinPath)),
+		decoder: r.config.newDecoder(stdinPath, at, nil, r.taskFor(stdinPath)),
 		chunk:   make([]byte, chunkSize),
 	}
 }
@@ -37,6 +37,9 @@ func newStdinInput(r *reader, at *position) *stdinInput {
 func (s *stdinInput) name() string { return "standard input" }
 
 func (s *stdinInput) step(out *engine.Output) (progress, error) {
+	if s.exhausted {
+		return ended, nil
+	}
 	if s.pending != nil {
 		return s.collect()
 	}
@@ -84,7 +87,7 @@ func (s *stdinInput) close() error {
 	default:
 	}
 	if unused > 0 && !s.exhausted {
-		s.decoder.log.Warn("stopped with bytes taken from standard input that were not emitted; they cannot be read again",
+		s.decoder.task.Log.Warn("stopped with bytes taken from standard input that were not emitted; they cannot be read again",
 			"bytes", unused, "from_line", s.decoder.at.Lines+1)
 	}
 	return nil

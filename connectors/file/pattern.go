@@ -49,20 +49,31 @@ func (p pattern) validate() error {
 	return nil
 }
 
-// matches returns the sorted ids of the files that the glob matches now.
-func (p pattern) matches() ([]string, error) {
-	ids, err := doublestar.Glob(os.DirFS(p.root), p.glob, doublestar.WithFilesOnly(), doublestar.WithNoHidden(), doublestar.WithFailOnIOErrors())
+// matches returns the sorted ids of the files that the glob matches now. With
+// rotated, a file such as a.log.1 that does not match stands for a.log, if that does.
+func (p pattern) matches(rotated bool) (ids []string, err error) {
+	glob := p.glob
+	if rotated && !strings.HasSuffix(glob, "*") {
+		glob += "*"
+	}
+	names, err := doublestar.Glob(os.DirFS(p.root), glob, doublestar.WithFilesOnly(), doublestar.WithNoHidden(), doublestar.WithFailOnIOErrors())
 	if err != nil {
 		return nil, fmt.Errorf("cannot look for %s in %s: %w", p.glob, p.root, err)
 	}
-	for i, name := range ids {
+	for _, name := range names {
+		if glob != p.glob && !doublestar.MatchUnvalidated(p.glob, name) {
+			original, suffixed := cutRotationSuffix(unpackedName(name))
+			if name = original; !suffixed || !doublestar.MatchUnvalidated(p.glob, name) {
+				continue
+			}
+		}
 		if !utf8.ValidString(name) {
 			return nil, fmt.Errorf("the name %q in %s is not UTF-8, so a checkpoint cannot hold it; rename the file", name, p.root)
 		}
-		ids[i] = p.prefix() + name
+		ids = append(ids, p.prefix()+name)
 	}
 	slices.Sort(ids)
-	return ids, nil
+	return slices.Compact(ids), nil
 }
 
 // locate returns the path for an id that the glob matches, whether or not the file exists.

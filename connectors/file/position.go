@@ -1,21 +1,20 @@
 package file
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
+	"slices"
 )
 
-const positionVersion = 1
-
-// position is the stored form of how far a split has been read. It holds all
-// that is needed to go on from the middle of the file.
+// position says how far one file has been read. It holds all that is needed to go on from the middle.
 type position struct {
-	Version int `json:"version"`
 	// Generation counts the files that had this path before, or the earlier runs on standard input.
 	Generation uint32 `json:"generation,omitzero"`
 	// Read covers the bytes that are done with. Reading goes on at its length.
 	Read fingerprint `json:"read"`
+	// Sums are those of Read. Format 1 has none, and gets them when the file is next found.
+	Sums checksums `json:"sums,omitzero"`
+	// Opening reaches to the end of the first record.
+	Opening fingerprint `json:"opening,omitzero"`
 	// Unended, if set, reaches beyond Read over a record that was emitted although
 	// only the end of the file ended it. That record may yet grow.
 	Unended fingerprint `json:"unended,omitzero"`
@@ -35,7 +34,7 @@ type position struct {
 }
 
 func startOf(f format, generation uint32) position {
-	return position{Version: positionVersion, Format: f, Generation: generation}
+	return position{Format: f, Generation: generation}
 }
 
 // covered returns the fingerprint of all that has been emitted.
@@ -54,25 +53,20 @@ func (p *position) emitted() uint64 {
 	return p.Records
 }
 
-// restorePosition decodes a stored position, and refuses one that the config would read on from in another way.
-func (c *sourceConfig) restorePosition(id string, stored []byte) (position, error) {
-	configured := c.formatOf(id)
-	if stored == nil {
-		return startOf(configured, 0), nil
-	}
-	var p position
-	switch err := json.Unmarshal(stored, &p); {
-	case err != nil || p.Version != positionVersion || p.Read.Length < 0:
-		return p, errors.New("its stored position is in an unknown format; run the version of streamctl that wrote it, or use streamctl checkpoint reset")
-	case id == stdinPath:
-		return startOf(configured, p.Generation+1), nil
+// adapt makes a stored position fit the config, and refuses one that the config would read on from in another way.
+func (c *sourceConfig) adapt(id string, p *position) error {
+	const cure = "back, or use streamctl checkpoint reset"
+	switch configured := c.formatOf(id); {
 	case p.emitted() == 0: // The user is free to correct the header, or the config.
-		return startOf(configured, p.Generation), nil
+		*p = position{Format: configured, Generation: p.Generation, AtEnd: p.AtEnd}
 	case p.Format != configured:
-		return p, fmt.Errorf("it has been read as %s and cannot go on as %s; set format back, or use streamctl checkpoint reset", p.Format, configured)
+		return fmt.Errorf("it has been read as %s and cannot go on as %s; set format %s", p.Format, configured, cure)
 	case c.Delimiter != 0 && c.Delimiter != p.Delimiter:
-		return p, fmt.Errorf("it has been read with the delimiter %q and cannot go on with %q; set delimiter back, or use streamctl checkpoint reset", p.Delimiter, c.Delimiter)
-	default:
-		return p, nil
+		return fmt.Errorf("it has been read with the delimiter %q and cannot go on with %q; set delimiter %s", p.Delimiter, c.Delimiter, cure)
+	case len(c.Columns) > 0 && len(c.Columns) != len(p.Columns):
+		return fmt.Errorf("it has been read with %d columns and cannot go on with %d; set columns %s", len(p.Columns), len(c.Columns), cure)
+	case len(c.Columns) > 0:
+		p.Columns = slices.Clone(c.Columns)
 	}
+	return nil
 }

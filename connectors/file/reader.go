@@ -2,10 +2,10 @@ package file
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -17,6 +17,8 @@ const (
 	chunkSize = 256 << 10
 	// pollInterval is how often something that cannot be waited for is looked at.
 	pollInterval = 100 * time.Millisecond
+	// surveyRounds is the number of rounds after which a survey is made although nothing calls for one.
+	surveyRounds = 10
 )
 
 // progress is the state in which a step leaves an input.
@@ -26,6 +28,7 @@ const (
 	busy progress = iota
 	// idle means that nothing is at hand, but more may come.
 	idle
+	// ended means that the turn is over.
 	ended
 )
 
@@ -41,50 +44,120 @@ type input interface {
 type reader struct {
 	config *sourceConfig
 	task   engine.Task
+	// stopped fails once the task has stopped. Unlike the context of a Poll, a barrier does not end it.
+	stopped func() error
 	// chunk is the buffer that all files are read through.
 	chunk []byte
 	// wake is signalled when standard input has delivered something.
 	wake chan struct{}
 
-	splits []trackedSplit
-	// inputs are those that have not ended. It is the turn of inputs[turn].
+	splits []*pathInput
+	// inputs take turns, and a round is a turn of each. It is the turn of inputs[turn].
 	inputs []input
 	turn   int
+	// rounds counts those since the last survey, and stale says that another is needed.
+	rounds int
+	stale  bool
+	// started says that the first splits have been added, and resting that the next round has yet to begin.
+	started, resting bool
+	// folders caches realFolder until the next survey.
+	folders map[string]string
+
+	openFiles, spareDescriptors int
 	// failure is held back until the records before it have been delivered.
 	failure error
 }
 
-type trackedSplit struct {
-	id string
-	at *position
-	// dormant is the stored position of a file that paths no longer covers. It is kept in case that changes.
-	dormant []byte
+func newReader(ctx context.Context, c *sourceConfig, task engine.Task) *reader {
+	return &reader{
+		config: c, task: task, stopped: ctx.Err, chunk: make([]byte, chunkSize), wake: make(chan struct{}, 1),
+		folders: map[string]string{}, spareDescriptors: spareDescriptors(),
+	}
+}
+
+func (r *reader) taskFor(path string) engine.Task {
+	task := r.task
+	task.Log = task.Log.With("path", path)
+	return task
+}
+
+// placeOf returns path as it is spelled in its real folder.
+func (r *reader) placeOf(path string) string {
+	folder := filepath.Dir(path)
+	if r.folders[folder] == "" {
+		r.folders[folder] = realFolder(folder)
+	}
+	return filepath.Join(r.folders[folder], filepath.Base(path))
 }
 
 func (r *reader) Add(_ context.Context, splits []engine.Split) error {
-	for _, split := range splits {
-		path, named, covered := r.config.locate(split.ID)
-		if !covered {
-			r.splits = append(r.splits, trackedSplit{id: split.ID, dormant: split.Position})
-			continue
-		}
-		at, err := r.config.restorePosition(split.ID, split.Position)
+	added := make([]*pathInput, len(splits))
+	// A path that is new to a job which followed the same patterns before has no rotated files from before the job.
+	samePaths := r.started || r.task.Resumed
+	for i, split := range splits {
+		stored, err := decodeSplit(split.Position)
 		if err != nil {
 			return fmt.Errorf("%s: %w", split.ID, err)
 		}
-		if split.ID == stdinPath {
-			r.inputs = append(r.inputs, newStdinInput(r, &at))
-		} else {
-			if named && split.Position == nil {
-				if err := requireFile(path); err != nil {
-					return err
-				}
-			}
-			r.inputs = append(r.inputs, newFileInput(r, split.ID, path, &at))
-		}
-		r.splits = append(r.splits, trackedSplit{id: split.ID, at: &at})
+		added[i] = &pathInput{storedSplit: stored, reader: r, id: split.ID, catalogued: stored.Followed != 0}
+		added[i].path, _, _ = r.config.locate(split.ID)
+		samePaths = samePaths && (split.Position == nil || stored.Followed == r.config.followed())
 	}
-	return nil
+	for _, s := range r.respell(added) {
+		_, named, _ := r.config.locate(s.id)
+		isNew := s.Place == "" && s.Generations == 0
+		s.catalogued = s.catalogued || isNew && samePaths && !named
+		if isNew && named && s.id != stdinPath {
+			if err := requireFile(s.path); err != nil {
+				return err
+			}
+		}
+		if err := r.add(s); err != nil {
+			return fmt.Errorf("%s: %w", s.id, err)
+		}
+	}
+	if r.stale = true; r.started {
+		return nil
+	}
+	r.started = true
+	return r.survey()
+}
+
+// respell hands what is known of a path that is no longer covered to a split that spells the same path in another way.
+func (r *reader) respell(splits []*pathInput) []*pathInput {
+	dormant := map[string]*pathInput{}
+	for _, s := range splits {
+		if s.dormant() && s.Place != "" {
+			dormant[s.Place] = s
+		}
+	}
+	handedOver := map[*pathInput]bool{}
+	for _, s := range splits {
+		if len(dormant) == 0 || s.dormant() || len(s.Files) > 0 {
+			continue
+		}
+		if old := dormant[r.placeOf(s.path)]; old != nil && !handedOver[old] {
+			s.storedSplit, s.catalogued, handedOver[old] = old.storedSplit, old.catalogued, true
+		}
+	}
+	return slices.DeleteFunc(splits, func(s *pathInput) bool { return handedOver[s] })
+}
+
+func (r *reader) add(s *pathInput) error {
+	r.splits = append(r.splits, s)
+	switch {
+	case s.dormant():
+		return nil
+	case s.id == stdinPath:
+		run := &trackedFile{position: startOf(r.config.formatOf(s.id), s.Generations)}
+		s.Files, s.path = []*trackedFile{run}, "" // A survey has nothing to look for.
+		s.Generations++
+		r.inputs = append(r.inputs, newStdinInput(r, &run.position))
+		return nil
+	default:
+		r.inputs = append(r.inputs, s)
+		return s.wake()
+	}
 }
 
 // endless reports whether inputs take turns for good, and new ones may be added.
@@ -98,17 +171,41 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 			return r.failure
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case r.resting:
+			r.failure = r.beginRound()
 		case r.turn < len(r.inputs):
 			if r.step(out) == idle && !r.endless() && produced(out) == before {
 				r.pause(ctx)
 			}
 		case r.endless():
-			r.turn = 0
+			r.resting = true
 			r.pause(ctx)
 			return nil
+		case r.stale:
+			r.resting = true
 		default:
 			return io.EOF
 		}
+	}
+	return nil
+}
+
+// beginRound looks at the files. No decoder holds a complete record then, so any may be dropped.
+func (r *reader) beginRound() error {
+	r.turn, r.resting = 0, false
+	r.rounds++
+	r.stale = r.stale || r.rounds >= surveyRounds
+	for _, s := range r.splits {
+		if r.stale || s.dormant() {
+			continue
+		}
+		var err error
+		if r.stale, err = s.glance(); err != nil {
+			return err
+		}
+	}
+	if r.stale {
+		return r.survey()
 	}
 	return nil
 }
@@ -118,14 +215,13 @@ func produced(out *engine.Output) int { return len(out.Records) + len(out.Reject
 func (r *reader) step(out *engine.Output) progress {
 	in := r.inputs[r.turn]
 	state, err := in.step(out)
-	if err == nil && state == ended {
-		r.inputs = slices.Delete(r.inputs, r.turn, r.turn+1)
-		err = in.close()
-	}
 	if err != nil {
 		r.failure = fmt.Errorf("%s: %w", in.name(), err)
 	}
-	if state == idle && r.endless() {
+	switch {
+	case r.stale && state == ended && !r.endless():
+		r.resting = true // The files that follow must wait for this one.
+	case state == ended, state == idle && r.endless():
 		r.turn++
 	}
 	return state
@@ -139,14 +235,31 @@ func (r *reader) pause(ctx context.Context) {
 	}
 }
 
+func (r *reader) openFile(f *trackedFile) (err error) {
+	if f.open != nil {
+		return nil
+	}
+	if f.open, err = openContent(f.path, f.Stamp.identity); err == nil {
+		r.openFiles++
+	}
+	return err
+}
+
+// release closes a file, and drops what has been read beyond its position.
+func (r *reader) release(f *trackedFile) error {
+	open := f.open
+	if f.open, f.decoder = nil, nil; open == nil {
+		return nil
+	}
+	r.openFiles--
+	return open.file.Close()
+}
+
 func (r *reader) Snapshot() (_ []engine.Split, err error) {
 	splits := make([]engine.Split, len(r.splits))
-	for i, split := range r.splits {
-		splits[i] = engine.Split{ID: split.id, Position: split.dormant}
-		if split.at == nil {
-			continue
-		}
-		if splits[i].Position, err = json.Marshal(split.at); err != nil {
+	for i, s := range r.splits {
+		splits[i].ID = s.id
+		if splits[i].Position, err = s.encode(); err != nil {
 			return nil, err
 		}
 	}

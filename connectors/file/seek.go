@@ -1,12 +1,12 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"math"
 	"os"
 	"slices"
@@ -15,46 +15,56 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/seek"
-	"streamctl/internal/versioned"
 )
 
 var (
 	_ seek.Source   = (*sourceConfig)(nil)
+	_ seek.Bounded  = (*sourceConfig)(nil)
 	_ seek.Screener = (*sourceConfig)(nil)
 )
 
-func positionIn(split engine.Split) (at position, err error) {
-	err = versioned.Decode("position of "+split.ID, split.Position, positionVersion, &at)
-	return at, err
+// positionIn returns the position in the newest file of a split, and how many files before it have more to read.
+func positionIn(split engine.Split) (at position, unread int, err error) {
+	stored, err := decodeSplit(split.Position)
+	if err != nil {
+		return at, 0, fmt.Errorf("%s: %w", split.ID, err)
+	}
+	if latest := stored.latest(); latest != nil {
+		at = latest.position
+	}
+	return at, stored.unreadRotated(), nil
 }
 
-// nextOrigin returns the lowest Origin.Position that the record after Read can have, and what that counts.
+// nextOrigin returns the lowest Origin.Position that the next record can have, and what that counts.
 func (p *position) nextOrigin() (number uint64, unit string) {
 	if p.Format == formatJSON {
-		return p.Records + 1, "value"
+		return p.emitted() + 1, "value"
 	}
-	return p.Lines + 1, "line"
+	return p.Lines + 1 + p.emitted() - p.Records, "line"
 }
 
 // Describe implements seek.Source.
 func (*sourceConfig) Describe(split engine.Split) (seek.Place, error) {
-	at, err := positionIn(split)
+	at, unread, err := positionIn(split)
 	next, unit := at.nextOrigin()
-	next += at.emitted() - at.Records
 	records := "records"
 	if at.emitted() == 1 {
 		records = "record"
 	}
+	text := fmt.Sprintf("%s %d, after %d %s", unit, next, at.emitted(), records)
+	if unread > 0 {
+		text += fmt.Sprintf(", behind the rest of %d rotated", unread)
+	}
 	return seek.Place{
-		Text:    fmt.Sprintf("%s %d, after %d %s", unit, next, at.emitted(), records),
+		Text:    text,
 		Details: map[string]uint64{unit: next, "records": at.emitted(), "bytes": uint64(at.covered().Length)},
 	}, err
 }
 
 // Compare implements seek.Source.
 func (*sourceConfig) Compare(from, to engine.Split) (seek.Distance, error) {
-	before, beforeErr := positionIn(from)
-	after, afterErr := positionIn(to)
+	before, _, beforeErr := positionIn(from)
+	after, _, afterErr := positionIn(to)
 	distance := seek.Between(before.emitted(), after.emitted(), "records")
 	if before.Generation != after.Generation {
 		distance = seek.Distance{Direction: seek.Jumps}
@@ -73,13 +83,13 @@ func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engi
 		if !covered || split.ID == stdinPath {
 			continue
 		}
-		at, err := c.seekFile(ctx, split, path, to, task.Log)
+		stored, err := c.seekSplit(ctx, task, split, path, to)
 		if errors.Is(err, os.ErrNotExist) && len(splits) > 1 {
 			task.Log.Warn("a file is gone, so its position stays", "path", path)
 			continue
 		}
 		if err == nil {
-			moved[i].Position, err = json.Marshal(at)
+			moved[i].Position, err = json.Marshal(stored)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", split.ID, err)
@@ -88,73 +98,87 @@ func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engi
 	return moved, nil
 }
 
-// seekFile parses the file from its start, since only that tells where a record begins.
-func (c *sourceConfig) seekFile(ctx context.Context, split engine.Split, path string, to seek.Target, log *slog.Logger) (at position, err error) {
-	var old position
-	if split.Position != nil {
-		if old, err = positionIn(split); err != nil {
-			return at, err
-		}
+// seekSplit moves the position in the file that is at path now.
+func (c *sourceConfig) seekSplit(ctx context.Context, task engine.Task, split engine.Split, path string, to seek.Target) (stored storedSplit, err error) {
+	if stored, err = decodeSplit(split.Position); err != nil {
+		return stored, err
 	}
 	if err := requireFile(path); err != nil {
-		return at, err
+		return stored, err
 	}
-	file, err := os.Open(path)
+	now, err := stampAt(path)
 	if err != nil {
-		return at, err
+		return stored, err
 	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-	same, err := old.covered().matches(file)
+	file, err := openContent(path, now.identity)
 	if err != nil {
-		return at, err
+		return stored, err
 	}
-	if at = startOf(c.formatOf(split.ID), old.Generation); !same {
-		at.Generation++
+	defer func() { err = errors.Join(err, file.file.Close()) }()
+	old, same := cmp.Or(stored.latest(), new(trackedFile)), false
+	if stored.latest() != nil {
+		if same, err = old.proof().matches(readable{file}); err != nil {
+			return stored, err
+		}
 	}
+	moved := &trackedFile{position: startOf(c.formatOf(split.ID), old.Generation)}
+	if same {
+		stored.Files = slices.DeleteFunc(stored.Files, func(f *trackedFile) bool { return f == old })
+	} else {
+		moved.Generation = stored.Generations
+		stored.Generations++
+	}
+	if to != seek.Earliest && !to.Relative() || !same {
+		// What was rotated lies before the new position.
+		for _, f := range stored.Files {
+			if f.Role == roleRead {
+				f.Head, f.Role = f.proof(), roleSpent
+			}
+		}
+		stored.Followed = 0
+	}
+	stored.Files = append(stored.Files, moved)
+	if to == seek.Earliest {
+		return stored, nil
+	}
+	return stored, c.seekFile(ctx, c.newDecoder(split.ID, &moved.position, nil, task), file, &old.position, to)
+}
+
+// seekFile parses the file from its start, since only that tells where a record begins.
+func (c *sourceConfig) seekFile(ctx context.Context, d *decoder, file *content, old *position, to seek.Target) error {
+	at := d.at
 	// count is what wanted is measured in.
 	count := func() int64 { return int64(at.emitted()) }
 	wanted, _ := to.Number(int64(old.emitted()))
 	switch {
-	case to == seek.Earliest:
-		return at, nil
 	case to == seek.Latest:
 		wanted = math.MaxInt64
 	case wanted < 0:
-		return at, fmt.Errorf("only %d records have been read", old.emitted())
+		return fmt.Errorf("only %d records have been read", old.emitted())
 	case !to.Relative():
 		count = func() int64 {
 			next, _ := at.nextOrigin()
-			return int64(next + at.emitted() - at.Records)
+			return int64(next)
 		}
 	}
-	d := newDecoder(split.ID, &at, c.Delimiter, log)
-	if err := d.skipUntil(ctx, file, c.Follow, func() bool { return count() >= wanted }); err != nil {
-		return at, err
+	if err := d.skipUntil(ctx, io.NewSectionReader(file, 0, math.MaxInt64), c.Follow, func() bool { return count() >= wanted }); err != nil {
+		return err
 	}
 	if to != seek.Latest && count() < wanted {
-		return at, fmt.Errorf("it ends before %s, after %d lines with %d records; latest stands for its end", to, at.Lines, at.emitted())
+		return fmt.Errorf("it ends before %s, after %d lines with %d records; latest stands for its end", to, at.Lines, at.emitted())
 	}
-	return at, nil
+	return nil
 }
 
 // skipUntil drops pieces until reached holds or the input ends. An input that may grow keeps its incomplete last record.
 func (d *decoder) skipUntil(ctx context.Context, input io.Reader, mayGrow bool, reached func() bool) error {
 	chunk := make([]byte, chunkSize)
 	for !reached() {
-		data := d.text.bytes()
-		p, err := d.parser.next(data, d.final)
-		if err == nil && p.size == 0 && len(data) > engine.MaxRecordSize+1 {
-			err = errTooLarge
+		starved, err := d.emitPiece(new(engine.Output))
+		if d.text.settle(); err != nil {
+			return err
 		}
-		if err != nil {
-			return fmt.Errorf("line %d: %w", d.at.Lines+1, err)
-		}
-		if p.record > 0 {
-			d.deliver(p, new(engine.Output))
-		}
-		if p.size > 0 && !p.unended {
-			d.text.use(p.size)
-			d.at.Lines += p.lines
+		if !starved {
 			continue
 		}
 		if d.final {

@@ -64,7 +64,7 @@ func (c *sinkConfig) openTarget(ctx context.Context, task engine.Task, from engi
 	case c.namesStream() || (err == nil && !info.Mode().IsRegular()):
 		return openStream(ctx, c.Path.Resolved, task.Log)
 	case err == nil || errors.Is(err, fs.ErrNotExist):
-		return openAppender(c.Path, from, task.Log)
+		return openAppender(c.Path, from, task)
 	default:
 		return nil, err
 	}
@@ -75,7 +75,7 @@ type target interface {
 	// Write takes whole lines.
 	Write(lines []byte) (int, error)
 	// settle makes the lines durable as far as it can, and returns the state for a checkpoint.
-	settle() ([]byte, error)
+	settle(engine.Barrier) ([]byte, error)
 	Close() error
 }
 
@@ -89,8 +89,8 @@ func (w *writer) Write(_ context.Context, batch []engine.Record, rejects *engine
 	return writeError(w.path, w.lines.Write(batch, rejects))
 }
 
-func (w *writer) Prepare(context.Context, engine.Barrier, *engine.Rejects) (engine.Prepared, error) {
-	state, err := w.out.settle()
+func (w *writer) Prepare(_ context.Context, barrier engine.Barrier, _ *engine.Rejects) (engine.Prepared, error) {
+	state, err := w.out.settle(barrier)
 	return engine.Prepared{State: state}, writeError(w.path, err)
 }
 

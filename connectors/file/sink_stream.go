@@ -10,6 +10,9 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"streamctl/engine"
+	"streamctl/internal/terminal"
 )
 
 // stream is a pipe or a device: what is written cannot be taken back.
@@ -18,7 +21,7 @@ type stream struct {
 	release func() error
 }
 
-func (stream) settle() ([]byte, error) { return nil, nil }
+func (stream) settle(engine.Barrier) ([]byte, error) { return nil, nil }
 
 func (s stream) Close() error { return s.release() }
 
@@ -29,7 +32,7 @@ func openStream(ctx context.Context, path string, log *slog.Logger) (stream, err
 		if err == nil {
 			closeOnce := sync.OnceValue(f.Close)
 			stop := context.AfterFunc(ctx, func() { _ = closeOnce() }) // Close reports the result.
-			return stream{f, func() error { stop(); return closeOnce() }}, nil
+			return stream{terminal.Guard(f), func() error { stop(); return closeOnce() }}, nil
 		}
 		if !errors.Is(err, syscall.ENXIO) || !isPipe(path) {
 			return stream{}, err

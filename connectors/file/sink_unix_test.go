@@ -5,6 +5,7 @@ package file
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -37,6 +38,45 @@ func TestRotationWhileWriting(t *testing.T) {
 			j.stop()
 			wantList(t, []string{contentOf(t, "out")}, "kept\n")
 		})
+	}
+}
+
+func TestRotatedFileIsCutBackToo(t *testing.T) {
+	for name, rotate := range map[string]func(t *testing.T){
+		"renamed": func(t *testing.T) { must(t, os.Rename("out", "out.1")) },
+		"copied": func(t *testing.T) {
+			put(t, "out.1", contentOf(t, "out"))
+			must(t, os.Truncate("out", 0))
+		},
+	} {
+		for _, running := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, " while running: ", running), func(t *testing.T) {
+				j := newSinkJob(t)
+				j.start()
+				must(t, j.write("kept"))
+				j.checkpoint()
+				must(t, j.write("later"))
+				if rotate(t); running {
+					must(t, j.write("latest"))
+				}
+				j.stop()
+				j.finish("again")
+				wantList(t, []string{contentOf(t, "out.1"), contentOf(t, "out")}, "kept\n", "again\n")
+			})
+		}
+	}
+}
+
+func TestDeadLettersAreTheirOwnersAlone(t *testing.T) {
+	j := newSinkJob(t)
+	j.task.GetsLetters = true
+	put(t, "out", "")
+	must(t, os.Chmod("out", 0o644))
+	j.finish("a")
+	for _, name := range []string{"out", ".out.streamctl"} {
+		if info, err := os.Stat(name); err != nil || info.Mode().Perm() != 0o600 {
+			t.Errorf("%s: %v, %v", name, info, err)
+		}
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -47,14 +46,28 @@ func (d *delimiter) UnmarshalText(text []byte) error {
 
 func (d delimiter) MarshalText() ([]byte, error) { return []byte{byte(d)}, nil }
 
+// quoting says what a quote means in a CSV row.
+type quoting string
+
+const quotingNone quoting = "none"
+
 type sourceConfig struct {
 	Paths     []engine.Path `yaml:"paths" required:"true" doc:"Files or glob patterns, read in this order. A hyphen stands for standard input."`
-	Follow    bool          `yaml:"follow" doc:"Keep waiting for more records and for new files."`
+	Follow    bool          `yaml:"follow" doc:"Keep waiting for more records and for new files, and follow rotations."`
 	Format    format        `yaml:"format" enum:"lines,json,csv" doc:"How a file is cut into records. Default: json for .json, csv for .csv and .tsv, else lines."`
 	Delimiter delimiter     `yaml:"delimiter" doc:"Character between the fields of a CSV row, or the word tab. Default: detected for each file."`
+	Columns   []string      `yaml:"columns" doc:"Names of the fields of a CSV file that has no header, in order."`
+	Quoting   quoting       `yaml:"quoting" enum:"standard,none" doc:"Whether a field of a CSV row may stand in quotes. Default: standard, but quotes that join whole rows of tab-separated text stop the job."`
+
+	// largest, if set, takes the place of engine.MaxRecordSize.
+	largest int
 }
 
-func extension(name string) string { return strings.ToLower(path.Ext(name)) }
+// JSONValues returns a source of the JSON values in the files that pattern matches, each of up to largest bytes.
+func JSONValues(pattern string, largest int) (engine.Source, error) {
+	p := engine.Path{Given: pattern, Resolved: pattern}
+	return &sourceConfig{Paths: []engine.Path{p}, Format: formatJSON, largest: largest}, newPattern(p).validate()
+}
 
 func (c *sourceConfig) formatOf(name string) format {
 	switch ext := extension(name); {
@@ -97,8 +110,15 @@ func (c *sourceConfig) Validate() (problems []engine.Problem) {
 			}
 		}
 	}
-	if c.Delimiter != 0 && c.shape() != engine.Structured {
-		problems = append(problems, engine.Problem{Key: "delimiter", Message: "only CSV has a delimiter; set format: csv, or remove this key"})
+	for key, set := range map[string]bool{"delimiter": c.Delimiter != 0, "columns": len(c.Columns) > 0, "quoting": c.Quoting != ""} {
+		if set && c.shape() != engine.Structured {
+			problems = append(problems, engine.Problem{Key: key, Message: "only CSV has this key; set format: csv, or remove it"})
+		}
+	}
+	for i, name := range c.Columns {
+		if name == "" || slices.Index(c.Columns, name) < i {
+			problems = append(problems, engine.Problem{Key: fmt.Sprintf("columns.%d", i), Message: "give each column a name of its own"})
+		}
 	}
 	return problems
 }
@@ -147,7 +167,7 @@ func (c *sourceConfig) expand(p engine.Path) ([]string, error) {
 	pattern := newPattern(p)
 	switch {
 	case pattern.glob != "" && !isFile(p.Resolved):
-		return pattern.matches()
+		return pattern.matches(c.Follow)
 	case pattern.id == stdinPath || c.Follow:
 		// A followed file is absent for a moment when it is rotated, so the reader decides whether that is a fault.
 		return []string{pattern.id}, nil
@@ -175,7 +195,8 @@ func (c *sourceConfig) Check(ctx context.Context, task engine.Task) error {
 	ids, err := c.Discover(ctx, task)
 	problems := []error{err}
 	for _, id := range ids {
-		if path, _, _ := c.locate(id); id != stdinPath {
+		// A followed pattern also yields the names of files that exist only as rotated ones.
+		if path, named, _ := c.locate(id); id != stdinPath && (named || isFile(path)) {
 			problems = append(problems, checkReadable(path))
 		}
 	}
@@ -193,6 +214,6 @@ func checkReadable(path string) error {
 	return f.Close()
 }
 
-func (c *sourceConfig) Open(_ context.Context, task engine.Task) (engine.Reader, error) {
-	return &reader{config: c, task: task, chunk: make([]byte, chunkSize), wake: make(chan struct{}, 1)}, nil
+func (c *sourceConfig) Open(ctx context.Context, task engine.Task) (engine.Reader, error) {
+	return newReader(ctx, c, task), nil
 }

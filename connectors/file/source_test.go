@@ -29,6 +29,7 @@ func TestSourceAcceptance(t *testing.T) {
 		"lines":  {"", strings.TrimSpace(rows(strings.Repeat("long ", 30) + "%d\n"))},
 		"follow": {"follow: true", rows("line %d\r\n")},
 		"json":   {"format: json", "[" + strings.TrimSuffix(rows("\n{\"n\":%d},"), ",") + "]"},
+		"gzip":   {"", gzipped(t, rows(strings.Repeat("long ", 30)+"%d\n"))},
 		"csv":    {"format: csv", inUTF16(binary.LittleEndian, "\ufeffn;text\r\n"+rows("%d;\"two 🙂\nlines\"\r\n"))},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -46,6 +47,8 @@ func TestConfigProblems(t *testing.T) {
 		"paths: [a.csv, b.json]":         "either rows or bytes",
 		"paths: 'a[.txt'":                "not a valid pattern",
 		"paths: a.txt\ndelimiter: ';'":   "only CSV",
+		"paths: a.txt\ncolumns: [a]":     "only CSV",
+		"paths: a.csv\ncolumns: [a, a]":  "a name of its own",
 		"paths: a.csv\ndelimiter: '<->'": "one ASCII character",
 	} {
 		if got := configtest.Problems(Source, config); len(got) != 1 || !strings.Contains(got[0], want) {
@@ -112,6 +115,7 @@ func TestGrownFileIsReadOn(t *testing.T) {
 		{"in the middle of CRLF", "a.txt", "a\r\nb\r", "\nc", []string{"3 c"}, ""},
 		{"in the middle of a line", "a.txt", "a\nb", "c\nd\n", []string{"2 bc", "3 d"}, "has grown"},
 		{"in the middle of a number", "a.json", "1 2", "3 4", []string{"2 23", "3 4"}, "has grown"},
+		{"in the middle of a row", "a.csv", "a,b\n2,12", "345\n", []string{`2 {"a":"2","b":"12345"}`}, "has grown"},
 		{"after a row", "a.csv", "a;b\n1;2", "\n3,5;4", []string{`3 {"a":"3,5","b":"4"}`}, ""},
 		{"in the middle of the header", "a.csv", "a,b", "c\n1,2\n", []string{`2 {"a":"1","bc":"2"}`}, ""},
 	} {
@@ -122,6 +126,14 @@ func TestGrownFileIsReadOn(t *testing.T) {
 			must(t, err)
 			j.wantRun()
 			appendTo(t, c.file, c.more)
+			if c.warning != "" {
+				for range 2 {
+					out, err := j.run()
+					wantError(t, err, "only a part of it was delivered")
+					wantList(t, describe(t, out))
+				}
+				j.task.AcceptsGap = true
+			}
 			j.wantRun(c.want...)
 			j.wantRun()
 			j.wantWarning(c.warning)
@@ -140,6 +152,92 @@ func TestChangedFileIsNotResumed(t *testing.T) {
 			wantError(t, err, "a.txt: the file was edited, shortened or replaced after 3 records")
 			wantList(t, describe(t, out))
 		})
+	}
+}
+
+func TestEditInTheMiddleIsNoticed(t *testing.T) {
+	content := strings.Repeat(strings.Repeat("x", 999)+"\n", 400)
+	edited := content[:100_000] + "y" + content[100_001:]
+	for name, change := range map[string]func(t *testing.T){
+		"replaced": func(t *testing.T) {
+			put(t, "new", edited)
+			must(t, os.Rename("new", "a.txt"))
+		},
+		"edited and grown": func(t *testing.T) { put(t, "a.txt", edited+"more\n") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := newSourceJob(t, "paths: a.txt")
+			put(t, "a.txt", content)
+			_, err := j.run()
+			must(t, err)
+			put(t, "new", content)
+			must(t, os.Rename("new", "a.txt"))
+			j.wantRun()
+			change(t)
+			_, err = j.run()
+			wantError(t, err, "edited, shortened or replaced")
+		})
+	}
+}
+
+func TestFileIsKnownUnderAnotherName(t *testing.T) {
+	for name, change := range map[string]func(t *testing.T) (paths string){
+		"absolute": func(*testing.T) string { return realPath("in/a.txt") },
+		"twice":    func(*testing.T) string { return "[in/a.txt, " + realPath("in/a.txt") + "]" },
+		"renamed": func(t *testing.T) string {
+			must(t, os.Rename("in/a.txt", "in/b.txt"))
+			return "in/b.txt"
+		},
+		"renamed within the pattern": func(t *testing.T) string {
+			must(t, os.Rename("in/a.txt", "in/b.txt"))
+			return "in/*"
+		},
+		"compressed": func(t *testing.T) string {
+			put(t, "in/a.txt.gz", gzipped(t, "a\nb\n"))
+			must(t, os.Remove("in/a.txt"))
+			return "in/*"
+		},
+		"absolute in a copy of the folder": func(t *testing.T) string {
+			t.Chdir(t.TempDir())
+			put(t, "in/a.txt", "a\nb\n")
+			return realPath("in/a.txt")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := newSourceJob(t, "paths: in/a.txt")
+			put(t, "in/a.txt", "a\n")
+			j.wantRun("1 a")
+			appendTo(t, "in/a.txt", "b\n")
+			j.config = "paths: " + change(t)
+			j.wantRun("2 b")
+			j.wantRun()
+			j.wantWarning("")
+		})
+	}
+}
+
+func TestCompressedInputIsReadOn(t *testing.T) {
+	j := newSourceJob(t, "paths: ['-', a.gz]")
+	j.task.Stdin = strings.NewReader(inZstd(t, "typed"))
+	put(t, "a.gz", gzipped(t, "a\n"))
+	j.wantRun("1 typed", "1 a")
+	appendTo(t, "a.gz", gzipped(t, "b\n"))
+	j.wantRun("2 b")
+	j.wantRun()
+}
+
+func TestCoversGoesByTheFile(t *testing.T) {
+	j := newSourceJob(t, "paths: a.txt")
+	put(t, "a.txt", "a\nb\n")
+	j.wantRun("1 a", "2 b")
+	covers, err := new(sourceConfig).Covers(engine.Split{ID: "a.txt"}, j.stored[0])
+	must(t, err)
+	if !covers(&engine.Record{Origin: engine.Origin{Position: 2}}) || covers(&engine.Record{Origin: engine.Origin{Position: 3}}) {
+		t.Error("it does not cover just two lines")
+	}
+	rotated := engine.Split{ID: "a.txt", Position: []byte(`{"version":1,"generation":1}`)}
+	if covers, err := new(sourceConfig).Covers(engine.Split{ID: "a.txt"}, rotated); covers != nil || err != nil {
+		t.Errorf("it answers for another file: %v", err)
 	}
 }
 
@@ -209,18 +307,28 @@ func TestRemovedFileIsReportedUnlessItWasFinished(t *testing.T) {
 
 func TestStoredPositionsStillOpen(t *testing.T) {
 	csv, array := contentOf(t, "testdata/position-v1-csv.json"), contentOf(t, "testdata/position-v1-array.json")
+	followed := contentOf(t, "testdata/position-v2.json")
 
 	j := newSourceJob(t, "paths: a.csv")
 	put(t, "a.csv", inUTF16(binary.LittleEndian, "\ufeffa;b\n"+strings.Repeat("1;2\n", 30000)+"3;4\n5;6\n"))
 	j.stored = []engine.Split{{ID: "a.csv", Position: []byte(csv)}}
 	j.wantRun(`30003 {"a":"5","b":"6"}`)
 
+	j = newSourceJob(t, "paths: app.log\nfollow: true")
+	j.task.Once = true
+	put(t, "app.log.3", "old\n")
+	put(t, "app.log.2.gz", gzipped(t, "a\nb\n"))
+	put(t, "app.log.1", "c\n")
+	put(t, "app.log", "d\n")
+	j.stored = []engine.Split{{ID: "app.log", Position: []byte(followed)}}
+	j.wantRun("2 b", "1/1 c", "1/2 d")
+
 	j = newSourceJob(t, "paths: a.json")
 	put(t, "a.json", "[{},2]")
 	j.stored = []engine.Split{{ID: "a.json", Position: []byte(array)}}
 	j.wantRun("2/3 2")
 
-	j.stored = []engine.Split{{ID: "a.json", Position: []byte(`{"version":2}`)}}
+	j.stored = []engine.Split{{ID: "a.json", Position: []byte(`{"version":3}`)}}
 	wantError(t, j.open(), "unknown format")
 }
 

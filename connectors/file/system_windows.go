@@ -2,6 +2,7 @@ package file
 
 import (
 	"errors"
+	"io/fs"
 	"math"
 	"os"
 
@@ -19,8 +20,28 @@ func tryLock(f *os.File) (bool, error) {
 	return err == nil, err
 }
 
-func identify(f *os.File) (identity, error) {
+func stampOf(f *os.File) (stamp, error) {
 	var info windows.ByHandleFileInformation
 	err := windows.GetFileInformationByHandle(windows.Handle(f.Fd()), &info)
-	return identity{Inode: uint64(info.FileIndexHigh)<<32 | uint64(info.FileIndexLow), Born: info.CreationTime.Nanoseconds()}, err
+	if err == nil && info.FileAttributes&windows.FILE_ATTRIBUTE_DIRECTORY != 0 {
+		err = fs.ErrNotExist
+	}
+	return stamp{
+		identity: identity{Inode: uint64(info.FileIndexHigh)<<32 | uint64(info.FileIndexLow), Born: info.CreationTime.Nanoseconds()},
+		Size:     int64(info.FileSizeHigh)<<32 | int64(info.FileSizeLow), Modified: info.LastWriteTime.Nanoseconds(),
+		device: uint64(info.VolumeSerialNumber),
+	}, err
 }
+
+// stampAt fails with fs.ErrNotExist unless path leads to a regular file.
+func stampAt(path string) (stamp, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return stamp{}, err
+	}
+	s, err := stampOf(f)
+	return s, errors.Join(err, f.Close())
+}
+
+// spareDescriptors returns 0, because an open file could not be rotated.
+func spareDescriptors() int { return 0 }

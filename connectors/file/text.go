@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"streamctl/engine"
 )
 
 // encoding is how a file stores text. The names are stored in checkpoints.
@@ -21,6 +19,13 @@ const (
 	utf16BE       encoding = "utf-16be"
 )
 
+const (
+	repack    = "; unpack it first, or use gzip or zstd"
+	tarMarkAt = 257
+	// smallestHole is more zeros than text in any encoding starts with.
+	smallestHole = 4
+)
+
 // signatures are the ways a file can start that say what it is. Those with no encoding cannot be read.
 var signatures = []struct {
 	start    string
@@ -29,8 +34,19 @@ var signatures = []struct {
 }{
 	{start: "\xff\xfe\x00\x00", refusal: "is UTF-32; save it as UTF-8"},
 	{start: "\x00\x00\xfe\xff", refusal: "is UTF-32; save it as UTF-8"},
-	{start: "\x1f\x8b\x08", refusal: "is compressed with gzip; unpack it first"},
-	{start: "\x28\xb5\x2f\xfd", refusal: "is compressed with Zstandard; unpack it first"},
+	{start: gzipStart, refusal: "is compressed twice; unpack it first"},
+	{start: zstdStart, refusal: "is compressed twice; unpack it first"},
+	{start: "\xfd7zXZ\x00", refusal: "is compressed with xz" + repack},
+	{start: "\x5d\x00\x00", refusal: "is compressed with LZMA" + repack},
+	{start: "\x04\x22\x4d\x18", refusal: "is compressed with LZ4" + repack},
+	{start: "\xff\x06\x00\x00sNaPpY", refusal: "is compressed with Snappy" + repack},
+	{start: "\x1f\x9d", refusal: "is compressed with compress" + repack},
+	{start: "LZIP\x01", refusal: "is compressed with lzip" + repack},
+	{start: "7z\xbc\xaf\x27\x1c", refusal: "is a 7-Zip archive; unpack it first"},
+	{start: "Rar!\x1a\x07", refusal: "is a RAR archive; unpack it first"},
+	{start: "PAR1\x15", refusal: "is a Parquet file; export it as CSV or JSON"},
+	{start: "Obj\x01", refusal: "is an Avro container; export it as JSON"},
+	{start: "\xd0\xcf\x11\xe0", refusal: "is an Excel 97 workbook or another Office file; export it as CSV"},
 	{start: "PK\x03\x04", refusal: "is a ZIP archive or a workbook; unpack it, or export it as CSV"},
 	{start: "\xef\xbb\xbf", encoding: encodingBytes},
 	{start: "\xff\xfe", encoding: utf16LE},
@@ -48,6 +64,9 @@ func detectEncoding(start []byte, final bool) (_ encoding, mark int, _ error) {
 		case !final && bytes.HasPrefix([]byte(s.start), start):
 			return "", 0, nil
 		}
+	}
+	if len(start) > tarMarkAt && bytes.HasPrefix(start[tarMarkAt:], []byte("ustar")) && start[tarMarkAt-1] == 0 {
+		return "", 0, errors.New("the input is a tar archive; unpack it first")
 	}
 	// Without a mark, UTF-16 gives itself away by a zero in each of its first characters.
 	switch {
@@ -70,12 +89,12 @@ type queue struct {
 
 func (q *queue) bytes() []byte { return q.buf[q.taken:] }
 
-// reserve makes room to append n bytes to buf.
-func (q *queue) reserve(n int) {
+// reserve makes room to append n bytes to buf. largest is the size of the largest record.
+func (q *queue) reserve(n, largest int) {
 	rest := q.bytes()
 	if need := len(rest) + n; need > cap(q.buf) {
 		// Doubling stops where no record needs more.
-		q.buf = append(make([]byte, 0, max(need, min(2*len(rest), engine.MaxRecordSize+2*chunkSize))), rest...)
+		q.buf = append(make([]byte, 0, max(need, min(2*len(rest), largest+2*chunkSize))), rest...)
 	} else if q.taken > 0 {
 		q.buf = q.buf[:copy(q.buf, rest)]
 	}
@@ -91,10 +110,13 @@ func (q *queue) drop(n int) {
 // text holds what has been read from a file but not yet used, and presents
 // UTF-16 as UTF-8 while keeping track of the bytes in the file.
 type text struct {
-	at *position
-	// raw starts at the end of at.Read.
-	raw queue
-	// For UTF-16, decoded is the first transcoded bytes of raw.
+	at      *position
+	largest int
+	// raw starts at the end of at.Read. Its first used bytes are done with, and
+	// wait for settle, because checksums are much faster over many records at once.
+	raw  queue
+	used int
+	// For UTF-16, decoded is the first transcoded bytes of raw that are not used.
 	decoded    queue
 	transcoded int
 }
@@ -103,15 +125,19 @@ func (t *text) isUTF16() bool { return t.at.Encoding == utf16LE || t.at.Encoding
 
 // add appends the next bytes of the file. final says that none follow.
 func (t *text) add(chunk []byte, final bool) error {
-	t.raw.reserve(len(chunk))
+	t.raw.reserve(len(chunk), t.largest)
 	t.raw.buf = append(t.raw.buf, chunk...)
+	if t.at.Encoding == "" {
+		t.skipHole()
+	}
 	if t.at.Encoding == "" && len(t.raw.bytes()) > 0 {
 		found, mark, err := detectEncoding(t.raw.bytes(), final)
 		if err != nil {
 			return err
 		}
 		t.at.Encoding = found
-		t.dropRaw(mark)
+		t.used = mark
+		t.settle()
 	}
 	if !t.isUTF16() {
 		return nil
@@ -123,6 +149,15 @@ func (t *text) add(chunk []byte, final bool) error {
 	return nil
 }
 
+// skipHole passes over the zeros with which a file starts once it has been truncated under a writer that does not append.
+func (t *text) skipHole() {
+	start := t.raw.bytes()
+	if zeros := len(start) - len(bytes.TrimLeft(start, "\x00")); zeros >= smallestHole || t.at.Read.Length > 0 {
+		t.used = zeros
+		t.settle()
+	}
+}
+
 // transcode decodes all complete characters. Unlike a library decoder it keeps half
 // a surrogate pair, as three bytes that are not valid UTF-8, so that its record can be rejected.
 func (t *text) transcode() {
@@ -131,7 +166,7 @@ func (t *text) transcode() {
 		unit = binary.BigEndian.Uint16
 	}
 	rest := t.raw.bytes()[t.transcoded:]
-	t.decoded.reserve(len(rest) / 2 * 3)
+	t.decoded.reserve(len(rest)/2*3, t.largest)
 	for len(rest) >= 2 {
 		r, size := rune(unit(rest)), 2
 		if isHigh := r&0xfc00 == 0xd800; isHigh {
@@ -155,7 +190,7 @@ func (t *text) transcode() {
 // bytes returns the unused text. It is valid until the next add.
 func (t *text) bytes() []byte {
 	if t.at.Encoding == encodingBytes {
-		return t.raw.bytes()
+		return t.raw.bytes()[t.used:]
 	}
 	return t.decoded.bytes()
 }
@@ -163,7 +198,7 @@ func (t *text) bytes() []byte {
 // source returns the bytes of the file behind the first n bytes of the text.
 func (t *text) source(n int) []byte {
 	if !t.isUTF16() {
-		return t.raw.bytes()[:n]
+		return t.raw.bytes()[t.used:][:n]
 	}
 	size := 0
 	for _, c := range t.decoded.bytes()[:n] {
@@ -174,20 +209,24 @@ func (t *text) source(n int) []byte {
 			size += 2
 		}
 	}
-	return t.raw.bytes()[:size]
+	return t.raw.bytes()[t.used:][:size]
 }
 
-// use moves the position over the first n bytes of the text.
+// use drops the first n bytes of the text. A settle must follow before the next add.
 func (t *text) use(n int) {
 	size := len(t.source(n))
 	if t.isUTF16() {
 		t.decoded.drop(n)
 		t.transcoded -= size
 	}
-	t.dropRaw(size)
+	t.used += size
 }
 
-func (t *text) dropRaw(n int) {
-	t.at.Read.extend(t.raw.bytes()[:n])
-	t.raw.drop(n)
+// settle moves the position over what has been used.
+func (t *text) settle() {
+	used := t.raw.bytes()[:t.used]
+	t.at.Sums.extend(t.at.Read.Length, used)
+	t.at.Read.extend(used)
+	t.raw.drop(t.used)
+	t.used = 0
 }

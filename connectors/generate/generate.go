@@ -23,7 +23,9 @@ type config struct {
 	Seed  int64 `yaml:"seed" default:"1" doc:"Chooses the stream. The same seed and keys give the same changes."`
 }
 
-func (*config) Traits() engine.SourceTraits { return engine.SourceTraits{Emits: engine.Structured} }
+func (*config) Traits() engine.SourceTraits {
+	return engine.SourceTraits{Emits: engine.Structured, Gives: engine.Upserts, Key: []string{"id"}}
+}
 
 func (*config) Discover(context.Context, engine.Task) ([]string, error) {
 	return []string{splitID}, nil

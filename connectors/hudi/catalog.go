@@ -69,7 +69,7 @@ func openCatalog(ctx context.Context, c *config, task engine.Task, job string) (
 	if err != nil {
 		return nil, err
 	}
-	root, err := objects.Open(ctx, location, objects.DiskOptions{Scratch: table.Scratch})
+	root, err := objects.Open(ctx, location, objects.DiskOptions{Scratch: table.Scratch, Private: task.GetsLetters})
 	if err != nil {
 		return nil, err
 	}
@@ -77,8 +77,8 @@ func openCatalog(ctx context.Context, c *config, task engine.Task, job string) (
 		root = c.around(root)
 	}
 	return &catalog{config: c, root: root, inBucket: location.Scheme != "", folder: folder, options: table.Options{
-		Job: job, CheckOwner: task.CheckOwner, Log: task.Log, Count: func(name string, n int64) { task.Monitor.Count(name, n) },
-		FileSize: int64(c.FileSize), CompactAfter: c.CompactAfter, RetainCommits: c.RetainCommits, AbandonedAfter: c.AbandonedAfter,
+		Job: job, Stamp: task.Stamp(), CheckOwner: task.CheckOwner, Log: task.Log, Count: func(name string, n int64) { task.Monitor.Count(name, n) },
+		Key: c.Key, FileSize: int64(c.FileSize), CompactAfter: c.CompactAfter, RetainCommits: c.RetainCommits, AbandonedAfter: c.AbandonedAfter,
 		SortMemory: sortMemory, Index: table.NewKeyIndex(indexMemory),
 	}}, nil
 }
@@ -111,14 +111,24 @@ func (c *catalog) checkStorable(ctx context.Context, folder string) error {
 
 var notInName = regexp.MustCompile(`\W`)
 
-// nameOf returns the name for a new table, which must be valid in Avro.
+// avroName makes a table's name valid in Avro.
+func avroName(name string) string {
+	name = notInName.ReplaceAllString(name, "_")
+	if name == "" || name[0] >= '0' && name[0] <= '9' {
+		return "_" + name
+	}
+	return name
+}
+
+// label returns what messages call the table in a folder.
+func (c *catalog) label(folder string) string {
+	return cmp.Or(folder, path.Base(filepath.ToSlash(c.root.String())))
+}
+
+// nameOf returns the name for a new table.
 func (c *catalog) nameOf(parts nametemplate.Parts, folder string) (string, error) {
 	name, err := c.config.Table.Expand(parts)
-	name = notInName.ReplaceAllString(cmp.Or(name, path.Base(path.Join(filepath.ToSlash(c.root.String()), folder))), "_")
-	if name[0] >= '0' && name[0] <= '9' {
-		name = "_" + name
-	}
-	return name, err
+	return avroName(cmp.Or(name, path.Base(c.label(folder)))), err
 }
 
 func (c *catalog) table(folder string) (*table.Table, error) {
@@ -139,29 +149,41 @@ func (c *catalog) inspect(ctx context.Context, folder string) (s table.Summary, 
 	if err != nil || s.Definition == nil {
 		return s, err
 	}
-	s.Schema, err = c.fit(folder, s.Definition, s.Schema)
+	s.Schema, err = c.fit(folder, s.Definition, s.Schema, s.Foreign)
 	return s, err
 }
 
-// verify fails with a table.LostError unless a table holds a commit.
-func (c *catalog) verify(ctx context.Context, folder string, m table.Mark) error {
+// verify is Table.Verify.
+func (c *catalog) verify(ctx context.Context, folder string, m table.Mark) (found table.Mark, _ error) {
 	t, err := c.table(folder)
 	if err != nil {
-		return err
+		return found, err
 	}
-	return retry.Briefly(ctx, startPatience, func() error { return t.Verify(ctx, m) })
+	err = retry.Briefly(ctx, startPatience, func() (err error) {
+		found, err = t.Verify(ctx, m)
+		return err
+	})
+	return found, err
+}
+
+// blame names a table in an error about it, which may be nil.
+func (c *catalog) blame(folder string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("table %s: %w", strings.TrimSuffix(c.root.String()+"/"+folder, "/"), err)
 }
 
 // fit holds a table to the config, and returns its schema, if it has one, with the declared fields.
-func (c *catalog) fit(folder string, d *table.Definition, schema *rows.Type) (*rows.Type, error) {
+func (c *catalog) fit(folder string, d *table.Definition, schema *rows.Type, foreign bool) (*rows.Type, error) {
 	err := c.config.conflict(d)
 	if err == nil && schema != nil && c.declared != nil {
-		if schema, err = schema.Adopt(c.declared); err != nil {
+		if schema, err = schema.Adopt(c.declared, !foreign); err != nil {
 			err = fmt.Errorf("it does not fit schema: %w", err)
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("table %s: %w; change the pipeline, or write to a new table", strings.TrimSuffix(c.root.String()+"/"+folder, "/"), err)
+		return nil, c.blame(folder, fmt.Errorf("%w; change the pipeline, or write to a new table", err))
 	}
 	return schema, nil
 }
@@ -173,7 +195,7 @@ func (c *config) conflict(d *table.Definition) error {
 	case c.TableType == mergeOnRead && d.CopyOnWrite:
 		return errors.New("its table_type is " + copyOnWrite)
 	case c.wantsUpserts() && !d.Upserts():
-		return errors.New("it takes only operation: append, because its rows are not in streamctl's buckets")
+		return errors.New("it takes only operation: append, because it was made for appends or by another writer, and so has no buckets in which to find a key")
 	case c.Operation == operationAppend && d.Upserts():
 		return errors.New("it takes only operation: upsert")
 	case len(c.Key) > 0 && !slices.Equal(c.Key, d.Key):
@@ -188,5 +210,5 @@ func (c *config) conflict(d *table.Definition) error {
 }
 
 func (c *config) wantsUpserts() bool {
-	return c.Operation == operationUpsert || c.Operation == "" && (len(c.Key) > 0 || c.Buckets > 0)
+	return c.Operation == operationUpsert || c.Operation == "" && (len(c.Key) > 0 || c.Buckets > 0 || len(c.OrderBy) > 0)
 }

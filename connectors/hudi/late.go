@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
 	"streamctl/internal/seek"
 )
 
@@ -12,18 +11,6 @@ var (
 	_ seek.LateWriter = (*writer)(nil)
 	_ seek.Replacer   = (*writer)(nil)
 )
-
-// targetOf returns nil for a record that has no table, which Write rejects or ignores.
-func (w *writer) targetOf(ctx context.Context, r *engine.Record) (*target, error) {
-	parts := nametemplate.PartsOf(r)
-	if t := w.byParts[parts]; t != nil {
-		return t, nil
-	}
-	if folder, err := w.tables.folderOf(parts); err == nil && w.tables.checkStorable(ctx, folder) == nil {
-		return w.target(ctx, folder)
-	}
-	return nil, nil
-}
 
 // WriteLate implements seek.LateWriter. A tracker whose offsets are lost tracks nothing, so one stands in for each table's.
 func (w *writer) WriteLate(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {

@@ -3,7 +3,6 @@ package hudi
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -67,28 +66,38 @@ func (l *ledger) snapshot() (map[string]table.Mark, error) {
 	return maps.Clone(l.byFolder), l.fault
 }
 
-// verify looks at every table, and names all that have lost a commit. With acceptGap it takes them as they are.
-func (l *ledger) verify(ctx context.Context, acceptGap bool) error {
+func (l *ledger) folders() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Sorted(maps.Keys(l.byFolder))
+}
+
+// mayGo reports whether a table is one that people delete on purpose.
+func (l *ledger) mayGo(folder string) bool {
+	return l.task.GetsLetters || l.tables.folder.Dated(folder)
+}
+
+// verify names all of some tables that have lost a commit. It takes those that may go as they are, and with acceptGap all.
+func (l *ledger) verify(ctx context.Context, folders []string, acceptGap bool) error {
 	const atOnce = 8
-	marks, err := l.snapshot()
-	if err != nil {
-		return err
-	}
-	folders := slices.Sorted(maps.Keys(marks))
 	losses := make([]error, len(folders))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
 	for i, folder := range folders {
 		group.Go(func() error {
-			err := l.tables.verify(ctx, folder, marks[folder])
-			switch lost, isLost := errors.AsType[*table.LostError](err); {
-			case !isLost:
+			found, err := l.tables.verify(ctx, folder, l.markOf(folder))
+			switch _, isLost := errors.AsType[*table.LostError](err); {
+			case err != nil && !isLost:
 				return err
-			case acceptGap:
-				l.task.Log.Warn("going on without the rows that a table has lost, as asked", "loss", err)
-				l.set(folder, lost.Found)
-			default:
+			case isLost && l.mayGo(folder):
+				l.set(folder, found)
+			case !acceptGap:
 				losses[i] = err
+			case isLost:
+				l.task.Log.Warn("going on without the rows that a table has lost, as asked", "loss", err)
+				fallthrough
+			default:
+				l.set(folder, found)
 			}
 			return nil
 		})
@@ -99,12 +108,13 @@ func (l *ledger) verify(ctx context.Context, acceptGap bool) error {
 	return errors.Join(losses...)
 }
 
-// watch verifies the tables until ctx ends or it finds a fault, which the next checkpoint reports.
+// watch verifies the tables that must stay until ctx ends or it finds a fault, which the next checkpoint reports.
 func (l *ledger) watch(ctx context.Context) {
 	var err error
 	for err == nil {
 		if err = retry.Sleep(ctx, watchPause); err == nil {
-			err = retry.New(l.task.Log, "checking the tables").Persist(ctx, func() error { return l.verify(ctx, false) })
+			folders := slices.DeleteFunc(l.folders(), l.mayGo)
+			err = retry.New(l.task.Log, "checking the tables").Persist(ctx, func() error { return l.verify(ctx, folders, false) })
 		}
 	}
 	if ctx.Err() != nil {
@@ -114,13 +124,4 @@ func (l *ledger) watch(ctx context.Context) {
 	l.fault = err
 	l.mu.Unlock()
 	l.task.RequestCheckpoint()
-}
-
-// advise adds the ways out to an error that reports a loss.
-func (l *ledger) advise(err error) error {
-	if _, isLost := errors.AsType[*table.LostError](err); !isLost {
-		return err
-	}
-	return fmt.Errorf("%w; this job has read past the rows that are missing, so put back what was there, "+
-		`or delete the sink's tables and start over with "streamctl checkpoint reset", or run once with --accept-gap %s to go on without them`, err, l.task.Node)
 }

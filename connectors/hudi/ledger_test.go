@@ -99,8 +99,8 @@ func TestLostCommitsStopTheJob(t *testing.T) {
 					loss.cause(t, table, restoreFirst)
 					files := table.Files("")
 					err = notice(j, p, requested)
-					for _, part := range []string{"table /memory/items", loss.want, "--accept-gap " + j.Task.Node} {
-						wantError(t, err, part)
+					for _, part := range []string{"table /memory/items", loss.want} {
+						wantFault(t, err, engine.TargetLost, part)
 					}
 					must(t, p.Close())
 					huditest.Want(t, table.Files(""), files...)
@@ -210,4 +210,88 @@ func TestTableWhoseOffsetsWereTakenOverIsWatched(t *testing.T) {
 	rollBack(t, table)
 	_, err := successor.Start(nil)
 	wantError(t, err, "rolled back")
+}
+
+func TestDataFilesThatAreDeletedAroundTheTimeline(t *testing.T) {
+	row := func(id int, city string) []engine.Record {
+		return valuetest.Records(fmt.Sprintf(`append - {"id":%d,"city":%q}`, id, city))
+	}
+	for _, keys := range []string{"table_type: copy_on_write", "table_type: merge_on_read", "key: [id, city]"} {
+		t.Run(keys, func(t *testing.T) {
+			j, table := newJob(t, "partition_by: city\n"+keys)
+			j.Commit(row(1, "oslo"), row(2, "rome"))
+			remove(t, table, "city=oslo")
+			p, err := j.Start(nil)
+			must(t, err)
+			must(t, errors.Join(p.Add(row(2, "rome")...), p.Checkpoint(true), p.Checkpoint(true)))
+
+			remove(t, table, ".parquet")
+			files := table.Files("")
+			wantFault(t, errors.Join(p.Add(row(3, "bern")...), p.Checkpoint(true), p.Close()), engine.TargetLost, "data files")
+			_, err = j.Start(nil)
+			wantFault(t, err, engine.TargetLost, "data files")
+			huditest.Want(t, table.Files(""), files...)
+
+			remove(t, table, "city=")
+			j.Stored.AcceptGap = true
+			j.Commit()
+			j.Stored.AcceptGap = false
+			j.Commit(row(4, "bern"))
+			huditest.Want(t, table.Rows("id"), "3", "4")
+
+			remove(t, table, "city=")
+			reset := jobOn(t, table, "")
+			reset.Task.Resumed = true
+			reset.Commit(row(5, "bern"))
+			huditest.Want(t, table.Rows("id"), "5")
+		})
+	}
+}
+
+func BenchmarkStartWithManyTables(b *testing.B) {
+	j := huditest.NewJob(b, Sink, fmt.Sprintf("path: %q", b.TempDir()+"/{{table}}"))
+	batch := make([]engine.Record, 1000)
+	for i := range batch {
+		batch[i] = valuetest.Record(`append - {"id":1}`)
+		batch[i].Table.Name = fmt.Sprint("t", i)
+	}
+	j.Commit(batch)
+	for b.Loop() {
+		p, err := j.Start(nil)
+		must(b, err)
+		must(b, p.Close())
+	}
+}
+
+func TestTablesThatMayGo(t *testing.T) {
+	for name, c := range map[string]struct {
+		table   string
+		letters bool
+	}{"named by a date": {table: "logs_2026_05"}, "of dead letters": {table: "letters", letters: true}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				dir := t.TempDir()
+				folder := filepath.Join(dir, c.table)
+				j := huditest.NewJob(t, Sink, fmt.Sprintf("path: %q", dir+"/{{table}}"))
+				j.Task.GetsLetters = c.letters
+				row := func(id int) engine.Record {
+					r := valuetest.Record(fmt.Sprintf(`append - {"id":%d}`, id))
+					r.Table.Name = c.table
+					return r
+				}
+				j.Commit([]engine.Record{row(1)})
+				must(t, os.RemoveAll(folder))
+				p, err := j.Start(nil)
+				must(t, err)
+				for _, id := range []int{2, 3} {
+					must(t, errors.Join(p.Add(row(id)), p.Checkpoint(true), p.Checkpoint(true)))
+					huditest.Want(t, huditest.Folder(t, folder).Rows("id"), fmt.Sprint(id))
+					synctest.Wait()
+					must(t, os.RemoveAll(folder))
+					time.Sleep(2 * watchPause)
+				}
+				must(t, errors.Join(p.Checkpoint(true), p.Close()))
+			})
+		})
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -21,14 +22,32 @@ type publisher struct {
 	task   engine.Task
 	tables *catalog
 	ledger *ledger
+	kin    kin
 	blobs  checkpoint.BlobStore
 	open   map[string]*table.Table
+
+	// busy is held by a commit, and by a survey, which must find each row in a table or in unpublished.
+	busy        sync.Mutex
+	unpublished []stagedBatch
 
 	lifetime context.Context
 	cancel   context.CancelFunc
 	watching sync.WaitGroup
 	// upkeep is the last one that was started, or nil.
 	upkeep atomic.Pointer[upkeep]
+}
+
+// stagedBatch is a batch with its blobs.
+type stagedBatch struct {
+	batch
+	blobs []checkpoint.Blob
+}
+
+// expect announces a batch that Commit is going to get.
+func (p *publisher) expect(b batch, blobs []checkpoint.Blob) {
+	p.busy.Lock()
+	defer p.busy.Unlock()
+	p.unpublished = append(p.unpublished, stagedBatch{b, blobs})
 }
 
 type upkeep struct {
@@ -38,8 +57,8 @@ type upkeep struct {
 	awaited atomic.Bool
 }
 
-func newPublisher(ctx context.Context, task engine.Task, tables *catalog, ledger *ledger, blobs checkpoint.BlobStore) *publisher {
-	p := &publisher{task: task, tables: tables, ledger: ledger, blobs: blobs, open: map[string]*table.Table{}}
+func newPublisher(ctx context.Context, task engine.Task, tables *catalog, ledger *ledger, kin kin, blobs checkpoint.BlobStore) *publisher {
+	p := &publisher{task: task, tables: tables, ledger: ledger, kin: kin, blobs: blobs, open: map[string]*table.Table{}}
 	p.lifetime, p.cancel = context.WithCancel(ctx)
 	p.watching.Go(func() { ledger.watch(p.lifetime) })
 	return p
@@ -51,19 +70,27 @@ func (p *publisher) pollUpkeep(ctx context.Context, wait, due bool) (idle bool, 
 	if u == nil {
 		return true, nil
 	}
-	u.awaited.Store(due && !wait)
-	if wait {
-		select {
-		case <-u.done:
-		case <-ctx.Done():
-			return false, ctx.Err()
-		}
+	if u.awaited.Store(due && !wait); wait {
+		return true, p.awaitUpkeep(ctx)
 	}
 	select {
 	case <-u.done:
-		return true, p.ledger.advise(u.err)
+		return true, u.err
 	default:
 		return false, nil
+	}
+}
+
+func (p *publisher) awaitUpkeep(ctx context.Context) error {
+	u := p.upkeep.Load()
+	if u == nil {
+		return nil
+	}
+	select {
+	case <-u.done:
+		return u.err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
@@ -96,7 +123,9 @@ func (p *publisher) Commit(ctx context.Context, staged checkpoint.Committable, _
 	if err != nil {
 		return err
 	}
-	if _, err := p.pollUpkeep(ctx, true, false); err != nil {
+	p.busy.Lock()
+	defer p.busy.Unlock()
+	if err := p.awaitUpkeep(ctx); err != nil {
 		return err
 	}
 	sorter := shuffle.New(p.tables.options.SortMemory)
@@ -107,24 +136,33 @@ func (p *publisher) Commit(ctx context.Context, staged checkpoint.Committable, _
 	}
 	var published []*table.Table
 	for i, stored := range b.Tables {
-		t := p.open[stored.Folder]
-		if t == nil {
-			if t, err = p.tables.table(stored.Folder); err != nil {
-				return err
+		err := p.publish(ctx, stored.Folder, sorted[i].Batch)
+		if _, isLost := errors.AsType[*table.LostError](err); isLost && p.ledger.mayGo(stored.Folder) {
+			delete(p.open, stored.Folder)
+			if err = p.ledger.verify(ctx, []string{stored.Folder}, false); err == nil {
+				err = p.publish(ctx, stored.Folder, sorted[i].Batch)
 			}
-			p.open[stored.Folder] = t
 		}
-		if err := p.publish(ctx, t, stored.Folder, sorted[i].Batch); err != nil {
-			return p.ledger.advise(err)
+		if err != nil {
+			return err
 		}
-		published = append(published, t)
+		published = append(published, p.open[stored.Folder])
 	}
+	p.unpublished = slices.DeleteFunc(p.unpublished, func(s stagedBatch) bool { return s.Number <= b.Number })
 	p.startUpkeep(published)
 	return nil
 }
 
-func (p *publisher) publish(ctx context.Context, t *table.Table, folder string, b table.Batch) error {
+func (p *publisher) publish(ctx context.Context, folder string, b table.Batch) (err error) {
+	t := p.open[folder]
+	if t == nil {
+		if t, err = p.tables.table(folder); err != nil {
+			return err
+		}
+		p.open[folder] = t
+	}
 	b.Follows = p.ledger.markOf(folder)
+	b.Admit = func(past *table.Past) error { return p.kin.checkSince(past, b.Follows.Instant) }
 	return retry.New(p.task.Log, "committing").Persist(ctx, func() error {
 		mark, err := t.Publish(ctx, b)
 		if err == nil {
@@ -137,12 +175,10 @@ func (p *publisher) publish(ctx context.Context, t *table.Table, folder string, 
 // sortedTable takes a table's entries.
 type sortedTable struct {
 	table.Batch
-	// older is the schema of the rows that come next, or nil if it is the batch's.
-	older    *rows.Type
-	upgraded []byte
+	upgrader
 }
 
-// sort reads the blobs to their ends, and so past their checksums, before anything is published.
+// sort reads all the blobs before anything is published.
 func (p *publisher) sort(ctx context.Context, b *batch, blobs []checkpoint.Blob, sorter *shuffle.Shuffle) ([]sortedTable, error) {
 	tables := make([]sortedTable, len(b.Tables))
 	for i := range b.Tables {
@@ -151,46 +187,23 @@ func (p *publisher) sort(ctx context.Context, b *batch, blobs []checkpoint.Blob,
 		if err != nil {
 			return nil, fmt.Errorf("the stored batch is unreadable: %w", err)
 		}
-		tables[i].Batch = table.Batch{Number: b.Number, Schema: schema, Changes: table.NewChanges(&stored.Definition, sorter), Offsets: stored.Offsets}
+		changes := table.NewChanges(&stored.Definition, stored.Strayed, stored.OrderBy, sorter)
+		tables[i] = sortedTable{table.Batch{Number: b.Number, Schema: schema, Changes: changes, Offsets: stored.Offsets}, upgrader{schema: schema}}
 	}
-	for _, blob := range blobs {
-		r, err := p.blobs.Open(ctx, blob)
-		if err == nil {
-			err = errors.Join(readSpool(r, blob.Size, func(e *entry) error {
-				if e.table < 0 || e.table >= len(tables) {
-					return checkpoint.ErrDamaged
-				}
-				return tables[e.table].take(e)
-			}), r.Close(), ctx.Err())
-		}
-		if err != nil {
-			return nil, fmt.Errorf("reading the rows in %s of the checkpoint store: %w", blob.Name, err)
-		}
-	}
-	return tables, nil
+	return tables, readBlobs(ctx, p.blobs, blobs, len(tables), func(e *entry) error { return tables[e.table].take(e) })
 }
 
-func (t *sortedTable) take(e *entry) (err error) {
-	switch e.kind {
-	case entrySchema:
-		if t.older, err = rows.Parse(string(e.data)); err != nil {
-			return err
-		}
-		if err = t.Schema.Extends(t.older); t.older.Extends(t.Schema) == nil {
-			t.older = nil
-		}
+func (t *sortedTable) take(e *entry) error {
+	switch err := t.upgrade(e); {
+	case err != nil, e.kind == entrySchema:
 		return err
-	case entryTruncate:
+	case e.kind == entryTruncate:
 		t.Changes.Truncate()
 		return nil
-	case entryChange:
-		if t.older != nil && len(e.data) > 0 {
-			if t.upgraded, err = t.Schema.Upgrade(t.upgraded[:0], t.older, e.data); err != nil {
-				return err
-			}
-			e.data = t.upgraded
-		}
+	case e.kind == entryChange:
 		return t.Changes.Add(e.partition, e.bucket, e.key, e.data)
+	case e.kind == entryDeleteAsOf:
+		return t.Changes.DeleteAsOf(e.partition, e.bucket, e.key, e.data)
 	default:
 		return checkpoint.ErrDamaged
 	}

@@ -2,6 +2,7 @@ package hudi
 
 import (
 	"context"
+	"encoding/json"
 
 	"streamctl/engine"
 	"streamctl/internal/seek"
@@ -9,9 +10,19 @@ import (
 
 var _ seek.Sink = (*config)(nil)
 
-// Realign implements seek.Sink. The sink never skips a record by its offset, so its state stays.
+// Realign implements seek.Sink. The sink never skips a record by its offset, so its state need only note that repeats are wanted.
 func (*config) Realign(_ context.Context, task engine.Task, state []byte, change seek.Change) (seek.Realigned, error) {
 	realigned := seek.Realigned{State: state}
+	if change.Repeats && state != nil {
+		b, err := decodeBatch(state)
+		if err != nil {
+			return realigned, err
+		}
+		b.Chosen = true
+		if realigned.State, err = json.Marshal(b); err != nil {
+			return realigned, err
+		}
+	}
 	if change.Repeats {
 		realigned.Effects = append(realigned.Effects, "commits repeated records again: an upsert table replaces their rows, and an append table holds them twice")
 	}

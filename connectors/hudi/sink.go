@@ -40,9 +40,11 @@ type config struct {
 	Path        engine.Path           `yaml:"path" required:"true" doc:"The table's folder, or its URL in a bucket. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}."`
 	Table       nametemplate.Template `yaml:"table" doc:"The table's name, by default the last part of path. If it has placeholders and path has none, each table gets a folder of its name under path."`
 	TableType   string                `yaml:"table_type" enum:"merge_on_read,copy_on_write" doc:"By default that of the existing table, and merge_on_read for a new one."`
-	Operation   string                `yaml:"operation" enum:"upsert,append" doc:"By default that of the existing table. A new one gets upsert if key is set or its records are keyed changes."`
+	Operation   string                `yaml:"operation" enum:"upsert,append" doc:"By default that of the existing table. A new one gets upsert if key or order_by is set, or if its records are keyed changes."`
 	Key         []string              `yaml:"key" doc:"Fields that identify a row. By default those of the existing table, or for upsert the record's own key."`
 	PartitionBy []string              `yaml:"partition_by" doc:"Fields whose values name a row's folder. By default those of the existing table."`
+	OrderBy     []string              `yaml:"order_by" doc:"For upsert: fields that say which change of a row is the newer, like Hudi's precombine field. An older one that comes later is skipped."`
+	MergeTables bool                  `yaml:"merge_tables" doc:"For upsert: lets rows of several source tables or topics replace each other in one table."`
 	Schema      string                `yaml:"schema" doc:"The columns, as an Avro schema in JSON. Without it the records' own schema is used, or one is inferred."`
 	SchemaURL   engine.Secret         `yaml:"schema_url" doc:"In place of schema: where a Schema Registry has it, such as http://registry:8081/subjects/orders-value/versions/latest. It is read at each start."`
 	OnTruncate  string                `yaml:"on_truncate" default:"reject" enum:"reject,apply,ignore" doc:"What to do when a table is truncated or a collection dropped."`
@@ -76,8 +78,8 @@ func (c *config) Traits() engine.SinkTraits {
 		path += "/" + c.Table.String()
 	}
 	return engine.SinkTraits{
-		Needs: engine.Structured, Refuses: []engine.Op{engine.OpPatch, engine.OpDDL},
-		Guarantee: engine.ExactlyOnce, NeedsStore: true, Target: "table " + path,
+		Needs: engine.Structured, Takes: engine.Upserts, Upserts: c.Operation != operationAppend, Refuses: []engine.Op{engine.OpPatch, engine.OpDDL},
+		Guarantee: engine.ExactlyOnce, NeedsStore: true, Target: "table " + path, MergesTables: c.MergeTables,
 	}
 }
 
@@ -99,6 +101,10 @@ func (c *config) Validate() (problems []engine.Problem) {
 	}
 	problems = append(problems, fieldProblems("key", c.Key, declared)...)
 	problems = append(problems, fieldProblems("partition_by", c.PartitionBy, declared)...)
+	problems = append(problems, fieldProblems("order_by", c.OrderBy, declared)...)
+	if len(c.OrderBy) > 0 && c.Operation == operationAppend {
+		add("order_by", "applies only with operation: upsert")
+	}
 	if c.Buckets > maxBuckets {
 		add("buckets", fmt.Sprintf("must be at most %d", maxBuckets))
 	}

@@ -1,6 +1,7 @@
 package hudi
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -43,6 +44,11 @@ func play(t *testing.T, j *huditest.Job, batches [][]engine.Record, reasons ...s
 	j.Played = 0
 	got, err := j.Run(nil, batches)
 	must(t, err)
+	wantReasons(t, got, reasons)
+}
+
+func wantReasons(t *testing.T, got, reasons []string) {
+	t.Helper()
 	if !slices.EqualFunc(got, reasons, strings.Contains) {
 		t.Fatalf("rejected for\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(reasons, "\n"))
 	}
@@ -89,7 +95,7 @@ func TestRecords(t *testing.T) {
 		},
 		"an update changes the key": {
 			keys:    "key: v",
-			commits: []string{`insert {"id":1} {"id":1,"v":"a"}`, `update {"id":1} {"id":1,"v":"b"} {"id":1,"v":"a"}`},
+			commits: []string{`insert 1 {"id":1,"v":"a"}`, `update 1 {"id":1,"v":"b"} {"id":1,"v":"a"}`},
 			rows:    []string{"1|b"},
 		},
 		"a key with no name, and its tombstone": {
@@ -120,9 +126,9 @@ func TestRecords(t *testing.T) {
 			commits: []string{"append - {\"id\":1}\nappend - {\"id\":true,\"v\":1}\nappend - {\"id\":2,\"v\":\"a\"}"},
 			rows:    []string{"1|null", "2|a"}, reasons: []string{`field "id"`},
 		},
-		"null and empty show no type": {
-			commits: []string{"append - {\"v\":null}\nappend - {\"id\":1,\"v\":null}\nappend - {\"id\":2,\"v\":[]}\nappend - {\"id\":3,\"v\":7}"},
-			rows:    []string{"1|null", "2|null", "3|7"}, reasons: []string{"no field with a value"},
+		"null shows no type": {
+			commits: []string{"append - {}\nappend - {\"v\":null}\nappend - {\"id\":1,\"v\":null}", `append - {"id":3,"v":7}`},
+			rows:    []string{"1|null", "3|7", "null|null"}, reasons: []string{"no field"},
 		},
 		"a declared schema": {
 			keys:    declared,
@@ -202,7 +208,7 @@ func TestRecordsSchemaGivesTheColumns(t *testing.T) {
 		return []engine.Record{{Value: valuetest.JSON(row), Schema: &schema.Schema{Type: schema.Struct, Fields: columns[:fields]}}}
 	}
 	j, table := newJob(t, "")
-	play(t, j, [][]engine.Record{record(2, `{"id":1,"price":1.5}`), record(3, `{"id":2,"day":null}`), record(3, `{"id":3,"price":1.555}`)}, "decimal(38,2)")
+	play(t, j, [][]engine.Record{record(2, `{"id":1,"price":1.5}`), record(3, `{"id":2,"day":null}`), record(3, `{"id":3,"price":true}`)}, "decimal(38,2)")
 	last := table.Commits()
 	for _, part := range []string{`\"int\"`, `\"decimal\"`, `\"date\"`} {
 		if commit := string(table.File(".hoodie/" + last[len(last)-1])); !strings.Contains(commit, part) {
@@ -212,26 +218,23 @@ func TestRecordsSchemaGivesTheColumns(t *testing.T) {
 }
 
 func TestEditsThatDoNotFitTheTable(t *testing.T) {
-	declare := func(fields string) string {
-		return `schema: '{"type":"record","name":"r","fields":[{"name":"id","type":"long"},` + fields + `]}'`
-	}
 	j, table := newJob(t, "key: id")
 	j.Commit(valuetest.Records(`append - {"id":1,"v":1}`))
 	for keys, want := range map[string]string{
-		"table_type: copy_on_write":             "its table_type is merge_on_read",
-		"operation: append":                     "only operation: upsert",
-		"key: v":                                "its key is [id]",
-		"partition_by: v":                       "its partition_by is []",
-		"buckets: 9":                            "it has 4 buckets",
-		declare(`{"name":"v","type":"string"}`): `field "v": the column is long, and cannot become string`,
-		declare(`{"name":"w","type":"string"}`): `field "w": a new column must be nullable`,
+		"table_type: copy_on_write": "its table_type is merge_on_read",
+		"operation: append":         "only operation: upsert",
+		"key: v":                    "its key is [id]",
+		"partition_by: v":           "its partition_by is []",
+		"buckets: 9":                "it has 4 buckets",
+		declaring(`{"name":"v","type":"string"}`): `field "v": the column is long, and cannot become string`,
+		declaring(`{"name":"w","type":"string"}`): `field "w": a new column must be nullable`,
 	} {
 		checker, _ := jobOn(t, table, keys).Sink.(engine.Checker)
 		wantError(t, checker.Check(t.Context(), j.Task), want)
 		_, err := jobOn(t, table, keys).Start(nil)
 		wantError(t, err, want)
 	}
-	jobOn(t, table, declare(`{"name":"w","type":["null","string"]}`)).Commit(valuetest.Records(`append - {"id":2,"w":"x"}`))
+	jobOn(t, table, declaring(`{"name":"w","type":["null","string"]}`)).Commit(valuetest.Records(`append - {"id":2,"w":"x"}`))
 	huditest.Want(t, table.Rows("id", "v", "w"), "1|1|null", "2|null|x")
 }
 
@@ -356,13 +359,13 @@ func TestBatchesLargerThanMemory(t *testing.T) {
 	}
 }
 
-// The samples are a batch and its blob as a checkpoint holds them. The blob is the same in both versions.
+// The samples are a batch and its blob as a checkpoint holds them. The blob is the same in versions 1 and 2.
 func TestStoredBatches(t *testing.T) {
-	restore := func(sample string) (*huditest.Job, huditest.Table) {
-		j, table := newJob(t, "")
+	restore := func(sample, blobSample, keys string) (*huditest.Job, huditest.Table) {
+		j, table := newJob(t, keys)
 		state, err := os.ReadFile(sample)
 		must(t, err)
-		spooled, err := os.ReadFile("testdata/spool-v1.bin")
+		spooled, err := os.ReadFile(blobSample)
 		must(t, err)
 		blob, err := j.Stored.Blobs.Create(t.Context())
 		must(t, err)
@@ -373,19 +376,34 @@ func TestStoredBatches(t *testing.T) {
 		j.Stored.State, j.Stored.Held = state, append(j.Stored.Held, sealed)
 		return j, table
 	}
-	j, table := restore("testdata/batch-v1.json")
+	j, table := restore("testdata/batch-v1.json", "testdata/spool-v1.bin", "")
 	j.Commit()
 	huditest.Want(t, table.Rows("id", "v", "w"), "3|b|true")
 
-	j, table = restore("testdata/batch-v2.json")
+	j, table = restore("testdata/batch-v2.json", "testdata/spool-v1.bin", "")
 	_, err := j.Start(nil)
 	wantError(t, err, "deleted or moved since commit 20261225114616482")
 	j.Stored.AcceptGap = true
 	j.Commit()
 	huditest.Want(t, table.Rows("id", "v", "w"), "3|b|true")
 
-	_, err = decodeBatch([]byte(`{"version": 3}`))
-	wantError(t, err, "format 3")
+	// It has a column that widens, one that is untyped, and deletes of both rows as of a time between them.
+	j, table = restore("testdata/batch-v3.json", "testdata/spool-v3.bin", "order_by: v")
+	j.Commit()
+	huditest.Want(t, table.Rows("id", "v"), "2|2.5")
+
+	_, err = decodeBatch([]byte(`{"version": 4}`))
+	wantError(t, err, "format 4")
+}
+
+func TestStoredBatchOfATakeover(t *testing.T) {
+	sample, err := os.ReadFile("testdata/batch-v3-takeover.json")
+	must(t, err)
+	b, err := decodeBatch(sample)
+	must(t, err)
+	if again, err := json.Marshal(b); err != nil || string(again) != strings.TrimSpace(string(sample)) {
+		t.Errorf("it came back as %s, %v", again, err)
+	}
 }
 
 func FuzzReadSpool(f *testing.F) {
@@ -402,4 +420,19 @@ func FuzzReadSpool(f *testing.F) {
 			t.Errorf("%d bytes gave %d", len(data), total)
 		}
 	})
+}
+
+func TestTableOfDeadLettersIsPrivate(t *testing.T) {
+	dir := t.TempDir()
+	j := huditest.NewJob(t, Sink, "path: "+dir)
+	j.Task.GetsLetters = true
+	j.Commit(valuetest.Records(`append - {"id":1}`))
+	files, err := filepath.Glob(filepath.Join(dir, "*.parquet"))
+	if must(t, err); len(files) != 1 {
+		t.Fatalf("the files are %v", files)
+	}
+	info, err := os.Stat(files[0])
+	if must(t, err); info.Mode().Perm()&0o077 != 0 {
+		t.Errorf("the file has the mode %v", info.Mode())
+	}
 }

@@ -11,8 +11,10 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/connectors/hudi/internal/rows"
+	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
 	"streamctl/engine/schema"
+	"streamctl/internal/formats/avroformat"
 	"streamctl/internal/nametemplate"
 )
 
@@ -34,6 +36,7 @@ type writer struct {
 	// alarm asks for a checkpoint when the batch is due. It is nil while the batch is empty.
 	alarm *time.Timer
 
+	branches  avroformat.ShortBranches
 	encoder   rows.Encoder
 	addresser addresser
 }
@@ -41,7 +44,7 @@ type writer struct {
 func openWriter(ctx context.Context, c *config, task engine.Task, from engine.Restored) (_ *writer, err error) {
 	w := &writer{
 		config: c, byParts: map[nametemplate.Parts]*target{}, byFolder: map[string]*target{},
-		batch: batch{Version: batchVersion, Job: rand.Text(), Number: 1, Opened: time.Now().UTC()},
+		batch: batch{Version: batchVersion, Job: rand.Text(), Number: 1, Opened: time.Now().UTC(), Inherits: task.Leads, Chosen: task.Resumed},
 		held:  from.Held, addresser: addresser{ownKeys: len(c.Key) == 0},
 	}
 	if from.State != nil {
@@ -49,6 +52,7 @@ func openWriter(ctx context.Context, c *config, task engine.Task, from engine.Re
 			return nil, err
 		}
 	}
+	w.batch.Chosen = w.batch.Chosen || from.AcceptGap
 	if w.restored = w.batch.Number; w.batch.Opened.After(time.Now()) {
 		w.batch.Opened = time.Now().UTC()
 	}
@@ -60,11 +64,11 @@ func openWriter(ctx context.Context, c *config, task engine.Task, from engine.Re
 		return nil, err
 	}
 	ledger := newLedger(task, tables, w.batch.Committed)
-	if err := ledger.verify(ctx, from.AcceptGap); err != nil {
-		return nil, ledger.advise(err)
+	if err := ledger.verify(ctx, ledger.folders(), from.AcceptGap); err != nil {
+		return nil, err
 	}
 	w.batch.Version, w.batch.Committed = batchVersion, nil
-	w.publisher = newPublisher(ctx, task, tables, ledger, from.Blobs)
+	w.publisher = newPublisher(ctx, task, tables, ledger, newKin(task, w.batch.Job, w.batch.Chosen), from.Blobs)
 	if err := w.restore(ctx, from.Pending); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
@@ -80,12 +84,14 @@ func (w *writer) restore(ctx context.Context, pending []checkpoint.Committable) 
 			return err
 		}
 		known = append(known, b.Tables...)
+		w.expect(b, staged.Blobs)
 	}
 	// If the only table is refused, the job stops at once, not at its first record.
 	if w.tables.folder.IsFixed() {
 		if _, err := w.target(ctx, ""); err != nil {
 			return err
 		}
+		w.batch.Inherits = false
 	}
 	for i, stored := range slices.Concat(known, w.batch.Tables) {
 		t, err := w.target(ctx, stored.Folder)
@@ -96,11 +102,12 @@ func (w *writer) restore(ctx context.Context, pending []checkpoint.Committable) 
 		if err != nil {
 			return fmt.Errorf("the stored batch is unreadable: %w", err)
 		}
-		if t.schema, err = w.tables.fit(stored.Folder, &stored.Definition, schema); err != nil {
+		if t.schema, err = w.tables.fit(stored.Folder, &stored.Definition, schema, t.growth.Foreign); err != nil {
 			return err
 		}
 		if t.definition, t.offsets.Offsets = &stored.Definition, stored.Offsets; i >= len(known) {
 			w.touch(t)
+			t.strayed = stored.Strayed
 		}
 	}
 	return nil
@@ -117,16 +124,37 @@ func (w *writer) target(ctx context.Context, folder string) (*target, error) {
 	if s.Published.Batch >= w.restored {
 		return nil, fmt.Errorf("table %s holds rows that this job wrote after the checkpoint that it starts from, and would get them twice; start from the latest checkpoint", s.Definition.Name)
 	}
-	// A source that has started at the table's offsets relies on commits that are not this job's.
-	if s.Published.Batch > 0 || w.task.Replays && len(s.Offsets.Next) > 0 {
-		w.ledger.adopt(folder, s.Published)
+	if err := w.admit(folder, &s); err != nil {
+		return nil, w.tables.blame(folder, err)
 	}
 	t := &target{
-		folder: folder, shape: shape{s.Definition, s.Schema}, offsets: offsetTracker{Offsets: s.Offsets},
-		described: map[*schema.Schema]bool{}, warned: map[string]bool{}, number: -1,
+		folder: folder, shape: shape{s.Definition, s.Schema}, keySample: s.KeySample, offsets: w.newTracker(&s.Past),
+		described: map[*schema.Schema]bool{}, growth: rows.Growth{Foreign: s.Foreign}, number: -1,
 	}
 	w.byFolder[folder] = t
 	return t, nil
+}
+
+// admit fails if a table holds, from another writer, rows that this job would write. Otherwise it watches what the job relies on.
+func (w *writer) admit(folder string, s *table.Summary) error {
+	if known := w.ledger.markOf(folder); known != (table.Mark{}) {
+		return w.kin.checkSince(&s.Past, known.Instant)
+	}
+	if s.Published.Batch == 0 {
+		// Positions finds only a table whose folder follows from the topic.
+		byTopic, err := w.tables.folderOf(nametemplate.Parts{Topic: s.Offsets.Topic})
+		if err := w.kin.checkFirst(&s.Past, w.batch.Inherits && err == nil && byTopic == folder); err != nil {
+			return err
+		}
+	}
+	if s.Published.Batch == 0 && !w.kin.holdsOurs(&s.Past) {
+		return nil
+	}
+	if !w.batch.Chosen {
+		s.Published.Accepted = ""
+	}
+	w.ledger.adopt(folder, s.Published)
+	return nil
 }
 
 // touch puts a table in the open batch.
@@ -171,10 +199,13 @@ func (w *writer) Write(ctx context.Context, records []engine.Record, rejects *en
 			}
 			w.byParts[parts] = t
 		}
-		if t.offsets.track(&r.Origin, w.task.Replays) && t.definition != nil {
-			t.warnOnce(w.task.Log, "the source is reading offsets that the table already holds")
+		if err := w.track(ctx, t, &r.Origin); err != nil {
+			return err
 		}
-		if reason := w.accept(t, r); reason != nil {
+		if reason := w.accept(ctx, t, r); reason != nil {
+			if failure, failed := errors.AsType[*surveyError](reason); failed {
+				return failure.err
+			}
 			rejects.Reject(r, reason)
 		}
 		if err := w.spool.Spill(ctx, w.blobs); err != nil {
@@ -194,13 +225,11 @@ func (w *writer) Prepare(ctx context.Context, barrier engine.Barrier, _ *engine.
 	}
 	committed, err := w.ledger.snapshot()
 	if err != nil {
-		return prepared, w.ledger.advise(err)
-	}
-	sealed, err := w.spool.Seal(ctx, w.blobs)
-	if err != nil {
 		return prepared, err
 	}
-	w.held = slices.Concat(w.held, sealed)
+	if err := w.seal(ctx); err != nil {
+		return prepared, err
+	}
 	if err := w.describe(due && idle); err != nil {
 		return prepared, err
 	}
@@ -210,6 +239,7 @@ func (w *writer) Prepare(ctx context.Context, barrier engine.Barrier, _ *engine.
 			return prepared, err
 		}
 		prepared.Staged = []checkpoint.Committable{{Data: data, Blobs: w.held}}
+		w.expect(w.batch, w.held)
 		w.openNextBatch()
 	}
 	state := w.batch
@@ -218,26 +248,36 @@ func (w *writer) Prepare(ctx context.Context, barrier engine.Barrier, _ *engine.
 	return prepared, err
 }
 
-// describe lists the open batch's tables, after a blob has ended.
+// seal ends the open blob.
+func (w *writer) seal(ctx context.Context) error {
+	sealed, err := w.spool.Seal(ctx, w.blobs)
+	w.held = slices.Concat(w.held, sealed)
+	for _, t := range w.touched {
+		t.spooled = nil
+	}
+	return err
+}
+
+// describe lists the open batch's tables.
 func (w *writer) describe(staging bool) error {
 	w.batch.Tables = nil
 	for _, t := range w.touched {
-		if t.spooled = nil; staging {
+		if staging {
 			// Readers need a column for each partition field, even if it has only been null.
-			t.schema = t.schema.WithTextColumns(t.definition.PartitionBy)
+			t.schema = t.schema.WithColumns(t.definition.PartitionBy)
 		}
 		text, err := t.schema.Avro()
 		if err != nil {
 			return err
 		}
-		w.batch.Tables = append(w.batch.Tables, batchTable{t.folder, *t.definition, json.RawMessage(text), t.offsets.Offsets})
+		w.batch.Tables = append(w.batch.Tables, batchTable{t.folder, *t.definition, json.RawMessage(text), t.offsets.Offsets, t.strayed, w.config.OrderBy})
 	}
 	return nil
 }
 
 func (w *writer) openNextBatch() {
 	for _, t := range w.touched {
-		t.number = -1
+		t.number, t.strayed = -1, false
 	}
 	w.stopAlarm()
 	w.batch.Number, w.batch.Opened, w.batch.Tables, w.touched, w.held = w.batch.Number+1, time.Now().UTC(), nil, nil, nil

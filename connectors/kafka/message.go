@@ -2,8 +2,8 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"slices"
 
@@ -14,8 +14,6 @@ import (
 	"streamctl/engine/value"
 	"streamctl/internal/jsonvalue"
 	"streamctl/internal/kafkaclient"
-	"streamctl/internal/nametemplate"
-	"streamctl/internal/retry"
 )
 
 // What a batch of one message takes at most, besides its key, value and headers.
@@ -27,13 +25,9 @@ const (
 // messageMaker turns records into messages that the brokers will take. It
 // rejects the others now, because one that is in a checkpoint would block all behind it.
 type messageMaker struct {
-	config  *sinkConfig
-	topics  *kafkaclient.Catalog
-	backoff *retry.Backoff
+	*router
 
-	// The previous record's topic and split, which the next one mostly shares.
-	parts   nametemplate.Parts
-	topic   *kafkaclient.Topic
+	// The previous record's split, which the next one mostly shares.
 	split   string
 	lane    int32
 	batches int32
@@ -43,8 +37,8 @@ type messageMaker struct {
 	reusesRoom bool
 }
 
-func newMessageMaker(config *sinkConfig, topics *kafkaclient.Catalog, log *slog.Logger) *messageMaker {
-	return &messageMaker{config: config, topics: topics, backoff: retry.New(log, "looking up a topic")}
+func newMessageMaker(config *sinkConfig, topics *kafkaclient.Catalog, witness *witness) *messageMaker {
+	return &messageMaker{router: newRouter(config, topics, witness)}
 }
 
 // each passes a message to use for every record that is not rejected. The message is valid
@@ -56,7 +50,7 @@ func (mm *messageMaker) each(ctx context.Context, batch []engine.Record, rejects
 	for i := range batch {
 		r := &batch[i]
 		reason, err := mm.aim(ctx, r)
-		if reason == nil && err == nil {
+		if reason == nil && err == nil && mm.takes(r) {
 			if cap(mm.room) < leastRoom {
 				mm.room = make([]byte, 0, roomBytes)
 			}
@@ -73,43 +67,33 @@ func (mm *messageMaker) each(ctx context.Context, batch []engine.Record, rejects
 			return err
 		}
 		if reason != nil {
-			rejects.Reject(r, reason)
+			refused := *r
+			if errors.Is(reason, errHidden) {
+				refused.Marks &^= engine.Tentative // Or the engine would take the refusal for harmless.
+			}
+			rejects.Reject(&refused, reason)
 		}
 	}
 	return nil
 }
 
-// aim finds a record's topic, or the reason to reject it.
-func (mm *messageMaker) aim(ctx context.Context, r *engine.Record) (reason, err error) {
-	parts := nametemplate.PartsOf(r)
-	if mm.topic != nil && parts == mm.parts {
-		return nil, nil
-	}
-	name, reason := mm.config.Topic.Expand(parts)
-	if reason != nil {
-		return reason, nil
-	}
-	if reason := checkTopicName(name); reason != nil {
-		return fmt.Errorf("%q cannot be used: %w", name, reason), nil
-	}
-	if name == mm.config.ProgressTopic {
-		return fmt.Errorf("%s is the progress topic, which takes no records", name), nil
-	}
-	mm.parts = parts
-	return nil, mm.backoff.Persist(ctx, func() (err error) {
-		mm.topic, err = mm.topics.LookUp(ctx, name)
-		return err
-	})
-}
+var errHidden = errors.New("which this user may not see; give the user DescribeConfigs on the topic, or set upserts: false on the filter")
 
 func (mm *messageMaker) fill(m *kgo.Record, r *engine.Record) (err error) {
 	switch {
+	case r.Op.IsFence() && r.Key.Missing() && mm.topic.Compacted:
+		return fmt.Errorf("topic %s is compacted, and cannot apply the operation %s, which has no key; to go on with its messages as they are, "+
+			"put a filter with where: op != \"%[2]s\" in front", mm.topic.Name, r.Op)
 	case r.Op.IsFence() && r.Value.Kind() != value.KindRaw:
 		return fmt.Errorf("a topic cannot apply the operation %s; put a convert with to: debezium in front, which makes a message of it", r.Op)
 	case r.Key.Missing() && (r.Op == engine.OpUpdate || r.Op == engine.OpDelete):
 		return fmt.Errorf("without a key, a reader could not tell which row this %s is for; put a key_by in front", r.Op)
 	case r.Key.Missing() && mm.topic.Compacted:
-		return fmt.Errorf("topic %s is compacted, and takes no message without a key; put a key_by in front", mm.topic.Name)
+		return fmt.Errorf("topic %s is compacted, and takes no message without a key; put a key_by in front, or drop truncate and ddl records with a filter before they are converted", mm.topic.Name)
+	case r.Marks.Has(engine.Partial) && mm.topic.Compacted:
+		return fmt.Errorf("the update names only some fields, and would replace the whole row in the compacted topic %s; put a cdc_merge with materialize: true in front, or write to a topic that is not compacted", mm.topic.Name)
+	case r.Marks.Has(engine.Tentative) && mm.topic.Hidden():
+		return fmt.Errorf("a filter kept this row out, so it must be deleted if topic %s is compacted, %w", mm.topic.Name, errHidden)
 	}
 	m.Topic = mm.topic.Name
 	if m.Key, err = mm.encode(r.Key); err != nil {

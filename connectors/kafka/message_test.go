@@ -21,8 +21,8 @@ func rowsOfLength(lengths ...int) (batch []engine.Record) {
 }
 
 func makerWithTopic() *messageMaker {
-	maker := newMessageMaker(new(sinkConfig), nil, slog.New(slog.DiscardHandler))
-	maker.topic = &kafkaclient.Topic{MostBytes: 1 << 20}
+	maker := newMessageMaker(new(sinkConfig), nil, &witness{task: engine.Task{Log: slog.New(slog.DiscardHandler)}})
+	maker.topic, maker.needed = &kafkaclient.Topic{MostBytes: 1 << 20}, true
 	return maker
 }
 
@@ -47,5 +47,13 @@ func TestMessagesTakeNoAllocationOfTheirOwn(t *testing.T) {
 	})
 	if got > 5 {
 		t.Errorf("%v allocations", got)
+	}
+}
+
+func TestACompactedTopicNamesTheFilterForATruncate(t *testing.T) {
+	maker := makerWithTopic()
+	maker.topic.Compacted = true
+	if err := maker.fill(new(kgo.Record), &engine.Record{Op: engine.OpTruncate}); err == nil || !strings.Contains(err.Error(), `where: op != "truncate"`) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -32,6 +32,12 @@ type position struct {
 	Next int64 `json:"next"`
 	// Epoch is the leader epoch of the message before Next. It shows when the log was cut back and written anew.
 	Epoch int32 `json:"epoch"`
+	// Renewals counts how often the log has begun to repeat offsets that the job had
+	// passed. As Origin.Index, it keeps a new message apart from an old one at its offset.
+	Renewals uint32 `json:"renewals,omitempty"`
+	// Fresh is a time, in milliseconds, before which compaction cannot have passed over a tombstone
+	// that lies ahead and that a target needs. It is zero while no target has a row to delete.
+	Fresh int64 `json:"fresh,omitempty"`
 }
 
 // partition is a split.
@@ -45,6 +51,11 @@ type partition struct {
 	dormant bool
 	// end is the offset before which reading stops.
 	end int64
+	// safeAtSize is, in a cluster, a size of the topic at which no message ahead was found to have a key that has moved.
+	safeAtSize int
+	// ahead makes Fresh later once it is reached. wasDown says that Fresh is still that of an earlier run.
+	ahead   logEnd
+	wasDown bool
 }
 
 func newPartition(split engine.Split) (*partition, error) {
@@ -57,12 +68,21 @@ func newPartition(split engine.Split) (*partition, error) {
 	if p.placed = split.Position != nil; p.placed {
 		err = versioned.Decode("position of "+split.ID, split.Position, positionVersion, &p.position)
 	}
+	p.wasDown = p.Fresh != 0
 	return p, err
+}
+
+func unplaced(id partitionID) *partition {
+	return &partition{partitionID: id, split: id.String(), end: noEnd}
 }
 
 // place also forgets the end, which belonged to the log as it was.
 func (p *partition) place(topicID string, offset int64) {
-	p.position, p.placed, p.end = position{positionVersion, topicID, offset, noEpoch}, true, noEnd
+	if offset < p.Next {
+		p.Renewals++
+	}
+	p.position, p.placed, p.end = position{positionVersion, topicID, offset, noEpoch, p.Renewals, 0}, true, noEnd
+	p.ahead, p.wasDown = logEnd{}, false
 }
 
 // awaited reports that a partition was deleted, with the user's consent, and is read from its start if it comes back.

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"streamctl/internal/kafkaclient"
 )
 
 var errGap = errors.New("messages are lost")
@@ -66,17 +69,11 @@ func offsetIn(offsets kadm.ListedOffsets, p *partition) (int64, bool) {
 	return listed.Offset, found
 }
 
-func (s survey) topicID(p *partition) string { return idText(s.topics[p.topic].ID) }
-
-func idText(id kadm.TopicID) string {
-	if id == (kadm.TopicID{}) {
-		return ""
-	}
-	return id.String()
-}
+func (s survey) topicID(p *partition) string { return kafkaclient.TopicIDText(s.topics[p.topic].ID) }
 
 // place gives partitions that have no position one, and makes sure that the others can go on from theirs.
 func (r *reader) place(ctx context.Context, partitions []*partition, firstStart bool) error {
+	asked := time.Now()
 	s, err := r.survey(ctx, partitions)
 	if err != nil {
 		return err
@@ -95,17 +92,25 @@ func (r *reader) place(ctx context.Context, partitions []*partition, firstStart 
 	for _, p := range partitions {
 		if !p.placed {
 			offset, _ := offsetIn(starts, p)
-			if saved, found := committed.Lookup(p.topic, p.number); found && saved.At >= 0 {
-				r.task.Log.Info("starting from the group's offset", "partition", p.split, "offset", saved.At)
-				offset = saved.At
+			if saved, found := committed.Lookup(p.topic, p.number); found {
+				if inherits, err := r.inherits(saved.Offset, s.topicID(p)); err != nil {
+					return err
+				} else if inherits {
+					r.task.Log.Info("starting from the group's offset", "partition", p.split, "offset", saved.At)
+					offset = saved.At
+				}
 			}
 			p.place(s.topicID(p), offset)
 		}
 		if err := r.closeGap(p, s); err != nil {
 			return err
 		}
-		if r.task.Once && p.end == noEnd {
-			p.end, _ = offsetIn(s.readable, p)
+		if first, _ := offsetIn(s.first, p); p.Next > first {
+			r.guardRows(p)
+		}
+		end, _ := offsetIn(s.readable, p)
+		if p.noteEnd(end, asked); r.task.Once && p.end == noEnd {
+			p.end = end
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,6 +24,9 @@ func (r *reader) passEmptyStretches(ctx context.Context) error {
 			return nil
 		}
 		if err != nil {
+			return err
+		}
+		if err := r.checkHole(ctx, p, p.Next, min(next, p.end)); err != nil {
 			return err
 		}
 		p.Next = max(p.Next, min(next, p.end))
@@ -48,34 +52,39 @@ func (r *reader) firstToDeliver(ctx context.Context, p *partition) (next int64, 
 	if err != nil {
 		return 0, err
 	}
+	const fetchBytes = 1 << 20
+	messages, next, err := r.fetch(ctx, topics[p.topic], p, position{Next: p.Next, Epoch: noEpoch}, fetchBytes)
+	if i := slices.IndexFunc(messages, isData); i >= 0 {
+		next = messages[i].Offset
+	}
+	return next, err
+}
+
+func isData(m *kgo.Record) bool { return !m.Attrs.IsControl() }
+
+// fetch asks the leader directly, without waiting, and also returns the offset to ask for next.
+// It gives nothing if the log has diverged from the position's epoch.
+func (r *reader) fetch(ctx context.Context, topic kadm.TopicDetail, p *partition, at position, bytes int32) (messages []*kgo.Record, next int64, err error) {
+	part := kmsg.NewFetchRequestTopicPartition()
+	part.Partition, part.FetchOffset, part.LastFetchedEpoch, part.PartitionMaxBytes = p.number, at.Next, at.Epoch, bytes
+	request := kmsg.NewPtrFetchRequest()
+	request.MaxBytes, request.Topics = bytes, []kmsg.FetchRequestTopic{{Topic: p.topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
+	if r.config.Isolation == readCommitted {
+		request.IsolationLevel = 1
+	}
 	err = r.client.Ask(ctx, "reading "+p.split, func(ctx context.Context) error {
-		reply, err := r.fetchRequest(topics[p.topic], p).RequestWith(ctx, r.client.Broker(int(topics[p.topic].Partitions[p.number].Leader)))
+		reply, err := request.RequestWith(ctx, r.client.Broker(int(topic.Partitions[p.number].Leader)))
 		if err != nil {
 			return err
 		}
 		if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
 			return errors.Join(errors.New("the reply leaves the partition out"), kerr.ErrorForCode(reply.ErrorCode))
 		}
-		options := kgo.ProcessFetchPartitionOpts{Offset: p.Next, IsolationLevel: r.config.isolation(), Topic: p.topic, Partition: p.number}
+		options := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, Offset: at.Next, IsolationLevel: r.config.isolation(), Topic: p.topic, Partition: p.number}
 		var fetched kgo.FetchPartition
-		if fetched, next = kgo.ProcessFetchPartition(options, &reply.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil); len(fetched.Records) > 0 {
-			next = fetched.Records[0].Offset
-		}
+		fetched, next = kgo.ProcessFetchPartition(options, &reply.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
+		messages = fetched.Records
 		return fetched.Err
 	})
-	return next, err
-}
-
-func (r *reader) fetchRequest(details kadm.TopicDetail, p *partition) *kmsg.FetchRequest {
-	const fetchBytes = 1 << 20
-	part := kmsg.NewFetchRequestTopicPartition()
-	part.Partition, part.FetchOffset, part.PartitionMaxBytes = p.number, p.Next, fetchBytes
-	topic := kmsg.NewFetchRequestTopic()
-	topic.Topic, topic.TopicID, topic.Partitions = p.topic, details.ID, []kmsg.FetchRequestTopicPartition{part}
-	request := kmsg.NewPtrFetchRequest()
-	request.MaxBytes, request.Topics = fetchBytes, []kmsg.FetchRequestTopic{topic}
-	if r.config.Isolation == readCommitted {
-		request.IsolationLevel = 1
-	}
-	return request
+	return messages, next, err
 }

@@ -31,10 +31,14 @@ type reader struct {
 	task       engine.Task
 	client     *kafkaclient.Client
 	partitions map[partitionID]*partition
+	// An unfinished partition waits to be examined, is in a merge, or is read by the client.
+	waiting []*partition
+	merges  []*merge
 	// added says that the partitions which existed at the start have been handed over.
 	added bool
 	// heardAt is when a poll last gave a message, and checkedAt when the topics were last seen to exist.
 	heardAt, checkedAt time.Time
+	inspected          map[string]*kafkaclient.Topic
 
 	committed     map[partitionID]int64
 	commitWarning time.Time
@@ -71,6 +75,7 @@ func (c *sourceConfig) consumerOptions(task engine.Task) []kgo.Opt {
 
 func (r *reader) Add(ctx context.Context, splits []engine.Split) error {
 	firstStart := !r.task.Resumed && !r.added
+	known := topicsOf(r.unfinished())
 	var active []*partition
 	for _, split := range splits {
 		p, err := newPartition(split)
@@ -82,19 +87,52 @@ func (r *reader) Add(ctx context.Context, splits []engine.Split) error {
 		}
 		r.partitions[p.partitionID] = p
 	}
-	if len(active) > 0 {
-		if err := r.placeSoon(ctx, active, firstStart); err != nil {
+	r.added = true
+	if len(active) == 0 {
+		return nil
+	}
+	if slices.ContainsFunc(active, func(p *partition) bool { return slices.Contains(known, p.topic) }) {
+		return r.startAgain(ctx) // The topic has grown, so its older partitions may have to join a merge.
+	}
+	if err := r.placeSoon(ctx, active, firstStart); err != nil {
+		return err
+	}
+	if firstStart && r.inCluster() {
+		if err := r.refuseGrownBacklog(ctx, topicsOf(active)); err != nil {
 			return err
 		}
 	}
-	r.added = true
-	r.consume(active)
+	r.waiting = append(r.waiting, active...)
 	return nil
 }
 
 // placeSoon sits out the election of a leader, but not an outage.
 func (r *reader) placeSoon(ctx context.Context, partitions []*partition, firstStart bool) error {
 	return retry.Briefly(ctx, r.config.Timeout, func() error { return r.place(ctx, partitions, firstStart) })
+}
+
+// examine starts to read the waiting partitions.
+func (r *reader) examine(ctx context.Context) error {
+	if r.inCluster() {
+		if err := r.refuseToFallBehind(ctx, r.waiting); err != nil {
+			return err
+		}
+		r.consume(r.waiting)
+		r.waiting = nil
+		return nil
+	}
+	merges, err := r.findMergesSoon(ctx, r.waiting)
+	if err != nil {
+		return err
+	}
+	for _, m := range merges {
+		r.task.Log.Debug("reading a grown topic in the order of its timestamps", "topic", m.topic.Topic)
+	}
+	r.consume(slices.DeleteFunc(r.waiting, func(p *partition) bool {
+		return slices.ContainsFunc(merges, func(m *merge) bool { return m.topic.Topic == p.topic })
+	}))
+	r.waiting, r.merges = nil, append(r.merges, merges...)
+	return nil
 }
 
 func (r *reader) consume(partitions []*partition) {
@@ -125,6 +163,8 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 	switch {
 	case r.task.Once && len(r.unfinished()) == 0:
 		return io.EOF
+	case len(r.waiting) > 0:
+		return r.examine(context.WithoutCancel(ctx))
 	case time.Since(r.checkedAt) > r.config.DiscoveryInterval:
 		r.checkedAt = time.Now()
 		return r.checkTopics(context.WithoutCancel(ctx))
@@ -132,12 +172,22 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 		r.heardAt, r.checkedAt = time.Now(), time.Time{}
 		return r.passEmptyStretches(context.WithoutCancel(ctx))
 	}
+	if len(r.merges) > 0 {
+		if err := r.advanceMerge(context.WithoutCancel(ctx), out); err != nil {
+			return err
+		}
+		return r.take(ctx, r.client.PollRecords(nil, pollRecords), out) //nolint:staticcheck // That is how the library is told not to wait.
+	}
 	waiting, cancel := context.WithTimeout(ctx, stallAfter)
 	defer cancel()
-	fetches := r.client.PollRecords(waiting, pollRecords)
+	return r.take(waiting, r.client.PollRecords(waiting, pollRecords), out)
+}
+
+// take emits what a poll gave, which may have been cut short by the end of ctx.
+func (r *reader) take(ctx context.Context, fetches kgo.Fetches, out *engine.Output) error {
 	// Errors first: after a gap the library may already have read on.
 	for _, failure := range fetches.Errors() {
-		if waiting.Err() == nil || !errors.Is(failure.Err, waiting.Err()) {
+		if ctx.Err() == nil || !errors.Is(failure.Err, ctx.Err()) {
 			return r.recoverFrom(context.WithoutCancel(ctx), failure)
 		}
 	}
@@ -147,9 +197,8 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 	for _, fetch := range fetches {
 		for _, topic := range fetch.Topics {
 			for i := range topic.Partitions {
-				r.emit(&topic, &topic.Partitions[i], out)
-				for _, m := range topic.Partitions[i].Records {
-					m.Recycle()
+				if err := r.takePartition(ctx, &topic, &topic.Partitions[i], out); err != nil {
+					return err
 				}
 			}
 		}
@@ -158,17 +207,35 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 	return nil
 }
 
-// emit also states how far the partition is behind.
-func (r *reader) emit(topic *kgo.FetchTopic, fetched *kgo.FetchPartition, out *engine.Output) {
-	p := r.partitions[partitionID{topic.Topic, fetched.Partition}]
-	if len(fetched.Records) == 0 || p.finished() {
-		return
+func (r *reader) takePartition(ctx context.Context, topic *kgo.FetchTopic, fetched *kgo.FetchPartition, out *engine.Output) error {
+	if p := r.partitions[partitionID{topic.Topic, fetched.Partition}]; len(fetched.Records) > 0 && !p.finished() {
+		if p.TopicID == "" {
+			p.TopicID = kafkaclient.TopicIDText(topic.TopicID)
+		}
+		last := fetched.HighWatermark
+		if r.config.Isolation == readCommitted {
+			last = fetched.LastStableOffset
+		}
+		if err := r.checkHoles(context.WithoutCancel(ctx), p, fetched.Records); err != nil {
+			return err
+		}
+		r.emit(p, fetched.Records, last, out)
+		p.noteEnd(last, r.heardAt) // The fetch may have waited since the poll before.
+		if p.finished() {
+			r.client.PauseFetchPartitions(map[string][]int32{p.topic: {p.number}})
+		}
 	}
-	if p.TopicID == "" {
-		p.TopicID = idText(topic.TopicID)
-	}
-	record := engine.Record{Origin: engine.Origin{Split: p.split, Topic: p.topic}}
 	for _, m := range fetched.Records {
+		m.Recycle()
+	}
+	return nil
+}
+
+// emit also states how far the partition is behind last, the end of its log.
+func (r *reader) emit(p *partition, messages []*kgo.Record, last int64, out *engine.Output) {
+	r.guardRows(p)
+	record := engine.Record{Origin: engine.Origin{Split: p.split, Topic: p.topic, Index: p.Renewals}}
+	for _, m := range messages {
 		if m.Offset >= p.end {
 			p.Next = p.end
 			break
@@ -187,13 +254,6 @@ func (r *reader) emit(topic *kgo.FetchTopic, fetched *kgo.FetchPartition, out *e
 		} else {
 			out.Emit(&record)
 		}
-	}
-	if p.finished() {
-		r.client.PauseFetchPartitions(map[string][]int32{p.topic: {p.number}})
-	}
-	last := fetched.HighWatermark
-	if r.config.Isolation == readCommitted {
-		last = fetched.LastStableOffset
 	}
 	var lag time.Duration
 	if p.Next < min(last, p.end) && !record.Time.IsZero() {
@@ -221,7 +281,7 @@ func (r *reader) recoverFrom(ctx context.Context, failure kgo.FetchError) error 
 	return r.startAgain(ctx)
 }
 
-// checkTopics notices a topic that was deleted, for which the library would wait in silence.
+// checkTopics notices a topic that was deleted, for which the library would wait in silence, and one that has grown under a cluster.
 func (r *reader) checkTopics(ctx context.Context) error {
 	active := slices.DeleteFunc(r.unfinished(), (*partition).awaited)
 	if len(active) == 0 {
@@ -232,11 +292,19 @@ func (r *reader) checkTopics(ctx context.Context) error {
 		r.task.Log.Debug("checking the topics failed", "error", err)
 		return nil
 	}
-	gone := func(p *partition) bool { return !topics.Has(p.topic) || idText(topics[p.topic].ID) != p.TopicID }
-	if err != nil || !slices.ContainsFunc(active, gone) {
+	gone := func(p *partition) bool {
+		return !topics.Has(p.topic) || kafkaclient.TopicIDText(topics[p.topic].ID) != p.TopicID
+	}
+	switch {
+	case err != nil:
+		return err
+	case slices.ContainsFunc(active, gone):
+		return r.startAgain(ctx)
+	}
+	if err := r.noteEnds(ctx, active); err != nil || !r.inCluster() {
 		return err
 	}
-	return r.startAgain(ctx)
+	return r.refuseToFallBehind(ctx, slices.DeleteFunc(active, func(p *partition) bool { return p.safeAtSize == len(topics[p.topic].Partitions) }))
 }
 
 // startAgain has a new client read on from what was emitted, after a survey that names any gap.
@@ -247,17 +315,14 @@ func (r *reader) startAgain(ctx context.Context) error {
 	}
 	r.client.Close()
 	r.client = fresh
-	active := r.unfinished()
-	if err := r.placeSoon(ctx, active, false); err != nil {
-		return err
-	}
-	r.consume(active)
-	return nil
+	r.waiting, r.merges = r.unfinished(), nil
+	return r.placeSoon(ctx, r.waiting, false)
 }
 
 func (r *reader) Snapshot() ([]engine.Split, error) {
 	splits := make([]engine.Split, 0, len(r.partitions))
 	for _, p := range r.partitions {
+		p.updateFresh()
 		data, err := json.Marshal(p.position)
 		if err != nil {
 			return nil, err
@@ -287,7 +352,11 @@ func (r *reader) commitToGroup(ctx context.Context, splits []engine.Split) error
 			return err
 		}
 		if at, known := r.committed[p.partitionID]; r.config.selects(p.topic) && !p.awaited() && (!known || at != p.Next) {
-			offsets.AddOffset(p.topic, p.number, p.Next, p.Epoch)
+			offset, err := r.groupOffset(p)
+			if err != nil {
+				return err
+			}
+			offsets.Add(offset)
 		}
 	}
 	if len(offsets) == 0 {

@@ -120,7 +120,7 @@ func (r *reader) positionsAt(ctx context.Context, partitions []*partition, to se
 				return nil, fmt.Errorf("partition %s can be read from offset %d up to its end at %d, so not from %d", p.split, first, last, n)
 			}
 		}
-		placed[p.split] = position{positionVersion, s.topicID(p), offset, noEpoch}
+		placed[p.split] = position{positionVersion, s.topicID(p), offset, noEpoch, p.Renewals, p.Fresh}
 	}
 	return placed, nil
 }

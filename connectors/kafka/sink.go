@@ -30,11 +30,12 @@ type sinkConfig struct {
 	Timestamp              string                `yaml:"timestamp" default:"send" enum:"send,record" doc:"Stamp each message with the time of sending, or with the record's own time if it has one."`
 	Keyless                string                `yaml:"keyless" default:"by_split" enum:"by_split,spread" doc:"Messages with no key go to one partition per split of the source, which keeps their order, or are spread over all."`
 	CreateTopics           bool                  `yaml:"create_topics" default:"true" doc:"Create a missing topic, with the brokers' default settings."`
+	MergeTables            bool                  `yaml:"merge_tables" doc:"Let rows of several tables share a compacted topic, where those with the same key replace each other."`
 
 	ProgressTopic      string        `yaml:"progress_topic" default:"_streamctl_progress" doc:"For exactly_once: the compacted topic of one partition that records how much is published."`
 	TransactionalID    string        `yaml:"transactional_id" doc:"For exactly_once: the start of the transactional id, which no other sink may share. By default the pipeline's name and the sink's id."`
 	TransactionTimeout time.Duration `yaml:"transaction_timeout" default:"1m" min:"1s" doc:"For exactly_once: how long a transaction that a crash leaves open can hold readers up."`
-	AcceptDuplicates   bool          `yaml:"accept_duplicates" doc:"For exactly_once: go on although the progress topic and the checkpoint disagree. Set it for one run only."`
+	AcceptDuplicates   bool          `yaml:"accept_duplicates" doc:"For exactly_once: go on although the progress topic and the checkpoint disagree, as --accept-gap does. Set it for one run only."`
 }
 
 func (c *sinkConfig) Validate() []engine.Problem {
@@ -52,7 +53,10 @@ func (c *sinkConfig) Validate() []engine.Problem {
 }
 
 func (c *sinkConfig) Traits() engine.SinkTraits {
-	traits := engine.SinkTraits{Refuses: []engine.Op{engine.OpPatch}, Guarantee: engine.AtLeastOnce, Rewinds: true, Parallel: true, Target: "topic " + c.Topic.String()}
+	traits := engine.SinkTraits{
+		Refuses: []engine.Op{engine.OpPatch}, Guarantee: engine.AtLeastOnce, Rewinds: true, Parallel: true,
+		Target: "topic " + c.Topic.String(), Takes: engine.Upserts, Upserts: true, MergesTables: c.MergeTables,
+	}
 	if c.Delivery == exactlyOnce {
 		traits.Guarantee, traits.Rewinds, traits.NeedsStore = engine.ExactlyOnce, false, true
 	}
@@ -60,23 +64,34 @@ func (c *sinkConfig) Traits() engine.SinkTraits {
 }
 
 func (c *sinkConfig) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
+	state, err := c.decodeState(from.State)
+	if err != nil {
+		return nil, err
+	}
+	// The witness comes first, so that a topic which is lost is not created again.
+	witness, err := openWitness(ctx, c, task, state.Topics, from.AcceptGap)
+	if err != nil {
+		return nil, err
+	}
 	var needed []string
 	if c.Topic.IsFixed() {
 		needed = []string{c.Topic.String()}
 	}
 	topics, err := kafkaclient.OpenCatalog(ctx, c.target(task), task.Log, needed...)
 	if err != nil {
+		witness.client.Close()
 		return nil, err
 	}
-	maker := newMessageMaker(c, topics, task.Log)
+	maker := newMessageMaker(c, topics, witness)
 	var w engine.Writer
 	if c.Delivery == exactlyOnce {
+		from.State = state.Log
 		w, err = openStagingWriter(ctx, task, maker, from)
 	} else {
-		w, err = openDirectWriter(maker, task.Monitor)
+		w, err = openDirectWriter(maker, task)
 	}
 	if err != nil {
-		topics.Close()
+		maker.close()
 	}
 	return w, err
 }
@@ -114,6 +129,10 @@ func (c *sinkConfig) target(task engine.Task) *kafkaclient.Target {
 }
 
 func (c *sinkConfig) transactionalID(task engine.Task) string {
+	if c.Delivery != exactlyOnce {
+		// No marker is kept under it, so it can be one that no job of the same name shares.
+		return fmt.Sprintf("%s-%s-%d-%s", task.Pipeline, task.Node, task.Slot, task.Lineage)
+	}
 	if c.TransactionalID != "" {
 		return fmt.Sprintf("%s-%d", c.TransactionalID, task.Slot)
 	}

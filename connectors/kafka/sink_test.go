@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -31,6 +32,7 @@ const once = "topic: out, delivery: exactly_once"
 // writing is a sink and its last checkpoint.
 type writing struct {
 	cluster
+	task   engine.Task
 	stored engine.Restored
 	writer engine.Writer
 }
@@ -38,7 +40,7 @@ type writing struct {
 func newWriting(c cluster) *writing {
 	lease, err := stores.NewFolder(vfs.NewMemory(), "store", 1).Acquire(c.t.Context(), "task")
 	must(c.t, err)
-	w := &writing{cluster: c, stored: engine.Restored{Blobs: lease.Blobs()}}
+	w := &writing{cluster: c, task: acceptance.Task(c.t), stored: engine.Restored{Blobs: lease.Blobs()}}
 	c.t.Cleanup(w.close)
 	return w
 }
@@ -53,7 +55,7 @@ func (w *writing) close() {
 // start opens the sink from the last checkpoint, and takes a first one.
 func (w *writing) start(keys string) error {
 	w.close()
-	writer, err := configtest.Node(w.t, Sink, w.keys(keys)).Open(w.t.Context(), acceptance.Task(w.t), w.stored)
+	writer, err := configtest.Node(w.t, Sink, w.keys(keys)).Open(w.t.Context(), w.task, w.stored)
 	if err != nil {
 		return err
 	}
@@ -78,6 +80,13 @@ func (w *writing) stage(records ...engine.Record) (reasons []string) {
 		reasons = append(reasons, reject.Reason.Error())
 	}
 	return reasons
+}
+
+func wantReasons(t *testing.T, reasons []string, parts ...string) {
+	t.Helper()
+	if !slices.EqualFunc(reasons, parts, strings.Contains) {
+		t.Fatalf("got the reasons %q, want some that hold %q", reasons, parts)
+	}
 }
 
 func (w *writing) commit() error {
@@ -190,12 +199,7 @@ func TestWhatCannotBeSentIsRejectedFirst(t *testing.T) {
 		records[0].Value, records[1].Value = value.Raw(fits), value.Raw(fits+"x")
 		records[2].Table.Name, records[3].Table.Name, records[4].Table.Name = "a b", "", "compacted"
 		records[5].Time = time.Unix(-1, 0)
-		reasons := w.stage(records...)
-		for i, want := range []string{"takes 2000", `"a b" cannot be used`, "no table", "is compacted", "timestamp: send", "key_by", "to: debezium"} {
-			if i >= len(reasons) || !strings.Contains(reasons[i], want) {
-				t.Fatalf("reason %d lacks %q: %q", i, want, reasons)
-			}
-		}
+		wantReasons(t, w.stage(records...), "takes 2000", `"a b" cannot be used`, "no table", "is compacted", "timestamp: send", "key_by", "to: debezium")
 		must(t, w.commit())
 		wantTexts(t, w.values("t"), fits)
 	})
@@ -298,7 +302,7 @@ func TestProgressThatDisagrees(t *testing.T) {
 			must(t, w.checkpoint())
 			c.harm(w)
 			before := w.values("out")
-			wantError(t, w.start(once), "test-node-0", c.message, "accept_duplicates")
+			wantError(t, w.start(once), "test-node-0", c.message)
 			must(t, w.start(once+", accept_duplicates: true"))
 			w.stage(plainEvents("last")...)
 			must(t, w.start(once))
@@ -330,7 +334,7 @@ func TestStoredFormat1(t *testing.T) {
 		must(t, err)
 		return data
 	}
-	w := newWriting(newCluster(t))
+	w := newWriting(newCluster(t, kfake.SeedTopics(1, "out")))
 	must(t, w.CreateTopic(defaultProgressTopic, 1, map[string]string{"cleanup.policy": "compact"}))
 	w.produce(&kgo.Record{Topic: defaultProgressTopic, Key: []byte("test-node-0"), Value: sample("marker-v1.json")})
 	file, err := w.stored.Blobs.Create(t.Context())

@@ -37,6 +37,7 @@ type sourceConfig struct {
 	Isolation              string        `yaml:"isolation" default:"read_committed" enum:"read_committed,read_uncommitted" doc:"Whether to wait for transactions, and leave out those that abort."`
 	OnGap                  string        `yaml:"on_gap" default:"stop" enum:"stop,skip" doc:"What to do when unread messages are gone: stop, or warn and go on with what is there."`
 	DiscoveryInterval      time.Duration `yaml:"discovery_interval" default:"30s" min:"100ms" doc:"How often to look for new topics and partitions."`
+	IgnoreGrowth           bool          `yaml:"ignore_growth" doc:"Read each partition on its own even where a topic has grown. Set it only if the order of one key's messages does not matter."`
 }
 
 func (c *sourceConfig) Validate() []engine.Problem {
@@ -53,7 +54,7 @@ func (c *sourceConfig) Validate() []engine.Problem {
 }
 
 func (c *sourceConfig) Traits() engine.SourceTraits {
-	return engine.SourceTraits{Emits: engine.Bytes, Parallel: true, Rediscover: c.DiscoveryInterval}
+	return engine.SourceTraits{Emits: engine.Bytes, TopicsApart: true, Parallel: true, Rediscover: c.DiscoveryInterval}
 }
 
 func (c *sourceConfig) selects(topic string) bool {
@@ -107,7 +108,7 @@ func (c *sourceConfig) Generation(ctx context.Context, task engine.Task, split s
 	}
 	defer cl.Close()
 	topics, err := cl.DescribeTopics(ctx, p.topic)
-	return idText(topics[p.topic].ID), err
+	return kafkaclient.TopicIDText(topics[p.topic].ID), err
 }
 
 // PositionAt implements engine.LogSource.
@@ -124,6 +125,7 @@ func (c *sourceConfig) Check(ctx context.Context, task engine.Task) error {
 	if err != nil {
 		return err
 	}
+	task.Audience = "" // The job may well have a checkpoint, and then never starts from the group.
 	r, err := c.openReader(ctx, task)
 	if err != nil {
 		return err

@@ -197,12 +197,33 @@ func TestGaps(t *testing.T) {
 	})
 }
 
+func TestRepeatedOffsetHasAnOriginOfItsOwn(t *testing.T) {
+	r := &reading{cluster: newCluster(t)}
+	r.produce(messages("in", 0, "a")...)
+	r.want(in, "a")
+	old := r.records[0].Origin
+	must(t, r.DeleteTopic("in"))
+	must(t, r.CreateTopic("in", 1, nil))
+	r.want(in + ", on_gap: skip")
+	r.produce(messages("in", 0, "a")...)
+	r.want(in, "a")
+	if renewed := r.records[0].Origin; old.Index != 0 || renewed.Index != 1 {
+		t.Errorf("the origins are %v and %v", old, renewed)
+	}
+}
+
 func TestPositionOfFormat1(t *testing.T) {
 	sample, err := os.ReadFile("testdata/position-v1.json")
 	must(t, err)
 	p, err := newPartition(engine.Split{ID: "orders/3", Position: sample})
 	must(t, err)
-	if p.partitionID != (partitionID{"orders", 3}) || p.position != (position{1, "3q2+78r+ur4AAAAAAAAAAQ==", 1042, 7}) {
+	if p.partitionID != (partitionID{"orders", 3}) || p.position != (position{1, "3q2+78r+ur4AAAAAAAAAAQ==", 1042, 7, 0, 0}) {
+		t.Errorf("got %+v", p)
+	}
+	sample, err = os.ReadFile("testdata/position-v1-fresh.json")
+	must(t, err)
+	p, err = newPartition(engine.Split{ID: "orders/3", Position: sample})
+	if must(t, err); p.position != (position{1, "", 1042, 7, 2, 1777887000000}) {
 		t.Errorf("got %+v", p)
 	}
 	_, err = newPartition(engine.Split{ID: "orders/3", Position: []byte(`{"version":2,"next":"later"}`)})

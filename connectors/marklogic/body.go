@@ -14,6 +14,11 @@ import (
 
 var errSilent = errors.New("the server is silent")
 
+// cutError is the passing fault of a response that began as a success and did not end as one.
+type cutError struct{ error }
+
+func (e cutError) Unwrap() error { return e.error }
+
 // body is an answer being read. It ends with io.EOF only if the server has
 // sent all of it and no trailer reports an error.
 type body struct {
@@ -49,6 +54,9 @@ func (b *body) Read(p []byte) (n int, err error) {
 			b.end = b.verdict()
 		} else if err != nil {
 			b.end = b.explain(fmt.Errorf("the response broke off: %w", err))
+			if b.ctx.Err() == nil {
+				b.end = cutError{b.end}
+			}
 		}
 	}
 	if n > 0 || b.end == nil {
@@ -62,7 +70,11 @@ func (b *body) Read(p []byte) (n int, err error) {
 func (b *body) verdict() error {
 	for _, fields := range []http.Header{b.response.Trailer, b.response.Header} {
 		if code := fields.Get("Ml-Error-Code"); code != "" && !strings.EqualFold(code, "N/A") {
-			return fmt.Errorf("%s failed while it was sending rows: %s", b.client.name(), describe(code, fields.Get("Ml-Error-Message")))
+			err := fmt.Errorf("%s failed while it was sending rows: %s", b.client.name(), describe(code, fields.Get("Ml-Error-Message")))
+			if passingCodes.MatchString(err.Error()) {
+				return engine.Passing(err)
+			}
+			return err
 		}
 	}
 	return io.EOF
@@ -86,7 +98,7 @@ func (b *body) blame(err error) error {
 	case !b.ended || errors.Is(err, errRowTooLong):
 		return fmt.Errorf("cannot read the response of %s: %w", b.client.name(), err)
 	case b.end == io.EOF: //nolint:errorlint // A wrapped EOF is a broken connection.
-		return engine.Passing(fmt.Errorf("the response of %s is incomplete: %w", b.client.name(), err))
+		return cutError{engine.Passing(fmt.Errorf("the response of %s is incomplete: %w", b.client.name(), err))}
 	default:
 		return b.end
 	}

@@ -1,13 +1,18 @@
 package marklogic
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
+
+	"streamctl/engine/value"
 )
 
 const (
@@ -112,7 +117,7 @@ type likeness uint8
 const (
 	different likeness = iota
 	same
-	// undecided is for values whose equality depends on the server, such as on its time zone.
+	// undecided is for values whose equality depends on the server, such as on its time zone or a collation.
 	undecided
 )
 
@@ -128,6 +133,8 @@ func (b *bound) compare(other *bound) likeness {
 	switch {
 	case b.Value == other.Value:
 		return same
+	case b.Type == stringType && folded(b.Value) == folded(other.Value):
+		return undecided
 	case mine == textual || theirs == textual:
 		return different
 	case mine == temporal:
@@ -146,6 +153,19 @@ func (b *bound) compare(other *bound) likeness {
 		}
 	}
 	return undecided
+}
+
+// folded drops what a collation may ignore: case, accents, width, spaces and punctuation.
+func folded(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
+		text = cases.Fold().String(norm.NFKD.String(text))
+	}
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, text)
 }
 
 func (b *bound) compareTimes(other *bound) likeness {
@@ -183,34 +203,19 @@ func (b *bound) instant() (time.Time, bool) {
 // plainDecimal returns a number's only spelling without an exponent, a plus sign or needless zeros.
 func plainDecimal(text string) (plain string, valid bool) {
 	const widestShift = 400 // beyond that of any double
-	sign, shift := "", 0
-	if i := strings.IndexAny(text, "eE"); i >= 0 {
-		var err error
-		if shift, err = strconv.Atoi(text[i+1:]); err != nil || shift < -widestShift || shift > widestShift {
-			return "", false
-		}
-		text = text[:i]
-	}
-	if rest, negative := strings.CutPrefix(text, "-"); negative {
-		sign, text = "-", rest
-	} else {
-		text = strings.TrimPrefix(text, "+")
-	}
-	whole, fraction, _ := strings.Cut(text, ".")
-	digits := whole + fraction
-	if digits == "" || strings.ContainsFunc(digits, func(r rune) bool { return r < '0' || r > '9' }) {
+	d, err := value.ParseDecimal(text)
+	if err != nil || d.Scale() < -widestShift || d.Scale() > len(text)+widestShift {
 		return "", false
 	}
-	point := len(whole) + shift
-	digits = strings.Repeat("0", max(-point, 0)) + digits + strings.Repeat("0", max(point-len(digits), 0))
-	point = max(point, 0)
-	whole, fraction = cmp.Or(strings.TrimLeft(digits[:point], "0"), "0"), strings.TrimRight(digits[point:], "0")
-	switch {
-	case fraction != "":
-		return sign + whole + "." + fraction, true
-	case whole == "0":
-		return whole, true
-	default:
-		return sign + whole, true
+	d = d.Shortest()
+	if d.Scale() <= len(d.Digits()) {
+		d, err = d.Rescale(max(d.Scale(), 0))
+		return d.String(), err == nil
 	}
+	// String would use an exponent for many leading zeros.
+	plain = "0." + strings.Repeat("0", d.Scale()-len(d.Digits())) + d.Digits()
+	if d.Negative() {
+		plain = "-" + plain
+	}
+	return plain, true
 }

@@ -2,6 +2,7 @@ package marklogic
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -94,6 +95,8 @@ func TestCheckFindsAWrongQueryAndChangesNothing(t *testing.T) {
 func TestPassingFaultsLoseAndRepeatNothing(t *testing.T) {
 	for name, fault := range map[string]fake.Fault{
 		"503":          {Kind: fake.Refuse, Status: 503, Code: "XDMP-DISABLED"},
+		"reindexing":   {Kind: fake.Refuse, Code: "INTERNAL ERROR", Message: "SQL-TABLEREINDEXING: plan.execute(...)"},
+		"failover":     {Kind: fake.ErrorTrailer, AfterRows: 2, Code: "XDMP-XDQPDISC"},
 		"502":          {Kind: fake.Refuse, Status: 502},
 		"drop":         {Kind: fake.Drop},
 		"cut in a row": {Kind: fake.CutMidRow, AfterRows: 2},
@@ -106,7 +109,7 @@ func TestPassingFaultsLoseAndRepeatNothing(t *testing.T) {
 				t.Parallel()
 				s := newShop(t, "int", fake.Options{})
 				s.add("1", "1", "1", "22", "22")
-				s.Inject(fake.Rows, fault, fault) // CSV's probe takes one.
+				s.Inject(fake.Rows, fault, fake.Fault{}, fault) // The probe takes the first two.
 				keys := fmt.Sprintf("output_format: %s, constraint: {column: at}", f)
 				if fault.Kind == fake.Stall {
 					keys += ", idle_timeout: 500ms"
@@ -115,6 +118,25 @@ func TestPassingFaultsLoseAndRepeatNothing(t *testing.T) {
 				r.idle()
 				wantKeys(t, r.records, numbers(1, 5)...)
 			})
+		}
+	}
+}
+
+func TestAResponseThatKeepsBreakingOffStopsTheSource(t *testing.T) {
+	s := newShop(t, "int", fake.Options{})
+	s.add("1", "2", "3")
+	for keys, kind := range map[string]fake.FaultKind{"": fake.CutAtRow, "constraint: {column: at, look_back: 0s}": fake.CutMidRow, "output_format: xml": fake.EndEarly} {
+		s.InjectFunc(func(fake.Request) fake.Fault { return fake.Fault{Kind: kind, AfterRows: 1} })
+		c, _ := s.source("%s", keys).(*config)
+		p, err := newPoller(c, acceptance.Task(t))
+		must(t, err)
+		t.Cleanup(p.client.close)
+		p.batches = make(chan batch, 100)
+		for err = engine.Passing(io.ErrUnexpectedEOF); engine.IsPassing(err) && len(p.batches) < 50; {
+			_, err = p.poll(t.Context())
+		}
+		if wantError(t, err, "10 times in a row", "error log"); engine.IsPassing(err) || p.at.Rows != 1 {
+			t.Errorf("%s: the one row was emitted %d times, and the job goes on: %t", keys, p.at.Rows, engine.IsPassing(err))
 		}
 	}
 }

@@ -67,6 +67,7 @@ type config struct {
 type constraint struct {
 	Column      string        `yaml:"column" doc:"Column whose value never falls from one new row to the next, such as an id or a time."`
 	Tiebreak    string        `yaml:"tiebreak" doc:"Column that is unique among rows with the same value. Needed when more than 100,000 rows share one."`
+	LookBack    time.Duration `yaml:"look_back" default:"10m" doc:"For a dateTime column: how long a transaction may take to commit a row. Rows that appear so far behind the position are still read. 0s turns that off."`
 	SettleDelay time.Duration `yaml:"settle_delay" doc:"For a dateTime column: read a row only once it is this old, so that slower transactions have committed."`
 	StateURI    string        `yaml:"state_uri" doc:"URI of a JSON document in MarkLogic that gets a copy of the position. A job with no checkpoint starts from it."`
 	Collections []string      `yaml:"collections" doc:"Collections of that document, as a list or separated by commas."`

@@ -33,6 +33,7 @@ func TestConfigProblems(t *testing.T) {
 		open + "dsl: q.prepare(1), row_limit: 1": "remove prepare",
 		open + `dsl: "op.param('streamctl_value')", constraint: {column: c}`: "choose another",
 
+		open + `dsl: "op.fromView('a', 'b').limit(5)", constraint: {column: c}`:        "set row_limit",
 		open + query + "constraint: {state_uri: /s}":                                   "without constraint.column",
 		open + query + "constraint: {column: c, collections: a}":                       "without constraint.state_uri",
 		open + query + "constraint: {column: c, state_uri: /s, permissions: r}":        "in pairs",

@@ -33,7 +33,10 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.text }
 
-func (r *refusal) passing() bool { return passingStatus(r.status) }
+func (r *refusal) passing() bool { return passingStatus(r.status) || passingCodes.MatchString(r.text) }
+
+// passingCodes end by themselves, whatever status they come with: a view that is being reindexed, and a forest or host that is failing over.
+var passingCodes = regexp.MustCompile(`\b(SQL-TABLEREINDEXING|XDMP-(FORESTNOT|FORESTMNT|XDQPDISC|XDQPNOSESSION))\b`)
 
 // passingStatus leaves out 500, which MarkLogic gives to mistakes in a query.
 func passingStatus(status int) bool {

@@ -78,14 +78,15 @@ func (k *keeper) update(ctx context.Context) error {
 	if err != nil || at.Rows == 0 || at.Bound == nil {
 		return err // A job that has emitted nothing leaves the document as it is.
 	}
+	at = at.fitForDocument()
 	existing, err := readState(ctx, k.client, k.constraint)
 	if err != nil {
 		return err
 	}
 	writer := k.task.Lineage + "/" + k.task.Node
 	k.warnOfOthers(existing, writer)
-	if !existing.holds(at) {
-		state, err := newStateDocument(at, writer, time.Now())
+	if !existing.holds(at) || existing.Own.Audience != k.task.Audience {
+		state, err := newStateDocument(at, writer, k.task.Audience, time.Now())
 		if err != nil {
 			return err
 		}

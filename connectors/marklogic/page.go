@@ -11,6 +11,7 @@ const (
 	parameterPrefix  = "streamctl_"
 	valueParameter   = parameterPrefix + "value"
 	tieParameter     = parameterPrefix + "tie"
+	floorParameter   = parameterPrefix + "floor"
 	ceilingParameter = parameterPrefix + "ceiling"
 )
 
@@ -34,13 +35,30 @@ type placedRow struct {
 	value, tie *bound
 }
 
-// readPage emits the next rows behind the position, and reports whether the limit cut them short.
-func (p *poller) readPage(ctx context.Context) (more bool, err error) {
+// readConstrained emits the late rows, a page, and at the end the rows without a value. It reports whether the limit cut any short.
+func (p *poller) readConstrained(ctx context.Context) (more bool, err error) {
+	valued := true
 	if p.needsTypes() {
-		if found, err := p.learnTypes(ctx); !found {
+		if valued, err = p.learnTypes(ctx); err != nil {
 			return false, err
 		}
 	}
+	if valued && p.looksBack() {
+		if more, err = p.lateRows.run(ctx, p.config.PollInterval, p.readLateRows); more || err != nil {
+			return more, err
+		}
+	}
+	if valued {
+		more, err = p.readPage(ctx)
+		if p.caughtUp = !more && err == nil; !p.caughtUp {
+			return more, err
+		}
+	}
+	return p.unvaluedRows.run(ctx, p.config.PollInterval, p.readUnvalued)
+}
+
+// readPage emits the next rows behind the position, and reports whether the limit cut them short.
+func (p *poller) readPage(ctx context.Context) (more bool, err error) {
 	r, limit := p.pageRequest()
 	g := page{poller: p, skip: p.at.Emitted.counts()}
 	if err := p.fetch(ctx, r, func(next row) error { return g.receive(ctx, next) }); err != nil {
@@ -101,21 +119,34 @@ func (p *poller) ceiling() *bound {
 	return p.last
 }
 
-func (g *page) receive(ctx context.Context, r row) (err error) {
-	g.received++
-	c := &g.config.Constraint
+// place finds a row's place in the order.
+func (p *poller) place(r row) (_ *placedRow, err error) {
+	c := &p.config.Constraint
 	next := &placedRow{row: r}
-	if g.config.OutputFormat == formatCSV {
-		g.types.apply(&next.row)
+	if p.config.OutputFormat == formatCSV {
+		p.types.apply(&next.row)
 	}
 	if next.value, err = newBound(next.cells[constraintRole]); err != nil {
-		return fmt.Errorf("constraint.column %s %w", c.Column, err)
+		return nil, fmt.Errorf("constraint.column %s %w", c.Column, err)
+	}
+	if c.Tiebreak == "" {
+		return next, nil
+	}
+	if next.tie, err = newBound(next.cells[tiebreakRole]); err != nil {
+		return nil, fmt.Errorf("constraint.tiebreak %s, where %s is %s, %w", c.Tiebreak, c.Column, next.value, err)
+	}
+	return next, nil
+}
+
+func (g *page) receive(ctx context.Context, r row) error {
+	g.received++
+	c := &g.config.Constraint
+	next, err := g.place(r)
+	if err != nil {
+		return err
 	}
 	if c.Tiebreak == "" {
 		return g.take(ctx, next)
-	}
-	if next.tie, err = newBound(next.cells[tiebreakRole]); err != nil {
-		return fmt.Errorf("constraint.tiebreak %s, where %s is %s, %w", c.Tiebreak, c.Column, next.value, err)
 	}
 	held := g.held
 	g.held = next
@@ -139,15 +170,19 @@ func (g *page) take(ctx context.Context, r *placedRow) error {
 		return nil
 	}
 	// Remembering a row that has fallen behind the bound does no harm, so in doubt all are kept.
-	if at.Bound == nil || at.Exclusive || at.Bound.compare(r.value) == different {
+	moves := at.Bound == nil || at.Exclusive || at.Bound.compare(r.value) == different
+	if !moves && r.tie == nil && at.Emitted.len() >= mostTies {
+		return fmt.Errorf("more than %d rows have the value %s in %s, too many to remember; set constraint.tiebreak to a column that is unique among them",
+			mostTies, at.Bound, at.Column)
+	}
+	if err := g.remember(r); err != nil {
+		return err
+	}
+	if moves {
 		at.complete()
 		at.Emitted = nil
 	}
 	if r.tie == nil {
-		if at.Emitted.len() >= mostTies {
-			return fmt.Errorf("more than %d rows have the value %s in %s, too many to remember; set constraint.tiebreak to a column that is unique among them",
-				mostTies, at.Bound, at.Column)
-		}
 		at.Emitted = at.Emitted.with(d)
 	}
 	at.Bound, at.Tie, at.Exclusive = r.value, r.tie, false

@@ -174,19 +174,6 @@ func TestOnceEndsWhileRowsKeepComing(t *testing.T) {
 	wantKeys(t, append(r.records, once(t, source, r.snapshot()).records...), numbers(1, s.lastID)...)
 }
 
-func TestRowsWithoutAValueAreAnnounced(t *testing.T) {
-	s := newShop(t, "int", fake.Options{OmitNullCells: true})
-	s.add("1", fake.Null, "2")
-	r := once(t, s.source("constraint: {column: at}"), nil)
-	wantKeys(t, r.records, "1", "3")
-	r.wantLog(`WARN msg="some rows have no value`)
-}
-
-func TestAQueryWithItsOwnLimitIsAnnounced(t *testing.T) {
-	s := newShop(t, "int", fake.Options{})
-	once(t, s.source(`dsl: "op.fromView('shop', 'orders').limit(5)", constraint: {column: at}`), nil).wantLog(`WARN msg="the query cuts`)
-}
-
 func TestSettleDelayHoldsBackYoungRows(t *testing.T) {
 	s := newShop(t, "dateTime", fake.Options{})
 	ago := func(d time.Duration) string { return time.Now().Add(-d).UTC().Format(time.RFC3339) }

@@ -36,8 +36,16 @@ type poller struct {
 	// types is set once a probe has found a row.
 	types *columnTypes
 	// last is where a run with Once ends. It is set when such a run first needs it.
-	last           *bound
-	lookedForNulls bool
+	last *bound
+
+	// caughtUp says that the last page has reached the end.
+	caughtUp               bool
+	lateRows, unvaluedRows pace
+	seen                   sighting
+	// unfinished has the rows that failed attempts at a poll without a constraint have emitted.
+	unfinished digests
+	// cuts counts, by query, the responses in a row that broke off and brought the position no further.
+	cuts map[string]int
 }
 
 func newPoller(c *config, task engine.Task) (*poller, error) {
@@ -52,7 +60,7 @@ func newPoller(c *config, task engine.Task) (*poller, error) {
 	return &poller{
 		config: c, task: task, client: server, query: q,
 		backoff: retry.New(task.Log, "polling MarkLogic"),
-		batches: make(chan batch, 1),
+		batches: make(chan batch, 1), cuts: map[string]int{},
 	}, nil
 }
 
@@ -77,9 +85,6 @@ func (p *poller) begin(ctx context.Context, stored []byte) error {
 	if err != nil {
 		return err
 	}
-	if step := p.query.cuttingStep(); step != "" && p.constrained() {
-		p.task.Log.Warn("the query cuts its result before the constraint applies, so rows outside that cut are never read; remove the step and set row_limit", "step", step)
-	}
 	p.task.Log.Info("started polling MarkLogic", "url", p.client.base.String(), "position", p.at.String())
 	return nil
 }
@@ -98,6 +103,9 @@ func (p *poller) locate(ctx context.Context, stored []byte) (err error) {
 			return err
 		}
 		origin = "the state document " + uri
+		if err := state.checkAudience(p.task); err != nil {
+			return fmt.Errorf("%s: %w", origin, err)
+		}
 		if state == nil {
 			p.task.Log.Info("there is no state document that this user may read; starting at the beginning", "uri", uri)
 		} else if from, err = state.position(p.config.Constraint.Takeover); err != nil {
@@ -109,6 +117,9 @@ func (p *poller) locate(ctx context.Context, stored []byte) (err error) {
 	}
 	p.at.Query = p.config.fingerprint(p.query)
 	if from.Bound != nil && from.Query != "" && from.Query != p.at.Query {
+		if p.at.Tiebreak == "" {
+			p.at.Window = window{} // Its rows would all seem new.
+		}
 		p.task.Log.Warn("the query, its database or its format has changed; rows before the position are not read again, and rows at it may be", "position", p.at.String())
 	}
 	return nil
@@ -134,10 +145,6 @@ func (p *poller) loop(ctx context.Context) error {
 		})
 		if err != nil {
 			return err
-		}
-		if p.constrained() && !p.lookedForNulls {
-			p.lookedForNulls = true
-			p.warnOfNulls(ctx)
 		}
 		if p.task.Once {
 			if !more {
@@ -191,7 +198,7 @@ func (p *poller) poll(ctx context.Context) (more bool, err error) {
 	began, before := time.Now(), p.at.Rows
 	p.task.Log.Debug("polling", "position", p.at.String())
 	if p.constrained() {
-		more, err = p.readPage(ctx)
+		more, err = p.readConstrained(ctx)
 	} else {
 		err = p.readWhole(ctx)
 	}
@@ -226,7 +233,22 @@ func (p *poller) readWhole(ctx context.Context) error {
 	if p.config.RowLimit > 0 {
 		r.then("limit", number(p.config.RowLimit))
 	}
-	return p.fetch(ctx, r, func(next row) error { return p.emit(ctx, next) })
+	skip := p.unfinished.counts()
+	err := p.fetch(ctx, r, func(next row) error {
+		d := digestOf(next.text)
+		if skip[d] > 0 {
+			skip[d]--
+			return nil
+		}
+		if p.unfinished.len() < mostRemembered {
+			p.unfinished = p.unfinished.with(d)
+		}
+		return p.emit(ctx, next)
+	})
+	if err == nil {
+		p.unfinished = p.unfinished[:0]
+	}
+	return err
 }
 
 // fetch calls each for the rows of a request, in the output format.
@@ -234,8 +256,9 @@ func (p *poller) fetch(ctx context.Context, r request, each func(row) error) err
 	return p.send(ctx, r, p.config.layout(), each)
 }
 
-func (p *poller) send(ctx context.Context, r request, l layout, each func(row) error) error {
-	text := p.query.text(r.steps)
+func (p *poller) send(ctx context.Context, r request, l layout, each func(row) error) (err error) {
+	text, before := p.query.text(r.steps), p.at.Rows
+	defer func() { err = p.countCut(text, p.constrained() && p.at.Rows > before, err) }()
 	p.task.Log.Debug("sending a query", "query", text, "bindings", r.bindings)
 	body, err := p.client.rows(ctx, p.query.contentType(), text, r.bindings, l)
 	if err != nil {
@@ -250,6 +273,25 @@ func (p *poller) send(ctx context.Context, r request, l layout, each func(row) e
 		return p.handOver(ctx)
 	}
 	return decodeRows(body, l, each)
+}
+
+// countCut returns a request's error, which no longer counts as passing once the same response has broken off too often.
+// MarkLogic 11 has no other way to report a query that fails after its first rows.
+func (p *poller) countCut(query string, progressed bool, err error) error {
+	const mostCuts = 10
+	if progressed {
+		clear(p.cuts)
+	}
+	cut, wasCut := errors.AsType[cutError](err)
+	if !wasCut {
+		delete(p.cuts, query)
+		return err
+	}
+	if p.cuts[query]++; p.cuts[query] < mostCuts {
+		return err
+	}
+	return fmt.Errorf("%s, %d times in a row. That is how MarkLogic 11 reports a query that fails at a row or runs out of time; "+
+		"see the app server's error log, and correct the query or set a lower row_limit", cut.Error(), p.cuts[query])
 }
 
 // emit queues a row. The position must already be behind it.

@@ -20,7 +20,7 @@ const startOver = "to start over, use streamctl checkpoint reset"
 // position says which rows have been emitted. It is stored as JSON, in checkpoints and
 // in the state document. Copies share what their fields point to, which never changes.
 //
-// To move it to a value, keep Column and Rows, set Bound and Exclusive, and clear the rest.
+// To move it to a value, keep Column, Rows and Unvalued, set Bound and Exclusive, and clear the rest.
 type position struct {
 	Version int `json:"version"`
 	// Column and Tiebreak are the constraint's, as they were configured.
@@ -29,14 +29,18 @@ type position struct {
 	// Query is a hash of what decides the rows' bytes.
 	Query string `json:"query,omitempty"`
 
-	// Bound is nil at the beginning. Every row below it has been emitted. If it
-	// has no type, it gets the column's before it is first used.
+	// Bound is nil at the beginning. Every row that was below it has been emitted.
+	// If it has no type, it gets the column's before it is first used.
 	Bound *bound `json:"bound,omitempty"`
 	// Of the rows at the bound, these have been emitted: all if Exclusive, else
 	// those whose tiebreak value is at most Tie, and those in Emitted.
 	Exclusive bool    `json:"exclusive,omitempty"`
 	Tie       *bound  `json:"tie,omitempty"`
 	Emitted   digests `json:"emitted,omitempty"`
+	// Window is for rows that commit below the bound.
+	Window window `json:"window,omitzero"`
+	// Unvalued has the identity of each emitted row that has no value in the column.
+	Unvalued digests `json:"unvalued,omitempty"`
 
 	// Completed is the last value whose rows were all emitted, for the Kafka connector to resume at.
 	Completed string `json:"completed,omitempty"`
@@ -55,7 +59,7 @@ func decodePosition(stored []byte) (p position, err error) {
 	if p.Version > positionVersion {
 		return p, fmt.Errorf("the position has format version %d, and this streamctl reads up to %d; use a newer one", p.Version, positionVersion)
 	}
-	if err == nil && (p.Version < 1 || len(p.Emitted)%digestSize != 0 || p.Bound == nil && (p.Tie != nil || len(p.Emitted) > 0)) {
+	if err == nil && (p.Version < 1 || !p.Emitted.whole() || !p.Window.Emitted.whole() || !p.Unvalued.whole() || p.Bound == nil && (p.Tie != nil || len(p.Emitted) > 0)) {
 		err = errors.New("its fields do not fit together")
 	}
 	if err != nil {
@@ -71,6 +75,12 @@ func (p position) under(c *constraint) (position, error) {
 		return p, fmt.Errorf("holds a position in column %q, but constraint.column is %q; change it back or, %s", p.Column, c.Column, startOver)
 	case p.Tie != nil && !sameColumn(p.Tiebreak, c.Tiebreak):
 		return p, fmt.Errorf("holds a position in the tiebreak column %q, but constraint.tiebreak is %q; change it back or, %s", p.Tiebreak, c.Tiebreak, startOver)
+	}
+	if !sameColumn(p.Column, c.Column) {
+		p.Window, p.Unvalued = window{}, nil
+	}
+	if c.LookBack == 0 || !sameColumn(p.Tiebreak, c.Tiebreak) {
+		p.Window = window{}
 	}
 	p.Column, p.Tiebreak = c.Column, c.Tiebreak
 	return p, nil
@@ -99,7 +109,7 @@ func (p *position) String() string {
 	}
 }
 
-// digest is the xxHash64 of a record's value.
+// digest is the xxHash64 of what identifies a row.
 type digest uint64
 
 const digestSize = 8
@@ -108,6 +118,8 @@ func digestOf(text string) digest { return digest(xxhash.Sum64String(text)) }
 
 // digests is a multiset, as big-endian numbers one after another.
 type digests []byte
+
+func (s digests) whole() bool { return len(s)%digestSize == 0 }
 
 func (s digests) len() int { return len(s) / digestSize }
 

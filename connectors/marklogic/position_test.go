@@ -92,6 +92,7 @@ func TestComparingBounds(t *testing.T) {
 		{"xs:decimal", "1234567890.123456788", "1234567890.123456789", different},
 		{"xs:double", "1e21", "1.0E21", same},
 		{"xs:string", "1.50", "1.5", different},
+		{"xs:string", "Größe 1", "GROSSE-1", undecided},
 		{"xs:dateTime", "2024-03-01T09:00:00+01:00", "2024-03-01T08:00:00.0Z", same},
 		{"xs:dateTime", "2024-03-01T09:00:00", "2024-03-01T03:15:00Z", undecided},
 		{"xs:dateTime", "2024-03-01T09:00:00", "2024-03-01T09:00:01Z", different},

@@ -42,7 +42,8 @@ func (p *poller) probe(ctx context.Context, steps ...call) (first row, found boo
 
 // needsTypes reports whether the next page cannot be asked for, or read, without a probe.
 func (p *poller) needsTypes() bool {
-	return p.types == nil && (p.config.OutputFormat == formatCSV || p.config.Constraint.SettleDelay > 0 || p.at.untyped())
+	c := &p.config.Constraint
+	return p.types == nil && (p.config.OutputFormat == formatCSV || c.SettleDelay > 0 || p.at.untyped() || c.LookBack > 0 && p.at.Bound == nil)
 }
 
 // learnTypes reports whether it has succeeded, which takes a row that has a constraint value.
@@ -77,27 +78,22 @@ func (p *poller) learnTypes(ctx context.Context) (bool, error) {
 
 // findLast fixes the end of a run with Once, which could otherwise chase new rows for ever.
 func (p *poller) findLast(ctx context.Context) (err error) {
-	if p.last = p.ceiling(); p.last != nil {
-		return nil
+	if p.last = p.ceiling(); p.last == nil {
+		p.last, err = p.highest(ctx)
 	}
-	name := p.config.Constraint.Column
-	highest, found, err := p.probe(ctx, op("where", op("isDefined", column(name))), op("orderBy", op("desc", column(name))))
-	if !found {
-		return err
-	}
-	if p.last, err = newBound(highest.cells[constraintRole]); err != nil {
-		return fmt.Errorf("constraint.column %s %w", name, err)
-	}
-	return nil
+	return err
 }
 
-// warnOfNulls only gives advice, so its failure does not hold up the source.
-func (p *poller) warnOfNulls(ctx context.Context) {
+// highest returns nil if no row has a value in the constraint column.
+func (p *poller) highest(ctx context.Context) (*bound, error) {
 	name := p.config.Constraint.Column
-	switch _, found, err := p.probe(ctx, op("where", op("not", op("isDefined", column(name))))); {
-	case found:
-		p.task.Log.Warn("some rows have no value in the constraint column, and are not read until they get one", "column", name)
-	case err != nil && ctx.Err() == nil:
-		p.task.Log.Warn("could not check whether every row has a value in the constraint column; rows without one are not read", "column", name, "error", err)
+	first, found, err := p.probe(ctx, op("where", op("isDefined", column(name))), op("orderBy", op("desc", column(name))))
+	if !found {
+		return nil, err
 	}
+	b, err := newBound(first.cells[constraintRole])
+	if err != nil {
+		return nil, fmt.Errorf("constraint.column %s %w", name, err)
+	}
+	return b, nil
 }

@@ -36,7 +36,10 @@ func (c *config) query() (q *query, err error) {
 	if q.prepared() && (constrained || c.RowLimit > 0) {
 		return nil, errors.New("the query ends in prepare, after which no step can apply constraint or row_limit; remove prepare")
 	}
-	for _, name := range []string{valueParameter, tieParameter, ceilingParameter} {
+	if step := q.cuttingStep(); step != "" && constrained {
+		return nil, fmt.Errorf("the query's %s applies before the constraint, so rows outside that cut would never be read; remove the step, and set row_limit", step)
+	}
+	for _, name := range []string{valueParameter, tieParameter, floorParameter, ceilingParameter} {
 		if constrained && (strings.Contains(q.head, `"`+name+`"`) || strings.Contains(q.head, `'`+name+`'`)) {
 			return nil, fmt.Errorf("the query uses the name %s, which is taken by the parameter that carries a bound; choose another", name)
 		}

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/big"
 	"strings"
 
 	"streamctl/engine"
+	"streamctl/engine/value"
 	"streamctl/internal/seek"
 )
 
@@ -77,10 +77,10 @@ func (b *bound) directionTo(other *bound) seek.Direction {
 			return seek.DirectionOf(0, y.Compare(x))
 		}
 	case family != textual:
-		x, xValid := new(big.Rat).SetString(b.Value)
-		y, yValid := new(big.Rat).SetString(other.Value)
-		if xValid && yValid {
-			return seek.DirectionOf(0, y.Cmp(x))
+		x, xErr := value.ParseDecimal(b.Value)
+		y, yErr := value.ParseDecimal(other.Value)
+		if xErr == nil && yErr == nil {
+			return seek.DirectionOf(0, y.Compare(x))
 		}
 	}
 	return seek.Jumps
@@ -99,6 +99,7 @@ func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Spl
 	}
 	at := position{Column: c.Constraint.Column, Tiebreak: c.Constraint.Tiebreak, Query: old.Query, Rows: old.Rows}
 	if to != seek.Earliest {
+		at.Unvalued = old.Unvalued
 		if at.Bound, at.Exclusive, err = c.boundAt(ctx, task, to); err != nil {
 			return nil, err
 		}
@@ -121,15 +122,11 @@ func (c *config) boundAt(ctx context.Context, task engine.Task, to seek.Target) 
 		return nil, false, err
 	}
 	name := c.Constraint.Column
-	highest, found, err := p.probe(ctx, op("where", op("isDefined", column(name))), op("orderBy", op("desc", column(name))))
-	if err != nil {
+	if b, err = p.highest(ctx); err != nil {
 		return nil, false, err
 	}
-	if !found {
+	if b == nil {
 		return nil, false, fmt.Errorf("the query has no row with a value in %s, so its type is unknown; only earliest is possible", name)
-	}
-	if b, err = newBound(highest.cells[constraintRole]); err != nil {
-		return nil, false, fmt.Errorf("constraint.column %s %w", name, err)
 	}
 	if to == seek.Latest {
 		return b, true, nil

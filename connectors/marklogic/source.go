@@ -44,6 +44,7 @@ func (c *config) Open(ctx context.Context, task engine.Task) (engine.Reader, err
 
 // Check implements engine.Checker. It reads the state document and one row.
 func (c *config) Check(ctx context.Context, task engine.Task) error {
+	task.Audience = "" // The job may have a checkpoint, and then does not start from the document.
 	p, err := newPoller(c, task)
 	if err != nil {
 		return err

@@ -11,10 +11,20 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"streamctl/engine"
 )
 
-// longestState has room for a position that remembers mostTies rows.
-const longestState = 8 << 20
+// longestState has room for a position that remembers all that it can.
+const longestState = 32 << 20
+
+// fitForDocument leaves a large window out, since the document is written with every checkpoint. A start from there looks back no further than the bound.
+func (p position) fitForDocument() position {
+	if p.Window.Emitted.len() > mostTies {
+		p.Window = window{}
+	}
+	return p
+}
 
 // stateDocument has the four strings of the Kafka connector, so that either can go on where the other stopped.
 type stateDocument struct {
@@ -30,16 +40,18 @@ type ownState struct {
 	// Writer tells one job from another.
 	Writer   string          `json:"writer"`
 	Position json.RawMessage `json:"position"`
+	// Audience is the writer's engine.Task.Audience.
+	Audience string `json:"audience,omitempty"`
 }
 
-func newStateDocument(p position, writer string, now time.Time) (*stateDocument, error) {
+func newStateDocument(p position, writer, audience string, now time.Time) (*stateDocument, error) {
 	stored, err := p.encode()
 	return &stateDocument{
 		LastUpdated: now.Format("2006-01-02T15:04:05"),
 		Column:      p.Column,
 		LastValue:   p.Completed,
 		RowCount:    strconv.FormatUint(p.PollRows, 10),
-		Own:         &ownState{writer, stored},
+		Own:         &ownState{writer, stored, audience},
 	}, err
 }
 
@@ -55,6 +67,15 @@ func (s *stateDocument) position(mode takeover) (position, error) {
 		return position{}, errors.New("it has no marklogicKafkaConstraintLastValue; set one, or delete the document to start at the beginning")
 	}
 	return position{Column: s.Column, Bound: &bound{Value: s.LastValue}, Exclusive: mode != takeoverInclusive, Completed: s.LastValue}, nil
+}
+
+// checkAudience fails if the rows before the document's position went elsewhere than a task's would.
+func (s *stateDocument) checkAudience(task engine.Task) error {
+	if s == nil || s.Own == nil || s.Own.Audience == "" || task.Audience == "" || s.Own.Audience == task.Audience || task.AcceptsGap {
+		return nil
+	}
+	return fmt.Errorf("it was written by a job with other operators or sinks, so this one would skip rows that its own have never had; "+
+		"give this job a constraint.state_uri of its own, or run it once with --accept-gap %s to go on from there", task.Node)
 }
 
 // readState returns nil if there is no document. One that belongs to something else is an error.

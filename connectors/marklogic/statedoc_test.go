@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"streamctl/internal/acceptance"
 	fake "streamctl/internal/marklogicfake"
 )
 
@@ -75,7 +76,7 @@ func TestTheLastValueIsOneWhoseRowsWereAllEmitted(t *testing.T) {
 	for emitted, want := range map[int]string{1: "", 3: "1"} {
 		s := newShop(t, "int", fake.Options{})
 		s.add("1", "1", "2", "2")
-		s.Inject(fake.Rows, fake.Fault{Kind: fake.Stall, AfterRows: emitted})
+		s.Inject(fake.Rows, fake.Fault{}, fake.Fault{Kind: fake.Stall, AfterRows: emitted}) // The first is for the probe.
 		r := follow(t, s.source(withState), nil)
 		r.await(emitted)
 		r.checkpoint()
@@ -181,5 +182,30 @@ func TestAnotherWriterIsNoticed(t *testing.T) {
 	r.wantLog(`WARN msg="the state document is behind`)
 	if s.state()[columnName] != "id" {
 		t.Error("the document of another column was overwritten")
+	}
+}
+
+func TestAnotherJobsDocumentStartsNoJob(t *testing.T) {
+	s := newShop(t, "int", fake.Options{})
+	s.add("1")
+	start := func(audience string, acceptsGap bool) (*run, error) {
+		task := acceptance.Task(t)
+		task.Audience, task.AcceptsGap = audience, acceptsGap
+		reader, err := acceptance.OpenReader(t, s.source(withState), task, nil)
+		if err == nil {
+			t.Cleanup(func() { must(t, reader.Close()) })
+		}
+		return &run{t: t, reader: reader, log: new(transcript)}, err
+	}
+	first, err := start("search", false)
+	must(t, err)
+	first.await(1)
+	first.checkpoint()
+	eventually(t, "the document", func() bool { return s.state() != nil })
+	_, err = start("warehouse", false)
+	wantError(t, err, "other operators or sinks", "--accept-gap")
+	for audience, acceptsGap := range map[string]bool{"search": false, "": false, "warehouse": true} {
+		_, err := start(audience, acceptsGap)
+		must(t, err)
 	}
 }

@@ -3,6 +3,7 @@ package mongodb
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,11 +22,24 @@ type changeStream struct {
 	server  *server
 	session *mongo.Session
 	*mongo.ChangeStream
+	// listed is the time up to which the shards that have joined are known.
+	listed oplog.Time
 }
 
 func (c *cluster) watch(ctx context.Context, from *position) (*changeStream, error) {
+	if c.unsharded {
+		// There the only such events are the inserts of cloneCollectionAsCapped. Hosted services may refuse the option.
+		stream, err := c.watchWith(ctx, from, options.ChangeStream().SetCustomPipeline(bson.M{"showMigrationEvents": true}))
+		if err == nil || engine.IsPassing(err) {
+			return stream, err
+		}
+	}
+	return c.watchWith(ctx, from, options.ChangeStream())
+}
+
+func (c *cluster) watchWith(ctx context.Context, from *position, opts *options.ChangeStreamOptionsBuilder) (*changeStream, error) {
 	// Expanded events tell whether a rename replaced a collection, and which dots in a path are part of a name.
-	opts := options.ChangeStream().SetShowExpandedEvents(true).SetMaxAwaitTime(awaitData).SetBatchSize(mostPerRead)
+	opts.SetShowExpandedEvents(true).SetMaxAwaitTime(awaitData).SetBatchSize(mostPerRead)
 	if from.Token != nil {
 		opts.SetStartAfter(bson.Raw(from.Token))
 	} else {
@@ -104,6 +118,12 @@ func (f *follower) followBatch(ctx context.Context, stream *changeStream) (ended
 	if err != nil {
 		return false, err
 	}
+	// Before the events, which may change what a new shard has brought along.
+	if f.cluster.sharded && tokenTime(stream.ResumeToken()) > stream.listed {
+		if stream.listed, err = f.copyFromNewShards(ctx); err != nil {
+			return false, err
+		}
+	}
 	var changes []change
 	for _, event := range events {
 		if ended = oplog.TimeOf(event.Get("clusterTime")) > f.end; ended {
@@ -124,15 +144,53 @@ func (f *follower) followBatch(ctx context.Context, stream *changeStream) (ended
 	// The token moves on while the stream is idle, which keeps it from falling off the oplog.
 	f.position.Token = append([]byte(nil), token...)
 	// A router may still hold events of the token's own time, for a shard that has not got past it.
-	reached := tokenTime(document(token))
+	reached := tokenTime(token)
 	ended = reached > f.end || (reached == f.end && len(events) == 0 && !f.cluster.sharded)
 	return ended, f.deliver(ctx, engine.Output{})
 }
 
+// copyFromNewShards returns errCopyNeeded if a shard has joined with selected collections, for which a stream has no events.
+// Otherwise it returns the time as of which it has looked.
+func (f *follower) copyFromNewShards(ctx context.Context) (oplog.Time, error) {
+	shards, asOf, err := f.cluster.listShards(ctx)
+	if withheld(err) {
+		f.task.Log.Warn("this user may not list the shards, so data that a new one brings along would be missed; give the user the role clusterMonitor")
+		return endOfTime, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	p, names := f.position, make([]string, len(shards))
+	var brought []engine.Table
+	for i, info := range shards {
+		names[i] = info.name
+		if slices.Contains(p.Streamed, info.name) || p.Streamed == nil && info.changed <= max(p.Frontier, tokenTime(p.Token)) {
+			continue
+		}
+		tables, err := f.cluster.broughtAlong(ctx, info)
+		if err != nil {
+			return 0, err
+		}
+		brought = append(brought, tables...)
+	}
+	p.Streamed = names
+	for _, table := range brought {
+		f.task.Log.Info("a new shard may have brought a collection along, which will be copied", "collection", table.String())
+		p.copyLater(table)
+	}
+	if len(brought) > 0 {
+		return 0, errCopyNeeded
+	}
+	return asOf, nil
+}
+
 // tokenTime reads the cluster time that a resume token starts with, or returns zero.
-func tokenTime(token value.Value) oplog.Time {
+func tokenTime(token []byte) oplog.Time {
 	const timestampTag, digits = "82", 16
-	rest, tagged := strings.CutPrefix(token.Get("_data").Text(), timestampTag)
+	if token == nil {
+		return 0
+	}
+	rest, tagged := strings.CutPrefix(document(token).Get("_data").Text(), timestampTag)
 	t, err := strconv.ParseUint(rest[:min(digits, len(rest))], 16, 64)
 	if !tagged || err != nil {
 		return 0

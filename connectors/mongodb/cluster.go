@@ -33,6 +33,8 @@ type cluster struct {
 	clock         clock
 	router        *server
 	sharded       bool
+	// unsharded says that the deployment is a replica set, and not even a shard that is read by itself.
+	unsharded bool
 	// doubtfulDrops says that a logged drop may only mean that the collection has moved.
 	doubtfulDrops bool
 	// set is the only shard of a cluster that is not sharded.
@@ -97,9 +99,15 @@ func (c *cluster) identify(ctx context.Context) error {
 		return fmt.Errorf("%s is a standalone server, which keeps no oplog; to turn it into a replica set of one, restart it with --replSet rs0 and run rs.initiate() on it once", c.router.name)
 	case hello.Get("maxWireVersion").Int() < snapshotWireVersion:
 		return fmt.Errorf("%s is older than MongoDB 5.0, and cannot read documents as of a time; upgrade it", c.router.name)
-	default:
+	case c.sharded:
 		return nil
 	}
+	state, err := c.router.command(ctx, "admin", bson.D{field("shardingState", 1)})
+	if withheld(err) {
+		err = nil // Hosted sets withhold the command, and give no access to a shard.
+	}
+	c.unsharded = !state.Get("enabled").Bool()
+	return err
 }
 
 func (c *cluster) close() {

@@ -83,7 +83,10 @@ func (c *config) Validate() []engine.Problem {
 	return problems
 }
 
-func (*config) Traits() engine.SourceTraits { return engine.SourceTraits{Emits: engine.Structured} }
+func (c *config) Traits() engine.SourceTraits {
+	streams := map[string]engine.Stream{emitDocuments: engine.Upserts, emitPatches: engine.Patches}
+	return engine.SourceTraits{Emits: engine.Structured, Gives: streams[c.Emit], Key: []string{"_id"}}
+}
 
 func (*config) Discover(context.Context, engine.Task) ([]string, error) {
 	return []string{splitID}, nil

@@ -19,7 +19,7 @@ func TestProblems(t *testing.T) {
 		"uri: mongodb://db/?w=-1":                       "not valid: ",
 		"uri: mongodb://u:s3cr3t%zz@db":                 "percent-encode",
 		"uri: mongodb://u:s3cr3t/x@db":                  "percent-encode",
-		"uri: mongodb://u:s3cr3t":                       "not valid",
+		"uri: mongodb://u:s3cr3t":                       "percent-encode",
 		uri + "include: [shop]":                         "db.* for a whole database",
 		uri + "include: a.b, a.c":                       "as a list",
 		uri + "start: ! latest":                         "starts with ! needs quotes",
@@ -70,16 +70,18 @@ func FuzzWildcard(f *testing.F) {
 }
 
 func TestPositionOfFormat1(t *testing.T) {
-	sample, err := os.ReadFile("testdata/position-v1.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	p, err := decodePosition(sample)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if again, err := json.Marshal(p.clone()); err != nil || string(again) != strings.TrimSpace(string(sample)) {
-		t.Errorf("it came back as %s, %v", again, err)
+	for _, name := range []string{"testdata/position-v1.json", "testdata/position-v1-streamed.json"} {
+		sample, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		p, err := decodePosition(sample)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if again, err := json.Marshal(p.clone()); err != nil || string(again) != strings.TrimSpace(string(sample)) {
+			t.Errorf("%s came back as %s, %v", name, again, err)
+		}
 	}
 	if _, err := decodePosition([]byte(`{"version":2,"frontier":"later"}`)); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Errorf("got %v", err)

@@ -26,6 +26,9 @@ func (c *config) Afresh() (engine.Source, error) {
 	return &copying, nil
 }
 
+// Includes implements mirror.Source.
+func (c *config) Includes(table engine.Table) bool { return c.selection().has(table) }
+
 // OpenContents implements mirror.Source.
 func (c *config) OpenContents(ctx context.Context, task engine.Task) (mirror.Contents, error) {
 	cluster, err := dial(c, task.Log)
@@ -44,7 +47,7 @@ type contents struct {
 	cluster *cluster
 	task    engine.Task
 	backoff *retry.Backoff
-	// scanned is the latest time as of which Scan has read.
+	// scanned is the latest time as of which Scan or Fetch has read.
 	scanned oplog.Time
 }
 
@@ -125,9 +128,10 @@ func (c *contents) Fetch(ctx context.Context, table engine.Table, keys []value.V
 	if err != nil {
 		return nil, err
 	}
+	c.scanned = max(c.scanned, at)
 	records := make([]engine.Record, len(keys))
 	for i, h := range asked {
-		records[i] = engine.Record{Op: engine.OpRead, Table: table, Key: keys[i], Version: at.Version(true), Time: at.Wall(), Origin: copyOrigin(at)}
+		records[i] = engine.Record{Op: engine.OpRead, Marks: engine.Document, Table: table, Key: keys[i], Version: at.Version(true), Time: at.Wall(), Origin: copyOrigin(at)}
 		if len(h.found) > 0 {
 			records[i].Value = h.found[0]
 		}

@@ -3,6 +3,7 @@ package mongodb
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -234,13 +235,16 @@ func (r *rangeReader) run(ctx context.Context) error {
 // read goes on with one cursor, until the range is done or another cursor would be faster.
 func (r *rangeReader) read(ctx context.Context) error {
 	r.firstBatch = max(r.firstBatch, blindBatch)
-	byID := bson.D{field("_id", 1)}
+	byID, from, to := bson.D{field("_id", 1)}, r.next.left.From, r.next.left.To
+	if len(from) > 0 && hasMaxKey(document(from)) {
+		return r.sendLastPage(ctx, nil)
+	}
 	// Bounds on the index, because a filter such as $gt matches only ids of one type.
 	find := bson.D{field("find", r.table.Name), field("hint", byID), field("sort", byID), field("batchSize", r.firstBatch), snapshotAt(r.next.readAt)}
-	if from := r.next.left.From; len(from) > 0 {
+	if len(from) > 0 {
 		find = append(find, field("min", bson.Raw(from)))
 	}
-	if to := r.next.left.To; len(to) > 0 {
+	if len(to) > 0 {
 		find = append(find, field("max", bson.Raw(to)))
 	}
 	c, err := r.cluster.router.query(ctx, r.table.DB, find)
@@ -260,7 +264,10 @@ func (r *rangeReader) read(ctx context.Context) error {
 		}
 		batch := perRead(len(docs), bytes)
 		c.SetBatchSize(batch)
-		if held, err = r.sendPage(ctx, append(held, docs...), c.exhausted()); err != nil {
+		if docs = append(held, docs...); c.exhausted() && len(from) > 0 && len(to) == 0 {
+			return r.sendLastPage(ctx, docs)
+		}
+		if held, err = r.sendPage(ctx, docs, c.exhausted()); err != nil {
 			return err
 		}
 		// A router keeps asking the shards for batches of the first size, whatever it is asked for later.
@@ -270,6 +277,20 @@ func (r *rangeReader) read(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func hasMaxKey(doc value.Value) bool { return doc.Get("_id").Kind() == value.KindMaxKey }
+
+// sendLastPage ends the last range. A cursor that has a min stops short of the _id MaxKey, so that is asked for by itself.
+func (r *rangeReader) sendLastPage(ctx context.Context, docs []value.Value) error {
+	last, err := r.cluster.router.all(ctx, r.table.DB, bson.D{
+		field("find", r.table.Name), field("filter", bson.D{field("_id", bson.MaxKey{})}), snapshotAt(r.next.readAt),
+	})
+	if err != nil {
+		return fmt.Errorf("copying %s: %w", r.table, err)
+	}
+	_, err = r.sendPage(ctx, append(slices.DeleteFunc(docs, hasMaxKey), last...), true)
+	return err
 }
 
 // sendPage holds back the documents with the last _id, unless the range has
@@ -284,7 +305,7 @@ func (r *rangeReader) sendPage(ctx context.Context, docs []value.Value, ended bo
 			same++
 		}
 		record := engine.Record{
-			Op: engine.OpRead, Table: r.table, Key: oplog.Key(id), Value: docs[0], Version: p.readAt.Version(true),
+			Op: engine.OpRead, Marks: engine.Document, Table: r.table, Key: oplog.Key(id), Value: docs[0], Version: p.readAt.Version(true),
 			Time: p.readAt.Wall(), Origin: copyOrigin(p.readAt),
 		}
 		if same == len(docs) && !ended {

@@ -32,6 +32,7 @@ func appendEvent(changes []change, event value.Value, selects func(engine.Table)
 	ns := event.Get("ns")
 	switch event.Get("operationType").Text() {
 	case "insert":
+		c.DocumentKey = event.Get("documentKey")
 		add(oplog.Insert, ns, event.Get("fullDocument"))
 	case "replace":
 		add(oplog.Replace, ns, event.Get("fullDocument"))

@@ -60,6 +60,13 @@ func hasCode(err error, codes ...int) bool {
 	return errors.As(err, &duringLogin) && slices.Contains(codes, int(duringLogin.Code))
 }
 
+type noRightError struct{ error }
+
+// withheld reports that this user, or anyone on this hosted service, may not use a command.
+func withheld(err error) bool {
+	return errors.As(err, new(noRightError)) || hasCode(err, codeCommandNotFound, codeCommandNotSupported, codeHostedServiceRefusal)
+}
+
 // snapshotGone reports that a read needs a later time: the server no longer has the data as of this one.
 func snapshotGone(err error) bool {
 	return engine.IsPassing(err) && hasCode(err, codeSnapshotTooOld, codeSnapshotUnavailable, codeStaleChunkHistory, codeMigrationConflict)
@@ -76,7 +83,7 @@ func (s *server) explain(err error) error {
 	case hasCode(err, codeUnauthorized):
 		// The server's own message quotes the whole command.
 		refusal, _, _ := strings.Cut(err.Error(), "{")
-		return fmt.Errorf("%s: %s; %s", s.name, strings.TrimSpace(refusal), s.rightsAdvice)
+		return noRightError{fmt.Errorf("%s: %s; %s", s.name, strings.TrimSpace(refusal), s.rightsAdvice)}
 	case hasCode(err, codeSnapshotUnavailable) && strings.Contains(err.Error(), "capped"):
 		return fmt.Errorf("%s: %w; capped collections need MongoDB 8.0 or later, so leave them out with exclude", s.name, err)
 	case hasCode(err, lastingCodes...):

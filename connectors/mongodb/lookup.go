@@ -23,8 +23,6 @@ const (
 // errTooMuch asks for a smaller piece.
 var errTooMuch = errors.New("the documents take too much memory")
 
-var errDuplicateID = errors.New("two shards hold a document with this _id, which is unique only per shard unless it is the shard key; give one of them another _id")
-
 // verdict says what to emit for a change. The zero verdict emits it as logged.
 type verdict struct {
 	// skip is for a change that a later one's document stands for.
@@ -55,9 +53,12 @@ func (v *verdict) apply(c *change, out *engine.Output) error {
 		// Never below the change's own version, which earlier changes of its time may share.
 		r.Version = max(r.Version, v.readAt.Version(len(v.docs) > 0))
 	}
-	out.Emit(&r)
-	for i := 1; i < len(v.docs); i++ {
-		r.Value = v.docs[i]
+	if len(v.docs) < 2 {
+		out.Emit(&r)
+		return nil
+	}
+	// Nothing tells which of them the targets hold, so neither may replace it.
+	for _, r.Value = range v.docs {
 		out.Reject(&r, errDuplicateID)
 	}
 	return nil
@@ -142,6 +143,12 @@ func (l *lookup) time() oplog.Time { return l.piece[len(l.piece)-1].Time }
 func (l *lookup) judgeTable(ctx context.Context) error {
 	if ahead := l.position.Ahead[l.table.String()]; ahead >= l.piece[0].Time {
 		return l.readAll(ctx, max(ahead, l.time()))
+	}
+	switch doubtful, err := l.insertsDuplicate(ctx); {
+	case err != nil:
+		return err
+	case doubtful:
+		return l.readAllLater(ctx, l.time())
 	}
 	wanted := slices.DeleteFunc(slices.Clone(l.histories), func(h *history) bool { return !l.needsReading(h) })
 	if l.cluster.config.Emit == emitPatches {
@@ -239,6 +246,18 @@ func (l *lookup) readAtOrLater(ctx context.Context, wanted []*history, at oplog.
 	return l.cluster.readAtOrLater(ctx, at, func(at oplog.Time) error { return l.read(ctx, wanted, at) })
 }
 
+// withAnyID returns the filter for the documents that have the _id of one of items.
+func withAnyID[T any](items []T, idOf func(T) value.Value) bson.Raw {
+	var filter value.Builder
+	filter.BeginObject("")
+	filter.BeginObject("_id")
+	filter.BeginArray("$in")
+	for _, item := range items {
+		filter.Add("", idOf(item))
+	}
+	return bson.Raw(filter.Finish().Payload())
+}
+
 // read fills in what is found. It asks by _id alone, because the logged shard key may be out of date.
 func (l *lookup) read(ctx context.Context, wanted []*history, at oplog.Time) error {
 	byKey := make(map[string]*history, len(wanted))
@@ -247,15 +266,8 @@ func (l *lookup) read(ctx context.Context, wanted []*history, at oplog.Time) err
 	}
 	bytes, divisible := 0, l.piece[0].Time != l.time()
 	for chunk := range slices.Chunk(wanted, idsPerLookup) {
-		var filter value.Builder
-		filter.BeginObject("")
-		filter.BeginObject("_id")
-		filter.BeginArray("$in")
-		for _, h := range chunk {
-			filter.Add("", h.id)
-		}
 		find := bson.D{
-			field("find", l.table.Name), field("filter", bson.Raw(filter.Finish().Payload())),
+			field("find", l.table.Name), field("filter", withAnyID(chunk, func(h *history) value.Value { return h.id })),
 			field("batchSize", len(chunk)+1), snapshotAt(at),
 		}
 		err := l.cluster.router.each(ctx, l.table.DB, find, func(docs []value.Value) error {

@@ -115,6 +115,7 @@ func (o *oplogs) openFeed(name string) {
 	stored := o.position.Shards[name]
 	f := &feed{shard: o.cluster.shard(name, stored.Hosts), more: make(chan struct{}, 1), last: endOfTime}
 	f.lane = o.merger.addLane(name, stored.Resume, max(o.position.Frontier, stored.Joined), o.position.has)
+	f.lane.decoder.Unsharded = o.cluster.unsharded
 	o.feeds[name] = f
 
 	var ctx context.Context

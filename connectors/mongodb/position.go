@@ -23,6 +23,8 @@ type position struct {
 	Listed oplog.Time `json:"listed,omitempty"`
 	// Token is a change stream's resume token, once it has given one.
 	Token []byte `json:"token,omitempty"`
+	// Streamed names the shards that a change stream is known to have. Without it, they are those that had joined by then.
+	Streamed []string `json:"streamed,omitempty"`
 
 	selection
 	// Former holds the selections that the job has had before.

@@ -24,6 +24,8 @@ type reader struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
+	// pastFirstCopy says that this run has emitted something other than a row of the job's first copy.
+	pastFirstCopy bool
 	// emitted is the position after the last delivery that Poll has returned.
 	emitted *position
 	// snapshotted is the position that Snapshot last gave. Nobody changes it.
@@ -45,16 +47,13 @@ func (c *config) Open(ctx context.Context, task engine.Task) (engine.Reader, err
 	if err != nil {
 		return nil, err
 	}
-	if task.Rekeyed && c.Emit == emitDocuments {
-		task.Log.Warn("a key_by with fields follows; if those fields can change in a document, rows can stay behind under old keys unless emit is patches")
-	}
 	r := &reader{task: task, cluster: cluster, deliveries: make(chan delivery, 1)}
 	r.ctx, r.stop = context.WithCancel(ctx)
 	return r, nil
 }
 
 func (r *reader) Add(ctx context.Context, splits []engine.Split) error {
-	f := &follower{cluster: r.cluster, task: r.task, end: endOfTime, deliveries: r.deliveries}
+	f := &follower{cluster: r.cluster, task: r.task, end: endOfTime, deliveries: r.deliveries, repeatsIDs: map[engine.Table]bool{}}
 	err := r.cluster.connectAnd(ctx, func() (err error) {
 		// Before the position, so that a first copy already covers the end.
 		if r.task.Once {
@@ -95,6 +94,15 @@ func (c *cluster) connectAnd(ctx context.Context, then func() error) error {
 	})
 }
 
+// markFirst marks the reads with which a new job begins. A copy that is resumed or repeated may bring a row again.
+func (r *reader) markFirst(records []engine.Record) {
+	for i := 0; i < len(records) && !r.task.Resumed && !r.pastFirstCopy; i++ {
+		if r.pastFirstCopy = records[i].Op != engine.OpRead; !r.pastFirstCopy {
+			records[i].Marks |= engine.First
+		}
+	}
+}
+
 func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 	if r.start != nil {
 		r.start()
@@ -105,6 +113,7 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 		if !open {
 			return r.outcome
 		}
+		r.markFirst(d.Records)
 		out.Records, out.Rejected = append(out.Records, d.Records...), append(out.Rejected, d.Rejected...)
 		r.emitted = d.after
 		return nil
@@ -168,6 +177,8 @@ type follower struct {
 	deliveries chan<- delivery
 	lag        lagGauge
 	room       lookupRoom
+	// repeatsIDs tells for a collection whether two shards can hold the same _id.
+	repeatsIDs map[engine.Table]bool
 }
 
 // errCopyNeeded interrupts the following of the log, once the position holds a new copy task.

@@ -69,7 +69,13 @@ func (*config) Compare(from, to engine.Split) (seek.Distance, error) {
 	distance := seek.Between(uint64(before.Frontier.Wall().Unix()), uint64(after.Frontier.Wall().Unix()), "seconds")
 	distance.Direction = seek.DirectionOf(before.Frontier, after.Frontier)
 	sameProgress := func(a, b copyTask) bool { return a.Namespace == b.Namespace && a.Copied == b.Copied }
+	copiedAgain := func(task copyTask) bool {
+		return slices.ContainsFunc(after.Copies, func(again copyTask) bool { return again.Namespace == task.Namespace && again.Copied <= task.Copied })
+	}
+	skipsCopies := slices.ContainsFunc(before.Copies, func(task copyTask) bool { return !copiedAgain(task) })
 	switch {
+	case distance.Direction == seek.Stays && !skipsCopies && !slices.EqualFunc(before.Copies, after.Copies, sameProgress):
+		distance = seek.Distance{Direction: seek.Rewinds}
 	case distance.Direction != seek.Rewinds && !slices.EqualFunc(before.Copies, after.Copies, sameProgress):
 		distance = seek.Distance{Direction: seek.Jumps}
 	case min(before.Frontier, after.Frontier) == 0:
@@ -79,6 +85,7 @@ func (*config) Compare(from, to engine.Split) (seek.Distance, error) {
 }
 
 // Seek implements seek.Source. Copies that are under way go on, unless the target is a new snapshot.
+// That is followed by the changes since the old position, for no copy shows what was deleted meanwhile.
 func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Target) ([]engine.Split, error) {
 	seeking := *c
 	exact, isExact := parseClusterTime(string(to))
@@ -95,23 +102,67 @@ func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Spl
 		return nil, err
 	}
 	defer cluster.close()
-	var p *position
+	var p, old *position
+	if stored := splits[0].Position; stored != nil {
+		if old, err = decodePosition(stored); err != nil {
+			return nil, err
+		}
+	}
+	copiesAll := seeking.Start.kind == startSnapshot
 	err = cluster.connectAnd(ctx, func() (err error) {
-		p, err = cluster.positionAt(ctx, exact)
+		if old != nil && copiesAll && task.Upserted && c.Emit != emitEntries {
+			p, err = cluster.copyingAgain(ctx, splits[0].Position)
+		} else if p, err = cluster.positionAt(ctx, exact); err == nil && old != nil {
+			p.inherit(old, copiesAll)
+		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	if stored := splits[0].Position; stored != nil {
-		old, err := decodePosition(stored)
-		if err != nil {
-			return nil, err
-		}
-		p.inherit(old, seeking.Start.kind == startSnapshot)
-	}
 	stored, err := json.Marshal(p)
 	return []engine.Split{{ID: splitID, Position: stored}}, err
+}
+
+// copyingAgain returns a stored position with a copy of every collection, if the history still reaches back to it.
+func (c *cluster) copyingAgain(ctx context.Context, stored []byte) (*position, error) {
+	p, err := c.restoredPosition(ctx, stored)
+	if err != nil {
+		return nil, err
+	}
+	if err = c.checkHistory(ctx, p); errors.Is(err, errHistoryLost) {
+		return nil, fmt.Errorf("%w, so the rows that were deleted since %s would stay in the targets. Use streamctl run --rebuild for indices. "+
+			"For other sinks, set --to latest, and then use run --repair SINK, or empty the target and use run --fill SINK", errHistoryLost, p.Frontier)
+	}
+	if err != nil {
+		return nil, err
+	}
+	tables, err := c.collections(ctx)
+	for _, table := range tables {
+		if !slices.ContainsFunc(p.Copies, func(task copyTask) bool { return task.Replaces && task.Namespace == table.String() }) {
+			p.copyLater(table)
+		}
+	}
+	return p, err
+}
+
+// checkHistory fails with errHistoryLost unless the changes after a position can still be read.
+func (c *cluster) checkHistory(ctx context.Context, p *position) error {
+	if c.config.Mode != modeChangeStream {
+		return c.eachShard(ctx, func(s *shard) error {
+			if _, known := p.Shards[s.name]; !known {
+				return nil
+			}
+			_, err := s.positionBefore(ctx, p.Frontier)
+			return err
+		})
+	}
+	// Only the server can tell whether its history reaches back so far.
+	stream, err := c.watch(ctx, p)
+	if err == nil {
+		stream.close()
+	}
+	return err
 }
 
 // parseClusterTime reads a time as Describe or a dead letter gives it.
@@ -144,13 +195,7 @@ func (c *cluster) positionAt(ctx context.Context, exact oplog.Time) (*position, 
 	if c.config.Mode != modeChangeStream {
 		return p, nil
 	}
-	// Only the server can tell whether its history reaches back so far.
-	stream, err := c.watch(ctx, p)
-	if err != nil {
-		return nil, err
-	}
-	stream.close()
-	return p, nil
+	return p, c.checkHistory(ctx, p)
 }
 
 // inherit keeps what an earlier position knows about the sinks and the shards.

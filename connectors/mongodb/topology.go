@@ -83,7 +83,7 @@ func (o *oplogs) admit(info shardInfo, from oplog.Time) error {
 	if err != nil {
 		return err
 	}
-	brought, err := o.broughtAlong(info)
+	brought, err := o.cluster.broughtAlong(o.ctx, info)
 	if err != nil {
 		return err
 	}
@@ -97,11 +97,11 @@ func (o *oplogs) admit(info shardInfo, from oplog.Time) error {
 }
 
 // broughtAlong returns the selected collections that a shard may have held before it joined.
-func (o *oplogs) broughtAlong(info shardInfo) ([]engine.Table, error) {
-	if o.cluster.config.Emit == emitEntries {
+func (c *cluster) broughtAlong(ctx context.Context, info shardInfo) ([]engine.Table, error) {
+	if c.config.Emit == emitEntries {
 		return nil, nil
 	}
-	databases, err := o.cluster.router.all(o.ctx, "config", bson.D{field("find", "databases"), majorityAfter(o.cluster.clock.now())})
+	databases, err := c.router.all(ctx, "config", bson.D{field("find", "databases"), majorityAfter(c.clock.now())})
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func (o *oplogs) broughtAlong(info shardInfo) ([]engine.Table, error) {
 		cameWithShard := oplog.TimeOf(db.Get("version").Get("timestamp")) == info.changed
 		homed[db.Get("_id").Text()] = cameWithShard || db.Get("primary").Text() == info.name
 	}
-	tables, err := o.cluster.collections(o.ctx)
+	tables, err := c.collections(ctx)
 	return slices.DeleteFunc(tables, func(t engine.Table) bool { return !homed[t.DB] }), err
 }
 

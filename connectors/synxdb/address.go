@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,6 +41,11 @@ func (c *config) connection() (*pgconn.Config, error) {
 	settings.RuntimeParams["application_name"] = cmp.Or(settings.RuntimeParams["application_name"], "streamctl")
 	settings.RuntimeParams["client_encoding"] = "UTF8"
 	return settings, nil
+}
+
+// demandsTLS reports whether sslmode is require or stricter. With prefer and allow, one of the attempts goes without.
+func demandsTLS(settings *pgconn.Config) bool {
+	return settings.TLSConfig != nil && !slices.ContainsFunc(settings.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil })
 }
 
 // jdbcOptions gives libpq's name for each option of the JDBC driver that matters here.

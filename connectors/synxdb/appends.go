@@ -4,53 +4,53 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/bits"
-	"slices"
 
 	"streamctl/connectors/synxdb/internal/copybinary"
 	"streamctl/engine/value"
 	"streamctl/internal/words"
 )
 
-func (c *compiler) addAppend(d *draft, ch *change) error {
-	if err := c.closeWindow(d); err != nil {
-		return err
-	}
-	t := d.table
-	leftOut := func(at int) bool { return c.row.cells[at].Missing() && t.columns[at].defaulted }
-	c.scratch = c.scratch[:0]
-	for at := range t.columns {
-		if leftOut(at) {
-			c.scratch = append(c.scratch, byte(at), byte(at>>8))
+func (c *compiler) encodeAppend(ch *change) (err error) {
+	t := ch.table
+	if len(t.columns) > 0 && ch.record.Value.Kind() == value.KindArray {
+		if fields, ok := appendTextRow(c.fields, ch.record.Value, t.columns); ok {
+			ch.fields = c.keepFields(fields)
+			return nil
 		}
 	}
-	s := d.appends[string(c.scratch)]
+	if err := c.row.read(t, &ch.record); err != nil {
+		return err
+	}
+	c.columns = c.columns[:0]
+	ch.uses = c.usesBy(func(at int) byte {
+		if c.row.cells[at].Missing() && t.columns[at].defaulted {
+			return useDefault
+		}
+		c.columns = append(c.columns, at)
+		return useValue
+	}, len(t.columns))
+	if len(c.columns) == 0 {
+		return errors.New("the row has a value for none of the columns")
+	}
+	ch.fields, err = c.fieldsOf(c.columns)
+	return err
+}
+
+func (c *compiler) addAppend(d *draft, ch *change) {
+	if len(d.window.slots) > 0 {
+		c.cut(d)
+	}
+	s := d.appends[ch.uses]
 	if s == nil {
-		s = c.newStep(d)
-		for at := range t.columns {
-			if !leftOut(at) {
+		s = c.newStep(d, phaseWrite)
+		for at := range d.table.columns {
+			if ch.uses.of(at) == useValue {
 				s.columns = append(s.columns, at)
 			}
 		}
-		d.appends[string(c.scratch)] = s
-		if len(c.scratch) == 0 && len(s.columns) > 0 && !slices.ContainsFunc(t.columns, func(c column) bool { return c.class == classBytes }) {
-			d.textRows = s
-		}
+		d.appends[ch.uses] = s
 	}
-	if len(s.columns) == 0 {
-		return errors.New("the row has a value for none of the columns")
-	}
-	rows, err := c.appendCells(s.rows, &c.row, s.columns)
-	if err != nil {
-		return err
-	}
-	s.addRow(rows, ch)
-	return nil
-}
-
-// addRow takes the step's rows with one more, which ends with a tab.
-func (s *step) addRow(rows []byte, from *change) {
-	rows[len(rows)-1] = '\n'
-	s.rows, s.count, s.changes = rows, s.count+1, append(s.changes, from)
+	s.rows, s.count, s.changes = endLine(append(s.rows, ch.fields...)), s.count+1, append(s.changes, ch)
 }
 
 // pack gives appended rows their binary form, if the table and all of their values have one.
@@ -67,30 +67,13 @@ func (s *step) pack() {
 	s.packed, _ = copybinary.Append(s.packed, s.rows, types)
 }
 
-func (d *draft) closeAppends() {
-	clear(d.appends)
-	d.textRows = nil
-}
-
-// addTextRow reports whether it could add the change by appendTextRow.
-func (d *draft) addTextRow(ch *change) bool {
-	if d.textRows == nil || ch.record.Value.Kind() != value.KindArray {
-		return false
-	}
-	rows, ok := appendTextRow(d.textRows.rows, ch.record.Value, len(d.table.columns))
-	if ok {
-		d.textRows.addRow(rows, ch)
-	}
-	return ok
-}
-
-// appendTextRow is a short cut for the rows of delimited text. It appends an array of so many strings,
-// each followed by a tab, straight from its payload. It declines, and appends nothing, unless all are ASCII with nothing to escape.
-func appendTextRow(dst []byte, array value.Value, columns int) (_ []byte, ok bool) {
+// appendTextRow is a short cut for the rows of delimited text. It appends an array with a string for each column,
+// each followed by a tab, straight from its payload. It declines, and appends nothing, unless all are ASCII with nothing to escape or to check.
+func appendTextRow(dst []byte, array value.Value, columns []column) (_ []byte, ok bool) {
 	// An item is its kind, its index and a zero, its length, and the text with a zero behind it.
 	const lengthSize = 4
 	payload, out, at := array.Payload(), dst, lengthSize
-	for range columns {
+	for i := range columns {
 		if value.Kind(payload[at]) != value.KindString {
 			return dst, false
 		}
@@ -99,6 +82,9 @@ func appendTextRow(dst []byte, array value.Value, columns int) (_ []byte, ok boo
 		}
 		start := at + 1 + lengthSize
 		at = start + int(binary.LittleEndian.Uint32([]byte(payload[start-lengthSize:start])))
+		if start == at-1 && !columns[i].HoldsEmptyText() || !columns[i].TakesAsIs(payload[start:at-1]) {
+			return dst, false
+		}
 		out = append(out, payload[start:at]...)
 		out[len(out)-1] = '\t'
 	}
@@ -112,7 +98,7 @@ func appendTextRow(dst []byte, array value.Value, columns int) (_ []byte, ok boo
 		w := words.Word(binary.LittleEndian.Uint64(out[at : at+words.Size]))
 		suspects += bits.OnesCount64(uint64(w.Below(' ') | w.Equal('\\') | w.NotASCII()))
 	}
-	if suspects != columns {
+	if suspects != len(columns) {
 		return dst, false
 	}
 	return out[:end], true

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"streamctl/connectors/synxdb/internal/ddl"
 	"streamctl/engine"
 	"streamctl/internal/nametemplate"
 )
@@ -20,7 +19,7 @@ func (c *config) Check(ctx context.Context, task engine.Task) error {
 		return err
 	}
 	defer p.disconnect()
-	g := newLedger(c, task)
+	g := newLedger(c, task, ledgerPlace{})
 	problems := []error{g.blame(checkOwnTable(ctx, s, g.progress, "SELECT", "INSERT", "UPDATE"))}
 	if problems[0] == nil {
 		problems = append(problems, g.blame(checkOwnTable(ctx, s, g.rejects, "SELECT", "INSERT", "DELETE")))
@@ -71,7 +70,7 @@ func (p *planner) checkTable(ctx context.Context, n name) error {
 	switch t := to.table; {
 	case err != nil:
 		return err
-	case errors.Is(to.unroutable, errNoTable) && (c.DDL.CreateTables || slices.Contains(c.DDL.Allow, string(ddl.CreateTable))):
+	case errors.Is(to.unroutable, errNoTable) && c.makesTables():
 		return checkCreate(ctx, p.session, n)
 	case t == nil:
 		return to.unroutable

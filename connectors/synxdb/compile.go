@@ -2,26 +2,12 @@ package synxdb
 
 import (
 	"bytes"
-	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 
+	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
-	"streamctl/engine/value"
-	"streamctl/internal/merge"
 )
-
-var errNoKey = errors.New("the table has no primary key; give it one, or give the sink a key")
-
-// change is a record and where it goes.
-type change struct {
-	record engine.Record
-	// table is nil if the record has none to go to, and then unroutable says why.
-	table      *table
-	unroutable error
-}
 
 // action says what happens to a staged row.
 type action uint8
@@ -33,6 +19,8 @@ const (
 	actReplace
 	// actUpsert sets its columns in the row with its key, or inserts it if there is none.
 	actUpsert
+	// actRenew has the result of actReplace, but updates a row that exists, since other rows refer to it.
+	actRenew
 	// actPatch is actUpsert for a row that must exist.
 	actPatch
 	// actMove gives its key to the row that has the key of the step's actMoveFrom.
@@ -43,8 +31,7 @@ const (
 // shape is what some staged rows have in common.
 type shape struct {
 	action action
-	// columns are those outside the key that the rows have.
-	columns []int
+	uses   uses
 }
 
 // step is rows for one table that are loaded together: straight into the table, or into its stage.
@@ -63,29 +50,61 @@ type step struct {
 	shapes []shape
 	// inexact says that two of the keys may be spelled differently and yet be equal.
 	inexact bool
-	// replacements are whole rows, the key first, that go straight into the table once the stage is applied. That holds a delete for each.
+	// replacements are whole rows, the key first, that go straight into the table once the stage is applied. That deletes any rows in their way.
 	replacements []byte
 	replaced     int64
+
+	phase phase
+	// vacates says that the rows are not applied, but only give up the unique values that a later step changes.
+	vacates bool
+	// cycle, unless zero, is shared by steps whose tables refer to each other. They are applied in one statement.
+	cycle int
+	// followers are the foreign keys whose rows a move must take along by itself.
+	followers []*foreignKey
 }
 
 func (s *step) staged() bool { return s.shapes != nil }
 
-// compiler turns changes into steps. What it returns is valid until it is used again.
+func (s *step) moves() bool { return len(s.shapes) > 0 && s.shapes[0].action == actMoveFrom }
+
+// compiler turns changes into steps: encode works out what each does, and arrange merges and orders them.
 type compiler struct {
-	upsert bool
-	row    row
+	upsert  bool
+	history *history
+	row     row
 	// before holds the key that a row had.
 	before  row
-	encoder encoder
-	// strict tries to encode each change before it is merged, so that a failure has a record to blame.
-	strict bool
-
-	drafts  map[*table]*draft
+	encoder coltype.Encoder
 	scratch []byte
+	columns []int
+	uses    map[uses]uses
+
+	// The outcome of encode.
+	fields  []byte
+	fitting []*change
+	trails  map[name]*trail
+	// hasMoves says that a change is one half of a move, and mayCascade that a foreign key may pass one on.
+	hasMoves, mayCascade bool
+
+	arrangement
 	// The first draft and the first step reuse this memory, which is all of it for a stream of one table.
-	window merge.Window
+	window window
 	first  *step
 	spare  step
+}
+
+// arrangement is the steps so far. Those of the drafts may still be put in any order.
+type arrangement struct {
+	steps  []*step
+	drafts map[name]*draft
+	// direct aims at the rows' last states, once the database has refused the way there. Rows give up
+	// their unique values first, and changes whose order means nothing are merged across all that would part them.
+	direct bool
+	// cascading says that the drafts hold a delete that a foreign key passes on.
+	cascading bool
+	// deletedFrom holds the tables with such a key that have had a delete of their own.
+	deletedFrom map[name]bool
+	cycles      int
 }
 
 // draft is one table's steps so far. Either appends or window is open, never both.
@@ -93,98 +112,55 @@ type draft struct {
 	table *table
 	steps []*step
 	// appends has a step for each set of columns that are left to their defaults.
-	appends map[string]*step
-	// textRows is the one of them that has every column, if those all take a string as it is.
-	textRows *step
-	window   *merge.Window
-	inexact  bool
-	// written holds the keys whose rows exist by the end of the window. It is kept only for a frozen table.
-	written map[value.Value]bool
+	appends map[uses]*step
+	window  *window
 }
 
-func newCompiler(c *config) *compiler {
-	return &compiler{upsert: c.Upsert, row: row{lenient: c.UnknownFields == policyIgnore, addsColumns: c.DDL.AddColumns}}
+func newCompiler(c *config, h *history) *compiler {
+	return &compiler{upsert: c.Upsert, history: h, uses: map[uses]uses{}, trails: map[name]*trail{}, row: row{lenient: c.UnknownFields == policyIgnore, addsColumns: c.DDL.AddColumns}}
 }
 
-// errMergedRow reports that a row failed to encode after it was merged.
-var errMergedRow = errors.New("a merged row cannot be encoded")
-
-// compile returns the steps in the order in which to load them, and the changes that do not fit.
-func (c *compiler) compile(changes []change) (steps []*step, misfits []engine.Reject, err error) {
-	c.strict = false
-	if steps, misfits, err = c.attempt(changes); errors.Is(err, errMergedRow) {
-		c.strict = true
-		steps, misfits, err = c.attempt(changes)
-	}
-	return steps, misfits, err
+// compile returns the steps for changes of which none can wait, and the changes that do not fit.
+func (c *compiler) compile(changes []change) ([]*step, []engine.Reject) {
+	fitting, misfits := c.encode(changes)
+	return c.arrange(fitting, false), misfits
 }
 
-func (c *compiler) attempt(changes []change) (steps []*step, misfits []engine.Reject, err error) {
+// arrange returns the steps in the order in which to load them. They are valid until it is called again.
+func (c *compiler) arrange(changes []*change, direct bool) []*step {
 	if c.first != nil {
 		c.spare, c.first = *c.first, nil
 	}
-	if c.window.Changes() > 0 {
-		c.window = merge.Window{}
-	}
-	c.drafts = map[*table]*draft{}
+	c.arrangement = arrangement{drafts: map[name]*draft{}, direct: direct, deletedFrom: map[name]bool{}}
 	var d *draft
-	cascading := false
-	for i := range changes {
-		ch := &changes[i]
-		if ch.table == nil {
-			misfits = append(misfits, engine.Reject{Record: ch.record, Reason: ch.unroutable})
-			continue
-		}
-		// Which rows a delete takes along depends on the changes around it, so none but a delete may pass it.
-		if next := ch.record.Op == engine.OpDelete && (cascading || ch.table.cascades); next != cascading {
-			if steps, err = c.closeDrafts(steps); err != nil {
-				return nil, nil, err
-			}
-			d, cascading = nil, next
-		}
+	for _, ch := range changes {
 		if d == nil || d.table != ch.table {
 			d = c.draftOf(ch.table)
 		}
-		if err := c.add(d, ch); errors.Is(err, errMergedRow) {
-			return nil, nil, err
-		} else if err != nil {
-			misfits = append(misfits, engine.Reject{Record: ch.record, Reason: d.table.blame(err)})
+		if ch.verb == verbAppend {
+			c.addAppend(d, ch)
+		} else {
+			c.addKeyed(d, ch)
 		}
 	}
-	steps, err = c.closeDrafts(steps)
-	return steps, misfits, err
-}
-
-// closeDrafts appends the steps of all drafts, in the order of their tables' names.
-func (c *compiler) closeDrafts(earlier []*step) ([]*step, error) {
-	var steps []*step
-	for _, d := range c.drafts {
-		if err := c.closeWindow(d); err != nil {
-			return nil, err
-		}
-		steps = append(steps, d.steps...)
-	}
-	steps = slices.DeleteFunc(steps, func(s *step) bool { return s.count == 0 })
-	// One order of locking for all writers.
-	slices.SortStableFunc(steps, func(a, b *step) int { return cmp.Compare(a.table.name.quoted(), b.table.name.quoted()) })
-	clear(c.drafts)
-	return append(earlier, steps...), nil
+	c.closeDrafts()
+	return c.steps
 }
 
 func (c *compiler) draftOf(t *table) *draft {
-	d := c.drafts[t]
+	d := c.drafts[t.name]
 	if d == nil {
-		d = &draft{table: t, appends: map[string]*step{}, written: map[value.Value]bool{}, window: &c.window}
+		d = &draft{table: t, appends: map[uses]*step{}, window: &c.window}
 		if len(c.drafts) > 0 {
-			d.window = new(merge.Window)
+			d.window = new(window)
 		}
-		c.drafts[t] = d
+		c.drafts[t.name] = d
 	}
 	return d
 }
 
-func (c *compiler) newStep(d *draft) *step {
-	s := &step{table: d.table}
+func (c *compiler) newStep(d *draft, p phase) *step {
+	s := &step{table: d.table, phase: p}
 	if c.first == nil {
 		c.first, s.rows, s.changes = s, c.spare.rows[:0], c.spare.changes[:0]
 		s.packed, s.replacements = c.spare.packed[:0], c.spare.replacements[:0]
@@ -193,225 +169,130 @@ func (c *compiler) newStep(d *draft) *step {
 	return s
 }
 
-func (c *compiler) add(d *draft, ch *change) error {
-	t, r := d.table, &ch.record
-	adds := r.Op == engine.OpAppend || r.Op == engine.OpRead || r.Op == engine.OpInsert
+// cut keeps a table's later changes from passing the earlier ones, and those of the tables that it is tied to.
+func (c *compiler) cut(d *draft) {
+	if d.table.referenced() {
+		c.closeDrafts()
+		return
+	}
+	clear(d.appends)
+	c.closeWindow(d)
+}
+
+func (c *compiler) addKeyed(d *draft, ch *change) {
+	t := d.table
+	free := c.direct && (ch.unordered || !t.referenced())
+	if len(d.appends) > 0 || t.referenced() && !free && c.mustFollowOthers(d, ch) {
+		c.cut(d)
+	}
+	if ch.oldKey != "" {
+		c.leaveOldKey(d, ch, free)
+	}
+	if !d.window.merge(t, &ch.edit, free) {
+		c.cut(d)
+		d.window.merge(t, &ch.edit, free)
+	}
+	if ch.verb == verbDelete && t.cascades {
+		c.cascading, c.deletedFrom[t.name] = true, true
+	}
+}
+
+// leaveOldKey deals with a change of the key. Unless the new row can stand in for the old one, the old
+// one gets the new key in a step of its own. If it is free to, that goes ahead of the merged changes.
+func (c *compiler) leaveOldKey(d *draft, ch *change, free bool) {
+	t := d.table
 	switch {
-	case t.unfit != nil:
-		return t.unfit
-	case len(t.key) == 0 && !adds:
-		return fmt.Errorf("the %s needs a key, but %w", r.Op, errNoKey)
-	case r.Op == engine.OpDelete:
-		return c.addDelete(d, r)
-	}
-	appended := len(t.key) == 0 || r.Op == engine.OpAppend && !c.upsert
-	if appended && d.addTextRow(ch) {
-		return nil
-	}
-	if err := c.row.read(t, r); err != nil {
-		return err
-	}
-	if appended {
-		return c.addAppend(d, ch)
-	}
-	return c.addUpsert(d, r)
-}
-
-// appendCells appends some of a row's cells, each followed by a tab.
-func (c *compiler) appendCells(dst []byte, r *row, columns []int) (_ []byte, err error) {
-	for _, at := range columns {
-		column := &r.table.columns[at]
-		if dst, err = c.encoder.appendField(dst, r.cells[at], column.valueType); err != nil {
-			return dst, column.blame(err)
-		}
-		dst = append(dst, '\t')
-	}
-	return dst, nil
-}
-
-// keyOf returns a row's key as it is staged.
-func (c *compiler) keyOf(d *draft, r *row) (_ value.Value, err error) {
-	c.scratch = c.scratch[:0]
-	for i, at := range d.table.key {
-		start := len(c.scratch)
-		if c.scratch, err = c.appendCells(c.scratch, r, d.table.key[i:i+1]); err != nil {
-			return value.Value{}, err
-		}
-		d.inexact = d.inexact || !soleSpelling(d.table.columns[at].valueType, c.scratch[start:len(c.scratch)-1])
-	}
-	return value.Raw(string(c.scratch)), nil
-}
-
-// soleSpelling reports whether no other field for which it holds can be the same value.
-func soleSpelling(t valueType, field []byte) bool {
-	if t != (valueType{class: classInteger}) {
-		// A varchar drops the spaces that exceed its length.
-		return t == valueType{class: classText} && !bytes.HasSuffix(field, []byte{' '})
-	}
-	for i, c := range field {
-		leading := i == 0 || field[i-1] == '-'
-		if (c < '0' || c > '9') && (c != '-' || i > 0) || c == '0' && leading && len(field) > 1 {
-			return false
-		}
-	}
-	return true
-}
-
-func (c *compiler) addDelete(d *draft, r *engine.Record) error {
-	if !c.before.readKey(d.table, r.Before, r.Key) {
-		return fmt.Errorf("neither the delete's key nor its value before has a value for all of %s; put a key_by in front, or have the source send whole rows", d.table.names("", d.table.key))
-	}
-	key, err := c.keyOf(d, &c.before)
-	if err != nil {
-		return err
-	}
-	d.closeAppends()
-	delete(d.written, key)
-	return d.window.Merge(&engine.Record{Op: engine.OpDelete, Key: key})
-}
-
-func (c *compiler) addUpsert(d *draft, r *engine.Record) (err error) {
-	if column := c.row.nullKey(); column != nil && !c.row.completeKey(r.Before, r.Key) {
-		return column.blame(errors.New("it is part of the key, but has no value"))
-	}
-	merged := engine.Record{Op: engine.OpUpdate, Value: r.Value}
-	if merged.Key, err = c.keyOf(d, &c.row); err != nil {
-		return err
-	}
-	if c.strict {
-		if c.scratch, err = c.appendCells(c.scratch[:0], &c.row, d.table.others); err != nil {
-			return err
-		}
-	}
-	if d.written[merged.Key] {
-		c.row.dropFrozen()
-	}
-	whole := r.Op != engine.OpPatch && c.row.whole()
-	if r.Op == engine.OpPatch {
-		merged.Op, merged.Value = engine.OpPatch, c.row.patch()
-	} else if !c.row.verbatim {
-		merged.Value = c.row.object()
-	}
-	d.closeAppends()
-	if (r.Op == engine.OpUpdate || r.Op == engine.OpPatch) && !r.Before.Missing() && c.before.readKey(d.table, r.Before) {
-		if err := c.leaveOldKey(d, merged.Key, whole); err != nil {
-			return err
-		}
-	}
-	if r.Op == engine.OpPatch {
-		err = d.window.Merge(&merged)
-	} else {
-		err = d.window.Overlay(&merged)
-	}
-	if err == nil && d.table.frozen {
-		d.written[merged.Key] = true
-	}
-	return err
-}
-
-// leaveOldKey deals with an update that changes the key. Unless the new row can
-// stand in for the old one, the old one gets the new key in a step of its own.
-func (c *compiler) leaveOldKey(d *draft, key value.Value, whole bool) error {
-	old, err := c.keyOf(d, &c.before)
-	if err != nil || old == key {
-		return err
-	}
-	if whole && !d.table.reacts && !d.table.frozen {
-		return d.window.Merge(&engine.Record{Op: engine.OpDelete, Key: old})
-	}
-	inexact := d.inexact
-	if err := c.closeWindow(d); err != nil {
-		return err
-	}
-	s := c.newStep(d)
-	s.shapes, d.inexact = []shape{{action: actMoveFrom}, {action: actMove}}, inexact
-	c.row.reset(d.table)
-	return errors.Join(c.stage(s, 0, old), c.stage(s, 1, key))
-}
-
-// closeWindow makes a step of the changes that have been merged.
-func (c *compiler) closeWindow(d *draft) error {
-	if d.window.Changes() == 0 {
-		return nil
-	}
-	// The caller may be in the middle of a row.
-	current := c.row.cells
-	defer func() { c.row.cells = current }()
-	c.row.cells = nil
-
-	t, s, places := d.table, c.newStep(d), map[string]int{}
-	s.inexact, d.inexact = d.inexact, false
-	clear(d.written)
-	for r := range d.window.Drain() {
-		act, err := c.readMerged(t, r)
-		if err == nil && act == actReplace && t.copies && c.row.whole() {
-			act, err = actDelete, c.addReplacement(s, r.Key)
-		}
-		if err == nil {
-			err = c.stage(s, c.placeOf(s, places, act), r.Key)
-		}
-		if err != nil {
-			return fmt.Errorf("%w: %w", errMergedRow, t.blame(err))
-		}
-	}
-	return nil
-}
-
-func (c *compiler) readMerged(t *table, r *engine.Record) (action, error) {
-	switch r.Op {
-	case engine.OpDelete:
-		c.row.reset(t)
-		return actDelete, nil
-	case engine.OpPatch:
-		return actPatch, c.row.readPatch(t, r.Value)
+	case ch.verb == verbPut && t.isReplacedBy(ch.uses) && !t.looseKey && !ch.inexact:
+		d.window.merge(t, &edit{verb: verbDelete, key: ch.oldKey}, free)
+	case free && len(d.steps) == 0 && !ch.inexact:
+		d.window.rename(ch.oldKey, ch.key)
+		c.steps = append(c.steps, c.moveStep(ch))
 	default:
-		err := c.row.readObject(t, r.Value)
-		leavesOut := slices.ContainsFunc(t.others, func(at int) bool { return c.row.cells[at].Missing() })
-		// The window gives an insert for a row that follows a delete.
-		if r.Op != engine.OpInsert && (leavesOut || t.reacts || t.frozen) {
-			return actUpsert, err
-		}
-		return actReplace, err
+		c.cut(d)
+		d.steps = append(d.steps, c.moveStep(ch))
+		c.cut(d)
 	}
 }
 
-// addReplacement moves the current row into a step's replacements, and leaves it empty.
-func (c *compiler) addReplacement(s *step, key value.Value) (err error) {
-	s.replacements, err = c.appendLine(s.replacements, key)
-	s.replaced++
-	c.row.reset(s.table)
-	return err
-}
-
-// placeOf returns the place of the current row's shape among the step's, which it adds if need be.
-func (c *compiler) placeOf(s *step, places map[string]int, act action) int {
-	c.scratch = append(c.scratch[:0], byte(act))
-	for _, at := range s.table.others {
-		if c.row.cells[at].Missing() {
-			c.scratch = append(c.scratch, byte(at), byte(at>>8))
+func (c *compiler) moveStep(ch *change) *step {
+	t := ch.table
+	s := &step{table: t, shapes: []shape{{action: actMoveFrom}, {action: actMove}}}
+	s.stage(0, ch.oldKey, nil)
+	s.stage(1, ch.key, nil)
+	for _, k := range t.referrers {
+		if _, written := c.history.of(k.childName()); written && k.forbidsMoving(t) {
+			s.followers = append(s.followers, k)
 		}
 	}
-	place, known := places[string(c.scratch)]
-	if !known {
-		place, places[string(c.scratch)] = len(s.shapes), len(s.shapes)
-		present := slices.DeleteFunc(slices.Clone(s.table.others), func(at int) bool { return c.row.cells[at].Missing() })
-		s.shapes = append(s.shapes, shape{act, present})
-	}
-	return place
+	return s
 }
 
-// stage adds the current row to a step.
-func (c *compiler) stage(s *step, place int, key value.Value) (err error) {
-	s.rows, err = c.appendLine(append(strconv.AppendInt(s.rows, int64(place), 10), '\t'), key)
+// closeWindow makes steps of the changes that have been merged.
+func (c *compiler) closeWindow(d *draft) {
+	t := d.table
+	var steps [phases]*step
+	var places [phases]map[shape]int
+	for sl := range d.window.all {
+		p, sh, fields := phaseWrite, shape{sl.action(t), sl.uses}, sl.fields
+		if sh.action == actDelete && t.referenced() {
+			p = phaseDelete
+		}
+		if steps[p] == nil {
+			steps[p], places[p] = c.newStep(d, p), map[shape]int{}
+		}
+		s := steps[p]
+		if sh == (shape{action: actReplace}) && t.copies {
+			s.replacements = endLine(append(append(s.replacements, sl.key...), fields...))
+			s.replaced++
+			sh.action, fields = actDelete, nil
+		}
+		place := len(s.shapes) - 1
+		if place < 0 || s.shapes[place] != sh {
+			var known bool
+			if place, known = places[p][sh]; !known {
+				place, places[p][sh], s.shapes = len(s.shapes), len(s.shapes), append(s.shapes, sh)
+			}
+		}
+		s.stage(place, sl.key, fields)
+		s.inexact = s.inexact || sl.inexact
+	}
+	d.window.reset()
+	if c.direct && len(t.contested) > 0 {
+		d.vacateBefore(slices.DeleteFunc(steps[:], func(s *step) bool { return s == nil }))
+	}
+}
+
+// vacateBefore takes the draft's last steps, and puts one in front of them for each, in which the same rows give up their unique values.
+func (d *draft) vacateBefore(last []*step) {
+	at := len(d.steps) - len(last)
+	for _, s := range last {
+		d.steps = slices.Insert(d.steps, at, &step{table: s.table, rows: s.rows, count: s.count, shapes: s.shapes, phase: phaseWrite, vacates: true})
+	}
+}
+
+// stage adds a row. Without fields, its other columns are null.
+func (s *step) stage(place int, key string, fields []byte) {
+	s.rows = append(append(append(strconv.AppendInt(s.rows, int64(place), 10), '\t'), key...), fields...)
+	if len(fields) == 0 {
+		for range s.table.others {
+			s.rows = append(s.rows, coltype.NullField+"\t"...)
+		}
+	}
+	s.rows = endLine(s.rows)
 	s.count++
-	return err
 }
 
-// appendLine appends a key and the current row's other columns.
-func (c *compiler) appendLine(dst []byte, key value.Value) ([]byte, error) {
-	dst, err := c.appendCells(append(dst, key.Payload()...), &c.row, c.row.table.others)
-	if err == nil {
-		dst[len(dst)-1] = '\n'
+// endLine takes rows whose last field ends with a tab.
+func endLine(rows []byte) []byte {
+	rows[len(rows)-1] = '\n'
+	return rows
+}
+
+// lines yields a staged step's rows without their shapes.
+func (s *step) lines(yield func([]byte) bool) {
+	for line := range bytes.Lines(s.rows) {
+		if _, rest := cutField(line); !yield(rest) {
+			return
+		}
 	}
-	return dst, err
 }

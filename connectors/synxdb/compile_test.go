@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/valuetest"
@@ -17,9 +18,9 @@ var update = flag.Bool("update", false, "rewrite testdata/greenplum.sql")
 // items is (id integer PRIMARY KEY, name text, city text DEFAULT ...).
 func items(c *config) *table {
 	t := &table{name: name{"public", "items"}, key: []int{0}, index: map[string]int{"id": 0, "name": 1, "city": 2}, distribution: "DISTRIBUTED BY (id)", columns: []column{
-		{name: "id", valueType: valueType{class: classInteger}, stagedAs: "integer"},
-		{name: "name", valueType: valueType{class: classText}, stagedAs: "text"},
-		{name: "city", valueType: valueType{class: classText}, stagedAs: "text", defaulted: true},
+		{name: "id", Type: coltype.New("int4", -1, false), stagedAs: "integer"},
+		{name: "name", Type: coltype.New("text", -1, false), stagedAs: "text"},
+		{name: "city", Type: coltype.New("text", -1, false), stagedAs: "text", defaulted: true},
 	}}
 	t.adopt(c)
 	return t
@@ -35,9 +36,7 @@ func changesOf(t *table, records []engine.Record) (changes []change) {
 
 func compileLines(t *testing.T, lines string) ([]*step, []engine.Reject) {
 	c := newConfig(t, "")
-	steps, misfits, err := newCompiler(c).compile(changesOf(items(c), valuetest.Records(lines)))
-	must(t, err)
-	return steps, misfits
+	return newCompiler(c, new(history)).compile(changesOf(items(c), valuetest.Records(lines)))
 }
 
 func TestManyUpdatesLoadOnce(t *testing.T) {
@@ -54,7 +53,7 @@ func TestABadValueIsBlamedOnItsOwnRecord(t *testing.T) {
 	steps, misfits := compileLines(t, `
 		update - {"id":1,"name":"good"}
 		update - {"id":1,"name":"\u0000"}
-		update - {"id":1,"CITY":"oslo"}
+		patch {"id":1} [{"op":"set","path":"/CITY","value":"oslo"}]
 		update - {"id":2,"name":"a","NAME":"b"}
 		patch {"id":1} [{"op":"set","path":"/name/0","value":1}]`)
 	if len(misfits) != 3 || len(steps) != 1 || string(steps[0].rows) != "0\t1\tgood\toslo\n" {
@@ -65,23 +64,20 @@ func TestABadValueIsBlamedOnItsOwnRecord(t *testing.T) {
 	}
 }
 
-func TestSoleSpelling(t *testing.T) {
-	for field, want := range map[string]bool{"0": true, "10": true, "-7": true, "-0": false, "07": false, "+7": false, " 7": false, "1_0": false, "-07": false} { //nolint:gocritic // The space is meant.
-		if got := soleSpelling(valueType{class: classInteger}, []byte(field)); got != want {
-			t.Errorf("%q: got %t", field, got)
-		}
-	}
-}
-
 // TestGreenplumSQL pins the statements that no test server runs as they are.
 func TestGreenplumSQL(t *testing.T) {
-	steps, _ := compileLines(t, `
+	c := newConfig(t, "")
+	records := valuetest.Records(`
 		append - {"id":1}
 		insert - {"id":2,"name":"whole","city":"oslo"}
 		delete {"id":3}
 		update - {"id":4,"name":"partial"}
 		patch {"id":5} [{"op":"remove","path":"/city"}]
 		update - {"id":7} {"id":6}`)
+	records[3].Marks, records[5].Marks = engine.Partial, engine.Partial
+	partitioned := items(c)
+	partitioned.name.table, partitioned.pinsRows = "partitioned", true
+	steps, _ := newCompiler(c, new(history)).compile(append(changesOf(items(c), records), changesOf(partitioned, records[3:5])...))
 	greenplum6 := dialect{greenplum: true, version: 90426}
 	var got strings.Builder
 	for _, s := range steps {
@@ -91,8 +87,8 @@ func TestGreenplumSQL(t *testing.T) {
 			continue
 		}
 		fmt.Fprintf(&got, "%s;\n", greenplum6.createStage("stage", s))
-		for _, st := range greenplum6.apply(s, "stage") {
-			fmt.Fprintf(&got, "%s;\n", st.text)
+		for _, text := range greenplum6.apply(s, "stage") {
+			fmt.Fprintf(&got, "%s;\n", text)
 		}
 		got.WriteString("\n")
 	}
@@ -112,10 +108,9 @@ func BenchmarkCompile(b *testing.B) {
 				records[i] = engine.Record{Op: op, Value: valuetest.JSON(fmt.Sprintf(`{"id":%d,"name":"a lamp with a green shade","city":"oslo"}`, i)), Key: value.Int64(int64(i))}
 			}
 			c := newConfig(b, "")
-			changes, compiler := changesOf(items(c), records), newCompiler(c)
+			changes, compiler := changesOf(items(c), records), newCompiler(c, new(history))
 			for b.Loop() {
-				_, _, err := compiler.compile(changes)
-				must(b, err)
+				compiler.compile(changes)
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(records)), "ns/record")
 		})
@@ -126,6 +121,18 @@ func TestOnlyAPrimaryKeyIsLookedUpByIndex(t *testing.T) {
 	for keys, want := range map[string]bool{"": true, "key: id": true, "key: name": false, "key: [name, id]": false} {
 		if before, _ := (dialect{}).lookUpByIndex(items(newConfig(t, keys))); (before != nil) != want {
 			t.Errorf("with %q: got %v", keys, before)
+		}
+	}
+}
+
+func TestAFieldThatCanHaveNoColumnMustBeRenamed(t *testing.T) {
+	for _, field := range []string{"XMin", strings.Repeat("n", longestName+1)} {
+		line := fmt.Sprintf(`insert - {"id":1,%q:2}`, field)
+		if _, misfits := compileLines(t, line); len(misfits) != 1 || !strings.Contains(misfits[0].Reason.Error(), "rename or remove it") {
+			t.Errorf("%s gives %v", field, misfits)
+		}
+		if fields := fieldsOf(new(valuetest.Record(line))); len(fields) != 1 {
+			t.Errorf("%s asks for the columns %v", field, fields)
 		}
 	}
 }

@@ -24,6 +24,7 @@ type policy string
 const (
 	policyReject policy = "reject"
 	policyIgnore policy = "ignore"
+	policyApply  policy = "apply"
 )
 
 type config struct {
@@ -35,19 +36,23 @@ type config struct {
 	Table         tableTemplate `yaml:"table" doc:"Table to write to, as table or schema.table. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}. By default: the record's schema and table."`
 	Include       []string      `yaml:"include" doc:"The only tables that records may name, as schema.table, with * for any text. By default, all but the system's and streamctl's own."`
 	Key           []string      `yaml:"key" doc:"Columns that identify a row. By default, the table's primary key."`
-	Upsert        bool          `yaml:"upsert" doc:"A plain row replaces the row with its key, instead of being appended."`
+	Upsert        bool          `yaml:"upsert" doc:"A plain row sets the columns that it names in the row with its key, or is inserted if there is none. Otherwise it is appended."`
+	MergeTables   bool          `yaml:"merge_tables" doc:"Let rows of several source tables replace each other in one table. Without it, the records of a second one are rejected."`
 	UpdateColumns []string      `yaml:"update_columns" doc:"The only columns that change when a row exists already. A new row gets all of its columns."`
 	UnknownFields policy        `yaml:"unknown_fields" default:"reject" enum:"reject,ignore" doc:"What to do with a field that has no column: reject its record, or leave the field out."`
+	BinaryText    string        `yaml:"binary_text" enum:"base64,hex" doc:"How text for a bytea column spells the bytes. Without it, text is taken as Base64 unless it could be hex digits too."`
 	OnTruncate    policy        `yaml:"on_truncate" default:"reject" enum:"reject,apply,ignore" doc:"What to do when a table is truncated or a collection dropped."`
 	DDL           ddlConfig     `yaml:"ddl" doc:"Which changes to the tables' definitions the sink may make."`
 
-	Transport   transport      `yaml:"transport" default:"auto" enum:"auto,gpfdist,copy" doc:"How rows reach the database. auto uses gpfdist if the segments can fetch a trial batch, and else COPY."`
+	Transport   transport      `yaml:"transport" default:"auto" enum:"auto,gpfdist,copy" doc:"How rows reach the database. auto uses gpfdist if the segments can fetch a trial batch and it has the TLS that url demands, and else COPY."`
 	Gpfdist     gpfdist.Config `yaml:"gpfdist" doc:"The server from which the segments fetch rows."`
 	Flush       flushConfig    `yaml:"flush" doc:"When a batch is loaded: as soon as one of these is reached."`
 	RejectLimit int            `yaml:"reject_limit" min:"0" doc:"The job stops once the database refuses this many rows of one table in one batch, as with SEGMENT REJECT LIMIT. Fewer go to the errors output. Without it, the first stops the job."`
 
+	ReorderTimeout time.Duration `yaml:"reorder_timeout" default:"1m" min:"10ms" doc:"How long a change waits for one that it depends on, as a child does for a parent from another topic. The time does not run while older changes are still arriving."`
+
 	ProgressTable string        `yaml:"progress_table" doc:"Table that records how far the sink has come, as table or schema.table. No other sink may share it. By default, streamctl_<pipeline>_<sink> in the role's current schema."`
-	ResetProgress bool          `yaml:"reset_progress" doc:"Go on although the progress table and the checkpoint disagree, at the risk of missing or repeated rows. Set it for one run only."`
+	ResetProgress bool          `yaml:"reset_progress" doc:"The same as --accept-gap for this sink, on every run while it is set: go on although rows are missing or would be repeated."`
 	Timeout       time.Duration `yaml:"timeout" default:"5m" min:"1s" doc:"How long one statement may run or wait for a lock before the batch is tried again."`
 }
 
@@ -58,11 +63,14 @@ type flushConfig struct {
 }
 
 type ddlConfig struct {
-	Allow        []string `yaml:"allow" default:"[add_column]" doc:"Kinds of DDL message to apply, out of add_column, create_table, widen_column, rename_column, drop_column, truncate and drop_table."`
+	Allow        []string `yaml:"allow" default:"[add_column]" doc:"Kinds of DDL message to apply, out of add_column, create_table, widen_column, rename_column, drop_column, truncate and drop_table. Columns that the sink made widen without it."`
 	Others       policy   `yaml:"others" default:"reject" enum:"reject,ignore" doc:"What to do with any other DDL message: reject it, or log it and go on."`
 	CreateTables bool     `yaml:"create_tables" doc:"Create a missing table from its first record."`
 	AddColumns   bool     `yaml:"add_columns" doc:"Add a column for a field that has none."`
 }
+
+// followsRows reports whether the sink makes columns for the fields of records.
+func (c *ddlConfig) followsRows() bool { return c.CreateTables || c.AddColumns }
 
 var ddlKinds = []string{"add_column", "create_table", "widen_column", "rename_column", "drop_column", "truncate", "drop_table"}
 

@@ -1,27 +1,31 @@
 package synxdb
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 
+	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/formats/connectjson"
 	"streamctl/internal/nametemplate"
 	"streamctl/internal/patch"
 )
 
 // field is a column that a record asks for.
 type field struct {
-	name string
-	// sqlType is empty if the field is null and has no schema.
-	sqlType string
+	name, sqlType string
+	// guess says that a later value could tell the type better, so the column waits for it if it can.
+	guess bool
 }
+
+// column returns the quoted name of the field's new column.
+func (f field) column() string { return quote(fold(f.name)) }
 
 // accommodate creates the table or the columns that a record lacks, as far as the config
 // allows. That is done apart from any batch: repeating it after a crash changes nothing.
@@ -44,122 +48,129 @@ func (p *planner) accommodate(ctx context.Context, r *engine.Record) error {
 		p.routes[parts] = route{unroutable: refusal}
 		return nil //nolint:nilerr // A refusal rejects the records, and is no fault.
 	}
-	if columns := p.columnsFor(r); len(columns) > 0 {
-		p.forget(nil)
-		return p.alter(ctx, n, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s)", n.quoted(), strings.Join(columns, ", ")))
+	fields, key, missing := p.columnsFor(r)
+	if missing != "" {
+		// It still counts as a missing table, so that a later record can make it.
+		to.unroutable = fmt.Errorf("table %s: %w, and the record has no value for its key %s, so it cannot be created", n, errNoTable, missing)
+		p.routes[parts] = to
 	}
-	return nil
+	if len(fields) == 0 {
+		return nil
+	}
+	maps.DeleteFunc(p.routes, func(_ nametemplate.Parts, r route) bool { return r.table == nil && fold(r.name.table) == n.table })
+	return p.alter(ctx, n, fields, p.session.createTable(n, fields, key))
+}
+
+// createTable spreads a table without a key at random. Greenplum would pick the first column, which could then never widen.
+func (d dialect) createTable(n name, fields []field, key []string) string {
+	elements, distribution := definitionsOf("", fields), ""
+	if len(key) > 0 {
+		elements += ", PRIMARY KEY (" + strings.Join(key, ", ") + ")"
+	} else if d.greenplum {
+		distribution = " DISTRIBUTED RANDOMLY"
+	}
+	return fmt.Sprintf("CREATE TABLE %s (%s)%s", n.quoted(), elements, distribution)
+}
+
+func definitionsOf(prefix string, fields []field) string {
+	definitions := make([]string, len(fields))
+	for i, f := range fields {
+		definitions[i] = prefix + f.column() + " " + f.sqlType
+	}
+	return strings.Join(definitions, ", ")
 }
 
 func (p *planner) addColumns(ctx context.Context, t *table, r *engine.Record) error {
-	var additions []string
-	for _, f := range fieldsOf(r) {
-		if _, found := t.find(f.name); !found && f.sqlType != "" {
-			additions = append(additions, "ADD COLUMN "+quote(fold(f.name))+" "+f.sqlType)
-		}
-	}
-	if len(additions) == 0 {
+	missing := slices.DeleteFunc(fieldsOf(r), func(f field) bool {
+		_, found := t.find(f.name)
+		return found || f.guess
+	})
+	if len(missing) == 0 {
 		return nil
 	}
 	p.forget(t)
-	return p.alter(ctx, t.name, "ALTER TABLE "+t.name.quoted()+" "+strings.Join(additions, ", "))
+	return p.alter(ctx, t.name, missing, "ALTER TABLE "+t.name.quoted()+" "+definitionsOf("ADD COLUMN ", missing))
 }
 
-func (p *planner) alter(ctx context.Context, n name, text string) error {
+// alter runs a statement that makes columns, and marks them as the sink's own in the same transaction.
+func (p *planner) alter(ctx context.Context, n name, made []field, text string) error {
+	statements := []statement{sql(text)}
+	for _, f := range made {
+		statements = append(statements, sql(coltype.FromRows.Comment(n.quoted(), f.column(), f.sqlType)))
+	}
 	s, err := p.connect(ctx)
 	if err == nil {
-		_, err = s.run(ctx, sql(text))
+		_, err = s.run(ctx, statements...)
 	}
-	if err != nil {
+	const duplicateTable, duplicateColumn = "42P07", "42701"
+	switch {
+	case hasCode(err, duplicateTable, duplicateColumn):
+		// Someone else was quicker. The next look at the table shows whether that will do.
+	case err != nil:
 		return fmt.Errorf("making room in table %s: %w", n, err)
+	default:
+		p.task.Log.Info("changed a table to suit its records", "statement", text)
 	}
-	p.task.Log.Info("changed a table to suit its records", "statement", text)
 	return nil
 }
 
-// columnsFor returns the definitions of a new table's columns and primary key, or none if the record does not tell them.
-func (p *planner) columnsFor(r *engine.Record) (definitions []string) {
-	if r.Op == engine.OpPatch {
-		return nil
+// columnsFor returns a new table's columns and the quoted names of its primary key.
+// There are none if the record does not tell them, and missing then names any column of the key that it lacks.
+func (p *planner) columnsFor(r *engine.Record) (fields []field, key []string, missing string) {
+	if r.Op == engine.OpPatch || r.Value.Kind() != value.KindObject {
+		return nil, nil, ""
 	}
-	var names []string
-	for _, f := range fieldsOf(r) {
-		if f.sqlType != "" || !p.config.DDL.AddColumns {
-			names = append(names, quote(fold(f.name)))
-			definitions = append(definitions, names[len(names)-1]+" "+cmp.Or(f.sqlType, "text"))
-		}
-	}
-	key := slices.Clone(p.config.Key)
+	fields = slices.DeleteFunc(fieldsOf(r), func(f field) bool { return f.guess && p.config.DDL.AddColumns })
+	key = slices.Clone(p.config.Key)
 	if len(key) == 0 && r.Op != engine.OpAppend && r.Key.Kind() == value.KindObject {
 		for field := range r.Key.Fields() {
 			key = append(key, field)
 		}
 	}
 	for i := range key {
-		if key[i] = quote(fold(key[i])); !slices.Contains(names, key[i]) {
-			return nil
+		key[i] = quote(fold(key[i]))
+		isKey := func(f field) bool { return f.column() == key[i] }
+		if !slices.ContainsFunc(fields, isKey) {
+			members := fieldsAmong(keyFields(r).Fields(), r.KeySchema)
+			fields = append(fields, slices.DeleteFunc(members, func(f field) bool { return f.guess || !isKey(f) })...)
+		}
+		at := slices.IndexFunc(fields, isKey)
+		if at < 0 {
+			return nil, nil, key[i]
+		}
+		if f := &fields[at]; p.session.greenplum && (f.sqlType == "smallint" || f.sqlType == "integer") {
+			f.sqlType = "bigint" // The key distributes the table, so it cannot widen later.
 		}
 	}
-	if len(key) > 0 {
-		definitions = append(definitions, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
-	}
-	return definitions
+	return fields, key, ""
 }
 
-// fieldsOf lists the fields that a record writes and that could be columns, each name once.
-func fieldsOf(r *engine.Record) (fields []field) {
-	taken := map[string]bool{}
-	add := func(name string, v value.Value) {
-		if checkIdentifier(name) == nil && !taken[fold(name)] {
-			fields, taken[fold(name)] = append(fields, field{name, typeFor(v, r.Schema.Field(name))}), true
+// fieldsOf lists the fields that a record writes and that could be columns.
+func fieldsOf(r *engine.Record) []field {
+	if r.Op != engine.OpPatch {
+		if r.Value.Kind() != value.KindObject {
+			return nil
 		}
+		return fieldsAmong(r.Value.Fields(), r.Schema)
 	}
-	if r.Op == engine.OpPatch {
-		steps, _ := patch.AppendSteps(nil, r.Value) // A malformed patch gives no steps, and stays a misfit.
+	steps, _ := patch.AppendSteps(nil, r.Value) // A malformed patch gives no steps, and stays a misfit.
+	return fieldsAmong(func(yield func(string, value.Value) bool) {
 		for _, step := range steps {
-			if name, whole := step.Field(); whole {
-				add(name, step.Value)
+			if name, whole := step.Field(); whole && !yield(name, step.Value) {
+				return
 			}
 		}
-	} else if r.Value.Kind() == value.KindObject {
-		for name, v := range r.Value.Fields() {
-			add(name, v)
+	}, r.Schema)
+}
+
+// fieldsAmong lists the members that could be columns, each name once. s may be nil.
+func fieldsAmong(members iter.Seq2[string, value.Value], s *schema.Schema) (fields []field) {
+	taken := map[string]bool{}
+	for name, v := range members {
+		if checkColumnName(name) == nil && !taken[fold(name)] {
+			sqlType, guess := coltype.For(v, s.Field(name))
+			fields, taken[fold(name)] = append(fields, field{name, sqlType, guess}), true
 		}
 	}
 	return fields
-}
-
-const (
-	typeTimestamp   = "timestamp"
-	typeTimestampTZ = "timestamptz"
-)
-
-var (
-	typesByName = map[string]string{
-		schema.Decimal: "numeric", schema.Date: "date", schema.Time: "time", schema.Timestamp: typeTimestampTZ,
-		connectjson.VariableScaleDecimal: "numeric", connectjson.DebeziumDate: "date", connectjson.UUID: "uuid",
-		connectjson.DebeziumTime: "time", connectjson.MicroTime: "time", connectjson.NanoTime: "time",
-		connectjson.DebeziumTimestamp: typeTimestamp, connectjson.MicroTimestamp: typeTimestamp, connectjson.NanoTimestamp: typeTimestamp,
-		connectjson.ZonedTimestamp: typeTimestampTZ, "io.debezium.data.Json": "jsonb",
-	}
-	typesByBase = map[schema.Type]string{
-		schema.Boolean: "boolean", schema.Int8: "smallint", schema.Int16: "smallint", schema.Int32: "integer", schema.Int64: "bigint",
-		schema.Float: "real", schema.Double: "double precision", schema.String: "text", schema.Bytes: "bytea",
-	}
-	typesByKind = map[value.Kind]string{
-		value.KindBool: "boolean", value.KindInt32: "bigint", value.KindInt64: "bigint", value.KindDouble: "double precision",
-		value.KindNumber: "numeric", value.KindDecimal128: "numeric", value.KindBinary: "bytea", value.KindObject: "jsonb", value.KindArray: "jsonb",
-		value.KindDate: "date", value.KindTimeOfDay: "time", value.KindLocalTime: typeTimestamp, value.KindDateTime: typeTimestampTZ, value.KindInstant: typeTimestampTZ,
-	}
-)
-
-// typeFor returns a type that holds a value exactly. s may be nil.
-func typeFor(v value.Value, s *schema.Schema) string {
-	switch {
-	case s != nil:
-		return cmp.Or(typesByName[s.Name], typesByBase[s.Type], "jsonb")
-	case isNull(v):
-		return ""
-	}
-	return cmp.Or(typesByKind[v.Kind()], "text")
 }

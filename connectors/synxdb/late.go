@@ -9,6 +9,7 @@ import (
 
 var (
 	_ seek.LateWriter = (*offsetWriter)(nil)
+	_ seek.LateWriter = (*stagingWriter)(nil)
 	_ seek.Replacer   = (*offsetWriter)(nil)
 	_ seek.Replacer   = (*stagingWriter)(nil)
 )
@@ -27,6 +28,11 @@ func (w *offsetWriter) WriteLate(_ context.Context, batch []engine.Record, rejec
 	}
 	w.pipeline.emitRejects(rejects)
 	return w.fault
+}
+
+// WriteLate implements seek.LateWriter.
+func (w *stagingWriter) WriteLate(ctx context.Context, batch []engine.Record, _ *engine.Rejects) error {
+	return w.stage(ctx, batch)
 }
 
 // Replaces implements seek.Replacer.

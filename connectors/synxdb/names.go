@@ -54,6 +54,16 @@ func checkIdentifier(identifier string) error {
 	return nil
 }
 
+var systemColumns = []string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
+
+// checkColumnName fails for a field that no column can be made for.
+func checkColumnName(field string) error {
+	if slices.Contains(systemColumns, fold(field)) {
+		return fmt.Errorf("%q is the name of a system column", field)
+	}
+	return checkIdentifier(field)
+}
+
 // appendFolded appends a name as SQL reads it without quotes.
 func appendFolded(dst []byte, identifier string) []byte {
 	for i := range len(identifier) {

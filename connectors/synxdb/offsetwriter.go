@@ -150,7 +150,7 @@ func (w *offsetWriter) flush() error {
 }
 
 // Prepare commits first, so the database is never behind a checkpoint.
-func (w *offsetWriter) Prepare(_ context.Context, _ engine.Barrier, rejects *engine.Rejects) (prepared engine.Prepared, err error) {
+func (w *offsetWriter) Prepare(_ context.Context, barrier engine.Barrier, rejects *engine.Rejects) (prepared engine.Prepared, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.fault == nil {
@@ -159,13 +159,16 @@ func (w *offsetWriter) Prepare(_ context.Context, _ engine.Barrier, rejects *eng
 	if w.fault == nil {
 		w.fault = w.pipeline.wait()
 	}
+	if w.fault == nil {
+		w.fault = w.pipeline.retryWaiting(barrier.Ended)
+	}
 	if w.fault != nil {
 		return prepared, w.fault
 	}
 	for _, s := range w.splits {
 		w.pipeline.state.Seen.set(s.source, s.split, offset{Generation: s.seen.Generation, Next: s.seen.Next})
 	}
-	prepared.State, err = w.pipeline.snapshot(rejects)
+	prepared.State, err = w.pipeline.snapshot(barrier, rejects)
 	return prepared, err
 }
 

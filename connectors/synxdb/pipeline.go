@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // batch is the records of one transaction: either rows, or one fence.
@@ -16,16 +15,25 @@ type batch struct {
 	fence   *engine.Record
 	// records and size count what was taken, tombstones included.
 	records, size int
-	// progress is what holds once the batch is committed, as it is stored.
-	progress string
+	// last says that no record will follow, so that waiting for one is of no use.
+	last bool
+	// progress is what holds once the batch is committed.
+	progress progress
 	// covered is the last transaction whose rejects a durable checkpoint has passed on.
 	covered int64
 
 	// The plan. misfits are the records that it leaves out.
 	compiler   *compiler
+	fitting    []*change
 	steps      []*step
 	statements []statement
 	misfits    []engine.Reject
+	// careful says that some changes may have to wait, which the steps know nothing of.
+	careful bool
+	// altered is the table of the fence. emptied is the same, if the fence is a truncate.
+	altered, emptied name
+	// marks are those of its tables, once it is committed.
+	marks []tableMark
 
 	// underway is called once the transaction has begun, and perhaps again.
 	underway func()
@@ -33,6 +41,7 @@ type batch struct {
 	sifting bool
 	// rejected is what the last attempt to commit left out, misfits included.
 	rejected []engine.Reject
+	turnover *turnover
 }
 
 func (b *batch) reset() {
@@ -62,16 +71,17 @@ type pipeline struct {
 }
 
 func newPipeline(ctx context.Context, c *config, task engine.Task) *pipeline {
-	p := &pipeline{config: c, task: task, planner: newPlanner(c, task), filling: &batch{compiler: newCompiler(c)}, loading: &batch{compiler: newCompiler(c)}}
+	p := &pipeline{config: c, task: task, planner: newPlanner(c, task)}
+	p.filling, p.loading = &batch{compiler: newCompiler(c, p.planner.history)}, &batch{compiler: newCompiler(c, p.planner.history)}
 	p.ctx, p.cancel = context.WithCancel(ctx)
-	p.loader = &loader{config: c, task: task, planner: p.planner, ledger: newLedger(c, task), backoff: retry.New(task.Log, "loading a batch")}
+	p.loader = newLoader(c, task, p.planner)
 	return p
 }
 
-func (p *pipeline) open(restored state) (err error) {
+func (p *pipeline) open(restored state, acceptGap bool) (err error) {
 	p.state = restored
-	p.rejected, err = p.loader.open(p.ctx, &p.state)
-	// After reset_progress, the database may count from a lower number.
+	p.rejected, err = p.loader.open(p.ctx, &p.state, acceptGap || p.config.ResetProgress)
+	// After an accepted gap, the database may count from a lower number.
 	p.state.Seq = min(p.state.Seq, p.loader.seq)
 	return err
 }
@@ -105,15 +115,27 @@ func (c *flushConfig) reached(records, size int) bool {
 
 // flush starts to commit the batch, together with state.Progress.
 func (p *pipeline) flush() error {
-	b := p.filling
-	if b.records == 0 {
+	if p.filling.records == 0 {
 		return nil
 	}
-	encoded, err := json.Marshal(p.state.Progress)
-	if err != nil {
+	return p.start()
+}
+
+// retryWaiting commits a batch without records, if it is time to try the changes that wait. Nothing may be filling or loading.
+func (p *pipeline) retryWaiting(last bool) error {
+	if room := &p.loader.room; room.size == 0 || !last && !room.overdue() {
+		return nil
+	}
+	p.filling.last = last
+	if err := p.start(); err != nil {
 		return err
 	}
-	b.progress, b.covered = string(encoded), p.covered
+	return p.wait()
+}
+
+func (p *pipeline) start() (err error) {
+	b := p.filling
+	b.progress, b.covered = p.state.Progress.clone(), p.covered
 	if b.fence != nil {
 		// Its plan may depend on tables that the batch before it is still changing.
 		err = p.wait()
@@ -188,7 +210,10 @@ func (p *pipeline) emitRejects(to *engine.Rejects) {
 }
 
 // snapshot returns the state for a checkpoint, and emits the rejects that it covers. Nothing may be loading.
-func (p *pipeline) snapshot(rejects *engine.Rejects) ([]byte, error) {
+func (p *pipeline) snapshot(barrier engine.Barrier, rejects *engine.Rejects) ([]byte, error) {
+	if err := p.loader.watch(p.ctx, barrier); err != nil {
+		return nil, err
+	}
 	p.emitRejects(rejects)
 	p.covered, p.state.Seq = p.state.Seq, p.loader.seq
 	return json.Marshal(p.state)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
 	"streamctl/engine"
@@ -17,8 +18,12 @@ var errNoTable = errors.New("there is no such table")
 // planner works out what a batch does to which tables. It remembers their
 // definitions, and looks again before it takes a record for a misfit.
 type planner struct {
-	config *config
-	task   engine.Task
+	config  *config
+	task    engine.Task
+	history *history
+	witness *witness
+	// progress is the progress table.
+	progress name
 
 	// mu guards the rest. The loader plans too, when it finds a table changed.
 	mu      sync.Mutex
@@ -38,18 +43,46 @@ type route struct {
 }
 
 func newPlanner(c *config, task engine.Task) *planner {
-	return &planner{config: c, task: task, backoff: retry.New(task.Log, "looking up tables"), routes: map[nametemplate.Parts]route{}, tables: map[name]*table{}}
+	return &planner{
+		config: c, task: task, history: new(history), witness: newWitness(c, task, storedMarks{}), progress: newLedger(c, task, ledgerPlace{}).progress,
+		backoff: retry.New(task.Log, "looking up tables"), routes: map[nametemplate.Parts]route{}, tables: map[name]*table{},
+	}
 }
 
-func (p *planner) plan(ctx context.Context, b *batch) error {
+// persist runs work, which may use the catalog, until it gets past the faults that go away.
+func (p *planner) persist(ctx context.Context, work func() error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.backoff.Persist(ctx, func() error {
 		defer p.disconnect()
+		return work()
+	})
+}
+
+func (p *planner) plan(ctx context.Context, b *batch) error {
+	return p.persist(ctx, func() error {
 		if b.fence != nil {
 			return p.planFence(ctx, b)
 		}
-		return p.planRows(ctx, b)
+		err := p.planRows(ctx, b)
+		b.misfits = slices.DeleteFunc(b.misfits, p.deletesNothing)
+		return err
+	})
+}
+
+// deletesNothing reports whether a misfit is a delete from a table that need not exist yet.
+func (p *planner) deletesNothing(r engine.Reject) bool {
+	return r.Record.Op == engine.OpDelete && errors.Is(r.Reason, errNoTable) && (p.config.DDL.CreateTables || r.Record.Marks.Has(engine.Tentative))
+}
+
+// planRetry encodes the changes that have been waiting, for their tables as they are now.
+func (p *planner) planRetry(ctx context.Context, r *retrial) error {
+	return p.persist(ctx, func() error {
+		err := p.routeAll(ctx, r.changes)
+		if err == nil {
+			r.fitting, r.misfits = newCompiler(p.config, p.history).encode(r.changes)
+		}
+		return err
 	})
 }
 
@@ -99,21 +132,40 @@ func (p *planner) planRows(ctx context.Context, b *batch) error {
 	for t := range suspects {
 		p.forget(t)
 	}
-	if p.config.DDL.CreateTables || p.config.DDL.AddColumns {
+	if p.config.DDL.followsRows() {
 		for i := range b.misfits {
 			if err := p.accommodate(ctx, &b.misfits[i].Record); err != nil {
 				return err
 			}
 		}
 	}
-	return p.compile(ctx, b)
+	return p.compileWidening(ctx, b)
 }
 
-func (p *planner) compile(ctx context.Context, b *batch) (err error) {
+func (p *planner) compile(ctx context.Context, b *batch) error {
+	if err := p.routeAll(ctx, b.changes); err != nil {
+		return err
+	}
+	c := b.compiler
+	b.fitting, b.misfits = c.encode(b.changes)
+	ready := b.fitting
+	if c.hasMoves || c.mayCascade {
+		ready = schedule(ready, nil, func(*change) bool { return true })
+	}
+	b.careful = c.hasMoves && len(waiting(b.fitting)) > 0 || c.mayCascade && slices.ContainsFunc(ready, p.history.mayOutrunChildren)
+	b.steps = c.arrange(ready, false)
+	// A sifter arranges for itself, and so sends text, of which the database's errors can quote the value.
+	for _, s := range b.steps {
+		s.pack()
+	}
+	return nil
+}
+
+func (p *planner) routeAll(ctx context.Context, changes []change) (err error) {
 	var parts nametemplate.Parts
 	var to route
-	for i := range b.changes {
-		ch := &b.changes[i]
+	for i := range changes {
+		ch := &changes[i]
 		if next := nametemplate.PartsOf(&ch.record); i == 0 || next != parts {
 			parts = next
 			if to, err = p.route(ctx, parts); err != nil {
@@ -122,12 +174,7 @@ func (p *planner) compile(ctx context.Context, b *batch) (err error) {
 		}
 		ch.table, ch.unroutable = to.table, to.unroutable
 	}
-	b.steps, b.misfits, err = b.compiler.compile(b.changes)
-	// A sifter compiles for itself, and so sends text, of which the database's errors can quote the value.
-	for _, s := range b.steps {
-		s.pack()
-	}
-	return err
+	return nil
 }
 
 func (p *planner) route(ctx context.Context, parts nametemplate.Parts) (to route, err error) {
@@ -153,6 +200,9 @@ func (p *planner) lookUp(ctx context.Context, n name) (to route, err error) {
 	actual, found, err := s.findTable(ctx, n)
 	if !found {
 		to.unroutable = fmt.Errorf("table %s: %w; create it, or set ddl.create_tables", n, errNoTable)
+		if err == nil {
+			err = p.witness.miss(ctx, s, n)
+		}
 		return to, err
 	}
 	if to.unroutable = p.config.permits(actual); to.unroutable != nil {
@@ -162,7 +212,13 @@ func (p *planner) lookUp(ctx context.Context, n name) (to route, err error) {
 		if to.table, err = s.describe(ctx, actual); err != nil {
 			return to, err
 		}
+		if err = p.readTypes(ctx, s, to.table); err != nil {
+			return to, err
+		}
 		to.table.adopt(p.config)
+		if err := s.relate(ctx, to.table); err != nil {
+			return to, err
+		}
 		p.tables[actual] = to.table
 	}
 	return to, nil

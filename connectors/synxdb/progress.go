@@ -3,15 +3,21 @@ package synxdb
 import (
 	"errors"
 	"fmt"
+	"maps"
 
 	"streamctl/engine"
 	"streamctl/internal/versioned"
 )
 
-const (
-	progressVersion = 1
-	stateVersion    = 1
-)
+// formatVersion is that of the progress and the state. Format 2 has only added members.
+const formatVersion = 2
+
+func decodeFormat[T any](what string, data []byte, into *T) error {
+	if versioned.Decode(what, data, 1, into) == nil {
+		return nil
+	}
+	return versioned.Decode(what, data, formatVersion, into)
+}
 
 // mode says what the progress counts in. The texts are stored.
 type mode string
@@ -33,6 +39,30 @@ type progress struct {
 	Records  int64 `json:"records,omitempty"`
 }
 
+func (p progress) clone() progress {
+	p.Version, p.Offsets = formatVersion, maps.Clone(p.Offsets)
+	for source, splits := range p.Offsets {
+		p.Offsets[source] = maps.Clone(splits)
+	}
+	return p
+}
+
+// storedProgress is what the progress table holds. The history stays there, with the rows that it describes.
+type storedProgress struct {
+	progress
+	History storedHistory `json:"history,omitzero"`
+	Writer  engine.Stamp  `json:"writer,omitzero"`
+	Marks   storedMarks   `json:"marks,omitzero"`
+}
+
+func decodeProgress(text string) (p storedProgress, err error) {
+	if text != "" {
+		err = decodeFormat("progress", []byte(text), &p)
+	}
+	p.History.Incomplete = p.History.Incomplete || p.Version == 1
+	return p, err
+}
+
 // offsets is indexed by source and split.
 type offsets map[string]map[string]offset
 
@@ -43,12 +73,31 @@ func (o offsets) set(source, split string, at offset) {
 	o[source][split] = at
 }
 
+func (o offsets) remove(source, split string) {
+	if delete(o[source], split); len(o[source]) == 0 {
+		delete(o, source)
+	}
+}
+
+// beyond returns the offsets that others have not reached.
+func (o offsets) beyond(others offsets) offsets {
+	ahead := offsets{}
+	for source, splits := range o {
+		for split, at := range splits {
+			if other := others[source][split]; other.Next < at.Next || !at.belongsTo(other.Generation) {
+				ahead.set(source, split, at)
+			}
+		}
+	}
+	return ahead
+}
+
 // offset is a place in a split.
 type offset struct {
 	Generation string `json:"generation,omitempty"`
 	// Next is the position after that of the last record.
 	Next uint64 `json:"next"`
-	// Count is how many records with that last position have passed. Zero stands for all.
+	// Count is how many records with that last position have passed.
 	Count int `json:"count,omitempty"`
 	// Partial says that more of them may follow.
 	Partial bool `json:"partial,omitempty"`
@@ -68,7 +117,7 @@ func (o offset) resumeAt() uint64 {
 
 // covers reports whether the record that another offset ends with has passed.
 func (o offset) covers(other offset) bool {
-	return other.Next < o.Next || other.Next == o.Next && (o.Count == 0 || other.Count <= o.Count)
+	return other.Next < o.Next || other.Next == o.Next && (!o.Partial || other.Count <= o.Count)
 }
 
 // state is what a checkpoint holds of the sink, besides its segments.
@@ -81,6 +130,15 @@ type state struct {
 	Sealed int64 `json:"sealed,omitempty"`
 	// Seen is how far the sources had come, which is less than Progress while they repeat themselves.
 	Seen offsets `json:"seen,omitempty"`
+	// ResetAt is the last transaction before the job started over. What still waits from those is dropped at the next start.
+	ResetAt int64 `json:"reset_at,omitempty"`
+	// Loaded holds the offsets that the sources have yet to reach again, after the sink has stopped counting in them.
+	Loaded offsets     `json:"loaded,omitempty"`
+	Ledger ledgerPlace `json:"ledger,omitzero"`
+	// first says that no checkpoint has held the state yet.
+	first bool
+	// leavesOffsets says that it stops with this run, so that the database may know of later ones.
+	leavesOffsets bool
 }
 
 func restoreState(task engine.Task, from engine.Restored) (s state, err error) {
@@ -88,34 +146,53 @@ func restoreState(task engine.Task, from engine.Restored) (s state, err error) {
 	if task.Replays {
 		wanted = modeOffsets
 	}
-	if from.State != nil {
-		if err := versioned.Decode("state", from.State, stateVersion, &s); err != nil {
+	if s.first = from.State == nil; !s.first {
+		if err := decodeFormat("state", from.State, &s); err != nil {
 			return s, err
 		}
 	}
-	if s.Progress.Mode == wanted {
+	if s.Version = formatVersion; s.Progress.Mode == wanted {
 		return s, nil
 	}
-	if from.State != nil && !from.Drained {
-		return s, fmt.Errorf("the pipeline now has the sink count its progress in %s instead of %s, but the last run did not stop cleanly; run the old pipeline, stop it with Ctrl-C, then change it", wanted, s.Progress.Mode)
+	if from.State != nil && !from.Drained && wanted == modeOffsets {
+		return s, errors.New("the pipeline now has the sink count its progress in offsets instead of checkpoints, but the last run did not stop cleanly; run the old pipeline, stop it with Ctrl-C, then change it")
 	}
-	return state{Version: stateVersion, Seq: s.Seq, Sealed: s.Sealed, Progress: progress{Version: progressVersion, Mode: wanted, Lineage: task.Lineage, Segments: s.Sealed}}, nil
+	old := s.Progress
+	s.Progress = progress{Version: formatVersion, Mode: wanted, Lineage: task.Lineage, Segments: s.Sealed}
+	if s.leavesOffsets = old.Mode == modeOffsets; s.leavesOffsets {
+		s.Loaded = old.Offsets.beyond(s.Seen)
+	} else {
+		s.Progress.Offsets, s.Loaded, s.Seen = s.Loaded, nil, nil
+	}
+	return s, nil
 }
 
-// reconcile returns the progress to go on from, given what the database holds. If the
-// two cannot be of one history, it returns the checkpoint's progress and the reason.
+// follow is reconcile for a task, which does not take the offsets that a job with other operators has stored.
+func (s *state) follow(task engine.Task, seq int64, stored storedProgress) (progress, error) {
+	foreign := stored.Writer.Lineage != "" && stored.Writer.Lineage != task.Lineage
+	if seq > s.Seq && !s.first && foreign && stored.Mode == modeOffsets && !stored.suits(task) {
+		return s.Progress, errNamesake(stored.Writer)
+	}
+	return s.reconcile(seq, stored.progress)
+}
+
+// reconcile returns the progress to go on from, given what the database holds, and may add to Loaded.
+// If the two cannot be of one history, it returns the checkpoint's progress and the reason.
 func (s *state) reconcile(seq int64, stored progress) (progress, error) {
 	switch ours := s.Progress; {
 	case seq == s.Seq:
 		return ours, nil
 	case seq < s.Seq:
-		return ours, fmt.Errorf("the database has had %d batches, but the checkpoint knows of %d, so rows are missing: it is another database, or was restored, or the table was dropped", seq, s.Seq)
+		return ours, engine.Lost(fmt.Errorf("the database has had %d batches, but the checkpoint knows of %d, so rows are missing: it is another database, or was restored, or the table was dropped", seq, s.Seq))
 	case stored.Mode == modeOffsets && ours.Mode == modeOffsets:
 		return stored, nil
+	case stored.Mode == modeOffsets && s.leavesOffsets:
+		s.Loaded = stored.Offsets.beyond(s.Seen)
+		return ours, nil
 	case stored.Mode != ours.Mode || stored.Lineage != ours.Lineage:
-		return ours, errors.New("the database was loaded by a job with other checkpoints, so rows would be repeated")
+		return ours, engine.Taken(errors.New("the database was loaded by a job with other checkpoints, so rows would be repeated"))
 	case stored.Segments > s.Sealed || stored.Segments == s.Sealed && stored.Records > 0:
-		return ours, errors.New("the database is ahead of the checkpoint, so rows would be repeated")
+		return ours, engine.Taken(errors.New("the database is ahead of the checkpoint, so rows would be repeated"))
 	}
 	return stored, nil
 }

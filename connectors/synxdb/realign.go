@@ -19,7 +19,11 @@ func (c *config) Realign(ctx context.Context, task engine.Task, stored []byte, c
 	if change.Repeats {
 		realigned.Effects = []string{"loads repeated records again: changes and upserts replace their rows, and plain rows are added a second time or refused by a primary key"}
 	}
-	if stored != nil && !task.Replays {
+	ours, err := restoreState(task, engine.Restored{State: stored, Drained: change.Drained})
+	if err != nil {
+		return realigned, err
+	}
+	if stored != nil && !task.Replays && !ours.leavesOffsets && len(ours.Loaded) == 0 {
 		realigned.State = stored // Segments are counted on, whatever they hold.
 		return realigned, nil
 	}
@@ -28,35 +32,43 @@ func (c *config) Realign(ctx context.Context, task engine.Task, stored []byte, c
 		return realigned, err
 	}
 	defer s.close()
-	g := newLedger(c, task)
-	seq, inTarget, err := g.settled(ctx, s)
+	task = c.narrow(task)
+	task.Resumed = change.Reset // That is the user's word for taking another job's place.
+	g, err := c.ledgerOf(ctx, s, task, &ours)
 	if err != nil {
 		return realigned, err
 	}
-	ours, err := restoreState(task, engine.Restored{State: stored, Drained: change.Drained})
+	seq, inTarget, err := g.settled(ctx, s)
 	if err != nil {
 		return realigned, err
 	}
 	switch {
 	case stored != nil:
-		if err := ours.catchUp(ctx, s, g, seq, inTarget); err != nil {
+		if err := ours.catchUp(ctx, task, s, g, seq, inTarget); err != nil {
 			return realigned, err
 		}
 	case !change.Reset && task.Replays && inTarget.Mode == modeOffsets:
-		ours.Progress = inTarget
+		ours.Progress = inTarget.progress
 	}
-	ours.Seq = seq
+	if ours.Seq = seq; change.Reset {
+		ours.ResetAt = seq
+	}
 	if task.Replays {
 		ours.moveTo(change.Moved)
 		realigned.Effects = append(realigned.Effects, fmt.Sprintf("goes by the new positions, which replace the offsets in %s with its next batch", g.progress))
+	}
+	for _, m := range change.Moved {
+		if m.Direction != seek.Skips {
+			ours.Loaded.remove(m.Source, m.Split)
+		}
 	}
 	realigned.State, err = json.Marshal(ours)
 	return realigned, err
 }
 
 // catchUp takes over what the database has had since the checkpoint.
-func (s *state) catchUp(ctx context.Context, session *session, g *ledger, seq int64, inTarget progress) (err error) {
-	if s.Progress, err = s.reconcile(seq, inTarget); err != nil || seq == s.Seq {
+func (s *state) catchUp(ctx context.Context, task engine.Task, session *session, g *ledger, seq int64, inTarget storedProgress) (err error) {
+	if s.Progress, err = s.follow(task, seq, inTarget); err != nil || seq == s.Seq {
 		return g.blame(err)
 	}
 	rejected, err := g.rejectsAfter(ctx, session, s.Seq)
@@ -86,7 +98,7 @@ func (s *state) moveTo(moved []seek.Moved) {
 
 // settled returns the number of the last transaction and the progress, without taking them
 // over. It waits for a transaction that a killed writer has left undecided.
-func (g *ledger) settled(ctx context.Context, s *session) (seq int64, p progress, err error) {
+func (g *ledger) settled(ctx context.Context, s *session) (seq int64, p storedProgress, err error) {
 	if found, err := s.exists(ctx, g.progress); !found {
 		return 0, p, g.blame(err)
 	}
@@ -95,6 +107,6 @@ func (g *ledger) settled(ctx context.Context, s *session) (seq int64, p progress
 		return 0, p, g.blame(err)
 	}
 	seq, seqErr := strconv.ParseInt(rows[0][0], 10, 64)
-	p, err = decodeProgress(rows[0][1])
-	return seq, p, g.blame(errors.Join(seqErr, err))
+	stored, err := decodeProgress(rows[0][1])
+	return seq, stored, g.blame(errors.Join(seqErr, err))
 }

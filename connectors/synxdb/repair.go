@@ -44,9 +44,7 @@ func (b *readBack) mend(ctx context.Context, t *table, fixes []*mirror.Fix, refr
 	for i, fix := range fixes {
 		keys[i] = fix.Key
 	}
-	if err := b.stageKeys(probe, keys, numbered); err != nil {
-		return err
-	}
+	probe.stageKeys(keys, numbered)
 	if err := b.link.prepare(ctx, []*step{probe}); err != nil {
 		return err
 	}
@@ -66,21 +64,15 @@ func (b *readBack) mend(ctx context.Context, t *table, fixes []*mirror.Fix, refr
 	if err != nil {
 		return err
 	}
-	steps, err := b.stepsFor(t, fixes, matches)
-	if err != nil {
+	if _, err := b.link.load(ctx, b.stepsFor(t, fixes, matches), len(fixes) == 1); err != nil {
 		return err
-	}
-	for _, s := range steps {
-		if _, err := b.link.load(ctx, s, len(fixes) == 1); err != nil {
-			return err
-		}
 	}
 	_, err = b.link.run(ctx, sql("COMMIT"))
 	return err
 }
 
 // stepsFor leaves out the rows that have been written since they were found wrong. Deletes go first, to free unique values.
-func (b *readBack) stepsFor(t *table, fixes []*mirror.Fix, matches []match) ([]*step, error) {
+func (b *readBack) stepsFor(t *table, fixes []*mirror.Fix, matches []match) []*step {
 	var doomed []string
 	var changes []change
 	for i, fix := range fixes {
@@ -93,11 +85,11 @@ func (b *readBack) stepsFor(t *table, fixes []*mirror.Fix, matches []match) ([]*
 		}
 	}
 	// Compare has let these records pass, so there are no misfits.
-	steps, _, err := b.compiler.compile(changes)
-	if err != nil || len(doomed) == 0 {
-		return steps, err
+	steps, _ := b.compiler.compile(changes)
+	if len(doomed) == 0 {
+		return steps
 	}
 	deletes := &step{table: t, shapes: []shape{{action: actDelete}}}
-	err = b.stageKeys(deletes, doomed, func(int) int { return 0 })
-	return append([]*step{deletes}, steps...), err
+	deletes.stageKeys(doomed, func(int) int { return 0 })
+	return append([]*step{deletes}, steps...)
 }

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
 	"streamctl/internal/patch"
 )
 
@@ -16,19 +16,18 @@ type row struct {
 	table *table
 	// cells holds the missing value for each column that the record leaves out.
 	cells []value.Value
-	// verbatim says that the cells are exactly the fields of an object, under the columns' own names.
-	verbatim bool
+	// removed lists the columns that a patch removes. Their cells are null.
+	removed []int
 	// lenient leaves out the fields that have no column.
 	lenient bool
 	// addsColumns says that a field which is null can do without a column until it has a value.
 	addsColumns bool
 
-	steps   []patch.Step
-	builder value.Builder
+	steps []patch.Step
 }
 
 func (r *row) reset(t *table) {
-	r.table, r.verbatim = t, false
+	r.table, r.removed = t, r.removed[:0]
 	r.cells = slices.Grow(r.cells[:0], len(t.columns))[:len(t.columns)]
 	clear(r.cells)
 }
@@ -37,18 +36,22 @@ func (r *row) reset(t *table) {
 func (r *row) read(t *table, record *engine.Record) (err error) {
 	switch {
 	case record.Op == engine.OpPatch:
-		err = r.readPatch(t, record.Value)
+		return r.readPatch(t, record.Value)
 	case record.Value.Kind() == value.KindObject:
 		err = r.readObject(t, record.Value)
 	case record.Value.Kind() == value.KindArray:
-		return r.readArray(t, record.Value)
+		err = r.readArray(t, record.Value)
 	default:
 		return errors.New("the value is no row: it must be an object, or an array with one item per column")
 	}
-	if err != nil || !isDocument(record) {
-		return err
+	if record.Marks.Has(engine.Cells) {
+		for at, cell := range r.cells {
+			if engine.IsEmptyCell(cell) && !t.columns[at].HoldsEmptyText() {
+				r.cells[at] = value.Null()
+			}
+		}
 	}
-	return r.adaptDocument(record.Op != engine.OpPatch)
+	return err
 }
 
 func (r *row) readArray(t *table, array value.Value) error {
@@ -71,7 +74,6 @@ func (r *row) readArray(t *table, array value.Value) error {
 
 func (r *row) readObject(t *table, object value.Value) error {
 	r.reset(t)
-	r.verbatim = true
 	next := 0
 	for field, v := range object.Fields() {
 		// Fields mostly come in the order of the columns.
@@ -85,12 +87,10 @@ func (r *row) readObject(t *table, object value.Value) error {
 		case err != nil:
 			return err
 		case at < 0:
-			r.verbatim = false
 		case !r.cells[at].Missing():
 			return fmt.Errorf("two fields are meant for column %q; rename or remove one with a map", t.columns[at].name)
 		default:
 			r.cells[at], next = v, at+1
-			r.verbatim = r.verbatim && t.columns[at].name == field
 		}
 	}
 	return nil
@@ -102,8 +102,11 @@ func (r *row) columnOf(field string, v value.Value) (int, error) {
 	switch {
 	case found:
 		return at, nil
-	case r.lenient, r.addsColumns && isNull(v):
+	case r.lenient, r.addsColumns && coltype.IsNull(v):
 		return -1, nil
+	}
+	if err := checkColumnName(field); err != nil {
+		return 0, fmt.Errorf("a field can have no column: %w; rename or remove it with a map", err)
 	}
 	return 0, fmt.Errorf("there is no column %.100q; add it, set ddl.add_columns, or set unknown_fields: ignore", field)
 }
@@ -125,37 +128,12 @@ func (r *row) readPatch(t *table, encoded value.Value) (err error) {
 		if err != nil {
 			return err
 		}
-		if at >= 0 {
-			r.cells[at] = step.Value
+		if at < 0 {
+			continue
 		}
-	}
-	return nil
-}
-
-// isDocument reports whether a record holds a MongoDB document, or a patch to one.
-func isDocument(record *engine.Record) bool {
-	startsWithID := func(object value.Value) bool {
-		for field := range object.Fields() {
-			return field == "_id"
-		}
-		return false
-	}
-	return record.Op != engine.OpAppend && record.Schema == nil && (startsWithID(record.Key) || startsWithID(record.Value))
-}
-
-// adaptDocument keeps a string a string in a JSON column. A field that a whole document lacks may
-// have been removed, so it becomes null, unless its column has a default and so is the database's own.
-func (r *row) adaptDocument(whole bool) error {
-	for at, cell := range r.cells {
-		switch c := &r.table.columns[at]; {
-		case whole && cell.Missing() && !c.defaulted:
-			r.cells[at], r.verbatim = value.Null(), false
-		case cell.Kind() == value.KindString && c.valueType == valueType{class: classJSON}:
-			text, err := jsonvalue.Append(nil, cell)
-			if err != nil {
-				return c.blame(err)
-			}
-			r.cells[at], r.verbatim = value.String(string(text)), false
+		r.cells[at], r.removed = step.Value, slices.DeleteFunc(r.removed, func(other int) bool { return other == at })
+		if step.Op == patch.Remove {
+			r.removed = append(r.removed, at)
 		}
 	}
 	return nil
@@ -193,42 +171,9 @@ func (r *row) completeKey(objects ...value.Value) bool {
 // nullKey returns a column of the key that has no value, if there is one.
 func (r *row) nullKey() *column {
 	for _, at := range r.table.key {
-		if isNull(r.cells[at]) {
+		if coltype.IsNull(r.cells[at]) {
 			return &r.table.columns[at]
 		}
 	}
 	return nil
 }
-
-// dropFrozen leaves out the columns that keep their value in a row that exists.
-func (r *row) dropFrozen() {
-	for _, at := range r.table.others {
-		if !r.table.columns[at].updatable {
-			r.cells[at], r.verbatim = value.Value{}, false
-		}
-	}
-}
-
-func (r *row) whole() bool { return !slices.ContainsFunc(r.cells, value.Value.Missing) }
-
-// object returns the cells under the columns' names.
-func (r *row) object() value.Value {
-	r.builder.BeginObject("")
-	for at, cell := range r.cells {
-		r.builder.Add(r.table.columns[at].name, cell)
-	}
-	return r.builder.Finish()
-}
-
-// patch returns the steps that set the cells.
-func (r *row) patch() value.Value {
-	r.steps = r.steps[:0]
-	for at, cell := range r.cells {
-		if !cell.Missing() {
-			r.steps = append(r.steps, patch.Step{Op: patch.Set, Path: patch.Join("", r.table.columns[at].name), Value: cell})
-		}
-	}
-	return patch.Encode(r.steps)
-}
-
-func (c *column) blame(err error) error { return fmt.Errorf("column %q: %w", c.name, err) }

@@ -17,11 +17,12 @@ import (
 
 // The values of server_version_num from which a feature exists.
 const (
-	versionRowSecurity = 90500
-	versionIdleTimeout = 90600
-	versionIdentity    = 100000
-	versionJIT         = 110000
-	versionGenerated   = 120000
+	versionRowSecurity   = 90500
+	versionIdleTimeout   = 90600
+	versionIdentity      = 100000
+	versionJIT           = 110000
+	versionPartitionKeys = 110000
+	versionGenerated     = 120000
 )
 
 // statement is one SQL statement. Whatever comes from a record is an argument, never part of the text.
@@ -49,6 +50,8 @@ type dialect struct {
 type session struct {
 	dialect
 	conn *pgconn.PgConn
+	// demandsTLS says that the URL allows no connection in the clear.
+	demandsTLS bool
 	// patience is a little more than the server allows a statement, and ends the wait for one that has gone silent.
 	patience time.Duration
 	// prepared holds the names of the recurring statements, by their text.
@@ -64,7 +67,7 @@ func (c *config) connect(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	s := &session{conn: conn, patience: c.Timeout + connectTimeout, prepared: map[string]string{}}
+	s := &session{conn: conn, demandsTLS: demandsTLS(settings), patience: c.Timeout + connectTimeout, prepared: map[string]string{}}
 	if err := s.configure(ctx, c.Timeout); err != nil {
 		s.close()
 		return nil, fmt.Errorf("setting up the connection: %w", err)
@@ -170,13 +173,16 @@ func hasCode(err error, prefixes ...string) bool {
 
 // isRefusal reports whether some rows are to blame, so that others could be loaded without them.
 func isRefusal(err error) bool {
-	// Cardinality, data, constraint, check option; a trigger's exception, an index entry's size, the reject limit.
-	return hasCode(err, "21", "22", "23", "44", "P0001", "54000", "40M00") ||
-		errors.Is(err, errNoRowToPatch) || errors.Is(err, errKeysCollide) || errors.Is(err, errRejectLimit)
+	// Cardinality, data, constraint, check option; a trigger's exception, an identity column, an index entry's size, the reject limit.
+	return hasCode(err, "21", "22", "23", "44", "P0001", "428C9", "54000", "40M00") ||
+		errors.Is(err, errNoRowToPatch) || errors.Is(err, errKeysCollide) || errors.Is(err, errKeyFolded) ||
+		errors.Is(err, errIdentityDiffers) || errors.Is(err, errRejectLimit)
 }
+
+const undefinedTable = "42P01"
 
 // isOutdated reports whether a table may no longer be as it was looked up.
 func isOutdated(err error) bool {
 	// No such table, no such column, another type, no such schema.
-	return hasCode(err, "42P01", "42703", "42804", "3F000") || errors.Is(err, errTableChanged)
+	return hasCode(err, undefinedTable, "42703", "42804", "3F000") || errors.Is(err, errTableChanged)
 }

@@ -30,7 +30,10 @@ var (
 
 // Traits implements engine.Sink.
 func (c *config) Traits() engine.SinkTraits {
-	return engine.SinkTraits{Needs: engine.Structured, Guarantee: engine.ExactlyOnce, NeedsStore: true, Target: c.target()}
+	return engine.SinkTraits{
+		Needs: engine.Structured, Takes: engine.PartialRows, Upserts: true, MergesTables: c.MergeTables,
+		Guarantee: engine.ExactlyOnce, NeedsStore: true, Target: c.target(),
+	}
 }
 
 // target leaves the server out, so that it may move. Another database shows by its progress table.
@@ -47,8 +50,8 @@ func (c *config) Open(ctx context.Context, task engine.Task, from engine.Restore
 	if err != nil {
 		return nil, err
 	}
-	p := newPipeline(ctx, c, task)
-	if err := p.open(restored); err != nil {
+	p := newPipeline(ctx, c, c.narrow(task))
+	if err := p.open(restored, from.AcceptGap); err != nil {
 		return nil, errors.Join(err, p.close())
 	}
 	if task.Replays {
@@ -64,13 +67,13 @@ func (c *config) Positions(ctx context.Context, task engine.Task, source string,
 		return nil, err
 	}
 	defer s.close()
-	stored, err := newLedger(c, task).read(ctx, s)
+	found, err := c.findPredecessor(ctx, s, c.narrow(task))
 	if err != nil {
 		return nil, err
 	}
 	positions := map[string]uint64{}
 	for _, split := range splits {
-		at, known := stored.Offsets[source][split]
+		at, known := found.stored.Offsets[source][split]
 		if !known {
 			continue
 		}

@@ -22,6 +22,7 @@ type stagingWriter struct {
 	pipeline *pipeline
 	// restored is the number of the last segment that an earlier run wrote.
 	restored int64
+	handover handover
 
 	// The open segment.
 	segments staging.Writer
@@ -34,12 +35,32 @@ type stagingWriter struct {
 
 func newStagingWriter(p *pipeline, blobs checkpoint.BlobStore) *stagingWriter {
 	w := &stagingWriter{pipeline: p, restored: p.state.Sealed, segments: staging.Writer{Blobs: blobs}}
+	p.state.Seen = nil
+	w.handover = handover{task: p.task, loaded: p.state.Loaded, splits: map[splitID]*handedSplit{}}
 	w.timer = time.AfterFunc(p.config.Flush.Interval, p.task.RequestCheckpoint)
 	w.timer.Stop()
 	return w
 }
 
 func (w *stagingWriter) Write(ctx context.Context, batch []engine.Record, _ *engine.Rejects) error {
+	if len(w.handover.loaded) == 0 {
+		return w.stage(ctx, batch)
+	}
+	for i := range batch {
+		repeats, err := w.handover.repeats(ctx, &batch[i])
+		if repeats {
+			w.pipeline.task.Monitor.Count("replayed_records_skipped", 1)
+		} else if err == nil {
+			err = w.stage(ctx, batch[i:i+1])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *stagingWriter) stage(ctx context.Context, batch []engine.Record) error {
 	flush := &w.pipeline.config.Flush
 	if w.segments.Entries() == 0 {
 		w.timer.Reset(flush.Interval)
@@ -58,7 +79,7 @@ func (w *stagingWriter) Write(ctx context.Context, batch []engine.Record, _ *eng
 	return nil
 }
 
-func (w *stagingWriter) Prepare(ctx context.Context, _ engine.Barrier, rejects *engine.Rejects) (prepared engine.Prepared, err error) {
+func (w *stagingWriter) Prepare(ctx context.Context, barrier engine.Barrier, rejects *engine.Rejects) (prepared engine.Prepared, err error) {
 	p := w.pipeline
 	if w.timer.Stop(); w.segments.Entries() > 0 {
 		p.state.Sealed++
@@ -68,7 +89,11 @@ func (w *stagingWriter) Prepare(ctx context.Context, _ engine.Barrier, rejects *
 		}
 		prepared.Staged, w.encoder, w.size = []checkpoint.Committable{staged}, recordcodec.Encoder{}, 0
 	}
-	prepared.State, err = p.snapshot(rejects)
+	if err := p.retryWaiting(barrier.Ended && p.state.Progress.Segments == p.state.Sealed); err != nil {
+		return prepared, err
+	}
+	w.handover.prune()
+	prepared.State, err = p.snapshot(barrier, rejects)
 	return prepared, err
 }
 
@@ -106,7 +131,7 @@ func (w *stagingWriter) read(ctx context.Context, s staging.Segment, blob checkp
 
 func (w *stagingWriter) load(s staging.Segment, entries *staging.Reader) error {
 	p, at := w.pipeline, &w.pipeline.state.Progress
-	var decoder recordcodec.Decoder
+	decoder := recordcodec.Decoder{PartialUpdates: true}
 	for n, loaded := int64(1), at.Records; n <= s.Entries; n++ {
 		r, err := nextRecord(entries, &decoder)
 		if err == nil && n == s.Entries {

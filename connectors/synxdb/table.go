@@ -1,16 +1,15 @@
 package synxdb
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"streamctl/connectors/synxdb/internal/copybinary"
 	"streamctl/connectors/synxdb/internal/ddl"
 )
 
@@ -20,6 +19,8 @@ const generated = -1
 // table is a table's definition at one time. It is immutable.
 type table struct {
 	name name
+	// id stands for name where it is compared for each row.
+	id unique.Handle[name]
 	// fingerprint changes whenever the table does, in a way that matters here.
 	fingerprint string
 	// columns are those that can be written, in the table's order. Other fields refer to them by their place.
@@ -35,26 +36,18 @@ type table struct {
 	// unfit, if set, says why the config does not suit the table.
 	unfit error
 
-	// reacts says that triggers or foreign keys would notice a delete that is only half of an update.
-	reacts bool
-	// cascades says that a foreign key carries a delete over to other rows.
-	cascades bool
+	relations
+	// keyChecks has an entry for each column of the key.
+	keyChecks []keyCheck
+	// pinsRows says that an UPDATE may be unable to move a row to another partition, as on Greenplum 6.
+	pinsRows bool
 	// copies says that whole rows can skip the stage: the server is PostgreSQL, and COPY does there what INSERT would.
 	copies bool
+	// lockable says that the role may take the lock of an INSERT ahead of one.
+	lockable bool
 	// frozen says that update_columns leaves some column out.
 	frozen       bool
 	distribution string
-}
-
-type column struct {
-	name string
-	valueType
-	// stagedAs is the column's type, or a domain's base type, which takes the nulls of a delete.
-	stagedAs string
-	// packs is nil if the column's type has to be sent as text.
-	packs     copybinary.Type
-	defaulted bool
-	updatable bool
 }
 
 // find returns the column of a field: the one spelled the same, else the one spelled in lower case.
@@ -75,22 +68,23 @@ func (t *table) names(prefix string, columns []int) string {
 	return strings.Join(names, ", ")
 }
 
-// cascadesIn is the condition for table.cascades, of the row c of pg_class. Only a table with triggers is worth the search.
-const cascadesIn = `(c.relhastriggers AND EXISTS (SELECT 1 FROM pg_constraint WHERE confrelid = c.oid AND confdeltype IN ('c', 'n', 'd')))`
+// fingerprintOf returns the query for table.fingerprint and tableMark.File.
+func (d dialect) fingerprintOf(n name) statement {
+	return sql(`SELECT concat_ws(' ', c.oid, c.relhassubclass, c.relhasrules, `+d.copiesIn()+`,
+	(SELECT md5(string_agg(oid::text || tgenabled::text, ' ' ORDER BY oid)) FROM pg_trigger WHERE tgrelid = ANY (`+d.family()+`)),
+	(SELECT conkey FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
+	(SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, atthasdef), ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)),
+	`+d.fileOf()+`
+FROM pg_class c WHERE c.oid = $1::text::regclass`, n.quoted())
+}
 
-// copiesIn returns the condition for table.copies, likewise. COPY ignores rules, refuses row security, and miscounts if a partition has a trigger.
+// copiesIn returns the condition for table.copies, of the row c of pg_class, but for
+// triggers and rules. COPY refuses row security, and miscounts if a partition has a trigger.
 func (d dialect) copiesIn() string {
 	if d.greenplum || d.version < versionRowSecurity {
 		return "false"
 	}
-	return "(c.relkind = 'r' AND NOT (c.relhastriggers OR c.relhasrules OR c.relrowsecurity))"
-}
-
-func (d dialect) fingerprintOf(n name) statement {
-	return sql(`SELECT concat_ws(' ', c.oid, c.relhastriggers, `+cascadesIn+`, `+d.copiesIn()+`,
-	(SELECT conkey FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
-	(SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, atthasdef), ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0))
-FROM pg_class c WHERE c.oid = $1::text::regclass`, n.quoted())
+	return "(c.relkind = 'r' AND NOT c.relrowsecurity)"
 }
 
 // verify takes the result of fingerprintOf.
@@ -125,57 +119,37 @@ ORDER BY nspname = $1::name DESC LIMIT 1`, schema, fold(schema)))
 
 // describe reads the definition of a table that findTable has named.
 func (s *session) describe(ctx context.Context, n name) (*table, error) {
-	identity, computed, distribution := "false", "false", "''"
-	if s.version >= versionIdentity {
-		identity = "a.attidentity <> ''"
-	}
-	if s.version >= versionGenerated {
-		computed = "a.attgenerated <> ''"
-	}
+	distribution := "''"
 	if s.greenplum {
 		distribution = "pg_get_table_distributedby(c.oid)"
 	}
 	// The fingerprint comes first: if the table changes in between, the first batch notices.
 	results, err := s.run(ctx, s.fingerprintOf(n),
-		sql("SELECT c.relhastriggers, "+distribution+", "+cascadesIn+", "+s.copiesIn()+" FROM pg_class c WHERE c.oid = $1::text::regclass", n.quoted()),
-		sql(`SELECT a.attname, format_type(a.atttypid, a.atttypmod),
-	format_type(base.oid, CASE WHEN own.typtype = 'd' THEN own.typtypmod ELSE a.atttypmod END), base.typname, item.typname,
-	a.atthasdef OR own.typdefault IS NOT NULL OR `+identity+`, `+computed+`,
-	EXISTS (SELECT 1 FROM pg_constraint WHERE conrelid = a.attrelid AND contype = 'p' AND a.attnum = ANY (conkey)), a.atttypid
-FROM pg_attribute a JOIN pg_type own ON own.oid = a.atttypid
-	JOIN pg_type base ON base.oid = CASE WHEN own.typtype = 'd' THEN own.typbasetype ELSE own.oid END
-	LEFT JOIN pg_type item ON item.oid = base.typelem AND base.typcategory = 'A'
-WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`, n.quoted()))
+		// The rules of types 2 and 4 are those for updates and deletes.
+		sql("SELECT "+distribution+", "+s.copiesIn()+`, c.relhasrules, c.relhassubclass, c.relkind = 'r',
+	EXISTS (SELECT 1 FROM pg_trigger WHERE tgrelid = ANY (`+s.family()+`) AND NOT tgisinternal)
+		OR EXISTS (SELECT 1 FROM pg_rewrite WHERE ev_class = c.oid AND ev_type IN ('2', '4')),
+	has_table_privilege(c.oid, 'INSERT') FROM pg_class c WHERE c.oid = $1::text::regclass`, n.quoted()),
+		s.columnsOf(n))
 	if err != nil {
 		return nil, err
 	}
 	about := results[1].Rows[0]
-	t := &table{
-		name: n, fingerprint: string(results[0].Rows[0][0]), index: map[string]int{},
-		reacts: string(about[0]) == sqlTrue, distribution: string(about[1]), cascades: string(about[2]) == sqlTrue, copies: string(about[3]) == sqlTrue,
-	}
+	is := func(at int) bool { return string(about[at]) == sqlTrue }
+	copies, rules, divided, ordinary, triggers := is(1), is(2), is(3), is(4), is(5)
+	t := &table{name: n, fingerprint: string(results[0].Rows[0][0]), index: map[string]int{}, distribution: string(about[0])}
+	// An insert would not put a row back into the table that inherits from this one. Greenplum 6 partitions that way, and does.
+	t.rules, t.triggers = rules, triggers || divided && ordinary && !s.greenplum
+	t.copies, t.pinsRows, t.lockable = copies && !t.triggers && !rules, divided && s.greenplum, is(6) && !s.greenplum
 	for _, row := range results[2].Rows {
-		field, declared, stagedAs, typeName, itemName := string(row[0]), string(row[1]), string(row[2]), string(row[3]), string(row[4])
-		defaulted, isComputed, inKey := string(row[5]) == sqlTrue, string(row[6]) == sqlTrue, string(row[7]) == sqlTrue
-		t.declared = append(t.declared, ddl.Column{Name: field, Type: declared})
-		if isComputed {
-			if t.index[field] = generated; inKey {
-				t.unfit = fmt.Errorf("the primary key holds the generated column %q; give the sink a key", field)
-			}
-			continue
-		}
-		if t.index[field] = len(t.columns); inKey {
-			t.key = append(t.key, len(t.columns))
-		}
-		t.columns = append(t.columns, column{
-			name: field, valueType: valueType{classes[cmp.Or(itemName, typeName)], itemName != ""}, stagedAs: stagedAs, packs: copybinary.TypeOf(string(row[8])), defaulted: defaulted,
-		})
+		t.addColumn(row)
 	}
 	return t, nil
 }
 
 // adopt completes a definition with the config's choice of columns.
 func (t *table) adopt(c *config) {
+	t.id = unique.Make(t.name)
 	// A primary key with a generated column has made the table unfit, and key then holds only its other columns.
 	primary, whole := slices.Sorted(slices.Values(t.key)), t.unfit == nil
 	if len(c.Key) > 0 {
@@ -190,6 +164,9 @@ func (t *table) adopt(c *config) {
 			t.columns[at].updatable = len(updatable) == 0 || slices.Contains(updatable, at)
 			t.frozen = t.frozen || !t.columns[at].updatable
 		}
+	}
+	for _, at := range t.key {
+		t.keyChecks = append(t.keyChecks, keyCheckFor(t.columns[at].stagedAs))
 	}
 	if c.Upsert && len(t.key) == 0 && t.unfit == nil {
 		t.unfit = fmt.Errorf("upsert needs a key, but %w", errNoKey)
@@ -208,4 +185,12 @@ func (t *table) listed(key string, fields []string) (columns []int) {
 }
 
 // blame names the table in an error.
-func (t *table) blame(err error) error { return fmt.Errorf("table %s: %w", t.name, err) }
+func (t *table) blame(err error) error { return tableError{t.name, err} }
+
+type tableError struct {
+	table name
+	err   error
+}
+
+func (e tableError) Error() string { return fmt.Sprintf("table %s: %s", e.table, e.err) }
+func (e tableError) Unwrap() error { return e.err }

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
-	"streamctl/engine/value"
 	"streamctl/internal/mirror"
 	"streamctl/internal/nametemplate"
 	"streamctl/internal/retry"
@@ -29,24 +29,48 @@ type readBack struct {
 	backoff  *retry.Backoff
 	// tables holds those that addresses have named.
 	tables map[string]*table
+	// defaults caches constantDefaults.
+	defaults map[*table]map[string]string
 	// link shares the planner's session. It is nil between a fault and the next attempt.
 	link *link
 }
 
 // OpenTarget implements mirror.Sink.
 func (c *config) OpenTarget(ctx context.Context, task engine.Task) (mirror.Target, error) {
-	settings, err := c.connection()
-	if err != nil {
+	p := newPlanner(c, task)
+	b := &readBack{
+		planner: p, compiler: newCompiler(c, p.history), backoff: retry.New(task.Log, "reading the tables"), tables: map[string]*table{},
+		defaults: map[*table]map[string]string{},
+	}
+	if err := b.attempt(ctx, func() error { return b.identify(ctx) }); err != nil {
 		return nil, err
 	}
-	b := &readBack{
-		server:  fmt.Sprintf("%s:%d/%s", settings.Host, settings.Port, settings.Database),
-		planner: newPlanner(c, task), compiler: newCompiler(c), backoff: retry.New(task.Log, "reading the tables"), tables: map[string]*table{},
-	}
-	if err := b.attempt(ctx, func() error { return nil }); err != nil {
+	if err := b.attempt(ctx, func() error { return b.restoreHistory(ctx) }); err != nil {
 		return nil, err
 	}
 	return b, nil
+}
+
+// identify knows the server by the moment of its start, which any role may read and no host name or pooler changes.
+func (b *readBack) identify(ctx context.Context) error {
+	rows, err := b.link.query(ctx, sql("SELECT extract(epoch FROM pg_postmaster_start_time()), current_database()"))
+	b.server = fmt.Sprint(rows)
+	return err
+}
+
+// restoreHistory learns which columns are the source's. A role that may not read the progress table goes without.
+func (b *readBack) restoreHistory(ctx context.Context) error {
+	const insufficientPrivilege = "42501"
+	task := b.planner.task
+	task.Resumed = true // Whoever has written the tables, they are to be read.
+	found, err := b.planner.config.findPredecessor(ctx, b.link.session, task)
+	stored := found.stored
+	if err != nil && !hasCode(err, insufficientPrivilege) {
+		return err
+	}
+	stored.History.Incomplete = stored.History.Incomplete || stored.Version == 0
+	b.planner.history.restore(stored.History)
+	return nil
 }
 
 func (b *readBack) Server() string { return b.server }
@@ -94,21 +118,25 @@ func (b *readBack) route(ctx context.Context, parts nametemplate.Parts) (to rout
 	}
 }
 
-func (b *readBack) Places(ctx context.Context, tables []engine.Table) (places []string, err error) {
-	if template := &b.planner.config.Table; template.IsSet() && template.IsFixed() {
-		tables = []engine.Table{{}}
+func (b *readBack) Places(ctx context.Context, reaching []nametemplate.Parts) (places []mirror.Place, err error) {
+	if b.planner.config.TargetTraits().OnePlace {
+		reaching = []nametemplate.Parts{{}}
 	}
-	for _, source := range tables {
-		to, err := b.route(ctx, nametemplate.Parts{Table: source})
+	var names []string
+	for _, parts := range reaching {
+		to, err := b.route(ctx, parts)
 		if err != nil {
 			return nil, err
 		}
 		if to.table != nil {
-			places = append(places, to.table.name.String())
+			names = append(names, to.table.name.String())
 		}
 	}
-	slices.Sort(places)
-	return slices.Compact(places), nil
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		places = append(places, mirror.Place{Name: name, Stores: []string{name}})
+	}
+	return places, nil
 }
 
 // eachKeyColumn fills each quoted name of the key into a format, and joins the results.
@@ -124,7 +152,7 @@ func (t *table) eachKeyColumn(format, separator string) string {
 func (t *table) held(fields []string) (_ mirror.Held, err error) {
 	var key []byte
 	for _, text := range fields[1:] {
-		if key, err = appendEscaped(key, text); err != nil {
+		if key, err = coltype.AppendText(key, text); err != nil {
 			return mirror.Held{}, t.blame(err)
 		}
 		key = append(key, '\t')
@@ -134,9 +162,12 @@ func (t *table) held(fields []string) (_ mirror.Held, err error) {
 
 func (b *readBack) Scan(ctx context.Context, place string, visit func([]mirror.Held) error) error {
 	t := b.tables[place]
+	if t.unfit != nil || len(t.key) == 0 {
+		return mirror.Unfit(t.blame(errNoKey).Error())
+	}
 	return b.attempt(ctx, func() error {
-		_, err := b.link.run(ctx, sql("BEGIN READ ONLY"), sql(fmt.Sprintf("DECLARE held NO SCROLL CURSOR FOR SELECT %s, %s FROM %s t WHERE %s GROUP BY %s",
-			stampOf, t.eachKeyColumn("min(t.%s::text)", ", "), t.name.quoted(), t.eachKeyColumn("t.%s IS NOT NULL", " AND "), t.names("t.", t.key))))
+		_, err := b.link.run(ctx, sql("BEGIN READ ONLY"), sql(fmt.Sprintf("DECLARE held NO SCROLL CURSOR FOR SELECT %s, %s, %s FROM %s t GROUP BY %s",
+			t.eachKeyColumn("count(t.%s) = 0", " OR "), stampOf, t.eachKeyColumn("coalesce(min(t.%s::text), 'null')", ", "), t.name.quoted(), t.names("t.", t.key))))
 		if err != nil {
 			return t.blame(err)
 		}
@@ -151,9 +182,10 @@ func (b *readBack) Scan(ctx context.Context, place string, visit func([]mirror.H
 			}
 			found := make([]mirror.Held, len(rows))
 			for i, fields := range rows {
-				if found[i], err = t.held(fields); err != nil {
+				if found[i], err = t.held(fields[1:]); err != nil {
 					return err
 				}
+				found[i].Keyless = fields[0] == "t"
 			}
 			if err := visit(found); err != nil {
 				return err
@@ -165,8 +197,28 @@ func (b *readBack) Scan(ctx context.Context, place string, visit func([]mirror.H
 // match is what a table holds under the key of a staged row.
 type match struct {
 	mirror.Held
-	// differs has a 1 for each of the other columns that is not as staged. It is empty unless there is exactly one row.
+	// differs has "=" and then a letter for each of the other columns. It is empty unless there is exactly one row.
 	differs string
+}
+
+// What a column holds, against the staged row.
+const (
+	asStaged = 's'
+	// asDefault is a value that the column's default gives, or may have given.
+	asDefault = 'd'
+	asOther   = 'o'
+)
+
+// likeness returns the expression for a column's letter. It compares texts, because json and some other types have no equality, and others a loose one.
+func (c *column) likeness(constantDefault string) string {
+	equals := func(other string) string {
+		return fmt.Sprintf(`t.%s::text COLLATE "C" IS NOT DISTINCT FROM %s::text COLLATE "C"`, quote(c.name), other)
+	}
+	isDefault := strconv.FormatBool(c.defaulted)
+	if constantDefault != "" {
+		isDefault = equals(fmt.Sprintf("CAST((%s) AS %s)", constantDefault, c.stagedAs))
+	}
+	return fmt.Sprintf("CASE WHEN %s THEN '%c' WHEN %s THEN '%c' ELSE '%c' END", equals("s."+quote(c.name)), asStaged, isDefault, asDefault, asOther)
 }
 
 // newProbe returns a step whose rows are numbered from zero, in the place of their shapes.
@@ -183,17 +235,20 @@ func (b *readBack) matchWithin(ctx context.Context, probe *step) ([]match, error
 	if err := b.link.copyIn(ctx, probe, st.name); err != nil {
 		return nil, err
 	}
-	// As text, because json and some other types have no equality, and others a loose one.
+	defaults, err := b.constantDefaults(ctx, t)
+	if err != nil {
+		return nil, err
+	}
 	differs := "'='"
 	for _, at := range t.others {
-		differs += fmt.Sprintf(` || (t.%[1]s::text COLLATE "C" IS DISTINCT FROM s.%[1]s::text COLLATE "C")::int::text`, quote(t.columns[at].name))
+		differs += " || " + t.columns[at].likeness(defaults[t.columns[at].name])
 	}
 	if _, err := b.link.run(ctx, sql(fmt.Sprintf("ANALYZE %s (%s)", st.name, t.names("", t.key)))); err != nil {
 		return nil, err
 	}
 	rows, err := b.link.query(ctx, sql(fmt.Sprintf(
 		"SELECT CASE count(t.ctid) WHEN 1 THEN min(%s) END, %s, %s FROM %s s LEFT JOIN %s t ON %s GROUP BY s.%[7]s ORDER BY s.%[7]s",
-		differs, stampOf, t.eachKeyColumn("coalesce(min(t.%[1]s::text), min(s.%[1]s::text))", ", "), st.name, t.name.quoted(), t.sameKey("t", "s"), shapeColumn)))
+		differs, stampOf, t.eachKeyColumn("coalesce(min(t.%[1]s::text), min(s.%[1]s::text))", ", "), st.name, t.name.quoted(), t.sameKey("s"), shapeColumn)))
 	if err != nil {
 		return nil, err
 	}
@@ -224,14 +279,10 @@ func (b *readBack) match(ctx context.Context, probe *step) (matches []match, err
 }
 
 // stageKeys adds rows that hold only a key. shapeOf gives the first column of each.
-func (b *readBack) stageKeys(s *step, keys []string, shapeOf func(i int) int) error {
-	b.compiler.row.reset(s.table)
+func (s *step) stageKeys(keys []string, shapeOf func(i int) int) {
 	for i, key := range keys {
-		if err := b.compiler.stage(s, shapeOf(i), value.Raw(key+"\t")); err != nil {
-			return err
-		}
+		s.stage(shapeOf(i), key+"\t", nil)
 	}
-	return nil
 }
 
 func numbered(i int) int { return i }
@@ -244,9 +295,7 @@ func (b *readBack) Stamps(ctx context.Context, addresses []mirror.Address) (stam
 			keys = append(keys, addresses[0].Key)
 		}
 		probe := newProbe(b.tables[place])
-		if err := b.stageKeys(probe, keys, numbered); err != nil {
-			return nil, err
-		}
+		probe.stageKeys(keys, numbered)
 		matches, err := b.match(ctx, probe)
 		if err != nil {
 			return nil, probe.table.blame(err)
@@ -262,8 +311,23 @@ func (b *readBack) Stamps(ctx context.Context, addresses []mirror.Address) (stam
 type claim struct {
 	record *engine.Record
 	*mirror.Comparison
-	// compared lists, by their place among the other columns, those that the record decides.
-	compared []int
+	uses uses
+}
+
+// judge takes the letters of the one row that has the record's key. unsure says that nobody knows which columns the source has written.
+func (c *claim) judge(t *table, differs string, unsure bool) {
+	for n, at := range t.others {
+		switch column, use := &t.columns[at], c.uses.of(at); {
+		case !column.updatable, differs[n] == asStaged, differs[n] == asDefault && use != useValue:
+		case use != useKeep:
+			c.Doubt = nil
+			return
+		case unsure && column.defaulted && c.Doubt == nil:
+			c.Doubt = column.blame(errors.New("it holds neither null nor its default, and the document has no such field. " +
+				"If the field was removed, reset the column by hand; if the column is the database's own, list the others in update_columns"))
+		}
+	}
+	c.Same = c.Doubt == nil
 }
 
 func (b *readBack) Compare(ctx context.Context, records []engine.Record) ([]mirror.Comparison, error) {
@@ -313,16 +377,20 @@ func (b *readBack) compare(ctx context.Context, t *table, claims []*claim) error
 		return err
 	}
 	for i, c := range staged {
-		differs, alone := strings.CutPrefix(matches[i].differs, "=")
-		c.Held = matches[i].Held
-		c.Same = alone && c.Refusal == nil && !slices.ContainsFunc(c.compared, func(n int) bool { return differs[n] == '1' })
+		c.Held, c.KeyChosen = matches[i].Held, len(b.planner.config.Key) > 0
+		if differs, alone := strings.CutPrefix(matches[i].differs, "="); alone && c.Refusal == nil {
+			c.judge(t, differs, b.planner.history.incomplete())
+		}
 	}
+	// A repair resets the columns that any document names.
+	b.planner.history.add(b.compiler.trailOf(t))
 	return nil
 }
 
 // stageClaim reports whether it has added a row. Of a refused record it adds the key, whose row is then not taken for a left-over.
 func (b *readBack) stageClaim(probe *step, c *claim) bool {
 	t, r := probe.table, &b.compiler.row
+	b.compiler.encoder.Begin(c.record)
 	add := func() error {
 		line, err := b.compiler.appendCells(append(strconv.AppendInt(probe.rows, probe.count, 10), '\t'), r, slices.Concat(t.key, t.others))
 		if err == nil {
@@ -332,22 +400,14 @@ func (b *readBack) stageClaim(probe *step, c *claim) bool {
 		return err
 	}
 	if c.Refusal == nil {
-		c.Refusal = r.read(t, c.record)
-	}
-	if c.Refusal == nil && r.nullKey() != nil && !r.completeKey(c.record.Key) {
-		c.Refusal = r.nullKey().blame(errors.New("it is part of the key, but has no value"))
+		c.Refusal = b.compiler.readKeyed(t, c.record)
 	}
 	if c.Refusal == nil {
 		c.Refusal = add()
 	}
 	if c.Refusal != nil {
-		return r.readKey(t, c.record.Value, c.record.Key) && add() == nil
+		return r.readKey(t, c.record.Value, keyFields(c.record)) && add() == nil
 	}
-	c.compared = c.compared[:0]
-	for n, at := range t.others {
-		if !r.cells[at].Missing() && t.columns[at].updatable {
-			c.compared = append(c.compared, n)
-		}
-	}
+	c.uses = b.compiler.usesOf(b.compiler.trailOf(t), c.record)
 	return true
 }

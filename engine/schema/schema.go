@@ -1,4 +1,8 @@
-// Package schema describes the rows and keys of records, in Kafka Connect's terms.
+// Package schema is the one model of types, for rows, keys and their fields.
+//
+// What a value means is its schema's Logical type, and that is all that a sink or an operator should ask. How it
+// travels is its base Type and Name, which follow Kafka Connect, so that a schema which was read is written back the same.
+// Infer gives a schema to a value that came without one, and Widen says which type holds two others.
 package schema
 
 import "streamctl/engine/value"
@@ -22,8 +26,7 @@ const (
 	Struct  Type = "struct"  // value.KindObject
 )
 
-// The names of Connect's logical types. Under a logical type that streamctl
-// knows, these and Debezium's, a value has the kind of its meaning, not of its base type.
+// The names of Connect's logical types. A value under one has the kind of its meaning, not of its base type.
 const (
 	Decimal   = "org.apache.kafka.connect.data.Decimal"   // value.KindNumber; the parameter "scale" is set
 	Date      = "org.apache.kafka.connect.data.Date"      // value.KindDate
@@ -36,7 +39,7 @@ const (
 type Schema struct {
 	Type     Type
 	Optional bool
-	// Name names a logical type or a struct.
+	// Name names a struct, or spells a logical type. Logical reads it.
 	Name string
 	// Version is zero if there is none.
 	Version    int32

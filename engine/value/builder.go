@@ -60,6 +60,9 @@ func (b *Builder) AddInt64(name string, n int64) {
 	b.buf = binary.LittleEndian.AppendUint64(b.header(name, KindInt64), uint64(n))
 }
 
+// Len returns how many bytes were added.
+func (b *Builder) Len() int { return len(b.buf) }
+
 // Finish closes whatever is open and returns the value.
 func (b *Builder) Finish() Value {
 	for len(b.open) > 0 {

@@ -127,6 +127,9 @@ func (v Value) validateContent(depth int) error {
 		if size := payloadSize(KindString, v.payload[4:]); size < 0 || size > len(v.payload)-4 {
 			return errMalformed
 		}
+		if v = v.Scope(); payloadSize(KindObject, v.payload) != len(v.payload) {
+			return errMalformed
+		}
 	}
 	if v.kind != KindObject && v.kind != KindArray {
 		return nil

@@ -5,6 +5,8 @@ import (
 	"time"
 )
 
+const secondsPerDay = 24 * 60 * 60
+
 // Date returns a calendar day, given in days since 1970-01-01.
 func Date(days int32) Value { return Value{Int32(days).payload, KindDate} }
 
@@ -26,7 +28,6 @@ func secondsAndNanos(kind Kind, t time.Time) Value {
 
 // Time returns, in UTC, a KindDateTime, KindInstant or KindLocalTime, or the start of a KindDate.
 func (v Value) Time() time.Time {
-	const secondsPerDay = 24 * 60 * 60
 	switch v.kind {
 	case KindDateTime:
 		return time.UnixMilli(v.Int()).UTC()

@@ -7,12 +7,19 @@ package value
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"strings"
 )
 
 // MaxDepth is the deepest nesting of objects and arrays that a value may have.
 const MaxDepth = 256
+
+// MaxSize is the most bytes that a payload may grow to where little input could make a large one. A number in an array takes up to 18.
+const MaxSize = 128 << 20
+
+// ErrTooLarge reports a payload beyond MaxSize.
+var ErrTooLarge = fmt.Errorf("larger in memory than the limit of %d MiB for a value", MaxSize>>20)
 
 // Kind is the type of a value. The numbers are stored in checkpoints.
 type Kind byte
@@ -176,6 +183,14 @@ func (v Value) Text() string {
 	}
 }
 
+// Scope returns the object of a KindCodeWithScope.
+func (v Value) Scope() Value {
+	if v.kind != KindCodeWithScope {
+		return Value{}
+	}
+	return Value{v.payload[8+int32At(v.payload[4:]):], KindObject}
+}
+
 // Binary returns the BSON subtype and the bytes of a binary value.
 func (v Value) Binary() (subtype byte, bytes string) {
 	if v.kind != KindBinary {
@@ -187,6 +202,13 @@ func (v Value) Binary() (subtype byte, bytes string) {
 		bytes = bytes[4:]
 	}
 	return subtype, bytes
+}
+
+// IsUUID reports whether v is binary data that BSON marks as a UUID.
+func (v Value) IsUUID() bool {
+	const uuidSubtype, uuidSize = 4, 16
+	subtype, bytes := v.Binary()
+	return subtype == uuidSubtype && len(bytes) == uuidSize
 }
 
 func int32At(s string) int {

@@ -27,6 +27,7 @@ func Task(t testing.TB) engine.Task {
 		Stdout:     io.Discard,
 
 		RequestCheckpoint: func() {},
+		TopicsApart:       func(string) bool { return false },
 	}
 }
 

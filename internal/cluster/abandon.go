@@ -58,7 +58,7 @@ func (def *Definition) Abandon(ctx context.Context, home *durable.Manifest) (rem
 			return
 		}
 		defer s.client.Close()
-		(&deployed{s, stored, NewLayout(s.plan(), stored.Slots)}).erase(ctx)
+		(&deployed{session: s, deployment: stored, layout: NewLayout(s.plan(), stored.Slots)}).erase(ctx)
 	}
 	return remains, nil
 }

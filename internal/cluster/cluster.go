@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -84,15 +85,40 @@ type deployed struct {
 	*session
 	*deployment
 	layout *Layout
+	// lacksKeepers says that the job was spread without the operators that the compiler adds. It can only be drained.
+	lacksKeepers bool
 }
 
 // deploy fails if the pipeline's stages are not those that the deployment was made for.
 func (s *session) deploy(d *deployment) (*deployed, error) {
 	layout := NewLayout(s.plan(), d.Slots)
-	if layout.shape() != d.Shape {
-		return nil, fmt.Errorf(`the pipeline now has %s, but its checkpoints are those of %s; run "streamctl drain" with the file as it was, then this one again`, layout.shape(), d.Shape)
+	if layout.shape() == d.Shape {
+		return &deployed{session: s, deployment: d, layout: layout}, nil
 	}
-	return &deployed{s, d, layout}, nil
+	if bare := NewLayout(dataflow.NewPlan(withoutAdded(s.Nodes), s.Parallelism), d.Slots); bare.shape() == d.Shape {
+		return &deployed{session: s, deployment: d, layout: bare, lacksKeepers: true}, nil
+	}
+	return nil, fmt.Errorf(`the pipeline now has %s, but its checkpoints are those of %s; run "streamctl drain" with the file as it was, then this one again`, layout.shape(), d.Shape)
+}
+
+// withoutAdded returns the nodes as the pipeline file has them.
+func withoutAdded(nodes []dataflow.Node) (written []dataflow.Node) {
+	inputOf := map[string]dataflow.Input{}
+	for _, node := range nodes {
+		if node.Added {
+			inputOf[node.ID] = node.Inputs[0]
+		}
+	}
+	for _, node := range nodes {
+		node.Inputs = slices.Clone(node.Inputs)
+		for i, input := range node.Inputs {
+			node.Inputs[i] = cmp.Or(inputOf[input.Node], input)
+		}
+		if !node.Added {
+			written = append(written, node)
+		}
+	}
+	return written
 }
 
 func (d *deployed) target(transactionalID string) kafkaclient.Target {
@@ -124,7 +150,10 @@ func (d *deployed) newJob(t task, options dataflow.Options, halted bool, ended f
 		parallelism = d.Parallelism
 	}
 	options.Log = options.Log.With("task", t.name())
-	options.Share = dataflow.Share{Task: d.folderOf(t), Slot: t.slot, Slots: t.stage.Slots, Whole: d.layout.plan, InOrder: d.layout.inOrder(t.stage), Halted: halted}
+	options.Share = dataflow.Share{
+		Task: d.folderOf(t), Slot: t.slot, Slots: t.stage.Slots, Whole: d.layout.plan, InOrder: d.layout.inOrder(t.stage), Halted: halted,
+		FirstClaim: options.Share.FirstClaim,
+	}
 	return dataflow.NewJob(dataflow.NewPlan(d.nodesOf(t, ended), parallelism), options)
 }
 

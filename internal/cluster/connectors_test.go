@@ -17,8 +17,10 @@ import (
 	"streamctl/connectors/kafka"
 	"streamctl/connectors/stdout"
 	"streamctl/engine"
+	"streamctl/engine/value"
 	"streamctl/internal/config/configtest"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/rows"
 )
 
 // The connectors that need a server are in the end-to-end tests.
@@ -103,4 +105,36 @@ func TestAtLeastOnceSinksRunInEverySlot(t *testing.T) {
 			t.Errorf("key%d was printed %d times, want %d", key, n, partitions)
 		}
 	}
+}
+
+// byPartition gives each partition's messages a table of their own, and one key.
+var byPartition = step{each: func(r *engine.Record, _ engine.State) error {
+	r.Table.Name, r.Key = r.Origin.Split, value.Raw("1")
+	return nil
+}}
+
+func TestSlotsOfASinkAgreeOnItsTables(t *testing.T) {
+	s := newSite(t)
+	_, err := kadm.NewClient(s.client).CreateTopic(t.Context(), 1, 1, map[string]*string{"cleanup.policy": new("compact")}, "copy")
+	must(t, err)
+	s.send()
+	d := s.definition(partitions, true)
+	d.Nodes = []dataflow.Node{
+		d.Nodes[0],
+		{ID: "tables", Type: "step", Operator: byPartition, Inputs: inputs("in")},
+		{ID: "copy", Type: "kafka", Sink: configtest.Node(t, kafka.Sink, fmt.Sprintf("{brokers: %q, topic: copy}", s.broker)), Inputs: inputs("tables")},
+	}
+	wantError(t, <-s.start(d).done, "merge_tables")
+}
+
+func TestAJobThatGainsAKeeperIsSpreadAnew(t *testing.T) {
+	s := newSite(t)
+	s.send()
+	must(t, <-s.start(s.definition(2, true)).done)
+	s.send()
+	d := s.definition(2, true)
+	keeper := dataflow.Node{ID: "in.rows", Type: rows.OperatorType, Operator: &rows.Operator{Whole: true}, Inputs: inputs("in"), Added: true}
+	d.Nodes[1].Inputs, d.Nodes = []dataflow.Input{{Node: keeper.ID}}, append(d.Nodes, keeper)
+	must(t, <-s.start(d).done)
+	s.wantEachCountOnceInOrder()
 }

@@ -12,6 +12,7 @@ import (
 	"streamctl/internal/dataflow"
 	"streamctl/internal/durable"
 	"streamctl/internal/keyedstate"
+	"streamctl/internal/placement"
 )
 
 // Drain delivers the records that are on their way between stages, reading no new ones, and
@@ -86,7 +87,7 @@ func (d *deployed) finish(ctx context.Context, t task) error {
 		}
 	}
 	options := d.Options
-	options.Store, options.Once = store, false
+	options.Store, options.Once, options.Interlude = store, false, true
 	return t.blame(d.newJob(t, options, reads, func(task) bool { return true }).Run(ctx))
 }
 
@@ -115,12 +116,16 @@ func (d *deployed) join(ctx context.Context, h *home) (durable.Manifest, error) 
 			}
 			if !slices.ContainsFunc(d.layout.Stages, func(s *Stage) bool { return id == inboxID(s) || id == outboxID(s) }) {
 				mu.Lock()
-				joined.Nodes[id] = joinNode(joined.Nodes[id], node, t)
+				joined.Nodes[id], err = joinNode(joined.Nodes[id], node, t)
 				mu.Unlock()
+			}
+			if err != nil {
+				return err
 			}
 		}
 		mu.Lock()
 		defer mu.Unlock()
+		joined.Spent = dataflow.Spend(slices.Concat(joined.Spent, found.Manifest.Spent))
 		joined.ID, joined.OwnerBase = max(joined.ID, found.LastID), max(joined.OwnerBase, found.Manifest.OwnerBase+lease.Owner())
 		return nil
 	})
@@ -128,7 +133,7 @@ func (d *deployed) join(ctx context.Context, h *home) (durable.Manifest, error) 
 }
 
 // joinNode adds what one slot has of a node to what others had, in any order.
-func joinNode(others, node durable.Node, t task) durable.Node {
+func joinNode(others, node durable.Node, t task) (_ durable.Node, err error) {
 	joined := others
 	if t.slot == 0 || others.Type == "" {
 		joined = node
@@ -146,5 +151,6 @@ func joinNode(others, node durable.Node, t task) durable.Node {
 			joined.Splits[id] = position
 		}
 	}
-	return joined
+	joined.Places, err = placement.Join(others.Places, node.Places)
+	return joined, err
 }

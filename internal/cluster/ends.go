@@ -14,11 +14,11 @@ import (
 // endKey, followed by a task's name, is the key of a message that holds the run in which the task has ended.
 const endKey = "ended/"
 
-// ends knows which tasks have ended in this run, on whichever worker. It is safe for concurrent use.
+// ends knows which tasks have ended in this run, and what their sinks have claimed, on whichever worker. It is safe for concurrent use.
 type ends struct {
 	*deployed
-	consumer *kafkaclient.Client
-	names    sync.Map
+	consumer      *kafkaclient.Client
+	names, claims sync.Map
 }
 
 func openEnds(d *deployed) (*ends, error) {
@@ -33,9 +33,13 @@ func (e *ends) has(t task) bool {
 
 // announce tells all workers, this one too, that a task has ended with everything published.
 func (e *ends) announce(ctx context.Context, t task) error {
-	return retry.New(e.log, "telling the other workers that a task has ended").Persist(ctx, func() error {
+	return e.tell(ctx, "telling the other workers that a task has ended", endKey+t.name(), e.Run)
+}
+
+func (e *ends) tell(ctx context.Context, activity, key, value string) error {
+	return retry.New(e.log, activity).Persist(ctx, func() error {
 		return e.client.Ask(ctx, "writing to "+e.progressTopic(), func(ctx context.Context) error {
-			return e.client.ProduceSync(ctx, &kgo.Record{Topic: e.progressTopic(), Key: []byte(endKey + t.name()), Value: []byte(e.Run)}).FirstErr()
+			return e.client.ProduceSync(ctx, &kgo.Record{Topic: e.progressTopic(), Key: []byte(key), Value: []byte(value)}).FirstErr()
 		})
 	})
 }
@@ -50,6 +54,7 @@ func (e *ends) await(ctx context.Context) error {
 				if name, isEnd := strings.CutPrefix(string(m.Key), endKey); isEnd && string(m.Value) == e.Run {
 					e.names.Store(name, true)
 				}
+				e.noteClaim(m)
 			}
 			return e.consumer.Explain("reading "+e.progressTopic(), fetches.Err())
 		})

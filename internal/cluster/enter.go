@@ -63,17 +63,22 @@ func (s *session) patiently(ctx context.Context, try func() error) error {
 }
 
 func (s *session) beginRun(ctx context.Context, h *home, stored *deployment) (d *deployed, err error) {
-	if stored != nil && stored.Slots != s.Settings.Slots {
-		s.log.Info("draining, to change the number of slots", "from", stored.Slots, "to", s.Settings.Slots)
+	if stored != nil {
+		if d, err = s.deploy(stored); err != nil {
+			return nil, err
+		}
+	}
+	if d != nil && (d.Slots != s.Settings.Slots || d.lacksKeepers) {
+		s.log.Info("draining, to change the stages or the number of slots", "from", d.Slots, "to", s.Settings.Slots)
 		if err := s.gather(ctx, h, stored); err != nil {
 			return nil, err
 		}
-		stored = nil
+		d = nil
 	}
-	if stored == nil {
+	if d == nil {
 		d, err = s.spread(ctx, h)
-	} else if d, err = s.deploy(stored); err == nil {
-		err = d.checkTopics(ctx)
+	} else if err = d.checkTopics(ctx); err == nil {
+		err = d.checkEdits(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -89,7 +94,11 @@ func (s *session) follow(stored *deployment, members []kadm.DescribedGroupMember
 	if err := stored.admit(s.Settings.Slots, s.Options.Once, s.Keys); err != nil {
 		return nil, err
 	}
-	return s.deploy(stored)
+	d, err := s.deploy(stored)
+	if err == nil && d.lacksKeepers {
+		return nil, fmt.Errorf("%w with an earlier release, which cuts it into other stages; stop them all first", errMismatch)
+	}
+	return d, err
 }
 
 // checkSameStore fails if a member works from another store, in which case each would copy every record. stored may be nil.

@@ -42,6 +42,9 @@ func (r *runner) run(ctx, draining context.Context, m *membership, ends *ends) e
 	const oncePatience = time.Minute
 	options := m.Options
 	options.Store = m.store(m.confirm)
+	if r.task.stage.Slots > 1 {
+		options.Share.FirstClaim = ends.firstClaim
+	}
 	backoff := retry.New(m.log, "task "+r.task.name())
 	for began := time.Now(); !ends.has(r.task); {
 		job := m.newJob(r.task, options, false, ends.has)

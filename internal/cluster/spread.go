@@ -58,7 +58,7 @@ func (h *home) commit(ctx context.Context, m durable.Manifest) error {
 
 // announce stores the deployment in place of the nodes.
 func (h *home) announce(ctx context.Context, d *deployment) (err error) {
-	m := durable.Manifest{Pipeline: h.manifest.Pipeline, Lineage: h.manifest.Lineage, OwnerBase: h.manifest.OwnerBase}
+	m := durable.Manifest{Pipeline: h.manifest.Pipeline, Lineage: h.manifest.Lineage, OwnerBase: h.manifest.OwnerBase, Spent: h.manifest.Spent}
 	if m.Cluster, err = json.Marshal(d); err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (s *session) spread(ctx context.Context, h *home) (_ *deployed, err error) 
 	if !h.manifest.Drained && len(h.manifest.Nodes) > 0 {
 		return nil, errors.New(`the job's last run, in one process, did not stop cleanly; run "streamctl drain" first`)
 	}
-	d := &deployed{s, newDeployment(s.Options.Pipeline, h.manifest.Lineage, s.Settings.Slots, layout), layout}
+	d := &deployed{session: s, deployment: newDeployment(s.Options.Pipeline, h.manifest.Lineage, s.Settings.Slots, layout), layout: layout}
 	// Of two that start at once from different stores, at least one sees the other's topics.
 	if err = d.createTopics(ctx); err == nil {
 		err = d.checkSoleCopy(ctx)

@@ -13,41 +13,25 @@ import (
 	"streamctl/internal/retry"
 )
 
-type topic struct {
-	name       string
-	partitions int
-	settings   map[string]*string
-}
-
-func (d *deployed) topics() []topic {
-	topics := []topic{
-		{d.tasksTopic(), len(d.layout.tasks()), kafkaclient.Compacted()},
-		{d.progressTopic(), 1, kafkaclient.Compacted()},
+func (d *deployed) topics() []kafkaclient.OwnTopic {
+	topics := []kafkaclient.OwnTopic{
+		{Name: d.tasksTopic(), Partitions: len(d.layout.tasks()), Settings: kafkaclient.Compacted()},
+		{Name: d.progressTopic(), Partitions: 1, Settings: kafkaclient.Compacted()},
 	}
 	for _, stage := range d.layout.Stages {
 		if stage.Inputs != nil {
-			// Nothing expires: each task trims what it has read. A broker frees the disk a segment at a time.
-			topics = append(topics, topic{d.topicOf(stage), stage.Slots, map[string]*string{
-				"cleanup.policy": new("delete"), "retention.ms": new("-1"), "retention.bytes": new("-1"),
-				"segment.bytes": new("67108864"), "max.message.bytes": new("1048588"),
+			// Nothing expires: each task trims what it has read.
+			topics = append(topics, kafkaclient.OwnTopic{Name: d.topicOf(stage), Partitions: stage.Slots, Settings: map[string]*string{
+				"cleanup.policy": new("delete"), "retention.ms": new("-1"), "retention.bytes": new("-1"), "max.message.bytes": new("1048588"),
 			}})
 		}
 	}
 	return topics
 }
 
-// createTopics asks for three replicas where there are enough brokers, whatever their default: the topics hold the only copy of records.
 func (d *deployed) createTopics(ctx context.Context) error {
-	const mostReplicas = 3
 	for _, t := range d.topics() {
-		err := d.client.Ask(ctx, "creating topic "+t.name, func(ctx context.Context) error {
-			brokers, err := d.client.Admin.ListBrokers(ctx)
-			if err == nil {
-				_, err = d.client.Admin.CreateTopic(ctx, int32(t.partitions), int16(min(len(brokers), mostReplicas)), t.settings, t.name)
-			}
-			return err
-		})
-		if err != nil {
+		if err := d.client.CreateOwn(ctx, t); err != nil {
 			return err
 		}
 	}
@@ -56,12 +40,12 @@ func (d *deployed) createTopics(ctx context.Context) error {
 
 func (d *deployed) checkTopics(ctx context.Context) error {
 	for _, t := range d.topics() {
-		found, err := d.client.DescribeTopics(ctx, t.name)
+		found, err := d.client.DescribeTopics(ctx, t.Name)
 		if err != nil {
 			return err
 		}
-		if has := len(found[t.name].Partitions); has != t.partitions {
-			return fmt.Errorf("the job needs topic %s with %d partitions, but finds %d; check cluster.brokers. If the topic was deleted, the job must start over with streamctl checkpoint reset", t.name, t.partitions, has)
+		if has := len(found[t.Name].Partitions); has != t.Partitions {
+			return fmt.Errorf("the job needs topic %s with %d partitions, but finds %d; check cluster.brokers. If the topic was deleted, the job must start over with streamctl checkpoint reset", t.Name, t.Partitions, has)
 		}
 	}
 	return nil
@@ -87,8 +71,8 @@ func (d *deployed) checkSoleCopy(ctx context.Context) error {
 
 func (d *deployed) deleteTopics(ctx context.Context) (err error) {
 	for _, t := range d.topics() {
-		err = errors.Join(err, d.client.Ask(ctx, "deleting topic "+t.name, func(ctx context.Context) error {
-			if _, err := d.client.Admin.DeleteTopic(ctx, t.name); !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		err = errors.Join(err, d.client.Ask(ctx, "deleting topic "+t.Name, func(ctx context.Context) error {
+			if _, err := d.client.Admin.DeleteTopic(ctx, t.Name); !errors.Is(err, kerr.UnknownTopicOrPartition) {
 				return err
 			}
 			return nil

@@ -105,7 +105,16 @@ func (w *Worker) serve(ctx context.Context, s *session, again bool) error {
 		ctx, cancel = context.WithTimeout(ctx, handOverTime)
 		defer cancel()
 	}
+	// A task that commits its last records may still have to hear of the other slots' claims.
+	listening, stopListening := context.WithCancel(ctx)
+	watchers.Go(func() {
+		if err := w.ends.await(listening); err != nil && listening.Err() == nil {
+			s.log.Warn("the other workers can no longer be heard", "error", err)
+		}
+	})
 	err = w.stopRunners(ctx, w.membership.layout.tasks())
+	stopListening()
+	watchers.Wait()
 	w.membership.consumer.Close()
 	w.ends.consumer.Close()
 	return err

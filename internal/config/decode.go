@@ -3,10 +3,12 @@ package config
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
 	"streamctl/engine"
+	"streamctl/internal/secret"
 	"streamctl/internal/suggest"
 )
 
@@ -136,11 +138,29 @@ func (d *Document) decodeValue(e Entry, v reflect.Value, f Field) bool {
 		if !d.Expect(e, Scalar) {
 			return false
 		}
-		if err := d.env.setChecked(v, e.Value.Text, f); err != nil {
+		text, err := screenAddress(e.Value.Text, FormOf(v.Type()), f.Key)
+		if err != nil {
+			return d.reject(e, err.Error())
+		}
+		if err := d.env.setChecked(v, text, f); err != nil {
 			return d.reject(e, e.Value.redact(err.Error()))
 		}
 	}
 	return ok && !e.Value.Partial
+}
+
+var urlKey = regexp.MustCompile(`^(url|urls|uri|\w+_url)$`)
+
+// screenAddress keeps from every node an address whose secret could end up in a message.
+func screenAddress(text string, form Form, key string) (string, error) {
+	switch {
+	case form == FormPath:
+		return text, secret.CheckPath(text)
+	case urlKey.MatchString(key):
+		return secret.CleanURL(text)
+	default:
+		return text, nil
+	}
 }
 
 // reject reports a fault in e's value and returns false.

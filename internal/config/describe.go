@@ -12,16 +12,31 @@ var urlSecrets = regexp.MustCompile(`(?s)(://)(?:.*\?.*@.*|.*@)|\?.*`)
 // Describe adds the text of each key under e to keys, by its path. t is the type that e decodes
 // into. Nothing secret is added: a variable stands for its value, and a secret is only said to be set.
 func Describe(e Entry, t reflect.Type, keys map[string]string) {
-	form := FormOf(t)
-	switch {
+	eachScalar(e, t, func(e Entry, form Form) {
+		switch {
+		case form == FormSecret:
+			keys[e.Path] = "a secret"
+		case len(e.Value.fills) > 0:
+			keys[e.Path] = e.Value.references()
+		case urlPrefix.MatchString(e.Value.Text):
+			keys[e.Path] = urlSecrets.ReplaceAllString(e.Value.Text, "$1")
+		default:
+			keys[e.Path] = e.Value.Text
+		}
+	})
+}
+
+// eachScalar visits the values under e, which decodes into t.
+func eachScalar(e Entry, t reflect.Type, visit func(Entry, Form)) {
+	switch form := FormOf(t); {
 	case e.Value.Kind == Null:
 	case form == FormList:
 		for _, item := range e.Items() {
-			Describe(item, t.Elem(), keys)
+			eachScalar(item, t.Elem(), visit)
 		}
 	case form == FormMap:
 		for _, child := range e.Children() {
-			Describe(child, t.Elem(), keys)
+			eachScalar(child, t.Elem(), visit)
 		}
 	case form == FormStruct:
 		fields := Fields(t)
@@ -30,16 +45,10 @@ func Describe(e Entry, t reflect.Type, keys map[string]string) {
 			if i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == child.Key }); i >= 0 {
 				childType = fields[i].Type
 			}
-			Describe(child, childType, keys)
+			eachScalar(child, childType, visit)
 		}
-	case form == FormSecret:
-		keys[e.Path] = "a secret"
-	case len(e.Value.fills) > 0:
-		keys[e.Path] = e.Value.references()
-	case urlPrefix.MatchString(e.Value.Text):
-		keys[e.Path] = urlSecrets.ReplaceAllString(e.Value.Text, "$1")
 	default:
-		keys[e.Path] = e.Value.Text
+		visit(e, form)
 	}
 }
 

@@ -2,6 +2,8 @@ package connectfile
 
 import (
 	"strings"
+
+	"streamctl/internal/formats/avroformat"
 )
 
 // format is what a converter makes of messages.
@@ -103,7 +105,7 @@ func (v converter) readRows() {
 			convert.set("read_envelope", s.with("never"))
 		}
 		convert.set(replaceNull, v.boolean(v.option(replaceNull)))
-		v.unused("it is for writing; to keep nulls when reading, set "+replaceNull+"=false", v.boolean(v.option(acceptOptionalNull)))
+		v.unused("it is for writing; reading keeps nulls unless "+replaceNull+" is true", v.boolean(v.option(acceptOptionalNull)))
 	case formatAvro:
 		convert.set("from", v.class.with("avro"))
 		v.registry(convert.child("registry"))
@@ -146,7 +148,7 @@ func (v converter) writeStrings(topic setting) {
 
 func (v converter) writeAvro(convert *entry, topic setting) {
 	convert.set(v.slot("to"), v.class.with("avro"))
-	convert.fix("avro_"+v.slot("schema"), `"string"`)
+	convert.fix("avro_"+v.slot("schema"), avroformat.AnythingSchema)
 	registry := convert.child("registry")
 	v.registry(registry)
 	registry.set(v.slot("subject"), topic.with(topic.value+"-"+v.part))
@@ -156,7 +158,6 @@ func (v converter) writeAvro(convert *entry, topic setting) {
 	if s := v.option(v.part + ".subject.name.strategy"); s.given() && s.class() != "TopicNameStrategy" {
 		v.fail(s, "only TopicNameStrategy is supported")
 	}
-	v.warn(v.class, `each %s is written with the Avro schema "string"`, v.part)
 }
 
 func (v converter) registry(registry *entry) {

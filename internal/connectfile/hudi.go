@@ -2,6 +2,7 @@ package connectfile
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -20,7 +21,7 @@ func (c *connector) hudi() {
 	sink.set("table", c.require(c.either("hoodie.table.name", "target.table.name")))
 	sink.set("table_type", c.pick(c.either("hoodie.table.type", hudiWrite+"table.type"),
 		map[string]string{"MERGE_ON_READ": "merge_on_read", "COPY_ON_WRITE": "copy_on_write"}))
-	sink.fix("operation", "append")
+	c.hudiOperation(sink)
 	c.hudiKeys(sink)
 	c.hudiSchema(sink, values.format)
 	c.hudiUpkeep(sink)
@@ -77,6 +78,23 @@ func (c *connector) s3Query() string {
 		return ""
 	}
 	return "?" + query.Encode()
+}
+
+func (c *connector) hudiOperation(sink *entry) {
+	operation, newer := c.get(hudiWrite+"operation"), c.get(hudiWrite+"precombine.field")
+	payload, buckets := c.get(hudiWrite+"payload.class"), c.get("hoodie.bucket.index.num.buckets")
+	if c.choice(operation, "bulk_insert", "insert", "upsert") != "upsert" {
+		sink.fix("operation", "append")
+		c.unused("the job appends", newer, payload, buckets)
+		return
+	}
+	sink.set("operation", operation.with("upsert"))
+	c.require(c.get(hudiWrite + "recordkey.field"))
+	sink.setList("order_by", newer.items(), newer)
+	c.setNumber(sink, "buckets", buckets, 1, "")
+	if !slices.Contains([]string{"", "OverwriteWithLatestAvroPayload", "DefaultHoodieRecordPayload", "HoodieAvroPayload"}, payload.class()) {
+		c.fail(payload, "a row replaces the one with its key as a whole; remove the key to accept that")
+	}
 }
 
 func (c *connector) hudiKeys(sink *entry) {
@@ -164,8 +182,5 @@ func (c *connector) hudiRefusals() {
 		if s := c.get(key); s.given() && !strings.EqualFold(s.value, allowed) {
 			c.fail(s, "only %s is supported", allowed)
 		}
-	}
-	if s := c.get(hudiWrite + "operation"); s.given() && !strings.HasSuffix(strings.ToLower(s.value), "insert") {
-		c.warn(s, "the job appends, as the connector does; for upserts, import it and set operation: upsert")
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"streamctl/internal/config"
 )
@@ -100,11 +99,11 @@ func (j *Job) Err(found []config.Problem) error {
 	if !all.failed() {
 		return nil
 	}
-	var lines []string
+	var lines []error
 	for _, remark := range all.sorted(j.paths) {
 		if remark.Severity == Problem || remark.stray {
-			lines = append(lines, remark.String())
+			lines = append(lines, errors.New(remark.String()))
 		}
 	}
-	return errors.New(strings.Join(lines, "\n"))
+	return errors.Join(lines...)
 }

@@ -36,6 +36,9 @@ func (c *connector) synxdb() {
 	c.setSecret(sink, "password", "SYNXDB_PASSWORD", c.get("synxdb.user.password"))
 	sink.set("database", c.get("synxdb.database.name"))
 	sink.set("table", table)
+	c.synxdbMerge(sink, table)
+	binaryText := c.get("streamctl.binary_text")
+	sink.set("binary_text", binaryText.with(c.choice(binaryText, "base64", "hex")))
 	c.synxdbUpsert(sink)
 	tolerating := c.synxdbRejectLimit(sink)
 	c.setNumber(sink.child("flush"), "records", c.get("buffer.count.records"), 1, "")
@@ -71,6 +74,15 @@ func (c *connector) synxdbFormat(convert *entry) (table setting) {
 	}
 	c.unused("the messages are JSON", delimiter)
 	return table
+}
+
+// synxdbMerge takes a file that names one table for all its messages to ask for a merge.
+func (c *connector) synxdbMerge(sink *entry, table setting) {
+	merge := c.boolean(c.get("streamctl.merge_tables"))
+	if !merge.given() && table.given() {
+		merge = table.with("true")
+	}
+	sink.set("merge_tables", merge)
 }
 
 func (c *connector) synxdbUpsert(sink *entry) {

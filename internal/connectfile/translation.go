@@ -14,6 +14,7 @@ import (
 
 	"streamctl/internal/config"
 	"streamctl/internal/keys"
+	"streamctl/internal/secret"
 )
 
 const (
@@ -211,7 +212,7 @@ func (t *translation) setSecret(e *entry, key, name string, s setting) {
 
 // setURL hides the whole of an address that may hold a password.
 func (t *translation) setURL(e *entry, key, name string, s setting) {
-	if lower := strings.ToLower(s.value); strings.Contains(lower, "@") || strings.Contains(lower, "password") {
+	if secret.MayHold(s.value) {
 		t.setSecret(e, key, name, s)
 	} else {
 		e.set(key, s)

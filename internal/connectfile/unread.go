@@ -39,7 +39,7 @@ var unreadRules = []rule{
 		"reconnect.backoff.*", "metadata.*", "connections.max.idle.ms", "send.buffer.bytes", "receive.buffer.bytes",
 	}},
 	{Note, "not needed: checkpoints coordinate the writers", []string{"hoodie.kafka.control.topic", "hoodie.kafka.coordinator.write.timeout.secs"}},
-	{Note, "has no effect: the job appends", []string{hudiWrite + "precombine.field", "hoodie.index.*"}},
+	{Note, "has no effect: appends need no index, and upserts go by buckets", []string{"hoodie.index.*"}},
 	{Note, "has no effect: no metadata table is written", []string{"hoodie.metadata.*"}},
 	{Note, "has no effect: no catalog is updated", []string{"hoodie.meta.sync.*", "hoodie.datasource.hive_sync.*", "hive.*"}},
 	{Note, "not needed: Hadoop is not used", []string{"hadoop.*", "dfs.*", "fs.*"}},

@@ -35,6 +35,8 @@ type attempt struct {
 	// Both have room for every sender, so that no worker waits for the coordinator.
 	snapshots chan snapshot
 	ended     chan struct{}
+	// redeal holds an assigner's request to drain and start again.
+	redeal chan struct{}
 }
 
 type snapshot struct {
@@ -47,6 +49,7 @@ func newAttempt(job *Job, lease durable.Lease, from *durable.Manifest) *attempt 
 	a.wire()
 	a.snapshots = make(chan snapshot, len(a.stages))
 	a.ended = make(chan struct{}, len(a.stages))
+	a.redeal = make(chan struct{}, 1)
 	return a
 }
 
@@ -86,12 +89,33 @@ func (a *attempt) spawn(work func() error) {
 	})
 }
 
-func (a *attempt) task(step *Step) engine.Task { return a.withLease(a.job.task(step)) }
+func (a *attempt) task(step *Step) engine.Task {
+	task := a.withLease(a.job.task(step))
+	task.Forgetful = step.Forgetful
+	return task
+}
+
+// incomplete reports whether records have passed a step that its state knows nothing of, and the user has
+// not accepted that. kept says whether the checkpoint comes from a run in which the step kept such state.
+func (a *attempt) incomplete(step *Step, kept bool) bool {
+	switch {
+	case a.job.acceptsState(a.from, step):
+		return false
+	case kept:
+		return a.from.Nodes[step.ID].Incomplete
+	default:
+		sources := step.Sources()
+		return a.job.options.Interlude || slices.ContainsFunc(sources, func(source *Step) bool { return a.from.Nodes[source.ID].Started }) ||
+			slices.ContainsFunc(a.sources, func(n *sourceNode) bool { return n.emitted && slices.Contains(sources, n.stage.step) })
+	}
+}
 
 // withLease adds to a task what only the owner of the checkpoint knows.
 func (a *attempt) withLease(task engine.Task) engine.Task {
-	task.Lineage, task.Owner, task.CheckOwner = a.from.Lineage, a.from.OwnerBase+a.lease.Owner(), a.lease.Check
-	_, task.Resumed = a.from.Nodes[task.Node]
+	task.Owner, task.CheckOwner = a.from.OwnerBase+a.lease.Owner(), a.lease.Check
+	stored, resumed := a.from.Nodes[task.Node]
+	task.Lineage, task.Resumed, task.Edits = cmp.Or(stored.Lineage, a.from.Lineage), resumed, stored.Edits
+	task.AcceptsGap = task.AcceptsGap || a.job.Accepts(a.from, task.Node)
 	return task
 }
 
@@ -133,7 +157,10 @@ func (s *Step) blame(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s %s: %w", s.Role(), s.ID, err)
+	if err = fmt.Errorf("%s %s: %w", s.Role(), s.ID, err); s.Sink != nil {
+		return sinkError{err, s}
+	}
+	return err
 }
 
 // coordinate feeds events to the coordinator and does what it says.
@@ -145,6 +172,7 @@ func (a *attempt) coordinate() error {
 	defer overdue.Stop()
 	draining := a.job.draining.Done()
 	var collected []snapshot
+	again := false
 
 	// The first checkpoint stores where each source starts, before any of them is polled.
 	c.stopping = options.Share.Halted
@@ -156,8 +184,10 @@ func (a *attempt) coordinate() error {
 			a.job.meters.checkpointBegun()
 			interval.Reset(options.Interval)
 			overdue.Reset(options.Timeout)
+			barrier := c.barrier
+			barrier.Ended = barrier.Ended && !options.Interlude && !options.Unended
 			for _, source := range a.sources {
-				source.inject(c.barrier)
+				source.inject(barrier)
 			}
 		case doStore:
 			overdue.Stop()
@@ -167,6 +197,9 @@ func (a *attempt) coordinate() error {
 			next = c.stored()
 			continue
 		case doFinish:
+			if again && a.job.draining.Err() == nil {
+				return errRestart
+			}
 			return nil
 		case doNothing:
 		}
@@ -175,7 +208,7 @@ func (a *attempt) coordinate() error {
 		select {
 		case s := <-a.snapshots:
 			collected = append(collected, s)
-			next = c.acknowledged(len(s.node.Pending) > 0)
+			next = c.acknowledged(len(s.node.Pending)+len(s.node.Delayed) > 0)
 		case <-interval.C:
 			next = c.tick()
 		case <-a.job.checkpointWanted:
@@ -184,6 +217,8 @@ func (a *attempt) coordinate() error {
 			next = c.readerEnded()
 		case <-draining:
 			draining, next = nil, c.drain()
+		case <-a.redeal:
+			again, next = !options.Share.Halted, c.drain()
 		case <-overdue.C:
 			options.Log.Warn("a checkpoint is overdue; the job goes on waiting for it",
 				"checkpoint", c.barrier.ID, "timeout", options.Timeout, "waiting_for", a.missing(collected))
@@ -208,7 +243,7 @@ func (a *attempt) store(c *coordinator, collected []snapshot) error {
 	job := a.job
 	m := &durable.Manifest{
 		ID: c.barrier.ID, Pipeline: job.options.Pipeline, Lineage: a.from.Lineage, OwnerBase: a.from.OwnerBase,
-		Time: time.Now().UTC(), Drained: c.drained(), Nodes: a.mergeSubtasks(collected),
+		Time: time.Now().UTC(), Drained: c.drained(), Spent: job.spentAfter(a.from), Nodes: a.mergeSubtasks(collected),
 	}
 	if err := a.lease.Commit(a.ctx, m); err != nil {
 		return err
@@ -225,6 +260,7 @@ func (a *attempt) store(c *coordinator, collected []snapshot) error {
 
 	for _, sink := range a.sinks {
 		sink.startCommit()
+		sink.releaseDelayed()
 	}
 	for _, source := range a.sources {
 		source.announceDurable(m.Drained)

@@ -86,6 +86,6 @@ func (c *coordinator) next() action {
 		return doNothing
 	}
 	c.phase, c.acks, c.staged, c.due = aligning, 0, false, false
-	c.barrier = engine.Barrier{ID: c.barrier.ID + 1, Final: c.stopping}
+	c.barrier = engine.Barrier{ID: c.barrier.ID + 1, Final: c.stopping, Ended: c.readers == 0}
 	return doTrigger
 }

@@ -1,6 +1,7 @@
 package dataflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,10 +32,31 @@ type Options struct {
 	WorkingDir string
 	// Rehearsal keeps sources from telling the outside how far they have come.
 	Rehearsal bool
+	// BareLetters leaves out of dead letters which operators they have passed, so that a test case need not hold digests.
+	BareLetters bool
+	// Interlude says that the run passes a few records through a job whose sources go on later, as a replay does.
+	// Its end is not theirs, and no node may ask for a checkpoint, which would cover only some of the records.
+	Interlude bool
+	// Whole, if set, is the plan of the job of which this one runs a part in the same process.
+	Whole *Plan
 	// DropState lists ids whose stored state may be dropped because no node can take it.
 	DropState []string
 	// AcceptGap lists sinks that may start without the records that their sources have already emitted.
 	AcceptGap []string
+	// Choices are like AcceptGap and the commands that mend a target, but each takes effect only once.
+	Choices []Choice
+	// Excused lists sinks that may run although the pipeline has been edited, which they will still have to settle.
+	Excused []string
+	// Overwriting lists sinks whose targets may have the records already, so that none may be only added.
+	Overwriting []string
+	// Ways, if set, is asked for the sake of messages.
+	Ways func(sink string) Ways
+	// HasRows, if set, looks into a sink's target, for the rows that it may have written since a checkpoint.
+	HasRows func(ctx context.Context, sink string, since *durable.Manifest) (bool, error)
+	// Until, with Once, holds the bounds of splits by the ids of their sources.
+	Until map[string]map[string]Bound
+	// Unended says that the end which Once sets is not that of the sources, so whatever waits for a later record may go on waiting.
+	Unended bool
 	// ErrorBudget stops the job when a node rejects too much.
 	ErrorBudget ErrorBudget
 	Log         *slog.Logger
@@ -106,14 +128,14 @@ func (j *Job) runWithLease(ctx context.Context) (err error) {
 	if err != nil {
 		return j.pauseAfter(ctx, err)
 	}
-	fault := newAttempt(j, lease, from).run(ctx)
+	fault := j.advise(from, newAttempt(j, lease, from).run(ctx))
 	if fault != nil && j.options.Share.inCluster() {
 		// Whatever has gone wrong, it may be only that the task has a new owner.
 		if err := lease.Check(ctx); errors.Is(err, durable.ErrFenced) {
 			return err
 		}
 	}
-	if errors.Is(fault, errStoppedEarly) && (j.started || holdsStagedOutput(from)) {
+	if errors.Is(fault, errStoppedEarly) && (j.started && !from.Drained || holdsStagedOutput(from)) {
 		return errors.New("stopped before everything was committed; the next run goes on from the last checkpoint")
 	}
 	return j.pauseAfter(ctx, fault)
@@ -124,7 +146,7 @@ func (j *Job) pauseAfter(ctx context.Context, fault error) error {
 	if !j.started || !engine.IsPassing(fault) {
 		return fault
 	}
-	if slices.ContainsFunc(j.plan.Steps, func(s *Step) bool { return s.Source != nil && s.Source.Traits().Ephemeral }) {
+	if !j.canRestart() {
 		return fmt.Errorf("%w; the job cannot restart by itself, because one of its sources cannot be read again", fault)
 	}
 	pause, cancel := context.WithCancel(retry.WithWatcher(ctx, j.meters.watchRestarts))
@@ -136,9 +158,13 @@ func (j *Job) pauseAfter(ctx context.Context, fault error) error {
 	return errRestart
 }
 
+func (j *Job) canRestart() bool {
+	return !slices.ContainsFunc(j.plan.Steps, func(s *Step) bool { return s.Source != nil && s.Source.Traits().Ephemeral })
+}
+
 func holdsStagedOutput(m *durable.Manifest) bool {
 	for _, node := range m.Nodes {
-		if holdsOutput(node) {
+		if node.HoldsOutput() {
 			return true
 		}
 	}
@@ -149,7 +175,7 @@ func holdsStagedOutput(m *durable.Manifest) bool {
 func (j *Job) task(step *Step) engine.Task {
 	share := &j.options.Share
 	task := j.taskOf(step, step, share.replays(step))
-	task.Slot, task.Slots = share.Slot, share.Slots
+	task.Slot, task.Slots, task.Moves = share.Slot, share.Slots, share.inCluster()
 	return task
 }
 
@@ -158,24 +184,41 @@ func (j *Job) task(step *Step) engine.Task {
 func (j *Job) taskOf(step, host *Step, replays bool) engine.Task {
 	share := &j.options.Share
 	task := engine.Task{
-		Pipeline: j.options.Pipeline,
-		Node:     step.ID,
-		Slots:    1,
-		Rekeyed:  !step.Relay && share.Whole.rekeyedAfter(share.inWhole(step)),
-		Once:     j.options.Once,
-		Replays:  replays,
-		Log:      j.options.Log.With("node", step.ID),
-		Monitor:  j.meters.nodes[host.ID].subtasks[0],
-		Stdin:    j.options.Stdin,
-		Stdout:   j.options.Stdout,
+		Pipeline:   j.options.Pipeline,
+		Node:       step.ID,
+		Slots:      1,
+		Rekeyed:    !step.Relay && share.inWhole(step).rekeyed,
+		Upserted:   !step.Relay && share.inWhole(step).upserted,
+		AcceptsGap: slices.Contains(j.options.AcceptGap, step.ID),
+		Once:       j.options.Once,
+		Replays:    replays,
+		Log:        j.options.Log.With("node", step.ID),
+		Monitor:    j.meters.nodes[host.ID].subtasks[0],
+		Stdin:      j.options.Stdin,
+		Stdout:     j.options.Stdout,
 
-		RequestCheckpoint: func() { signal(j.checkpointWanted) },
+		RequestCheckpoint: func() {
+			if !j.options.Interlude {
+				signal(j.checkpointWanted)
+			}
+		},
+		TopicsApart: func(id string) bool {
+			source := cmp.Or(j.options.Whole, share.Whole).step(id)
+			return source != nil && source.Source != nil && source.Source.Traits().TopicsApart
+		},
 	}
-	task.ErrorsRead = slices.ContainsFunc(share.Whole.Steps, func(s *Step) bool {
-		return slices.ContainsFunc(s.Edges, func(e Edge) bool { return e.Errors && e.From.ID == step.ID })
-	})
-	if replays {
-		task.Generation = j.generationFor(host)
+	if inWhole := share.inWhole(step); inWhole != nil {
+		task.ErrorsRead = inWhole.errorsRead
+	}
+	task.Generation = j.generationFor(host)
+	whole := cmp.Or(j.options.Whole, share.Whole)
+	switch own := whole.step(step.ID); {
+	case own == nil:
+	case own.Sink != nil:
+		task.GetsLetters = own.getsLetters
+		task.Feed, task.Leads = own.Feed(), whole.leads(own)
+	case own.Source != nil && !j.options.Rehearsal:
+		task.Audience = whole.audienceOf(own)
 	}
 	return task
 }

@@ -143,6 +143,42 @@ func TestRejectThatNobodyReadsStopsTheJob(t *testing.T) {
 	}
 }
 
+func TestASinkSkipsAnAdvisoryRecordThatItCannotApply(t *testing.T) {
+	in, target := listOf("insert 1 {}\nddl - {}\ninsert 3 {}"), newLedger()
+	in.splits["only"][1].Marks = engine.Advisory
+	target.traits.Refuses = []engine.Op{engine.OpDDL}
+	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), sink("out", target, "in")))
+	wantLines(t, target, "insert 1 {}", "insert 3 {}")
+}
+
+// lastWord emits one record when its input has ended.
+type lastWord struct {
+	funcOperator
+	said *bool
+}
+
+func (w lastWord) Open(context.Context, engine.Task, engine.State) (engine.Processor, error) {
+	w.each = func(r engine.Record, _ engine.State, out *engine.Output) error {
+		out.Emit(&r)
+		return nil
+	}
+	return w, nil
+}
+
+func (w lastWord) End(out *engine.Output) error {
+	if !*w.said {
+		*w.said = true
+		out.Emit(&engine.Record{Value: value.String("end")})
+	}
+	return nil
+}
+
+func TestAnOperatorHearsOfTheEndOfItsInput(t *testing.T) {
+	in, target := listOf("insert 1 {}\ninsert 2 {}"), newLedger()
+	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), operator("op", lastWord{said: new(bool)}, "in"), sink("out", target, "op")))
+	wantLines(t, target, "insert 1 {}", "insert 2 {}", `append - "end"`)
+}
+
 func TestPassingFaults(t *testing.T) {
 	// failingAt fails once, at its nth call.
 	failingAt := func(n int32) hook {

@@ -17,21 +17,32 @@ type operatorNode struct {
 	state     *keyedstate.State // nil unless the operator is stateful
 	maxWait   time.Duration
 	flushDue  *time.Timer // nil while nothing has come in since the last flush
+	// lasting is the part of a snapshot that never changes.
+	lasting durable.Node
 }
 
 func (a *attempt) openOperator(step *Step, stages []*stage) error {
 	traits := step.Operator.Traits()
 	task := a.task(step)
+	lasting := a.pastOf(step)
+	keyed := a.from.Nodes[step.ID].Keyed
+	if step.Added {
+		kept := a.from.Nodes[step.ID].Stores == traits.Stores
+		if task.Incomplete = a.incomplete(step, kept); !kept {
+			keyed = nil // Some fields of a row must not pass for others, or for all.
+		}
+		lasting.Stores, lasting.Incomplete = traits.Stores, task.Incomplete
+	}
 	space := keyedstate.NewSpace(a.job.options.WorkingDir, step.Subtasks, task.Slots, task.Log)
 	a.spaces = append(a.spaces, space)
 	for _, s := range stages {
-		n := &operatorNode{stage: s, maxWait: traits.MaxWait}
+		n := &operatorNode{stage: s, maxWait: traits.MaxWait, lasting: lasting}
 		s.node, s.consumer, s.maxBatch = n, n, traits.MaxBatch
 		var state engine.State
 		var err error
 		if traits.Stateful {
 			groups := keyedstate.Share(task.Slot*step.Subtasks+s.subtask, task.Slots*step.Subtasks)
-			if n.state, err = space.Open(s.ctx, groups, a.lease.Blobs(), a.from.Nodes[step.ID].Keyed); err != nil {
+			if n.state, err = space.Open(s.ctx, groups, a.lease.Blobs(), keyed); err != nil {
 				return err
 			}
 			state = n.state
@@ -73,7 +84,13 @@ func (n *operatorNode) stopTimer() {
 	}
 }
 
-func (n *operatorNode) snapshot(engine.Barrier, *engine.Output) (saved durable.Node, err error) {
+func (n *operatorNode) snapshot(barrier engine.Barrier, out *engine.Output) (saved durable.Node, err error) {
+	if ender, ok := n.processor.(engine.Ender); ok && barrier.Ended {
+		if err := ender.End(out); err != nil {
+			return saved, err
+		}
+	}
+	saved = n.lasting
 	if keeper, ok := n.processor.(engine.SplitProcessor); ok {
 		splits, err := keeper.Snapshot()
 		if err != nil {

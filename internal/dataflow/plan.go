@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"streamctl/engine"
+	"streamctl/internal/recipe"
 )
 
 // Node is one source, operator or sink. Exactly one of the three is set.
@@ -17,6 +18,16 @@ type Node struct {
 	Sink     engine.Sink
 	// Relay says that the source or sink stands in for an edge to another stage of a cluster's job.
 	Relay bool
+	// Added says that the compiler made the operator, to keep the rows of its sole input.
+	Added bool
+	// Forgetful is engine.Task.Forgetful.
+	Forgetful bool
+	// Digest stands for the config of a source, or for the address of a sink.
+	Digest string
+	// Meaning stands for what an operator does to rows. It is empty if it leaves them as they are.
+	Meaning string
+	// Recipe is set for sinks and for operators with state.
+	Recipe *recipe.Recipe
 }
 
 // Role returns "source", "operator" or "sink".
@@ -65,12 +76,18 @@ type Step struct {
 	Node
 	Subtasks int
 	Edges    []Edge
+
+	// rekeyed and upserted say that the step's records reach an operator that Rekeys, and a sink that Upserts.
+	rekeyed, upserted bool
+	// errorsRead and getsLetters are as in engine.Task.
+	errorsRead, getsLetters bool
 }
 
 // Plan is a graph that is ready to run.
 type Plan struct {
 	// Steps come after their inputs, and otherwise in the order given.
 	Steps []*Step
+	byID  map[string]*Step
 }
 
 // NewPlan decides subtasks, routes and chains. The nodes must form a valid
@@ -80,7 +97,7 @@ func NewPlan(nodes []Node, parallelism int) *Plan {
 	for _, node := range nodes {
 		byID[node.ID] = &Step{Node: node}
 	}
-	plan := new(Plan)
+	plan := &Plan{byID: byID}
 	var place func(step *Step)
 	place = func(step *Step) {
 		if step.Subtasks > 0 {
@@ -99,8 +116,30 @@ func NewPlan(nodes []Node, parallelism int) *Plan {
 	for _, node := range nodes {
 		place(byID[node.ID])
 	}
+	plan.relate()
 	return plan
 }
+
+// relate notes in each step what lies before and behind it, in one pass each way.
+func (p *Plan) relate() {
+	for _, s := range p.Steps {
+		s.getsLetters = slices.ContainsFunc(s.Edges, func(e Edge) bool { return e.Errors || e.From.getsLetters })
+	}
+	for _, s := range slices.Backward(p.Steps) {
+		rekeys := s.rekeyed || s.Operator != nil && s.Operator.Traits().Rekeys
+		upserts := s.upserted || s.Sink != nil && s.Sink.Traits().Upserts
+		for _, e := range s.Edges {
+			if e.Errors {
+				e.From.errorsRead = true
+			} else {
+				e.From.rekeyed, e.From.upserted = e.From.rekeyed || rekeys, e.From.upserted || upserts
+			}
+		}
+	}
+}
+
+// GetsLetters reports whether dead letters, or records made of them, reach s.
+func (s *Step) GetsLetters() bool { return s.getsLetters }
 
 func (s *Step) countSubtasks(parallelism int) int {
 	if s.Source != nil && s.Source.Traits().Parallel {
@@ -111,6 +150,9 @@ func (s *Step) countSubtasks(parallelism int) int {
 	}
 	if traits := s.Operator.Traits(); traits.Stateful && !traits.Keyed {
 		return 1
+	}
+	if s.Added && s.Edges[0].From.Subtasks == 1 {
+		return 1 // Spreading the rows would mix up their order.
 	}
 	subtasks := 1
 	for _, edge := range s.Edges {
@@ -169,14 +211,4 @@ func (p *Plan) downstream(step *Step) (steps []*Step) {
 	return steps
 }
 
-// rekeyedAfter reports whether the records of a step reach an operator that Rekeys.
-func (p *Plan) rekeyedAfter(step *Step) bool {
-	return slices.ContainsFunc(p.downstream(step), func(s *Step) bool { return s.Operator != nil && s.Operator.Traits().Rekeys })
-}
-
-func (p *Plan) step(id string) *Step {
-	if i := slices.IndexFunc(p.Steps, func(s *Step) bool { return s.ID == id }); i >= 0 {
-		return p.Steps[i]
-	}
-	return nil
-}
+func (p *Plan) step(id string) *Step { return p.byID[id] }

@@ -40,6 +40,15 @@ func (p *Plan) feedsReplayingSink(step *Step) bool {
 	return slices.ContainsFunc(p.downstream(step), (*Step).Replays)
 }
 
+// leads reports whether engine.Task.Leads holds for a sink.
+func (p *Plan) leads(sink *Step) bool {
+	return sink.Replays() && !slices.ContainsFunc(sink.Sources(), func(source *Step) bool { return len(p.sinksBehind(source)) > 1 })
+}
+
+func (p *Plan) sinksBehind(step *Step) []*Step {
+	return slices.DeleteFunc(p.downstream(step), func(s *Step) bool { return s.Sink == nil })
+}
+
 // generationFor returns a step's engine.Task.Generation.
 func (j *Job) generationFor(asker *Step) func(ctx context.Context, source, split string) (string, error) {
 	return func(ctx context.Context, source, split string) (string, error) {
@@ -55,13 +64,8 @@ func (j *Job) generationFor(asker *Step) func(ctx context.Context, source, split
 
 // positionsInTarget returns where a source that has no checkpoint begins, if its sole destination knows.
 func (a *attempt) positionsInTarget(source *Step, splits []string) (map[string][]byte, error) {
-	var sinks []*Step
 	share := a.job.options.Share
-	for _, s := range share.Whole.downstream(share.inWhole(source)) {
-		if s.Sink != nil {
-			sinks = append(sinks, s)
-		}
-	}
+	sinks := share.Whole.sinksBehind(share.inWhole(source))
 	log, isLog := source.Source.(engine.LogSource)
 	if !isLog || len(sinks) != 1 || !sinks[0].Replays() {
 		return nil, nil

@@ -13,6 +13,9 @@ import (
 	"streamctl/internal/durable"
 )
 
+// ErrFilling keeps a job from running, or from being changed, while some of its sinks are being filled.
+var ErrFilling = errors.New(`a fill or a repair is under way; "streamctl run" finishes it`)
+
 // Restore returns the checkpoint to start from, holding only what the plan's
 // nodes may take, and with the highest id in use. It refuses an edit of the
 // pipeline that would lose data without the user's word.
@@ -24,10 +27,14 @@ func (j *Job) Restore(ctx context.Context, lease durable.Lease) (*durable.Manife
 	if found.Manifest == nil {
 		// Sinks mark their targets with the lineage, so it must be durable before any of them opens.
 		first := &durable.Manifest{ID: 1, Pipeline: j.options.Pipeline, Lineage: rand.Text(), Time: time.Now().UTC()}
+		first.Spent = Spend(nil, j.options.Choices...) // They were meant for a past that this store does not hold.
 		return first, lease.Commit(ctx, first)
 	}
 	if found.Manifest.Cluster != nil {
 		return nil, fmt.Errorf(`the job in %s is spread over a cluster; to run it in one process, stop the workers and run "streamctl drain" with the cluster's file`, j.options.Store)
+	}
+	if found.Manifest.Fill != nil {
+		return nil, ErrFilling
 	}
 	from := *found.Manifest
 	from.ID, from.Nodes = found.LastID, maps.Clone(from.Nodes)
@@ -50,7 +57,9 @@ func (j *Job) Restore(ctx context.Context, lease durable.Lease) (*durable.Manife
 	}
 	for _, step := range j.plan.Steps {
 		if step.Sink != nil {
-			problems = append(problems, j.checkSink(&from, step))
+			problems = append(problems, j.checkSink(&from, step), j.checkEdit(ctx, &from, step))
+		} else if !j.options.Share.Halted {
+			followRecipe(&from, step)
 		}
 	}
 	return &from, errors.Join(problems...)
@@ -65,7 +74,7 @@ func (j *Job) checkOwner(from *durable.Manifest, id string) error {
 		change = "is no longer in the pipeline"
 	case step.storedType() != stored.Type:
 		change = "is now a " + step.storedType()
-	case len(stored.Keyed) > 0 && !step.Operator.Traits().Stateful:
+	case len(stored.Keyed) > 0 && step.Operator != nil && !step.Operator.Traits().Stateful:
 		change = "no longer keeps state"
 	default:
 		return nil
@@ -73,7 +82,7 @@ func (j *Job) checkOwner(from *durable.Manifest, id string) error {
 	delete(from.Nodes, id)
 	var holds string
 	switch {
-	case holdsOutput(stored):
+	case stored.HoldsOutput():
 		holds = "output that is not committed yet"
 	case len(stored.Splits) > 0 && strings.HasPrefix(stored.Type, "source"):
 		holds = "positions"
@@ -90,13 +99,11 @@ func (j *Job) checkOwner(from *durable.Manifest, id string) error {
 		j.options.Store, holds, id, stored.Type, change, id)
 }
 
-func holdsOutput(sink durable.Node) bool { return len(sink.Pending)+len(sink.Held) > 0 }
-
 func (j *Job) checkSink(from *durable.Manifest, step *Step) error {
 	traits := step.Sink.Traits()
 	stored, known := from.Nodes[step.ID]
 	retargeted := known && stored.Target != traits.Target
-	if known && !from.Drained && (stored.Guarantee != string(traits.Guarantee) || retargeted && holdsOutput(stored)) {
+	if known && !from.Drained && (stored.Guarantee != string(traits.Guarantee) || retargeted && stored.HoldsOutput()) {
 		return fmt.Errorf("sink %s has changed where or how it commits, but the last run did not stop cleanly; run with the old settings, stop with Ctrl-C, then change them", step.ID)
 	}
 	if retargeted {
@@ -107,16 +114,19 @@ func (j *Job) checkSink(from *durable.Manifest, step *Step) error {
 		if !from.Nodes[source].Started && !relayed || slices.Contains(from.Nodes[step.ID].Sources, source) {
 			continue
 		}
-		if slices.Contains(j.options.AcceptGap, step.ID) {
+		if j.Accepts(from, step.ID) {
 			j.options.Log.Warn("starting without the earlier records, as asked", "node", step.ID, "source", source)
 			continue
 		}
-		change := "was added behind"
+		change, wrong := "was added behind", targetNew
+		if known {
+			wrong = rowsWrong // It may have rows, as under other ids or from another source.
+		}
 		if retargeted {
 			change = fmt.Sprintf("has a new target (it was %s) behind", stored.Target)
 		}
-		return fmt.Errorf("sink %s %s source %s, which has already emitted records that it would never get; start over with streamctl checkpoint reset, or run once with --accept-gap %s",
-			step.ID, change, source, step.ID)
+		return undecided{fmt.Errorf("sink %s %s source %s, which has already emitted records that it would never get; %s",
+			step.ID, change, source, j.waysForward(from, step, wrong)), step.ID}
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ type Share struct {
 	InOrder bool
 	// Halted ends the job as soon as what its checkpoint holds is committed, without reading.
 	Halted bool
+	// FirstClaim, if set, returns the first claim that any slot has made about a subject, which may be this one.
+	FirstClaim func(ctx context.Context, subject, claim string) (string, error)
 }
 
 // SharedFenceWriter is the Writer of a relay.

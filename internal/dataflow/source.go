@@ -6,11 +6,11 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"streamctl/engine"
 	"streamctl/internal/durable"
-	"streamctl/internal/retry"
 )
 
 // sourceNode is one reader of a source.
@@ -21,15 +21,9 @@ type sourceNode struct {
 	mayPoll        bool
 	ended, stopped bool
 	emitted        bool
-	lastSnapshot   []engine.Split
-}
-
-// assigner deals a source's splits to its readers, each split once.
-type assigner struct {
-	readers  []*sourceNode
-	assigned map[string]bool
-	// reads reports whether a split is this slot's.
-	reads func(id string) bool
+	limiter        limiter
+	// lastSnapshot is also read by the assigner.
+	lastSnapshot atomic.Pointer[[]engine.Split]
 }
 
 func (a *attempt) openSource(step *Step, stages []*stage) error {
@@ -45,63 +39,25 @@ func (a *attempt) openSource(step *Step, stages []*stage) error {
 		task.Resumed = len(stored.Splits) > 0
 		stored.Started = task.Resumed
 	}
-	splits := &assigner{assigned: map[string]bool{}, reads: func(id string) bool { return a.job.options.Share.reads(step, id) }}
+	splits := &assigner{attempt: a, step: step, assigned: map[string]bool{}}
 	for _, s := range stages {
 		task.Monitor = s.meter
 		reader, err := step.Source.Open(ctx, task)
 		if err != nil {
 			return err
 		}
-		n := &sourceNode{stage: s, reader: reader, emitted: stored.Started}
+		n := &sourceNode{stage: s, reader: reader, emitted: stored.Started, limiter: limiter{a.job.options.Until[step.ID], map[string]bool{}}}
 		s.node, s.worker.step = n, n.poll
 		splits.readers = append(splits.readers, n)
 	}
 	a.sources = append(a.sources, splits.readers...)
-	ids = slices.Concat(ids, slices.Sorted(maps.Keys(stored.Splits)))
-	for i, share := range splits.deal(ids, stored.Splits) {
-		if err := splits.readers[i].reader.Add(ctx, share); err != nil {
-			return err
-		}
+	if err := splits.start(ctx, task, slices.Concat(ids, slices.Sorted(maps.Keys(stored.Splits))), stored.Splits); err != nil {
+		return err
 	}
 	if every := step.Source.Traits().Rediscover; every > 0 && !task.Once {
-		a.spawn(func() error { return step.blame(splits.rediscover(ctx, step.Source, task, every)) })
+		a.spawn(func() error { return step.blame(splits.rediscover(ctx, task, every)) })
 	}
 	return nil
-}
-
-// deal returns, per reader, its share of the ids that are new.
-func (s *assigner) deal(ids []string, positions map[string][]byte) [][]engine.Split {
-	shares := make([][]engine.Split, len(s.readers))
-	for _, id := range ids {
-		if !s.assigned[id] && s.reads(id) {
-			next := len(s.assigned) % len(shares)
-			shares[next] = append(shares[next], engine.Split{ID: id, Position: positions[id]})
-			s.assigned[id] = true
-		}
-	}
-	return shares
-}
-
-func (s *assigner) rediscover(ctx context.Context, source engine.Source, task engine.Task, every time.Duration) error {
-	backoff := retry.New(task.Log, "looking for new splits")
-	for {
-		if err := retry.Sleep(ctx, every); err != nil {
-			return err
-		}
-		var ids []string
-		err := backoff.Persist(ctx, func() (err error) {
-			ids, err = source.Discover(ctx, task)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		for i, share := range s.deal(ids, nil) {
-			if n := s.readers[i]; len(share) > 0 {
-				n.stage.worker.post(func() error { return n.stage.step.blame(n.reader.Add(ctx, share)) })
-			}
-		}
-	}
 }
 
 func (n *sourceNode) poll(wake context.Context) error {
@@ -120,7 +76,7 @@ func (n *sourceNode) poll(wake context.Context) error {
 	if err != nil && !n.ended && !interrupted {
 		return s.step.blame(err)
 	}
-	if !s.step.Relay {
+	if n.limiter.trim(&s.out, *n.lastSnapshot.Load()); !s.step.Relay {
 		n.signOutput()
 	}
 	n.emitted = n.emitted || len(s.out.Records) > 0
@@ -162,7 +118,7 @@ func (n *sourceNode) announceDurable(last bool) {
 		defer close(told)
 		n.mayPoll = !n.stopped
 		if reader, ok := n.reader.(engine.DurableReader); ok && !n.stage.attempt.job.options.Rehearsal {
-			reader.Durable(ctx, n.lastSnapshot)
+			reader.Durable(ctx, *n.lastSnapshot.Load())
 		}
 		return nil
 	})
@@ -176,7 +132,8 @@ func (n *sourceNode) announceDurable(last bool) {
 
 func (n *sourceNode) snapshot(engine.Barrier, *engine.Output) (durable.Node, error) {
 	splits, err := n.reader.Snapshot()
-	n.lastSnapshot = splits
+	n.limiter.clamp(splits)
+	n.lastSnapshot.Store(&splits)
 	return durable.Node{Splits: splitMap(splits), Started: n.emitted}, err
 }
 

@@ -3,6 +3,7 @@ package dataflow
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"streamctl/engine"
@@ -11,6 +12,7 @@ import (
 	"streamctl/internal/durable"
 	"streamctl/internal/jsonvalue"
 	"streamctl/internal/retry"
+	"streamctl/internal/rows"
 )
 
 // node is an open source, operator or sink.
@@ -43,6 +45,8 @@ type stage struct {
 
 	out             engine.Output
 	records, errors outlet
+	// trails has what passed has returned for each source.
+	trails map[string][]string
 }
 
 // outlet is the readers of one output.
@@ -116,6 +120,7 @@ func (s *stage) passBarrier(barrier engine.Barrier) error {
 
 // deliver empties s.out into the outlets.
 func (s *stage) deliver() error {
+	s.out.Rejected = slices.DeleteFunc(s.out.Rejected, func(reject engine.Reject) bool { return !isReal(reject) })
 	records := s.out.Records
 	size := s.observe(records, len(s.out.Rejected))
 	defer s.meter.enter(waiting)
@@ -148,6 +153,9 @@ func (s *stage) deliver() error {
 	return s.records.push(s.attempt.ctx, records[start:])
 }
 
+// isReal is false for a tentative delete. A node that cannot take one could not have taken its row.
+func isReal(reject engine.Reject) bool { return !reject.Record.Marks.Has(engine.Tentative) }
+
 // outputSize is what one pass over a node's output finds.
 type outputSize struct {
 	memory int
@@ -174,6 +182,11 @@ func (s *stage) deliverRejects() error {
 		return nil
 	}
 	s.out.Rejected = nil
+	for i := range rejected {
+		if r := &rejected[i].Record; r.Op == engine.OpPatch && r.Marks.Has(engine.UnknownRow) {
+			rejected[i].Reason = rows.ErrUnknownRow // The node's own would ask for the keeper that it already has.
+		}
+	}
 	if len(s.errors.chained)+len(s.errors.exchanges) == 0 {
 		first := &rejected[0]
 		// The reason is not wrapped: a rejected record is never a passing fault.
@@ -188,7 +201,7 @@ func (s *stage) deliverRejects() error {
 	s.attempt.job.logRejects(s.step.ID, rejected)
 	letters := make([]engine.Record, len(rejected))
 	for i := range rejected {
-		letters[i] = deadletter.New(s.step.ID, &rejected[i])
+		letters[i] = deadletter.New(s.step.ID, s.passed(rejected[i].Record.Origin.Source), &rejected[i])
 	}
 	s.meter.node.errors.offer(letters)
 	return s.errors.push(s.attempt.ctx, letters)

@@ -67,14 +67,17 @@ func (t *Tap) Close() {
 
 func (t *Tap) offer(records []engine.Record) {
 	for len(records) > 0 && len(t.samples) < cap(t.samples) && t.bytes.Load() < tapBytes {
-		sample := Sample{Record: records[0], Skipped: t.skipped.Swap(0)}
+		sample := Sample{Record: records[0]}
+		if records = records[1:]; sample.Record.Marks.Has(engine.Tentative) || sample.Record.Conceal() != nil {
+			continue
+		}
+		sample.Skipped = t.skipped.Swap(0)
 		select {
 		case t.samples <- sample:
 			t.bytes.Add(int64(sample.Record.Size()))
 		default: // Another subtask took the room.
 			t.skipped.Add(sample.Skipped + 1)
 		}
-		records = records[1:]
 	}
 	t.skipped.Add(int64(len(records)))
 }

@@ -3,6 +3,7 @@ package deadletter
 
 import (
 	"encoding/base64"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,9 +15,22 @@ import (
 	"streamctl/internal/extjson"
 	"streamctl/internal/formats/connectjson"
 	"streamctl/internal/jsonvalue"
+	"streamctl/internal/recordcodec"
 )
 
-const formatVersion = 1
+// Format 1 is format 2 without passed, marks, identity and move. A letter that needs none of them has format 1, which test cases expect.
+const formatVersion = 2
+
+type namedMark struct {
+	mark engine.Marks
+	name string
+}
+
+// markNames has the marks that a replay needs.
+var markNames = []namedMark{
+	{engine.Partial, "partial"}, {engine.KeyApart, "key_apart"}, {engine.LooseKey, "loose_key"}, {engine.Obituary, "obituary"}, {engine.Document, "document"},
+	{engine.Cells, "cells"},
+}
 
 // The ways in which a key or value is written, named by its "_encoding" sibling.
 const (
@@ -32,11 +46,16 @@ const (
 
 // New returns the dead letter for a record that a node rejected. Its value uses
 // only the types of plain JSON, so the record survives any sink unchanged.
-func New(node string, reject *engine.Reject) engine.Record {
+// passed is as in Letter.
+func New(node string, passed []string, reject *engine.Reject) engine.Record {
 	r := &reject.Record
 	var b value.Builder
 	b.BeginObject("")
-	b.AddInt64("format_version", formatVersion)
+	version := versionFor(r)
+	if passed != nil {
+		version = formatVersion
+	}
+	b.AddInt64("format_version", version)
 	b.AddString("node", node)
 	addText(&b, "reason", reject.Reason.Error())
 
@@ -49,8 +68,18 @@ func New(node string, reject *engine.Reject) engine.Record {
 	b.AddInt64("index", int64(r.Origin.Index))
 	b.End()
 
+	if passed != nil {
+		b.BeginArray("passed")
+		for _, mark := range passed {
+			b.AddString("", mark)
+		}
+		b.End()
+	}
+
 	b.BeginObject("record")
-	addRecord(&b, r)
+	if addRecord(&b, r); version > 1 {
+		addMeaning(&b, r)
+	}
 	return engine.Record{Table: engine.Table{Name: node + ".errors"}, Value: b.Finish(), Time: r.Time, Origin: r.Origin}
 }
 
@@ -61,7 +90,9 @@ func addRecord(b *value.Builder, r *engine.Record) {
 	addText(b, "table", r.Table.Name)
 	addExactly(b, "key", r.Key, r.KeySchema)
 	addExactly(b, "value", r.Value, r.Schema)
-	addExactly(b, "before", r.Before, r.Schema)
+	if !r.Marks.Has(engine.HiddenBefore) {
+		addExactly(b, "before", r.Before, r.Schema)
+	}
 	addSchema(b, "key_schema", r.KeySchema)
 	addSchema(b, "value_schema", r.Schema)
 	if !r.Time.IsZero() {
@@ -81,6 +112,32 @@ func addRecord(b *value.Builder, r *engine.Record) {
 		b.End()
 	}
 	b.End()
+}
+
+func versionFor(r *engine.Record) int64 {
+	implied := *r
+	implied.Marks = 0
+	recordcodec.MarkFormat1(&implied)
+	differs := func(m namedMark) bool { return r.Marks.Has(m.mark) != implied.Marks.Has(m.mark) }
+	if r.Identity != nil || r.Move != nil || slices.ContainsFunc(markNames, differs) {
+		return formatVersion
+	}
+	return 1
+}
+
+func addMeaning(b *value.Builder, r *engine.Record) {
+	for _, m := range markNames {
+		if r.Marks.Has(m.mark) {
+			b.Add(m.name, value.Bool(true))
+		}
+	}
+	if r.Identity != nil {
+		addExactly(b, "identity", r.Identity.Key, nil)
+	}
+	if r.Move != nil {
+		addExactly(b, "moved_from", r.Move.From, r.KeySchema)
+		addExactly(b, "moved_to", r.Move.To, r.KeySchema)
+	}
 }
 
 func addText(b *value.Builder, name, text string) {
@@ -106,6 +163,9 @@ func encode(v value.Value, s *schema.Schema) (written value.Value, encoding stri
 		}
 		return value.String(base64.StdEncoding.EncodeToString([]byte(v.Payload()))), asBase64
 	}
+	if !isShallow(v, deepestReadable) {
+		return binaryForm(v), asBinary
+	}
 	var plain jsonvalue.Parser
 	if text, err := jsonvalue.Append(nil, v); err == nil {
 		if back, err := plain.Parse(string(text)); err == nil && back == v {
@@ -121,7 +181,23 @@ func encode(v value.Value, s *schema.Schema) (written value.Value, encoding stri
 			return tree, asExtendedJSON
 		}
 	}
-	return value.String(base64.StdEncoding.EncodeToString(append([]byte{byte(v.Kind())}, v.Payload()...))), asBinary
+	return binaryForm(v), asBinary
+}
+
+func binaryForm(v value.Value) value.Value {
+	return value.String(base64.StdEncoding.EncodeToString(append([]byte{byte(v.Kind())}, v.Payload()...)))
+}
+
+// deepestReadable leaves room for the levels that a letter and its sink add, so that a letter is no deeper than any value may be.
+const deepestReadable = value.MaxDepth - 8
+
+func isShallow(v value.Value, levels int) bool {
+	for _, member := range v.Fields() {
+		if levels == 0 || !isShallow(member, levels-1) {
+			return false
+		}
+	}
+	return true
 }
 
 // connectPayload returns v as Connect's JSON, and whether reading that under s gives v back.

@@ -17,8 +17,8 @@ import (
 )
 
 func TestFormat1(t *testing.T) {
-	letter := New("search", &engine.Reject{Reason: errors.New("mapping conflict"), Record: engine.Record{
-		Op: engine.OpUpdate, Table: engine.Table{DB: "shop", Schema: "s", Name: "orders"},
+	letter := New("search", nil, &engine.Reject{Reason: errors.New("mapping conflict"), Record: engine.Record{
+		Op: engine.OpUpdate, Marks: engine.Document, Table: engine.Table{DB: "shop", Schema: "s", Name: "orders"},
 		Key: valuetest.Extended(`{"_id":1}`), Value: valuetest.JSON(`{"price":1.10}`), Before: value.Raw("\xff"),
 		KeySchema: &schema.Schema{Type: schema.Map, Keys: &schema.Schema{Type: schema.String}, Values: &schema.Schema{Type: schema.Int64}},
 		Schema: &schema.Schema{Type: schema.Struct, Name: "order", Doc: "An order.", Fields: []schema.Field{{Name: "price", Schema: &schema.Schema{
@@ -47,7 +47,7 @@ func TestLosesNothing(t *testing.T) {
 		value.Double(math.Float64frombits(0x7ff8000000000123)):                        asBinary,
 		valuetest.Extended(`{"a":[1,{"$numberDecimal":"1.10"},{"$minKey":1}],"a":2}`): asExtendedJSON,
 	} {
-		letter := New("node", &engine.Reject{Record: engine.Record{Value: v}, Reason: errors.New("why")})
+		letter := New("node", nil, &engine.Reject{Record: engine.Record{Value: v}, Reason: errors.New("why")})
 		record := valuetest.JSON(valuetest.Text(letter.Value)).Get("record")
 		written, encoding := record.Get("value"), record.Get("value_encoding").Text()
 		back := written
@@ -74,7 +74,7 @@ func TestDatesStayReadableUnderASchema(t *testing.T) {
 	b.Add("", value.Date(3))
 	b.Add("", value.Null())
 	dates := b.Finish()
-	record := New("node", &engine.Reject{Record: engine.Record{Value: dates, Schema: s}, Reason: errors.New("why")}).Value.Get("record")
+	record := New("node", nil, &engine.Reject{Record: engine.Record{Value: dates, Schema: s}, Reason: errors.New("why")}).Value.Get("record")
 	if got := valuetest.Text(record.Get("value")); got != `[3,null]` || record.Get("value_encoding").Text() != asConnectJSON {
 		t.Fatalf("got %s", valuetest.Text(record))
 	}

@@ -16,12 +16,15 @@ import (
 	"streamctl/internal/extjson"
 	"streamctl/internal/formats/connectjson"
 	"streamctl/internal/jsonvalue"
+	"streamctl/internal/recordcodec"
 )
 
 // Letter is a dead letter that has been read back.
 type Letter struct {
 	Node, Reason string
-	Record       engine.Record
+	// Passed has a mark for each operator that the record had passed. It is nil if the letter does not say.
+	Passed []string
+	Record engine.Record
 }
 
 // Reader reads dead letters. Its zero value is ready, and it is not safe for concurrent use.
@@ -36,6 +39,7 @@ const mostSchemas = 1000
 // Read takes the JSON text of a dead letter's value, alone or as the format "record" wraps it.
 // People edit letters, so an unknown member is an error: it may be a correction that is misspelt.
 func (rd *Reader) Read(text string) (Letter, error) {
+	rd.parser.AnySize = true
 	v, err := rd.parser.Parse(text)
 	if err != nil {
 		return Letter{}, err
@@ -47,29 +51,60 @@ func (rd *Reader) Read(text string) (Letter, error) {
 		return Letter{}, errors.New("it is no dead letter, since it has no format_version; give what a sink wrote from an errors output, as JSON")
 	}
 	top := object{Value: v, fault: new(error)}
-	if version := top.number("format_version", 1, math.MaxInt64); version > formatVersion {
-		return Letter{}, fmt.Errorf("it has format %d, but this streamctl reads format %d; run the release that wrote it", version, formatVersion)
+	version := top.number("format_version", 1, math.MaxInt64)
+	if version > formatVersion {
+		return Letter{}, fmt.Errorf("it has format %d, but this streamctl reads formats up to %d; run the release that wrote it", version, formatVersion)
 	}
-	top.allow("format_version", "node", "reason", "origin", "record")
+	top.allow("format_version", "node", "reason", "origin", "passed", "record")
 	top.require("node", "record")
-	letter := Letter{Node: top.text("node"), Reason: top.text("reason"), Record: rd.record(top.object("record"))}
+	letter := Letter{Node: top.text("node"), Reason: top.text("reason"), Passed: top.texts("passed"), Record: rd.record(top.object("record"))}
 	origin := top.object("origin")
 	origin.allow("source", "split", "topic", "position", "index")
 	letter.Record.Origin = engine.Origin{
 		Source: origin.text("source"), Split: origin.text("split"), Topic: origin.text("topic"),
 		Position: origin.digits("position"), Index: uint32(origin.number("index", 0, math.MaxUint32)),
 	}
+	if version == 1 {
+		recordcodec.MarkFormat1(&letter.Record)
+	}
 	return letter, *top.fault
 }
 
+func readMeaning(o object, r *engine.Record) {
+	for _, m := range markNames {
+		if o.member(m.name, value.KindBool, "true or false").Bool() {
+			r.Marks |= m.mark
+		}
+	}
+	if key := o.exactly("identity", nil); !key.Missing() {
+		r.Identity = &engine.Identity{Key: key}
+	}
+	if from := o.exactly("moved_from", r.KeySchema); !from.Missing() {
+		o.require("moved_to")
+		r.Move = &engine.Move{From: from, To: o.exactly("moved_to", r.KeySchema)}
+	}
+}
+
+var recordMembers = func() []string {
+	members := []string{
+		"op", "db", "schema", "table", "key", "key_encoding", "value", "value_encoding", "before", "before_encoding",
+		"key_schema", "value_schema", "time", "version", "headers",
+		"identity", "identity_encoding", "moved_from", "moved_from_encoding", "moved_to", "moved_to_encoding",
+	}
+	for _, m := range markNames {
+		members = append(members, m.name)
+	}
+	return members
+}()
+
 func (rd *Reader) record(o object) (r engine.Record) {
-	o.allow("op", "db", "schema", "table", "key", "key_encoding", "value", "value_encoding", "before", "before_encoding",
-		"key_schema", "value_schema", "time", "version", "headers")
+	o.allow(recordMembers...)
 	o.require("op")
 	o.fail("op", r.Op.UnmarshalText([]byte(o.text("op"))))
 	r.Table = engine.Table{DB: o.text("db"), Schema: o.text("schema"), Name: o.text("table")}
 	r.KeySchema, r.Schema = rd.sharedSchema(o, "key_schema"), rd.sharedSchema(o, "value_schema")
 	r.Key, r.Value, r.Before = o.exactly("key", r.KeySchema), o.exactly("value", r.Schema), o.exactly("before", r.Schema)
+	readMeaning(o, &r)
 	r.Version = o.digits("version")
 	if text := o.text("time"); text != "" {
 		var err error
@@ -174,6 +209,22 @@ func (o object) text(name string) string {
 		return v.Text()
 	}
 	return ""
+}
+
+// texts returns nil only if the member is missing.
+func (o object) texts(name string) []string {
+	list := o.member(name, value.KindArray, "an array")
+	if list.Missing() {
+		return nil
+	}
+	texts := []string{}
+	for _, item := range list.Fields() {
+		if item.Kind() != value.KindString {
+			o.fail(name, errors.New("must hold strings"))
+		}
+		texts = append(texts, item.Text())
+	}
+	return texts
 }
 
 func (o object) number(name string, least, most int64) int64 {

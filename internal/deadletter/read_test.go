@@ -20,7 +20,7 @@ import (
 )
 
 func textOf(letter *Letter) (string, error) {
-	text, err := jsonvalue.Append(nil, New(letter.Node, &engine.Reject{Record: letter.Record, Reason: errors.New(letter.Reason)}).Value)
+	text, err := jsonvalue.Append(nil, New(letter.Node, letter.Passed, &engine.Reject{Record: letter.Record, Reason: errors.New(letter.Reason)}).Value)
 	return string(text), err
 }
 
@@ -35,6 +35,32 @@ func sample(t testing.TB) string {
 		t.Fatal(err)
 	}
 	return strings.TrimSpace(string(text))
+}
+
+func TestFormat2KeepsWhatAChangeMeans(t *testing.T) {
+	r := valuetest.Record(`update+partial+apart {"sku":"b"} {"sku":"b"} {"secret":1}`)
+	r.Marks |= engine.HiddenBefore
+	r.Identity = &engine.Identity{Key: valuetest.JSON(`{"key":{"sku":"b"},"was":{"id":7}}`)}
+	r.Move = &engine.Move{From: valuetest.JSON(`{"sku":"a"}`), To: r.Key}
+	stored, err := os.ReadFile("testdata/v2.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text, err := textOf(&Letter{Node: "out", Reason: "why", Passed: []string{"convert:01", "map:02"}, Record: r}); text != strings.TrimSpace(string(stored)) {
+		t.Errorf("got %s, %v", text, err)
+	}
+	letter, err := new(Reader).Read(string(stored))
+	if err := errors.Join(err, r.Conceal()); err != nil || !same(&letter.Record, &r) || len(letter.Passed) != 2 {
+		t.Errorf("got %+v, %v", letter.Record, err)
+	}
+}
+
+func TestFormat1OfSynxCDCIsPartial(t *testing.T) {
+	letter, err := new(Reader).Read(`{"format_version":1,"node":"out","record":{"op":"update","key":"7","key_encoding":"text",` +
+		`"value":{"a":1},"value_encoding":"json","headers":[{"name":"_seqno","name_encoding":"text"}]}}`)
+	if err != nil || letter.Record.Marks != engine.Partial|engine.LooseKey {
+		t.Errorf("got the marks %b, %v", letter.Record.Marks, err)
+	}
 }
 
 func TestReadsFormat1(t *testing.T) {
@@ -72,10 +98,13 @@ func TestRoundTrip(t *testing.T) {
 			r.Key, r.KeySchema, r.Value, r.Schema = key.Value, key.Schema, row.Value, row.Schema
 			r.Time = time.UnixMilli(rapid.Int64().Draw(t, "time")).UTC()
 		}
+		for _, m := range rapid.SliceOfN(rapid.SampledFrom(markNames), 1, 3).Draw(t, "marks") {
+			r.Marks |= m.mark
+		}
 		for range rapid.IntRange(0, 2).Draw(t, "headers") {
 			r.Headers = append(r.Headers, engine.Header{Name: text(), Value: drawValue(t)})
 		}
-		written, err := textOf(&Letter{"node", "why", r})
+		written, err := textOf(&Letter{Node: "node", Reason: "why", Passed: []string{}, Record: r})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -105,7 +134,7 @@ func TestNamesTheMistake(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", record, err, want)
 		}
 	}
-	for text, want := range map[string]string{`{"format_version":2,"new":1}`: "it has format 2", `[1]`: "no dead letter"} {
+	for text, want := range map[string]string{`{"format_version":3,"new":1}`: "it has format 3", `[1]`: "no dead letter"} {
 		if _, err := new(Reader).Read(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}

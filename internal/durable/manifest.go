@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/recipe"
 )
 
 // Manifest is one checkpoint.
@@ -19,8 +20,25 @@ type Manifest struct {
 	OwnerBase int64 `json:"owner_base,omitempty"`
 	// Cluster is set, in place of Nodes, while the job is spread over the tasks of a cluster. It has a format of its own.
 	Cluster json.RawMessage `json:"cluster,omitempty"`
-	// Nodes is keyed by the ids from the pipeline file.
+	// Spent lists the user's choices that have had their effect, as a node's id, "=" and a label.
+	Spent []string `json:"spent,omitempty"`
+	// Fill is set while sinks are being filled by themselves.
+	Fill *Fill `json:"fill,omitempty"`
+	// Nodes is keyed by the ids from the pipeline file, and for the nodes of a Fill by FillPrefix and those.
 	Nodes map[string]Node `json:"nodes"`
+}
+
+// FillPrefix can begin no id in a pipeline file.
+const FillPrefix = "fill/"
+
+// Fill is a second reading of a job's sources, for the sake of some sinks.
+type Fill struct {
+	// Sinks is empty once they have joined the job.
+	Sinks []string `json:"sinks,omitempty"`
+	// Repairs lists the sinks whose left-over rows are to be removed after that.
+	Repairs []string `json:"repairs,omitempty"`
+	// Drained is for the nodes of the fill what Manifest.Drained is for the others.
+	Drained bool `json:"drained,omitempty"`
 }
 
 // Node is what one node has in a checkpoint. Which fields are set depends on its role.
@@ -33,21 +51,39 @@ type Node struct {
 	// Started says that a source has emitted a record.
 	Started bool `json:"started,omitempty"`
 
-	// Keyed holds an operator's state. Parts that share key groups take effect in this order.
+	// Keyed holds an operator's state, or the rows that the engine follows for a sink. Parts that share key groups take effect in this order.
 	Keyed []KeyedState `json:"keyed,omitempty"`
+	// Stores is that trait of an operator which the compiler added.
+	Stores string `json:"stores,omitempty"`
+	// Incomplete says that Keyed began after the node's sources had emitted records.
+	Incomplete bool `json:"incomplete,omitempty"`
+	// Recipe says how the rows in Keyed, or in a sink's targets, were made. Edits is engine.Task.Edits.
+	Recipe *recipe.Recipe `json:"recipe,omitempty"`
+	Edits  int            `json:"edits,omitempty"`
 
+	// Inherited says that a sink's targets had rows of this job before Places was kept.
+	Inherited bool `json:"inherited,omitempty"`
+	// Lineage stands in for the checkpoint's, for a sink that has started over by itself.
+	Lineage string `json:"lineage,omitempty"`
 	// State is a sink's own state.
 	State []byte `json:"state,omitempty"`
 	// Held lists the blobs that State refers to.
 	Held []checkpoint.Blob `json:"held,omitempty"`
 	// Pending is a sink's staged work that may not be committed yet, oldest first.
 	Pending []checkpoint.Committable `json:"pending,omitempty"`
+	// Delayed holds records that a sink is to get once this checkpoint is stored, oldest first.
+	Delayed []checkpoint.Blob `json:"delayed,omitempty"`
+	// Places says which tables and kinds of keys a sink has put where. It has a format of its own.
+	Places json.RawMessage `json:"places,omitempty"`
 	// Sources are the ids of the sources whose records a sink receives.
 	Sources []string `json:"sources,omitempty"`
 	// Target and Guarantee are a sink's traits at the time.
 	Target    string `json:"target,omitempty"`
 	Guarantee string `json:"guarantee,omitempty"`
 }
+
+// HoldsOutput reports whether a sink has output in the checkpoint that its target may lack.
+func (n *Node) HoldsOutput() bool { return len(n.Pending)+len(n.Held)+len(n.Delayed) > 0 }
 
 // KeyedState is a part of the state of the key groups from First to Last, both included.
 type KeyedState struct {
@@ -65,7 +101,7 @@ func (m *Manifest) Blobs() []checkpoint.Blob {
 		for _, state := range node.Keyed {
 			blobs = append(blobs, state.Blob)
 		}
-		blobs = append(blobs, node.Held...)
+		blobs = append(append(blobs, node.Held...), node.Delayed...)
 		for _, staged := range node.Pending {
 			blobs = append(blobs, staged.Blobs...)
 		}

@@ -6,6 +6,8 @@ import (
 	"math"
 	"math/big"
 	"time"
+
+	"streamctl/engine/value"
 )
 
 // An operator takes loaded operands.
@@ -31,9 +33,9 @@ func small(a, b any) (x, y int, ok bool) {
 }
 
 // calculate applies f to two numbers. Two integers give an integer if the result is one and fits.
-func calculate(verb string, a, b any, f func(x, y decimal) (decimal, error)) (any, error) {
-	x, xIsNumber := toDecimal(a)
-	y, yIsNumber := toDecimal(b)
+func calculate(verb string, a, b any, f func(x, y fraction) (fraction, error)) (any, error) {
+	x, xIsNumber := toFraction(a)
+	y, yIsNumber := toFraction(b)
 	if !xIsNumber || !yIsNumber {
 		if isNumber(a) && isNumber(b) {
 			return nil, fmt.Errorf("cannot %s NaN or an infinity", verb)
@@ -58,7 +60,7 @@ func duration(nanos any, err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, _ := toDecimal(nanos)
+	d, _ := toFraction(nanos)
 	if !d.exact.IsInt() || !d.exact.Num().IsInt64() {
 		return nil, errLongDuration
 	}
@@ -69,6 +71,9 @@ func add(a, b any) (any, error) {
 	if x, y, ok := small(a, b); ok {
 		return x + y, nil
 	} else if x, y, ok := both[string, string](a, b); ok {
+		if len(x)+len(y) > value.MaxSize {
+			return nil, errTooLarge
+		}
 		return x + y, nil
 	} else if t, d, ok := both[time.Time, time.Duration](a, b); ok {
 		return t.Add(d), nil
@@ -77,8 +82,8 @@ func add(a, b any) (any, error) {
 	} else if x, y, ok := both[time.Duration, time.Duration](a, b); ok {
 		return duration(add(int(x), int(y)))
 	}
-	return calculate("add", a, b, func(x, y decimal) (decimal, error) {
-		return decimal{new(big.Rat).Add(x.exact, y.exact), max(x.places, y.places)}, nil
+	return calculate("add", a, b, func(x, y fraction) (fraction, error) {
+		return fraction{new(big.Rat).Add(x.exact, y.exact), max(x.places, y.places)}, nil
 	})
 }
 
@@ -90,13 +95,10 @@ func subtract(a, b any) (any, error) {
 	} else if x, y, ok := both[time.Duration, time.Duration](a, b); ok {
 		return duration(subtract(int(x), int(y)))
 	} else if x, y, ok := both[time.Time, time.Time](a, b); ok {
-		if !y.Add(x.Sub(y)).Equal(x) {
-			return nil, errLongDuration
-		}
-		return x.Sub(y), nil
+		return checkedTime{x}.Sub(y)
 	}
-	return calculate("subtract", a, b, func(x, y decimal) (decimal, error) {
-		return decimal{new(big.Rat).Sub(x.exact, y.exact), max(x.places, y.places)}, nil
+	return calculate("subtract", a, b, func(x, y fraction) (fraction, error) {
+		return fraction{new(big.Rat).Sub(x.exact, y.exact), max(x.places, y.places)}, nil
 	})
 }
 
@@ -108,21 +110,21 @@ func multiply(a, b any) (any, error) {
 	} else if d, ok := b.(time.Duration); ok && isNumber(a) {
 		return duration(multiply(a, int(d)))
 	}
-	return calculate("multiply", a, b, func(x, y decimal) (decimal, error) {
-		return decimal{new(big.Rat).Mul(x.exact, y.exact), x.places + y.places}, nil
+	return calculate("multiply", a, b, func(x, y fraction) (fraction, error) {
+		return fraction{new(big.Rat).Mul(x.exact, y.exact), x.places + y.places}, nil
 	})
 }
 
 // divide always gives a decimal, so that a field's type does not depend on the remainder.
 func divide(a, b any) (any, error) {
-	if x, isNumber := toDecimal(a); isNumber {
+	if x, isNumber := toFraction(a); isNumber {
 		a = x
 	}
-	return calculate("divide", a, b, func(x, y decimal) (decimal, error) {
+	return calculate("divide", a, b, func(x, y fraction) (fraction, error) {
 		if y.exact.Sign() == 0 {
-			return decimal{}, errDivisionByZero
+			return fraction{}, errDivisionByZero
 		}
-		return decimal{new(big.Rat).Quo(x.exact, y.exact), max(x.places-y.places, 0)}, nil
+		return fraction{new(big.Rat).Quo(x.exact, y.exact), max(x.places-y.places, 0)}, nil
 	})
 }
 
@@ -130,30 +132,30 @@ func remainder(a, b any) (any, error) {
 	if x, y, ok := both[int, int](a, b); ok && y != 0 {
 		return x % y, nil
 	}
-	return calculate("divide", a, b, func(x, y decimal) (decimal, error) {
+	return calculate("divide", a, b, func(x, y fraction) (fraction, error) {
 		if y.exact.Sign() == 0 {
-			return decimal{}, errDivisionByZero
+			return fraction{}, errDivisionByZero
 		}
-		times := new(big.Rat).SetInt(decimal{exact: new(big.Rat).Quo(x.exact, y.exact)}.truncated())
-		return decimal{times.Sub(x.exact, times.Mul(times, y.exact)), max(x.places, y.places)}, nil
+		times := new(big.Rat).SetInt(fraction{exact: new(big.Rat).Quo(x.exact, y.exact)}.truncated())
+		return fraction{times.Sub(x.exact, times.Mul(times, y.exact)), max(x.places, y.places)}, nil
 	})
 }
 
 func power(a, b any) (any, error) {
-	return calculate("take the power of", a, b, func(x, y decimal) (decimal, error) {
+	return calculate("take the power of", a, b, func(x, y fraction) (fraction, error) {
 		n := new(big.Int).Abs(y.exact.Num())
 		switch {
 		case !y.exact.IsInt():
-			return decimal{}, errors.New("an exponent must be a whole number, or the result would not be exact")
+			return fraction{}, errors.New("an exponent must be a whole number, or the result would not be exact")
 		case n.Cmp(big.NewInt(int64(2*mostBits/x.bits()))) > 0:
-			return decimal{}, errTooLong
+			return fraction{}, errTooLong
 		case y.exact.Sign() < 0 && x.exact.Sign() == 0:
-			return decimal{}, errDivisionByZero
+			return fraction{}, errDivisionByZero
 		}
 		result := new(big.Rat).SetFrac(new(big.Int).Exp(x.exact.Num(), n, nil), new(big.Int).Exp(x.exact.Denom(), n, nil))
 		if y.exact.Sign() < 0 {
 			result.Inv(result)
 		}
-		return decimal{exact: result}, nil
+		return fraction{exact: result}, nil
 	})
 }

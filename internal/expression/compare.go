@@ -21,7 +21,6 @@ var comparisons = map[string]operator{
 	"<=": ordering(func(order int) bool { return order <= 0 }),
 	">":  ordering(func(order int) bool { return order > 0 }),
 	">=": ordering(func(order int) bool { return order >= 0 }),
-	"in": contains,
 }
 
 func ordering(holds func(order int) bool) operator {
@@ -38,7 +37,7 @@ func isNaN(x any) bool {
 
 func isNumber(x any) bool {
 	switch x.(type) {
-	case int, decimal, float64:
+	case int, fraction, float64:
 		return true
 	default:
 		return false
@@ -49,7 +48,11 @@ func compare(a, b any) (int, error) {
 	if x, y, ok := both[int, int](a, b); ok {
 		return cmp.Compare(x, y), nil
 	} else if x, y, ok := both[string, string](a, b); ok {
-		return cmp.Compare(x, y), nil
+		return compareTexts(x, y), nil
+	} else if end, _, ok := both[string, time.Time](a, b); ok && endsOfTime[end] != 0 {
+		return endsOfTime[end], nil
+	} else if _, end, ok := both[time.Time, string](a, b); ok && endsOfTime[end] != 0 {
+		return -endsOfTime[end], nil
 	} else if x, y, ok := both[time.Time, time.Time](a, b); ok {
 		return x.Compare(y), nil
 	} else if x, y, ok := both[time.Duration, time.Duration](a, b); ok {
@@ -58,8 +61,8 @@ func compare(a, b any) (int, error) {
 	if !isNumber(a) || !isNumber(b) {
 		return 0, fmt.Errorf("cannot compare %s with %s%s", describe(a), describe(b), advice(a, b))
 	}
-	x, xIsFinite := toDecimal(a)
-	y, yIsFinite := toDecimal(b)
+	x, xIsFinite := toFraction(a)
+	y, yIsFinite := toFraction(b)
 	if xIsFinite && yIsFinite {
 		return x.exact.Cmp(y.exact), nil
 	}
@@ -71,6 +74,9 @@ func compare(a, b any) (int, error) {
 
 // equal fails where false would hide a mistake: text is never a number or a time, though it may look like one.
 func equal(a, b any) (bool, error) {
+	if x, y, ok := both[string, string](a, b); ok {
+		return x == y, nil
+	}
 	if x, y, ok := both[[]any, []any](a, b); ok {
 		return slices.EqualFunc(x, y, equalItems), nil
 	}
@@ -110,17 +116,26 @@ func equalStored(a, b value.Value) bool {
 	return maps.EqualFunc(maps.Collect(a.Fields()), maps.Collect(b.Fields()), func(x, y value.Value) bool { return equalItems(x, y) })
 }
 
+// finder is one use of the operator "in".
+type finder struct {
+	fields fieldIndex
+	items  itemIndex
+}
+
 // contains looks for an item in a list, or a field in an object. A field that is null is there.
-func contains(needle, collection any) (any, error) {
+func (f *finder) contains(needle, collection any) (any, error) {
 	if collection == nil {
 		return false, nil
 	}
 	if name, v, ok := both[string, value.Value](needle, collection); ok && v.Kind() == value.KindObject {
-		return !v.Get(name).Missing(), nil
+		return !f.fields.get(v, name).Missing(), nil
 	}
 	list, isList := collection.([]any)
 	if !isList {
 		return nil, fmt.Errorf("cannot look for %s in %s", describe(needle), describe(collection))
+	}
+	if found, known := f.items.has(list, needle); known {
+		return found, nil
 	}
 	// As with ==, a list that holds nothing of the needle's type is a mistake.
 	var mismatch error

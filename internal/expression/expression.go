@@ -20,7 +20,6 @@ import (
 	"github.com/expr-lang/expr/vm"
 
 	"streamctl/engine"
-	"streamctl/engine/schema"
 	"streamctl/engine/value"
 )
 
@@ -30,8 +29,23 @@ type Expression struct {
 	// checked is the tree as written, with its types.
 	checked ast.Node
 	reads   Inputs
-	program *vm.Program
+	// fields and whole are what Fields returns.
+	fields  []string
+	whole   bool
+	program program
 	machine vm.VM
+}
+
+// program is an expression as it runs.
+type program struct {
+	code *vm.Program
+	kept *invariants
+}
+
+func (e *Expression) run(r *engine.Record) (any, error) {
+	result, err := e.machine.Run(e.program.code, r)
+	e.program.kept.forget()
+	return result, err
 }
 
 // Compile checks source. An error is one line that says where in source the fault is.
@@ -52,6 +66,7 @@ func Compile(source string) (*Expression, error) {
 		return nil, oneLine(explainUnknownName(err))
 	}
 	e := &Expression{source: source, checked: tree.Node, reads: found.reads}
+	e.fields, e.whole = fieldsRead(tree.Node)
 	e.program, err = assemble(source, 0)
 	return e, err
 }
@@ -74,8 +89,12 @@ func CompileCondition(source string) (*Expression, error) {
 // Without returns a condition that does not read the unknown inputs, and is
 // false only where e is false whatever they hold.
 func (e *Expression) Without(unknown Inputs) (*Expression, error) {
-	program, err := assemble(e.source, unknown)
-	return &Expression{source: e.source, checked: e.checked, reads: e.reads &^ unknown, program: program}, err
+	assembled, err := assemble(e.source, unknown)
+	rest := &Expression{source: e.source, checked: e.checked, reads: e.reads &^ unknown, program: assembled}
+	if rest.Reads(Value) {
+		rest.fields, rest.whole = e.fields, e.whole
+	}
+	return rest, err
 }
 
 // Reads reports whether the expression reads any of the inputs.
@@ -83,7 +102,7 @@ func (e *Expression) Reads(inputs Inputs) bool { return e.reads&inputs != 0 }
 
 // Value returns the result for r. What is only copied keeps its kind and bytes, or stays missing.
 func (e *Expression) Value(r *engine.Record) (value.Value, error) {
-	result, err := e.machine.Run(e.program, r)
+	result, err := e.run(r)
 	if err != nil {
 		return value.Value{}, oneLine(err)
 	}
@@ -92,48 +111,11 @@ func (e *Expression) Value(r *engine.Record) (value.Value, error) {
 
 // Matches returns the result of a condition for r.
 func (e *Expression) Matches(r *engine.Record) (bool, error) {
-	result, err := e.machine.Run(e.program, r)
+	result, err := e.run(r)
 	if err != nil {
 		return false, oneLine(err)
 	}
 	return as[bool](result)
-}
-
-// Schema describes every result for rows of a schema, or is nil if their type may vary.
-func (e *Expression) Schema(row *schema.Schema) *schema.Schema {
-	switch n := e.checked.(type) {
-	case *ast.MemberNode:
-		if name, named := n.Property.(*ast.StringNode); named && isName(n.Node, "value") {
-			return row.Field(name.Value)
-		}
-	case *ast.IntegerNode:
-		return &schema.Schema{Type: schema.Int64}
-	case *ast.StringNode, *ast.BoolNode, *ast.IdentifierNode, *ast.UnaryNode:
-		return scalarSchema(n)
-	case *ast.BinaryNode:
-		if n.Operator != "??" {
-			return scalarSchema(n)
-		}
-	case *ast.BuiltinNode:
-		if !picksAnItem[n.Name] {
-			return scalarSchema(n)
-		}
-	}
-	return nil
-}
-
-// picksAnItem holds the builtins whose result may be nil, or of another type than expr infers.
-var picksAnItem = setOf("find findLast first last reduce min max sum")
-
-func scalarSchema(n ast.Node) *schema.Schema {
-	switch n.Type().Kind() {
-	case reflect.String:
-		return &schema.Schema{Type: schema.String}
-	case reflect.Bool:
-		return &schema.Schema{Type: schema.Boolean}
-	default:
-		return nil
-	}
 }
 
 func newConfig() *conf.Config {
@@ -145,23 +127,23 @@ func newConfig() *conf.Config {
 }
 
 // assemble parses source anew: the compiler would trust the types in a checked tree, which rewriting changes.
-func assemble(source string, unknown Inputs) (*vm.Program, error) {
+func assemble(source string, unknown Inputs) (p program, err error) {
 	config := newConfig()
 	tree, err := parser.ParseWithConfig(source, config)
 	if err != nil {
-		return nil, oneLine(err)
+		return p, oneLine(err)
 	}
 	assume(&tree.Node, unknown, true)
 	w := rewriter{source: []rune(source), functions: config.Functions}
 	ast.Walk(&tree.Node, &w)
 	if w.err != nil {
-		return nil, w.err
+		return p, w.err
 	}
-	program, err := compiler.Compile(tree, config)
-	if err != nil {
-		return nil, oneLine(err)
+	p.kept = w.hoist(&tree.Node)
+	if p.code, err = compiler.Compile(tree, config); err != nil {
+		return p, oneLine(err)
 	}
-	return program, nil
+	return p, nil
 }
 
 // assume gives each test of an unknown input the outcome that favours a match.

@@ -1,6 +1,7 @@
 package expression
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,28 +25,34 @@ type function = func(args ...any) (any, error)
 // this file would round numbers or lose the order of fields, and are refused.
 var (
 	listBuiltins  = setOf("all none any one filter map find findIndex findLast findLastIndex count reduce reverse")
-	plainBuiltins = setOf(`trim trimPrefix trimSuffix upper lower split splitAfter replace repeat indexOf lastIndexOf
-		hasPrefix hasSuffix toBase64 fromBase64 now duration timezone take concat first last
+	plainBuiltins = setOf(`trim trimPrefix trimSuffix split splitAfter repeat
+		hasPrefix hasSuffix toBase64 fromBase64 duration timezone take concat first last
 		bitand bitor bitxor bitnand bitnot bitshr bitushr`)
 )
 
 // replacements run in place of expr's builtins of the same names.
 var replacements = map[string]function{
-	"abs":      unary(abs),
-	"floor":    numeric(func(d decimal) (any, error) { return whole(d.floor()), nil }),
-	"ceil":     numeric(func(d decimal) (any, error) { return whole(new(big.Int).Neg(d.negated().floor())), nil }),
-	"int":      unary(toInt),
-	"float":    unary(toFloat),
-	"string":   unary(toText),
-	"len":      unary(length),
-	"keys":     unary(fieldNames),
-	"sum":      unary(sum),
-	"min":      extreme(-1),
-	"max":      extreme(1),
-	"join":     join,
-	"date":     date,
-	"toJSON":   unary(toJSON),
-	"fromJSON": unary(fromJSON),
+	"abs":         unary(abs),
+	"floor":       numeric(func(d fraction) (any, error) { return whole(d.floor()), nil }),
+	"ceil":        numeric(func(d fraction) (any, error) { return whole(new(big.Int).Neg(d.negated().floor())), nil }),
+	"int":         unary(toInt),
+	"float":       unary(toFloat),
+	"string":      unary(toText),
+	"len":         unary(length),
+	"keys":        unary(fieldNames),
+	"sum":         unary(sum),
+	"min":         extreme(-1),
+	"max":         extreme(1),
+	"join":        join,
+	"replace":     replace,
+	"upper":       inCase(strings.ToUpper),
+	"lower":       inCase(strings.ToLower),
+	"indexOf":     placeOf(strings.Index),
+	"lastIndexOf": placeOf(strings.LastIndex),
+	"now":         now,
+	"date":        date,
+	"toJSON":      unary(toJSON),
+	"fromJSON":    unary(fromJSON),
 }
 
 // additions have signatures that expr lacks.
@@ -67,7 +74,7 @@ func unary(f func(any) (any, error)) function {
 	return func(args ...any) (any, error) { return f(args[0]) }
 }
 
-func numeric(f func(decimal) (any, error)) function {
+func numeric(f func(fraction) (any, error)) function {
 	return func(args ...any) (any, error) {
 		d, err := number(args[0])
 		if err != nil {
@@ -77,9 +84,9 @@ func numeric(f func(decimal) (any, error)) function {
 	}
 }
 
-func number(x any) (decimal, error) {
+func number(x any) (fraction, error) {
 	x = load(x)
-	d, finite := toDecimal(x)
+	d, finite := toFraction(x)
 	if !finite {
 		return d, fmt.Errorf("expected a finite number, not %s%s", describe(x), advice(x))
 	}
@@ -87,24 +94,21 @@ func number(x any) (decimal, error) {
 }
 
 // readNumber takes a number, or its text.
-func readNumber(x any) (decimal, error) {
+func readNumber(x any) (fraction, error) {
 	x = load(x)
 	text, isText := x.(string)
 	if !isText {
 		return number(x)
 	}
-	if !decimalForm.MatchString(text) {
-		return decimal{}, errors.New("the text is not a number")
-	}
-	return parseDecimal(text)
+	return fractionOf(value.ParseDecimal(text))
 }
 
 func abs(x any) (any, error) {
 	d, err := number(x)
-	if err != nil || d.exact.Sign() >= 0 {
-		return x, err
+	if err != nil {
+		return nil, err
 	}
-	return multiply(-1, load(x))
+	return multiply(cmp.Or(d.exact.Sign(), 1), load(x))
 }
 
 func round(args ...any) (any, error) {
@@ -217,7 +221,7 @@ func sum(x any) (any, error) {
 	return total, err
 }
 
-// extreme picks the least (-1) or greatest (1) of its arguments and of the items of those that are lists.
+// extreme picks the least (-1) or greatest (1) of its arguments and of the items of those that are lists. A NaN wins.
 func extreme(direction int) function {
 	return func(args ...any) (any, error) {
 		var candidates []any
@@ -237,38 +241,10 @@ func extreme(direction int) function {
 			if err != nil {
 				return nil, err
 			}
-			if order == direction {
+			if !isNaN(load(best)) && order == direction || isNaN(load(candidate)) {
 				best = candidate
 			}
 		}
 		return best, nil
 	}
-}
-
-func join(args ...any) (any, error) {
-	list, err := as[[]any](args[0])
-	glue := ""
-	if err == nil && len(args) > 1 {
-		glue, err = as[string](args[1])
-	}
-	texts := make([]string, len(list))
-	for i := 0; i < len(list) && err == nil; i++ {
-		texts[i], err = as[string](list[i])
-	}
-	return strings.Join(texts, glue), err
-}
-
-// date also takes a time, so that one expression suits typed and untyped sources.
-func date(args ...any) (any, error) {
-	if t, is := load(args[0]).(time.Time); is {
-		return t, nil
-	}
-	texts := make([]any, len(args))
-	for i, arg := range args {
-		var err error
-		if texts[i], err = as[string](arg); err != nil {
-			return nil, err
-		}
-	}
-	return builtin.Builtins[builtin.Index["date"]].Func(texts...)
 }

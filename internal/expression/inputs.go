@@ -28,6 +28,9 @@ const (
 	Headers
 	// Clock is now().
 	Clock
+
+	// Change is what may differ between two records that hold the same row under the same key.
+	Change = Op | Before | Headers | Clock
 )
 
 // declarations gives expr's checker the type of each name.

@@ -3,15 +3,15 @@ package expression
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 	"unicode/utf8"
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
 )
+
+var errTooLarge = fmt.Errorf("the result would be %w", value.ErrTooLarge)
 
 // headers are a record's headers. Of several with one name, the last counts.
 type headers []engine.Header
@@ -47,7 +47,7 @@ func textIfPossible(v value.Value) value.Value {
 	return v
 }
 
-// load returns what operators work on: nil, bool, string, int, decimal, float64,
+// load returns what operators work on: nil, bool, string, int, fraction, float64,
 // time.Time, time.Duration, []any with items yet to be loaded, or a value.Value
 // that is an object or has no such form.
 func load(x any) any {
@@ -100,9 +100,8 @@ func loadValue(v value.Value) any {
 	case value.KindObjectID:
 		return fmt.Sprintf("%x", v.Payload())
 	case value.KindBinary:
-		const uuidSubtype, uuidLength = 4, 16
-		subtype, b := v.Binary()
-		if subtype == uuidSubtype && len(b) == uuidLength {
+		_, b := v.Binary()
+		if v.IsUUID() {
 			return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 		}
 		return b
@@ -121,21 +120,18 @@ func loadValue(v value.Value) any {
 	}
 }
 
-var notFinite = map[string]float64{"NaN": math.NaN(), "Infinity": math.Inf(1), "-Infinity": math.Inf(-1)}
-
 // loadDecimal leaves a number that is too long as it is, for whatever calculates with it to refuse.
 func loadDecimal(v value.Value) any {
-	text, finite := v.Text(), true
-	if v.Kind() == value.KindDecimal128 {
-		text, finite = jsonvalue.DecimalText(v)
+	f, err := fractionOf(v.Decimal())
+	switch {
+	case err == nil:
+		return f
+	case errors.Is(err, value.ErrNotFinite):
+		notFinite, _ := v.ExactDouble()
+		return notFinite
+	default:
+		return v
 	}
-	if !finite {
-		return notFinite[text]
-	}
-	if d, err := parseDecimal(text); err == nil {
-		return d
-	}
-	return v
 }
 
 // store turns a result into a value.
@@ -154,9 +150,8 @@ func store(x any) (value.Value, error) {
 		return value.Int64(int64(x)), nil
 	case float64:
 		return value.Double(x), nil
-	case decimal:
-		text, err := x.text()
-		return value.Number(text), err
+	case fraction:
+		return x.stored()
 	case string:
 		if !utf8.ValidString(x) {
 			return value.Value{}, errors.New("the result is text that is not UTF-8; pass bytes through toBase64")
@@ -185,7 +180,9 @@ func storeList(list []any) (value.Value, error) {
 		if v.Missing() {
 			v = value.Null()
 		}
-		b.Add("", v)
+		if b.Add("", v); b.Len() > value.MaxSize {
+			return value.Value{}, errTooLarge
+		}
 	}
 	return b.Finish(), nil
 }
@@ -194,19 +191,26 @@ func storeList(list []any) (value.Value, error) {
 func object(parts ...any) (any, error) {
 	var b value.Builder
 	b.BeginObject("")
+	seen := map[string]bool{}
 	for pair := range slices.Chunk(parts, 2) {
 		name, nameErr := as[string](pair[0])
+		if seen[name] {
+			return nil, fmt.Errorf("the object would have two fields named %q", name)
+		}
+		seen[name] = true
 		v, err := store(pair[1])
 		if err := errors.Join(nameErr, err); err != nil {
 			return nil, err
 		}
-		b.Add(name, v)
+		if b.Add(name, v); b.Len() > value.MaxSize {
+			return nil, errTooLarge
+		}
 	}
 	return b.Finish(), nil
 }
 
 // member returns a field or an item. What is not there is missing, and so is all below it.
-func member(parent, selector any, optional bool) (any, error) {
+func member(parent, selector any, optional bool, fields *fieldIndex) (any, error) {
 	selector = load(selector)
 	name, byName := selector.(string)
 	if h, is := parent.(headers); is && byName {
@@ -214,7 +218,7 @@ func member(parent, selector any, optional bool) (any, error) {
 	}
 	stored, _ := parent.(value.Value)
 	if stored.Kind() == value.KindObject && byName {
-		return stored.Get(name), nil
+		return fields.get(stored, name), nil
 	}
 	if stored.Kind() == value.KindRaw {
 		return nil, errors.New("bytes have no fields; parse them first with a convert operator, whose key_from does so for keys")
@@ -246,7 +250,24 @@ func as[T any](x any) (T, error) {
 
 func checked[T any](x any) (any, error) { return as[T](x) }
 
-func loaded(x any) (any, error) { return load(x), nil }
+// argument loads what goes to a function of Expr or Go. None takes a fraction, and some would cut it off.
+func argument(x any) (any, error) {
+	if x = load(x); !isNumber(x) {
+		return x, nil
+	}
+	return integer(x)
+}
+
+// integer takes a whole number of any type.
+func integer(x any) (int, error) {
+	x = load(x)
+	if _, is := x.(int); !is {
+		if f, finite := toFraction(x); finite && f.exact.IsInt() {
+			x = whole(f.exact.Num())
+		}
+	}
+	return as[int](x)
+}
 
 func textOrNil(x any) (any, error) {
 	if x = load(x); x == nil {
@@ -266,7 +287,9 @@ func present(x any) (any, error) {
 // receiver keeps the methods of this package's own types out of reach.
 func receiver(x any) (any, error) {
 	switch x := load(x).(type) {
-	case nil, time.Time, time.Duration:
+	case time.Time:
+		return checkedTime{x}, nil
+	case nil, time.Duration:
 		return x, nil
 	default:
 		return nil, fmt.Errorf("only times and durations have methods, not %s", describe(x))
@@ -284,7 +307,7 @@ func describe(x any) string {
 		return "text"
 	case int:
 		return "an integer"
-	case decimal:
+	case fraction:
 		return "a decimal"
 	case float64:
 		return "a floating-point number"

@@ -1,7 +1,9 @@
 package expression
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
@@ -9,6 +11,7 @@ import (
 	"github.com/expr-lang/expr/conf"
 
 	"streamctl/engine"
+	"streamctl/engine/value"
 )
 
 var connectives = setOf("and && or || not !")
@@ -34,8 +37,7 @@ func (w *rewriter) Visit(node *ast.Node) {
 			}), &ast.IdentifierNode{Value: "$env"})
 		}
 	case *ast.FloatNode:
-		// The parser has rounded the literal, so it is read again.
-		exact, err := parseDecimal(strings.ReplaceAll(string(w.source[n.Location().From:n.Location().To]), "_", ""))
+		exact, err := readLiteral(w.source, n)
 		if err != nil {
 			w.err = err
 		}
@@ -44,16 +46,14 @@ func (w *rewriter) Visit(node *ast.Node) {
 		if n.Method {
 			w.wrap(&n.Node, receiver)
 		} else {
-			*node = w.call(n, func(args ...any) (any, error) { return member(args[0], args[1], n.Optional) }, n.Node, n.Property)
+			*node = w.member(n)
 		}
 	case *ast.CallNode:
 		if _, isMethod := n.Callee.(*ast.MemberNode); isMethod {
 			w.loadAll(n.Arguments)
 		}
 	case *ast.SliceNode:
-		w.wrap(&n.Node, loaded)
-		w.wrap(&n.From, checked[int])
-		w.wrap(&n.To, checked[int])
+		*node = w.slice(n)
 	case *ast.ConditionalNode:
 		w.wrap(&n.Cond, checked[bool])
 	case *ast.MapNode:
@@ -73,6 +73,30 @@ func (w *rewriter) Visit(node *ast.Node) {
 	}
 }
 
+// readLiteral reads a number from the source again, since the parser has rounded it.
+func readLiteral(source []rune, n *ast.FloatNode) (fraction, error) {
+	return fractionOf(value.ParseDecimal(strings.ReplaceAll(string(source[n.Location().From:n.Location().To]), "_", "")))
+}
+
+func (w *rewriter) member(n *ast.MemberNode) ast.Node {
+	var index *fieldIndex
+	if _, fixed := n.Property.(*ast.StringNode); !fixed {
+		index = new(fieldIndex)
+	}
+	return w.call(n, func(args ...any) (any, error) { return member(args[0], args[1], n.Optional, index) }, n.Node, n.Property)
+}
+
+func (w *rewriter) slice(n *ast.SliceNode) ast.Node {
+	from, to := ast.Node(&ast.IntegerNode{}), ast.Node(&ast.IntegerNode{Value: math.MaxInt})
+	var index runeIndex
+	return w.call(n, func(args ...any) (any, error) {
+		if n.Optional && load(args[0]) == nil {
+			return nil, nil
+		}
+		return slice(args[0], args[1], args[2], &index)
+	}, n.Node, cmp.Or(n.From, from), cmp.Or(n.To, to))
+}
+
 func (w *rewriter) unary(n *ast.UnaryNode) ast.Node {
 	if connectives[n.Operator] {
 		w.wrap(&n.Node, checked[bool])
@@ -90,6 +114,9 @@ func (w *rewriter) binary(n *ast.BinaryNode) ast.Node {
 	if operate == nil {
 		operate = comparisons[n.Operator]
 	}
+	if n.Operator == "in" {
+		operate = new(finder).contains
+	}
 	switch {
 	case operate != nil:
 		return w.call(n, func(args ...any) (any, error) { return operate(load(args[0]), load(args[1])) }, n.Left, n.Right)
@@ -99,8 +126,9 @@ func (w *rewriter) binary(n *ast.BinaryNode) ast.Node {
 	case n.Operator == "??":
 		w.wrap(&n.Left, present)
 	case n.Operator == "..":
-		w.wrap(&n.Left, checked[int])
-		w.wrap(&n.Right, checked[int])
+		bound := func(x any) (any, error) { return integer(x) }
+		w.wrap(&n.Left, bound)
+		w.wrap(&n.Right, bound)
 	default:
 		w.wrap(&n.Left, textOrNil)
 		w.wrap(&n.Right, textOrNil)
@@ -130,13 +158,13 @@ func (w *rewriter) builtin(n *ast.BuiltinNode) ast.Node {
 
 func (w *rewriter) loadAll(nodes []ast.Node) {
 	for i := range nodes {
-		w.wrap(&nodes[i], loaded)
+		w.wrap(&nodes[i], argument)
 	}
 }
 
 // wrap passes a node's result through f. A literal text is left for the compiler to see, as the pattern of matches.
 func (w *rewriter) wrap(node *ast.Node, f func(any) (any, error)) {
-	if _, isText := (*node).(*ast.StringNode); *node != nil && !isText {
+	if _, isText := (*node).(*ast.StringNode); !isText {
 		*node = w.call(*node, unary(f), *node)
 	}
 }

@@ -15,6 +15,8 @@ import (
 type Datum struct {
 	Value  value.Value
 	Schema *schema.Schema
+	// Cells says of a value that was just decoded what engine.Cells says of a record.
+	Cells bool
 }
 
 // Part says which part of a record a Decoder or Encoder is made for.

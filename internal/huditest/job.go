@@ -39,7 +39,9 @@ func NewJob(t testing.TB, sink engine.Type[engine.Sink], yaml string) *Job {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Job{Sink: configtest.Node(t, sink, yaml), Task: acceptance.Task(t), Stored: engine.Restored{Blobs: lease.Blobs()}, t: t}
+	task := acceptance.Task(t)
+	task.Generation = func(context.Context, string, string) (string, error) { return "first topic", nil }
+	return &Job{Sink: configtest.Node(t, sink, yaml), Task: task, Stored: engine.Restored{Blobs: lease.Blobs()}, t: t}
 }
 
 // Process is one run of a job.

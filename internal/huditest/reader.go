@@ -7,14 +7,17 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/big"
 	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
 	"github.com/twmb/avro"
 
 	"streamctl/internal/objects"
@@ -115,13 +118,53 @@ func (tb Table) Rows(columns ...string) (lines []string) {
 		for _, r := range tb.slice(files, group, instant, committed) {
 			var cells []string
 			for _, column := range columns {
-				cells = append(cells, strings.Replace(fmt.Sprint(r[column]), "<nil>", "null", 1))
+				cells = append(cells, cell(r[column]))
 			}
 			lines = append(lines, strings.Join(cells, "|"))
 		}
 	}
 	slices.Sort(lines)
 	return lines
+}
+
+// cell gives a value the same text whether it is from a log or from a base file.
+func cell(v any) string {
+	switch v := v.(type) {
+	case nil:
+		return "null"
+	case time.Time:
+		return v.UTC().Format(time.RFC3339Nano)
+	case *big.Rat:
+		digits, _ := v.FloatPrec()
+		return v.FloatString(digits)
+	default:
+		return fmt.Sprint(v)
+	}
+}
+
+// leaf returns a value of a base file as a log would have it.
+func leaf(v parquet.Value, of parquet.Type) any {
+	const secondsPerDay = 24 * 60 * 60
+	var annotation format.LogicalTypeValue
+	if of.LogicalType() != nil {
+		annotation = of.LogicalType().Value
+	}
+	switch logical := annotation.(type) {
+	case *format.DateType:
+		return time.Unix(int64(v.Int32())*secondsPerDay, 0)
+	case *format.TimestampType:
+		return time.UnixMicro(v.Int64() * logical.Unit.Value.Duration().Microseconds())
+	case *format.DecimalType:
+		unscaled := new(big.Int).SetBytes(v.ByteArray())
+		if bits := 8 * len(v.ByteArray()); unscaled.BitLen() == bits {
+			unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), uint(bits)))
+		}
+		return new(big.Rat).SetFrac(unscaled, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(logical.Scale)), nil))
+	}
+	if v.Kind() == parquet.Double {
+		return v.Double()
+	}
+	return strings.Clone(v.String())
 }
 
 func (tb Table) slice(files []string, group [2]string, instant string, committed func(string) bool) (rows []row) {
@@ -160,7 +203,8 @@ func (tb Table) base(name string) (rows []row) {
 			r := row{}
 			for _, v := range buffer[0] {
 				if !v.IsNull() {
-					r[strings.Join(columns[v.Column()], ".")] = string([]byte(v.String()))
+					column, _ := reader.Schema().Lookup(columns[v.Column()]...)
+					r[strings.Join(columns[v.Column()], ".")] = leaf(v, column.Node.Type())
 				}
 			}
 			rows = append(rows, r)

@@ -73,17 +73,17 @@ func TestRefusals(t *testing.T) {
 
 func TestBSONTypes(t *testing.T) {
 	for extended, want := range map[string]string{
-		`{"$oid":"0123456789abcdef01234567"}`:                   `"0123456789abcdef01234567"`,
-		`[5.0,-0.0,1e21,1e-7,0.1]`:                              `[5.0,-0.0,1e+21,1e-07,0.1]`,
-		`{"$numberDouble":"-Infinity"}`:                         `"-Infinity"`,
-		`[{"$numberDecimal":"1.10"},{"$numberDecimal":"NaN"}]`:  `[1.10,"NaN"]`,
-		`{"$date":{"$numberLong":"-1"}}`:                        `"1969-12-31T23:59:59.999Z"`,
-		`{"$date":{"$numberLong":"253402300800000"}}`:           `"+10000-01-01T00:00:00.000Z"`,
-		`{"$uuid":"00112233-4455-6677-8899-aabbccddeeff"}`:      `"00112233-4455-6677-8899-aabbccddeeff"`,
-		`{"$binary":{"base64":"AP8=","subType":"80"}}`:          `"AP8="`,
-		`{"$timestamp":{"t":4294967295,"i":2}}`:                 `{"seconds":4294967295,"increment":2}`,
-		`{"$regularExpression":{"pattern":"^a","options":"i"}}`: `"/^a/i"`,
-		`[{"$minKey":1},{"$undefined":true},{"$code":"f"}]`:     `[null,null,"f"]`,
+		`{"$oid":"0123456789abcdef01234567"}`:                                                 `"0123456789abcdef01234567"`,
+		`[5.0,-0.0,1e21,1e-7,0.1]`:                                                            `[5.0,-0.0,1e+21,1e-07,0.1]`,
+		`{"$numberDouble":"-Infinity"}`:                                                       `"-Infinity"`,
+		`[{"$numberDecimal":"1.10"},{"$numberDecimal":"NaN"}]`:                                `[1.10,"NaN"]`,
+		`{"$date":{"$numberLong":"-1"}}`:                                                      `"1969-12-31T23:59:59.999Z"`,
+		`{"$date":{"$numberLong":"253402300800000"}}`:                                         `"+10000-01-01T00:00:00.000Z"`,
+		`{"$uuid":"00112233-4455-6677-8899-aabbccddeeff"}`:                                    `"00112233-4455-6677-8899-aabbccddeeff"`,
+		`{"$binary":{"base64":"AP8=","subType":"80"}}`:                                        `"AP8="`,
+		`{"$timestamp":{"t":4294967295,"i":2}}`:                                               `{"seconds":4294967295,"increment":2}`,
+		`{"$regularExpression":{"pattern":"^a","options":"i"}}`:                               `"/^a/i"`,
+		`[{"$minKey":1},{"$undefined":true},{"$code":"f"},{"$code":"f","$scope":{"a":true}}]`: `[{"$minKey":1},null,"f",{"$code":"f","$scope":{"a":true}}]`,
 	} {
 		if got := valuetest.Text(valuetest.Extended(extended)); got != want {
 			t.Errorf("%s gives %s, want %s", extended, got, want)

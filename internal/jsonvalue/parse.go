@@ -20,6 +20,9 @@ const zeroInName = "\xc0\x80"
 // mostDigits cannot overflow a uint64.
 const mostDigits = 19
 
+// largestKept keeps one huge record from holding its memory for good.
+const largestKept = 32 << 20
+
 // Parser turns JSON into values, keeping field order, repeated names and every
 // digit. Integers that fit become Int64; other numbers keep their text.
 // The zero Parser is ready. It is not safe for concurrent use.
@@ -27,6 +30,9 @@ const mostDigits = 19
 // Parsing is the largest cost of most jobs, so it writes the payload's layout itself, without a
 // value.Builder. Each step takes the payload so far and its place in the text, and returns both, which keeps them in registers.
 type Parser struct {
+	// AnySize lifts value.MaxSize, for a text that holds several whole values.
+	AnySize bool
+
 	text    string
 	payload []byte
 }
@@ -36,7 +42,10 @@ type Parser struct {
 func (p *Parser) Parse(text string) (value.Value, error) {
 	p.text = text
 	payload, at, kind, err := p.value(slices.Grow(p.payload[:0], len(text)+plainRoom), p.skipSpace(0), 1)
-	if p.payload = payload; err != nil {
+	if p.payload = payload; cap(payload) > largestKept {
+		p.payload = nil
+	}
+	if err != nil {
 		return value.Value{}, err
 	}
 	if at = p.skipSpace(at); at < len(text) {
@@ -117,7 +126,10 @@ func (p *Parser) members(dst []byte, at int, closer byte, depth int) (_ []byte, 
 		}
 		tag := len(dst)
 		if dst = append(dst, 0); closer == ']' {
-			dst = append(strconv.AppendInt(dst, n, 10), 0)
+			// Only an array can take far more room than its text.
+			if dst = append(strconv.AppendInt(dst, n, 10), 0); len(dst) > value.MaxSize && !p.AnySize {
+				return dst, at, fmt.Errorf("JSON at byte %d is %w; split its arrays over several records", at+1, value.ErrTooLarge)
+			}
 		} else if dst, at, err = p.name(dst, at); err != nil {
 			return dst, at, err
 		}

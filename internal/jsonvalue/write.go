@@ -88,8 +88,18 @@ func (w Writer) appendContainer(dst []byte, v value.Value) (_ []byte, err error)
 // appendOther appends the kinds that Append leaves to it.
 func appendOther(dst []byte, v value.Value) ([]byte, error) {
 	switch v.Kind() {
-	case value.KindSymbol, value.KindCode, value.KindCodeWithScope:
+	case value.KindSymbol, value.KindCode:
 		return AppendString(dst, v.Text())
+	case value.KindCodeWithScope:
+		dst, err := AppendString(append(dst, `{"$code":`...), v.Text())
+		if err == nil {
+			dst, err = Append(append(dst, `,"$scope":`...), v.Scope())
+		}
+		return append(dst, '}'), err
+	case value.KindMinKey:
+		return append(dst, `{"$minKey":1}`...), nil
+	case value.KindMaxKey:
+		return append(dst, `{"$maxKey":1}`...), nil
 	case value.KindRaw:
 		return AppendString(dst, v.Payload())
 	case value.KindNumber:

@@ -34,6 +34,8 @@ type Topic struct {
 	// MostBytes is the largest batch that the topic, and a producer's buffer, take.
 	MostBytes int
 	Compacted bool
+	// Missing says that the topic is yet to be created.
+	Missing bool
 	// A timestamp may lie so many milliseconds from the broker's clock.
 	mostBefore, mostAfter int64
 }
@@ -46,9 +48,13 @@ func newTopic(name string, partitions int, settings map[string]string) *Topic {
 		return otherwise
 	}
 	const leastBatch = 512 // The library takes no smaller limit.
+	mostBytes := number("max.message.bytes", defaultMessageBytes)
+	if codec := settings["compression.type"]; codec != "producer" && codec != "uncompressed" {
+		mostBytes = beforeRecompression(mostBytes)
+	}
 	t := &Topic{
 		Name: name, partitions: partitions, settings: settings,
-		MostBytes:  int(min(max(number("max.message.bytes", defaultMessageBytes), leastBatch), bufferedBytes)),
+		MostBytes:  int(min(max(mostBytes, leastBatch), bufferedBytes)),
 		Compacted:  strings.Contains(settings["cleanup.policy"], "compact"),
 		mostBefore: math.MaxInt64, mostAfter: math.MaxInt64,
 	}
@@ -58,6 +64,16 @@ func newTopic(name string, partitions int, settings map[string]string) *Topic {
 	}
 	return t
 }
+
+// beforeRecompression returns the size of the largest batch that stays within limit once a broker has compressed it
+// with the topic's own codec. That makes random bytes grow, by a frame and at worst by one byte in 65, with Snappy.
+func beforeRecompression(limit int64) int64 {
+	const frame, growth = 64, 64
+	return limit - limit/growth - frame
+}
+
+// Hidden reports that this user may not see the topic's settings, so that it may be compacted or not.
+func (t *Topic) Hidden() bool { return !t.Missing && len(t.settings) == 0 }
 
 // FitForProgress fails unless the topic keeps markers for good.
 func (t *Topic) FitForProgress() error {
@@ -86,7 +102,7 @@ func (cl *Client) Inspect(ctx context.Context, name string) (*Topic, error) {
 		return err
 	})
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		cl.events.log.Warn("this user may not see a topic's settings, so messages are checked against Kafka's defaults", "topic", name)
+		cl.events.log.Warn("this user may not see a topic's settings, so messages are checked against Kafka's defaults, and it counts as possibly compacted; give the user DescribeConfigs on it", "topic", name)
 		err = nil
 	}
 	return newTopic(name, len(topics[name].Partitions), settings), err
@@ -113,12 +129,6 @@ func (cl *Client) CheckWritable(ctx context.Context, name string, mayCreate bool
 		replies, err := cl.Admin.ValidateCreateTopics(ctx, -1, -1, nil, name)
 		return errors.Join(err, replies.Error())
 	})
-}
-
-// Compacted returns the settings of a topic that keeps each key's last message. Its
-// segments are small, because only closed ones are compacted and each start reads it whole.
-func Compacted() map[string]*string {
-	return map[string]*string{"cleanup.policy": new("compact"), "segment.bytes": new("16777216")}
 }
 
 // Target says where and how to write.
@@ -176,6 +186,12 @@ func (c *Catalog) known(name string) *Topic {
 	return c.topics[name]
 }
 
+func (c *Catalog) remember(t *Topic) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.topics[t.Name] = t
+}
+
 // forget makes the next LookUp of each topic ask again.
 func (c *Catalog) forget() {
 	c.mu.Lock()
@@ -188,7 +204,7 @@ func (c *Catalog) batchLimit(name string) int32 {
 	if t := c.known(name); t != nil {
 		return int32(t.MostBytes)
 	}
-	return defaultMessageBytes
+	return int32(beforeRecompression(defaultMessageBytes))
 }
 
 // LookUp creates a missing topic, if the config allows.
@@ -196,37 +212,55 @@ func (c *Catalog) LookUp(ctx context.Context, name string) (t *Topic, err error)
 	if t = c.known(name); t != nil {
 		return t, nil
 	}
-	if name == c.config.ProgressTopic {
-		t, err = c.inspectOrCreate(ctx, name, 1, Compacted())
-	} else {
-		t, err = c.inspectOrCreate(ctx, name, -1, nil)
-	}
-	if err != nil {
+	if t, err = c.inspectOrCreate(ctx, name); err != nil {
 		return nil, err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.topics[name] = t
+	c.remember(t)
 	return t, nil
 }
 
-func (c *Catalog) inspectOrCreate(ctx context.Context, name string, partitions int32, settings map[string]*string) (*Topic, error) {
-	if t, err := c.client.Inspect(ctx, name); t != nil || err != nil {
-		return t, err
+// Foresee returns what LookUp would, and creates nothing. A missing
+// topic has the settings that the brokers say they would give it.
+func (c *Catalog) Foresee(ctx context.Context, name string) (t *Topic, err error) {
+	if t = c.known(name); t != nil {
+		return t, nil
 	}
-	if !c.config.CreateTopics && name != c.config.ProgressTopic {
-		return nil, missingTopic(name)
+	if t, err = c.client.Inspect(ctx, name); err != nil {
+		return nil, err
 	}
-	err := c.client.Ask(ctx, "creating topic "+name, func(ctx context.Context) error {
-		_, err := c.client.Admin.CreateTopic(ctx, partitions, -1, settings, name)
-		if err == nil {
-			c.log.Info("created a topic", "topic", name)
-		}
-		if errors.Is(err, kerr.TopicAlreadyExists) {
-			return nil
+	if t != nil {
+		c.remember(t)
+		return t, nil
+	}
+	settings := map[string]string{}
+	err = c.client.Ask(ctx, "asking how topic "+name+" would be created", func(ctx context.Context) error {
+		// After a refusal Kafka's own defaults count. LookUp reports it, should the topic be needed.
+		replies, err := c.client.Admin.ValidateCreateTopics(ctx, -1, -1, nil, name)
+		for key, setting := range replies[name].Configs {
+			settings[key] = setting.MaybeValue()
 		}
 		return err
 	})
+	t = newTopic(name, 0, settings)
+	t.Missing = true
+	return t, err
+}
+
+func (c *Catalog) inspectOrCreate(ctx context.Context, name string) (*Topic, error) {
+	if t, err := c.client.Inspect(ctx, name); t != nil || err != nil {
+		return t, err
+	}
+	var err error
+	switch {
+	case name == c.config.ProgressTopic:
+		err = c.client.CreateOwn(ctx, OwnTopic{Name: name, Partitions: 1, Settings: Compacted()})
+	case c.config.CreateTopics:
+		err = c.client.Ask(ctx, "creating topic "+name, func(ctx context.Context) error {
+			return c.client.createTopic(ctx, name, brokersChoice, topicForm{replicas: brokersChoice})
+		})
+	default:
+		err = missingTopic(name)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
+	"streamctl/internal/secret"
 	"streamctl/internal/tlsconfig"
 )
 
@@ -34,8 +34,8 @@ type tlsSettings struct {
 // Problems returns what is wrong with the keys.
 func (c *Connection) Problems() (problems []engine.Problem) {
 	for i, broker := range c.Brokers {
-		if _, _, err := net.SplitHostPort(broker); err != nil || strings.ContainsAny(broker, "/@,") {
-			problems = append(problems, engine.Problem{Key: fmt.Sprintf("brokers.%d", i), Message: "write one host:port per entry, such as kafka1:9092, with no scheme"})
+		if err := secret.CheckHostPort(broker); err != nil {
+			problems = append(problems, engine.Problem{Key: fmt.Sprintf("brokers.%d", i), Message: err.Error()})
 		}
 	}
 	return problems

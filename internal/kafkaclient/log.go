@@ -23,6 +23,8 @@ type state struct {
 	Lineage string `json:"lineage"`
 	// Sealed is the number of the last segment.
 	Sealed int64 `json:"sealed"`
+	// Apart says that the marker has a key of its own, because the usual one is in use by another job.
+	Apart bool `json:"apart,omitempty"`
 }
 
 // Log delivers exactly once. It keeps the messages in the checkpoint,
@@ -33,18 +35,25 @@ type Log struct {
 	publisher *publisher
 	segments  staging.Writer
 	entry     []byte
+	restored  bool
 }
 
 // OpenLog shuts out the previous writer with the target's transactional id.
 func OpenLog(ctx context.Context, task engine.Task, topics *Catalog, from engine.Restored) (*Log, error) {
 	w := &Log{segments: staging.Writer{Blobs: from.Blobs}, state: state{Version: stateVersion, Lineage: rand.Text()}}
-	if from.State != nil {
+	if w.restored = from.State != nil; w.restored {
 		if err := versioned.Decode("state", from.State, stateVersion, &w.state); err != nil {
 			return nil, err
 		}
 	}
-	w.publisher = newPublisher(task, topics, from.Blobs, w.state, int64(len(from.Pending)))
+	w.publisher = newPublisher(task, topics, from, w.state)
 	return w, w.publisher.open(ctx)
+}
+
+// Sign makes each marker say who has published where, and a sink without a checkpoint heed what other markers
+// say. Call it before the first Prepare. vouch is asked after each fault, and fails if a topic is lost. Both run on the goroutine of Commit too.
+func (w *Log) Sign(sign func() Signature, vouch func(context.Context) error) {
+	w.publisher.sign, w.publisher.vouch, w.publisher.first = sign, vouch, !w.restored
 }
 
 // Append stages a copy of m, which the brokers must be able to take: it would block all behind it.
@@ -58,7 +67,7 @@ func (w *Log) Prepare(ctx context.Context, _ engine.Barrier, _ *engine.Rejects) 
 	if err := w.publisher.recover(ctx); err != nil {
 		return prepared, err
 	}
-	if w.segments.Entries() > 0 {
+	if w.state.Apart = w.publisher.apart; w.segments.Entries() > 0 {
 		w.state.Sealed++
 		staged, err := w.segments.Seal(ctx, w.state.Sealed)
 		if err != nil {

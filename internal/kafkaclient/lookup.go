@@ -17,7 +17,13 @@ const FetchWait = 250 * time.Millisecond
 
 // LastValue returns the last committed value of a key in a partition, up to and with an offset, or nil.
 // It waits for the transactions that are open before that offset.
-func (c *Connection) LastValue(ctx context.Context, log *slog.Logger, topic string, partition int32, key string, upTo int64) (last []byte, err error) {
+func (c *Connection) LastValue(ctx context.Context, log *slog.Logger, topic string, partition int32, key string, upTo int64) ([]byte, error) {
+	last, err := c.lastValues(ctx, log, topic, partition, func(found []byte) bool { return string(found) == key }, upTo)
+	return last[key], err
+}
+
+// lastValues is LastValue for all keys that are wanted.
+func (c *Connection) lastValues(ctx context.Context, log *slog.Logger, topic string, partition int32, wanted func(key []byte) bool, upTo int64) (map[string][]byte, error) {
 	consumer, err := c.Dial(log, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(FetchWait),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
 	if err != nil {
@@ -25,12 +31,13 @@ func (c *Connection) LastValue(ctx context.Context, log *slog.Logger, topic stri
 	}
 	defer consumer.Close()
 	doing := fmt.Sprintf("reading %s, where another job's open transaction can hold the read up", topic)
+	last := map[string][]byte{}
 	for reached := false; !reached && err == nil; {
 		err = consumer.Ask(ctx, doing, func(ctx context.Context) error {
 			fetches := consumer.PollFetches(ctx)
 			for m := range fetches.RecordsAll() {
-				if reached = reached || m.Offset >= upTo; m.Offset <= upTo && !m.Attrs.IsControl() && string(m.Key) == key {
-					last = m.Value
+				if reached = reached || m.Offset >= upTo; m.Offset <= upTo && !m.Attrs.IsControl() && wanted(m.Key) {
+					last[string(m.Key)] = m.Value
 				}
 			}
 			return fetches.Err()

@@ -1,6 +1,7 @@
 package kafkaclient
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,10 +9,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"streamctl/engine"
 	"streamctl/internal/versioned"
 )
 
-const markerVersion = 1
+const (
+	markerVersion = 1
+	claimSuffix   = "/claim"
+)
 
 var errProgressMismatch = errors.New("the progress topic and the checkpoint disagree")
 
@@ -22,6 +27,8 @@ type marker struct {
 	Lineage  string `json:"lineage"`
 	Segment  int64  `json:"segment"`
 	Messages int64  `json:"messages"`
+	// Signature is zero for a relay, and from releases that wrote none.
+	Signature Signature `json:"signature,omitzero"`
 }
 
 func (p *publisher) progressMessage(key string, value []byte) *kgo.Record {
@@ -29,23 +36,45 @@ func (p *publisher) progressMessage(key string, value []byte) *kgo.Record {
 }
 
 func (p *publisher) markerMessage(m marker) (*kgo.Record, error) {
+	m.Signature = p.sign()
 	value, err := json.Marshal(m)
-	return p.progressMessage(p.id, value), err
+	return p.progressMessage(p.key(), value), err
+}
+
+// key returns that of the sink's marker.
+func (p *publisher) key() string {
+	if p.apart {
+		return p.id + "/" + p.lineage
+	}
+	return p.id
 }
 
 // claim sets p.marker.
 func (p *publisher) claim(ctx context.Context) error {
-	found, err := p.readMarker(ctx)
+	markers, err := p.readMarkers(ctx)
+	if err == nil && p.first {
+		err = p.meetPredecessors(ctx, markers)
+	}
 	if err != nil {
 		return err
 	}
-	known := marker{markerVersion, p.lineage, p.published + 1, 0}
+	var found *marker
+	if text := markers[p.key()]; text != nil {
+		found = new(marker)
+		if err := versioned.Decode("marker", text, markerVersion, found); err != nil {
+			return err
+		}
+	}
+	known := marker{Version: markerVersion, Lineage: p.lineage, Segment: p.published + 1}
 	var mismatch string
+	fault := engine.Lost
 	switch ours := found != nil && found.Lineage == p.lineage; {
 	case ours && (found.Segment > p.sealed+1 || found.Segment == p.sealed+1 && found.Messages > 0):
-		mismatch = "more was published than the checkpoint knows of, so an older checkpoint was restored, or a copy of this job runs elsewhere"
+		mismatch, fault = "more was published than the checkpoint knows of, so an older checkpoint was restored, or a copy of this job runs elsewhere", engine.Taken
 	case ours && found.Segment >= known.Segment:
-		p.marker = found
+		if p.marker = found; found.Signature != p.sign() {
+			return p.setMarker(ctx, *found)
+		}
 		return nil
 	case p.sealed == 0:
 		return p.setMarker(ctx, known)
@@ -54,11 +83,10 @@ func (p *publisher) claim(ctx context.Context) error {
 	case ours:
 		mismatch = "its marker is behind the checkpoint, so Kafka has lost acknowledged messages"
 	default:
-		mismatch = "its marker is another job's, so two jobs share the id; give each its own transactional_id"
+		mismatch, fault = "its marker is another job's, so two jobs share the transactional id", engine.Taken
 	}
-	if !p.topics.config.AcceptDuplicates {
-		return fmt.Errorf("%w for %s in %s: %s. To go on from the checkpoint, which may repeat messages, run once with accept_duplicates: true",
-			errProgressMismatch, p.id, p.topics.config.ProgressTopic, mismatch)
+	if !p.accepts {
+		return fault(fmt.Errorf("%w for %s in %s: %s; going on may repeat messages", errProgressMismatch, p.id, p.topics.config.ProgressTopic, mismatch))
 	}
 	p.task.Log.Warn("going on from the checkpoint, as asked, although the progress topic disagrees: " + mismatch)
 	return p.setMarker(ctx, known)
@@ -72,12 +100,16 @@ func (p *publisher) setMarker(ctx context.Context, m marker) error {
 	return err
 }
 
-// readMarker returns the sink's last marker, or nil.
-func (p *publisher) readMarker(ctx context.Context) (*marker, error) {
-	_, last, err := p.producer.Claim(ctx, p.progressMessage(p.id+"/claim", fmt.Append(nil, p.task.Owner)), p.id)
-	if last == nil || err != nil {
+// readMarkers returns the sink's last marker by its key. On a first start it returns those of all sinks.
+// It reads up to a claim, since another producer's open transaction hides all that follows it from a reader that stops at the end.
+func (p *publisher) readMarkers(ctx context.Context) (map[string][]byte, error) {
+	claim := p.progressMessage(p.id+claimSuffix, fmt.Append(nil, p.task.Owner))
+	offset, err := p.producer.Transact(ctx, func(context.Context) (*kgo.Record, error) { return claim, nil })
+	if err != nil {
 		return nil, err
 	}
-	found := new(marker)
-	return found, versioned.Decode("marker", last, markerVersion, found)
+	own := p.key()
+	return p.topics.config.lastValues(ctx, p.task.Log, claim.Topic, claim.Partition, func(key []byte) bool {
+		return string(key) == own || p.first && !bytes.HasSuffix(key, []byte(claimSuffix))
+	}, offset)
 }

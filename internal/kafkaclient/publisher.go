@@ -30,6 +30,13 @@ type publisher struct {
 	// The checkpoint knows that the segments up to published are out, and knows of none after sealed.
 	lineage           string
 	published, sealed int64
+	// apart is that of the state. accepts says that the user lets the sink go on although its marker disagrees.
+	apart, accepts bool
+	sign           func() Signature
+	// vouch fails if a topic is lost. It comes before each new attempt, which would create the topic again.
+	vouch func(context.Context) error
+	// first says that a sink which signs has no checkpoint, and has yet to look for its predecessors.
+	first bool
 
 	producer *Transactor
 	// marker is how far publishing has come. It is nil until the current producer has read it.
@@ -37,10 +44,12 @@ type publisher struct {
 	recovered bool
 }
 
-func newPublisher(task engine.Task, topics *Catalog, blobs checkpoint.BlobStore, from state, pending int64) *publisher {
+func newPublisher(task engine.Task, topics *Catalog, restored engine.Restored, from state) *publisher {
 	return &publisher{
-		task: task, topics: topics, blobs: blobs, id: topics.config.TransactionalID, backoff: retry.New(task.Log, "publishing"),
-		lineage: from.Lineage, published: from.Sealed - pending, sealed: from.Sealed,
+		task: task, topics: topics, blobs: restored.Blobs, id: topics.config.TransactionalID, backoff: retry.New(task.Log, "publishing"),
+		lineage: from.Lineage, published: from.Sealed - int64(len(restored.Pending)), sealed: from.Sealed,
+		apart: from.Apart, accepts: restored.AcceptGap || topics.config.AcceptDuplicates,
+		sign: func() Signature { return Signature{} }, vouch: func(context.Context) error { return nil },
 	}
 }
 
@@ -63,7 +72,9 @@ func (p *publisher) recover(ctx context.Context) error {
 func (p *publisher) persist(ctx context.Context, work func() error) error {
 	return p.backoff.Persist(ctx, func() (err error) {
 		if p.producer == nil {
-			err = p.fence(ctx)
+			if err = p.vouch(ctx); err == nil {
+				err = p.fence(ctx)
+			}
 		}
 		if err == nil && p.marker == nil {
 			err = p.claim(ctx)

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"streamctl/engine"
+	"streamctl/internal/secret"
 	"streamctl/internal/textfile"
 )
 
@@ -31,7 +32,7 @@ type saslSettings struct {
 	Password     engine.Secret     `yaml:"password" doc:"That user's password."`
 	Token        engine.Secret     `yaml:"token" doc:"A fixed token for oauthbearer."`
 	TokenFile    engine.Path       `yaml:"token_file" doc:"File with the token. It is read at each login, so something else can renew it."`
-	TokenURL     string            `yaml:"token_url" doc:"OAuth endpoint that gives tokens for client_id and client_secret."`
+	TokenURL     engine.Secret     `yaml:"token_url" doc:"OAuth endpoint that gives tokens for client_id and client_secret."`
 	ClientID     string            `yaml:"client_id" doc:"Client for token_url."`
 	ClientSecret engine.Secret     `yaml:"client_secret" doc:"That client's secret."`
 	Scopes       []string          `yaml:"scopes" doc:"Scopes to ask token_url for."`
@@ -41,7 +42,7 @@ type saslSettings struct {
 func (s *saslSettings) Validate() []engine.Problem {
 	problem := func(message string) []engine.Problem { return []engine.Problem{{Key: "mechanism", Message: message}} }
 	tokenSources := 0
-	for _, source := range []string{string(s.Token), s.TokenFile.Given, s.TokenURL} {
+	for _, source := range []string{string(s.Token), s.TokenFile.Given, string(s.TokenURL)} {
 		tokenSources += min(len(source), 1)
 	}
 	hasUser := s.Username != "" || s.Password != ""
@@ -92,7 +93,7 @@ func (s *saslSettings) tokenSource() func() (string, error) {
 	case s.TokenURL == "":
 		return func() (string, error) { return string(s.Token), nil }
 	}
-	endpoint := clientcredentials.Config{ClientID: s.ClientID, ClientSecret: string(s.ClientSecret), TokenURL: s.TokenURL, Scopes: s.Scopes}
+	endpoint := clientcredentials.Config{ClientID: s.ClientID, ClientSecret: string(s.ClientSecret), TokenURL: string(s.TokenURL), Scopes: s.Scopes}
 	// The source outlives any one login, since it keeps a token until that expires.
 	tokens := endpoint.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: tokenTimeout}))
 	return func() (string, error) {
@@ -102,7 +103,7 @@ func (s *saslSettings) tokenSource() func() (string, error) {
 		case err == nil:
 			return token.AccessToken, nil
 		case !errors.As(err, &refusal):
-			return "", fmt.Errorf("asking sasl.token_url: %w", err)
+			return "", fmt.Errorf("asking sasl.token_url: %w", secret.WithoutURL(err))
 		// The reply's body is left out, because it may repeat the request.
 		case refusal.Response.StatusCode >= http.StatusInternalServerError, refusal.Response.StatusCode == http.StatusTooManyRequests:
 			return "", fmt.Errorf("sasl.token_url answers %s", refusal.Response.Status)

@@ -6,6 +6,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"streamctl/engine"
 )
 
 func TestTokenEndpoint(t *testing.T) {
@@ -21,7 +23,7 @@ func TestTokenEndpoint(t *testing.T) {
 		}
 	}))
 	defer endpoint.Close()
-	settings := saslSettings{TokenURL: endpoint.URL, ClientID: "me", ClientSecret: "right", Scopes: []string{"kafka"}}
+	settings := saslSettings{TokenURL: engine.Secret(endpoint.URL), ClientID: "me", ClientSecret: "right", Scopes: []string{"kafka"}}
 	if token, err := settings.tokenSource()(); token != "granted to kafka" || err != nil {
 		t.Errorf("got %q, %v", token, err)
 	}

@@ -90,7 +90,7 @@ type restorer struct {
 func (r restorer) clear(table engine.Table) error { return r.state.remove(table, r.groups) }
 
 func (r restorer) row(table engine.Table, key string, v value.Value) error {
-	s, group := r.state, keys.Group([]byte(key))
+	s, group := r.state, keys.StateGroup([]byte(key))
 	if r.place < r.copiedIn[group] {
 		return nil
 	}

@@ -125,7 +125,7 @@ func (r *logReader) replay(groups Groups, to replayer) error {
 		}
 		for ; rows > 0 && r.err == nil; rows-- {
 			// Both are fresh memory, which nothing changes later.
-			if key, encoded := r.bytes(), r.bytes(); r.err == nil && groups.holds(keys.Group(key)) {
+			if key, encoded := r.bytes(), r.bytes(); r.err == nil && groups.holds(keys.StateGroup(key)) {
 				r.err = replayRow(table, borrow(key), borrow(encoded), to)
 			}
 		}

@@ -13,6 +13,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"streamctl/internal/pebblelog"
 )
 
 const folderPrefix = "streamctl-state-"
@@ -68,7 +70,8 @@ func (s *Space) create() (err error) {
 		return err
 	}
 	options := &pebble.Options{
-		FormatMajorVersion: pebble.FormatNewest, DisableWAL: true, FS: unsyncedFS{vfs.Default}, Logger: databaseLog{s.log},
+		FormatMajorVersion: pebble.FormatNewest, DisableWAL: true, FS: unsyncedFS{vfs.Default},
+		Logger:    pebblelog.Logger{Log: s.log, Prefix: "the state's working copy: "},
 		CacheSize: int64(max(64/s.slots, 8)) << 20, MemTableSize: uint64(max(16/s.slots, 2)) << 20,
 		L0CompactionThreshold: 8, L0StopWritesThreshold: 32, LBaseMaxBytes: 256 << 20,
 	}
@@ -107,18 +110,4 @@ func (s *Space) Close() (err error) {
 		err = errors.Join(err, os.RemoveAll(s.folder))
 	}
 	return err
-}
-
-// databaseLog implements pebble.Logger.
-type databaseLog struct{ log *slog.Logger }
-
-func (l databaseLog) Infof(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
-
-func (l databaseLog) Errorf(format string, args ...any) {
-	l.log.Warn("the state's working copy: " + fmt.Sprintf(format, args...))
-}
-
-// Fatalf must not return. The checkpoint is untouched, so the next start recovers.
-func (databaseLog) Fatalf(format string, args ...any) {
-	panic("the state's working copy: " + fmt.Sprintf(format, args...))
 }

@@ -6,7 +6,6 @@ package keyedstate
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
@@ -72,8 +71,7 @@ func (s *State) number(table engine.Table) int {
 	}
 	number, known := s.numbers[table]
 	if !known {
-		// A name may be part of a large buffer.
-		table = engine.Table{DB: strings.Clone(table.DB), Schema: strings.Clone(table.Schema), Name: strings.Clone(table.Name)}
+		table = table.Clone()
 		number = len(s.tables)
 		s.tables, s.numbers[table] = append(s.tables, table), number
 	}
@@ -84,7 +82,7 @@ func (s *State) number(table engine.Table) int {
 // locate leaves the key's canonical form in s.key.
 func (s *State) locate(table engine.Table, key value.Value) shelf {
 	s.key = keys.Append(s.key[:0], key)
-	return shelfOf(keys.Group(s.key), s.number(table))
+	return shelfOf(keys.StateGroup(s.key), s.number(table))
 }
 
 // Get implements engine.State.

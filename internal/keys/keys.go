@@ -3,9 +3,9 @@
 package keys
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
-	"math/big"
 	"strconv"
 	"strings"
 
@@ -114,29 +114,21 @@ func ExactText(v value.Value) string {
 	}
 }
 
-// normalize rewrites a decimal as a plain integer if it is a short one, and
-// otherwise as digits without outer zeros, "e" and an exponent.
+// normalize rewrites a decimal as a plain integer if it is a short one, and otherwise as
+// digits without outer zeros, "e" and an exponent. One that is too large to parse counts as written.
 func normalize(text string) string {
-	unsigned := strings.TrimPrefix(text, "-")
-	sign := text[:len(text)-len(unsigned)]
-	mantissa, power, _ := strings.Cut(strings.ToLower(unsigned), "e")
-	whole, fraction, _ := strings.Cut(mantissa, ".")
-	padded := strings.TrimLeft(whole+fraction, "0")
-	digits := strings.TrimRight(padded, "0")
-	if digits == "" {
-		return "0"
-	}
-	const longestExponent = 40 // parsing takes quadratic time, so an absurd one counts as written
-	exponent := big.NewInt(int64(len(padded) - len(digits) - len(fraction)))
-	if len(power) > longestExponent {
+	d, err := value.ParseDecimal(text)
+	if err != nil {
 		return text
 	}
-	if written, ok := new(big.Int).SetString(power, 10); ok {
-		exponent.Add(exponent, written)
+	d = d.Shortest()
+	digits, exponent := cmp.Or(d.Digits(), "0"), -d.Scale()
+	if d.Negative() {
+		digits = "-" + digits
 	}
 	const int64Digits = 19
-	if exponent.Sign() >= 0 && exponent.Cmp(big.NewInt(int64Digits)) < 0 {
-		return sign + digits + strings.Repeat("0", int(exponent.Int64()))
+	if exponent >= 0 && exponent < int64Digits {
+		return digits + strings.Repeat("0", exponent)
 	}
-	return sign + digits + "e" + exponent.String()
+	return digits + "e" + strconv.Itoa(exponent)
 }

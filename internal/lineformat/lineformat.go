@@ -93,6 +93,9 @@ func (w *Writer) appendLine(dst []byte, r *engine.Record) ([]byte, error) {
 
 func appendRecord(dst []byte, r *engine.Record) (_ []byte, err error) {
 	dst = append(append(append(dst, `{"op":"`...), r.Op.String()...), '"')
+	if r.Marks.Has(engine.Partial) {
+		dst = append(dst, `,"partial":true`...)
+	}
 	for _, part := range [...]struct{ name, text string }{{"db", r.Table.DB}, {"schema", r.Table.Schema}, {"table", r.Table.Name}} {
 		if part.text == "" {
 			continue

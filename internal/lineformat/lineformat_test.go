@@ -11,6 +11,7 @@ import (
 	"streamctl/engine/value"
 	"streamctl/internal/jsonvalue"
 	"streamctl/internal/lineformat"
+	"streamctl/internal/valuetest"
 )
 
 // calls remembers each Write.
@@ -55,6 +56,15 @@ func TestFormats(t *testing.T) {
 		if r := rejects.Rejected; len(r) != 1 || r[0].Record.Value != batch[2].Value || !errors.Is(r[0].Reason, jsonvalue.ErrNotUTF8) {
 			t.Errorf("%s: rejected %v", format, r)
 		}
+	}
+}
+
+func TestAPartialRowSaysSo(t *testing.T) {
+	var out calls
+	batch := []engine.Record{{Op: engine.OpUpdate, Marks: engine.Partial, Value: valuetest.JSON(`{"a":1}`)}}
+	err := lineformat.NewWriter(&out, lineformat.Record, slog.New(slog.DiscardHandler)).Write(batch, new(engine.Rejects))
+	if err != nil || !slices.Equal(out, calls{`{"op":"update","partial":true,"value":{"a":1}}` + "\n"}) {
+		t.Errorf("wrote %q with error %v", out, err)
 	}
 }
 

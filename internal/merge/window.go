@@ -7,8 +7,10 @@ import (
 	"iter"
 
 	"streamctl/engine"
+	"streamctl/engine/value"
 	"streamctl/internal/keys"
 	"streamctl/internal/patch"
+	"streamctl/internal/rows"
 )
 
 // Window collects changes and gives back one per table and key, in the order
@@ -23,6 +25,8 @@ type Window struct {
 	table engine.Table
 	index map[string]int
 	key   []byte
+
+	builder value.Builder
 }
 
 type slot struct {
@@ -41,10 +45,24 @@ func (w *Window) Size() int { return w.size }
 // Pass takes a record that is not to be merged. Later changes to its key stay behind it.
 func (w *Window) Pass(r *engine.Record) {
 	if !r.Key.Missing() {
-		w.seek(r)
-		delete(w.index, string(w.key))
+		w.Forget(r)
 	}
 	w.add(r, nil)
+}
+
+// Forget keeps later changes to r's key from being merged into those so far.
+func (w *Window) Forget(r *engine.Record) {
+	w.seek(r)
+	delete(w.index, string(w.key))
+}
+
+// Last returns the change that r would be merged into, or nil. It is valid until the next call.
+func (w *Window) Last(r *engine.Record) *engine.Record {
+	w.seek(r)
+	if at, found := w.index[string(w.key)]; found {
+		return &w.slots[at].record
+	}
+	return nil
 }
 
 // Merge takes a change that has a key. After an error the window is as it was.
@@ -52,7 +70,7 @@ func (w *Window) Merge(r *engine.Record) error {
 	w.seek(r)
 	at, found := w.index[string(w.key)]
 	// A sink that compares versions would let the earlier change win, so both must reach it.
-	if !found || (r.Version != 0 && r.Version < w.slots[at].record.Version) {
+	if !found || (r.Version != 0 && r.Version < w.slots[at].record.Version) || mixesParts(&w.slots[at].record, r) {
 		steps, err := stepsOf(nil, r)
 		if err == nil {
 			w.index[string(w.key)] = len(w.slots)
@@ -62,7 +80,7 @@ func (w *Window) Merge(r *engine.Record) error {
 	}
 	s := &w.slots[at]
 	before := s.size
-	if err := s.fold(r); err != nil {
+	if err := s.fold(r, &w.builder); err != nil {
 		return err
 	}
 	w.changes++
@@ -98,36 +116,49 @@ func stepsOf(earlier []patch.Step, r *engine.Record) ([]patch.Step, error) {
 	return patch.AppendSteps(earlier, r.Value)
 }
 
+// mixesParts reports whether one change is a patch and the other a partial row. Neither form can hold both.
+func mixesParts(a, b *engine.Record) bool {
+	return a.Op == engine.OpPatch && b.Marks.Has(engine.Partial) || b.Op == engine.OpPatch && a.Marks.Has(engine.Partial)
+}
+
 // fold makes the slot's record stand for r too.
-func (s *slot) fold(r *engine.Record) error {
+func (s *slot) fold(r *engine.Record, b *value.Builder) error {
+	// These marks go with the row before, which is the first change's.
+	const ofBefore = engine.HiddenBefore | engine.UnknownRow
 	first := s.record.Op
 	steps, err := stepsOf(s.steps, r)
 	if err != nil {
 		return err
 	}
-	op, row, before := r.Op, r.Value, s.record.Before
+	merged := *r
+	merged.Before, merged.Marks = s.record.Before, r.Marks&^ofBefore|s.record.Marks&ofBefore
 	switch {
 	case r.Op == engine.OpDelete:
 		// Sent even after an insert: a replay, or a first copy, may have put the row into the target.
-		if before.Missing() {
-			before = r.Before
+		if merged.Before.Missing() {
+			merged.Before, merged.Marks = r.Before, r.Marks
 		}
 	case r.Op == engine.OpPatch && first == engine.OpPatch:
 	case r.Op == engine.OpPatch && first == engine.OpDelete:
 		return errors.New("it patches a row that was just deleted, so an insert is missing")
 	case r.Op == engine.OpPatch:
-		if row, err = patch.Apply(s.record.Value, steps); err != nil {
+		if merged.Value, err = patch.Apply(s.record.Value, steps); err != nil {
 			return fmt.Errorf("the patch does not fit the row before it, so a change is missing: %w", err)
 		}
-		op, steps = first, nil
-	case first == engine.OpInsert || first == engine.OpRead:
-		op = first
+		merged.Op, steps = first, nil
 	default:
-		op = engine.OpUpdate
+		if merged.Op = engine.OpUpdate; first == engine.OpInsert || first == engine.OpRead {
+			merged.Op = first
+		}
+		if r.Marks.Has(engine.Partial) {
+			rows.Complete(b, &merged, s.record.Value)
+			if first != engine.OpDelete {
+				merged.Marks |= s.record.Marks & engine.Partial
+			}
+		}
 	}
-	s.record, s.steps = *r, steps
-	s.record.Op, s.record.Value, s.record.Before = op, row, before
-	if op == engine.OpPatch {
+	s.record, s.steps = merged, steps
+	if merged.Op == engine.OpPatch {
 		s.size += len(r.Value.Payload())
 	} else {
 		s.size = s.record.Size()

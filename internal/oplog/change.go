@@ -37,6 +37,8 @@ type Change struct {
 	Table engine.Table
 	// ID is the document's _id.
 	ID value.Value
+	// DocumentKey holds the _id and the shard key of an inserted document, if the server logs them.
+	DocumentKey value.Value
 	// Body is the document, the diff, the key of a deleted document, or the command.
 	Body value.Value
 	// Time is when the change took effect. For a prepared transaction that is before its commit entry.
@@ -92,28 +94,37 @@ func (c *Change) Record() (engine.Record, error) {
 	case RenamedOnto, Command:
 		r.Op = engine.OpDDL
 	}
+	if !r.Op.IsFence() {
+		r.Marks = engine.Document
+	}
 	return r, nil
 }
 
 // Entry returns the operation as an oplog entry that stands alone. One that
 // came out of an applyOps gets the fields ts and wall of the time it took effect.
+// None is marked as a migration, for which its reader would drop it.
 func (c *Change) Entry() value.Value {
-	if !c.Operation.Get("ts").Missing() {
+	timed := !c.Operation.Get("ts").Missing()
+	if timed && !c.Operation.Get("fromMigrate").Bool() {
 		return c.Operation
 	}
 	var b value.Builder
 	b.BeginObject("")
 	for name, field := range c.Operation.Fields() {
-		b.Add(name, field)
+		if name != "fromMigrate" || !field.Bool() {
+			b.Add(name, field)
+		}
 	}
-	b.Add("ts", value.Timestamp(uint64(c.Time)))
-	b.Add("wall", value.DateTime(c.Wall.UnixMilli()))
+	if !timed {
+		b.Add("ts", value.Timestamp(uint64(c.Time)))
+		b.Add("wall", value.DateTime(c.Wall.UnixMilli()))
+	}
 	return b.Finish()
 }
 
 // appendOperation appends the changes of one operation that is no applyOps.
 func (d *Decoder) appendOperation(changes []Change, e *Entry) ([]Change, error) {
-	if e.fromMigrate || e.op == "n" {
+	if d.migrates(e) || e.op == "n" {
 		return changes, nil
 	}
 	c := Change{Table: TableOf(e.ns), Body: e.o, Operation: e.Doc}
@@ -125,7 +136,7 @@ func (d *Decoder) appendOperation(changes []Change, e *Entry) ([]Change, error) 
 	}
 	switch c.ID = e.o.Get("_id"); {
 	case e.op == "i":
-		c.Kind = Insert
+		c.Kind, c.DocumentKey = Insert, e.o2
 	case e.op == "d":
 		c.Kind = Delete
 	case e.op == "u" && !c.ID.Missing():

@@ -15,6 +15,10 @@ import (
 // unwraps applyOps, holds transactions until they commit, and drops no-ops and
 // the traffic of chunk migrations.
 type Decoder struct {
+	// Unsharded says that the set is no shard, so that nothing migrates to it. Inserts
+	// that are marked as a migration then count: cloneCollectionAsCapped logs its own so.
+	Unsharded bool
+
 	selects func(engine.Table) bool
 	after   Time
 	open    map[txnID]*transaction
@@ -47,7 +51,7 @@ func (e *IncompleteError) Error() string {
 
 // Decode appends the changes that e completes. After an error it appends none.
 func (d *Decoder) Decode(changes []Change, e *Entry) ([]Change, error) {
-	if e.op != "c" || e.fromMigrate {
+	if e.op != "c" || d.migrates(e) {
 		return d.release(changes, e, e.Time, []Entry{*e})
 	}
 	id := txnID{e.session, e.txnNumber.Int()}
@@ -77,6 +81,10 @@ func (d *Decoder) Decode(changes []Change, e *Entry) ([]Change, error) {
 	default:
 		return d.release(changes, e, e.Time, []Entry{*e})
 	}
+}
+
+func (d *Decoder) migrates(e *Entry) bool {
+	return e.fromMigrate && (!d.Unsharded || e.op != "i" && e.o.Get("applyOps").Missing())
 }
 
 func (d *Decoder) take(id txnID) []Entry {
@@ -115,7 +123,7 @@ func (d *Decoder) release(changes []Change, last *Entry, at Time, entries []Entr
 }
 
 func (d *Decoder) unwrap(changes []Change, e *Entry) (_ []Change, err error) {
-	if e.op != "c" || e.fromMigrate || e.o.Get("applyOps").Missing() {
+	if e.op != "c" || d.migrates(e) || e.o.Get("applyOps").Missing() {
 		return d.appendOperation(changes, e)
 	}
 	for _, doc := range e.o.Get("applyOps").Fields() {

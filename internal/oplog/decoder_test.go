@@ -42,3 +42,21 @@ func TestVersion(t *testing.T) {
 		t.Errorf("got %d, want %d", got, want)
 	}
 }
+
+func TestMarkedInsertsCountWhereNothingMigrates(t *testing.T) {
+	const insert = `"op":"i","ns":"shop.recent","o":{"_id":1},"fromMigrate":true`
+	for fields, want := range map[string]int{
+		insert: 1,
+		`"op":"c","ns":"admin.$cmd","fromMigrate":true,"o":{"applyOps":[{` + insert + `}]}`: 1,
+		`"op":"c","ns":"shop.$cmd","fromMigrate":true,"o":{"drop":"recent"}`:                0,
+	} {
+		for unsharded, want := range map[bool]int{true: want, false: 0} {
+			decoder := oplog.NewDecoder(everything, 0)
+			decoder.Unsharded = unsharded
+			changes, err := decode(decoder, valuetest.Extended(`{"ts":{"$timestamp":{"t":2,"i":1}},`+fields+`}`))
+			if err != nil || len(changes) != want || want > 0 && changes[0].Entry().Get("fromMigrate").Bool() {
+				t.Errorf("unsharded %t: %s gives %v (%v), want %d unmarked changes", unsharded, fields, changes, err, want)
+			}
+		}
+	}
+}

@@ -65,6 +65,15 @@ func Encode(steps []Step) value.Value {
 	return b.Finish()
 }
 
+// Setting returns the value of a patch record that sets each field of row.
+func Setting(row value.Value) value.Value {
+	var steps []Step
+	for name, field := range row.Fields() {
+		steps = append(steps, Step{Set, Join("", name), field})
+	}
+	return Encode(steps)
+}
+
 // AppendSteps appends the steps in the value of a patch record.
 func AppendSteps(steps []Step, encoded value.Value) ([]Step, error) {
 	if encoded.Kind() != value.KindArray {

@@ -23,7 +23,7 @@ func (p *Pipeline) Graph(format string) (string, error) {
 	d := drawing{plan.Steps, p.layout(plan)}
 	switch format {
 	case "text":
-		return d.text() + p.Stages(), nil
+		return d.text() + p.Stores() + p.Stages(), nil
 	case "mermaid":
 		return d.mermaid(), nil
 	case "dot":

@@ -46,6 +46,7 @@ func (g *graph) check() {
 	}
 	g.checkReaders()
 	g.checkShapes(g.sort())
+	g.checkLoops()
 }
 
 // inputsOf returns the items of n's inputs, or none if that key is at fault.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"streamctl/engine"
 	"streamctl/internal/dataflow"
 )
 
@@ -39,6 +40,9 @@ func (p *Pipeline) Guarantees() string {
 
 func (p *Pipeline) guarantee(from, sink *dataflow.Step) string {
 	promised := string(sink.Sink.Traits().Guarantee)
+	if clocked := clockBetween(from, sink); clocked != nil && sink.Sink.Traits().Guarantee == engine.Converges {
+		promised = fmt.Sprintf("%s, with the results that operator %s had when each record passed", engine.AtLeastOnce, clocked.ID)
+	}
 	for _, step := range upstream(from, func(dataflow.Edge) bool { return true }) {
 		if step.Source != nil && step.Source.Traits().Ephemeral {
 			return fmt.Sprintf("%s within one run; a crash loses records, because source %s cannot read them again", promised, step.ID)
@@ -51,6 +55,17 @@ func (p *Pipeline) guarantee(from, sink *dataflow.Step) string {
 		return promised + " within one run; each run starts over, because checkpoint.store is none"
 	}
 	return promised
+}
+
+// clockBetween returns an operator on the way from one step to a sink that reads the clock, or nil.
+func clockBetween(from, sink *dataflow.Step) *dataflow.Step {
+	all := func(dataflow.Edge) bool { return true }
+	for _, step := range upstream(sink, func(e dataflow.Edge) bool { return !e.Errors }) {
+		if step != from && step.Operator != nil && step.Operator.Traits().ReadsClock && slices.Contains(upstream(step, all), from) {
+			return step
+		}
+	}
+	return nil
 }
 
 func originsOf(sink *dataflow.Step) []origin {

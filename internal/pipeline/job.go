@@ -12,6 +12,7 @@ import (
 	"streamctl/internal/cluster"
 	"streamctl/internal/config"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 )
 
 // Options says how to run a pipeline.
@@ -25,10 +26,15 @@ type Options struct {
 	DropState []string
 	// AcceptGap lists sinks that may start without the records that their sources have already emitted.
 	AcceptGap []string
+	// Fill lists sinks whose empty targets first get all that the sources hold, and Repair those whose targets are mended in place.
+	Fill, Repair []string
 	// Log, Stdin and Stdout must be set.
 	Log    *slog.Logger
 	Stdin  io.Reader
 	Stdout io.Writer
+
+	// rebuilt holds the choices that a rebuild carries out before the job runs.
+	rebuilt []dataflow.Choice
 }
 
 // Name returns the name of the pipeline's job.
@@ -57,6 +63,13 @@ func (j soleJob) Tasks() []cluster.TaskStatus {
 
 // NewJob returns a job that has touched nothing yet.
 func (p *Pipeline) NewJob(options Options) Job {
+	if options.Print {
+		return p.newOrdinaryJob(options)
+	}
+	return p.newChoosingJob(options)
+}
+
+func (p *Pipeline) newOrdinaryJob(options Options) Job {
 	if definition := p.Cluster(options); definition != nil {
 		return cluster.NewWorker(*definition)
 	}
@@ -81,15 +94,21 @@ func (p *Pipeline) plan() *dataflow.Plan { return dataflow.NewPlan(p.nodes, p.se
 func (p *Pipeline) runtimeOptions(options Options) dataflow.Options {
 	saving := &p.settings.Checkpoint
 	runtime := dataflow.Options{
-		Pipeline:    p.settings.Name,
-		Store:       saving.newStore(options),
-		WorkingDir:  saving.WorkingDir.Resolved,
-		Interval:    saving.Interval,
-		Timeout:     saving.Timeout,
-		Once:        options.Once,
-		Rehearsal:   options.Print,
-		DropState:   options.DropState,
-		AcceptGap:   options.AcceptGap,
+		Pipeline:   p.settings.Name,
+		Store:      saving.newStore(options),
+		WorkingDir: saving.WorkingDir.Resolved,
+		Interval:   saving.Interval,
+		Timeout:    saving.Timeout,
+		Once:       options.Once,
+		Rehearsal:  options.Print,
+		DropState:  options.DropState,
+		AcceptGap:  options.AcceptGap,
+		Choices:    p.choices(options),
+		Ways:       p.ways,
+		HasRows: func(ctx context.Context, sink string, since *durable.Manifest) (bool, error) {
+			places, err := p.occupied(ctx, options, sink, nil, since)
+			return places != "", err
+		},
 		ErrorBudget: dataflow.ErrorBudget(p.settings.ErrorBudget),
 		Log:         options.Log,
 		Stdin:       options.Stdin,

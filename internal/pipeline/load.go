@@ -19,7 +19,8 @@ import (
 // Pipeline is a pipeline that has passed every check that needs no network.
 type Pipeline struct {
 	settings settings
-	nodes    []dataflow.Node
+	// nodes has those that the compiler adds, and written does not.
+	nodes, written []dataflow.Node
 	// keys is set for a cluster.
 	keys     map[string]string
 	imported *connectfile.Job
@@ -133,12 +134,20 @@ func check(path string, data []byte, env config.Environment, types catalog) (*Pi
 		g.check()
 		if !p.settings.Checkpoint.durable() {
 			g.checkNoneNeedsStore()
+			for _, n := range g.nodes {
+				n.Forgetful = n.role == roleSink
+			}
 		}
 		if p.clustered() {
 			g.checkFitForCluster(top, &p.settings)
 			p.keys = g.describe()
 		}
-		p.nodes = g.compiled()
+		if len(doc.Problems()) == 0 {
+			g.digest(env)
+			p.written = g.compiled()
+			p.nodes = g.withRecipes(supply(p.written))
+			p.checkChoices(doc, top)
+		}
 	}
 	return p, doc.Problems()
 }

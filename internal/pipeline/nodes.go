@@ -57,7 +57,7 @@ func readGraph(doc *config.Document, top config.Entry, types catalog) *graph {
 	// An unknown key that holds a mapping may be a mistyped section, or a node that lost its indentation.
 	hasStrays := top.Value.Partial || slices.ContainsFunc(top.Children(), func(e config.Entry) bool {
 		return e.Value.Kind == config.Mapping && !slices.Contains(sections, e.Key) &&
-			suggest.Nearest(e.Key, []string{"checkpoint", "cluster", "error_budget"}) == ""
+			suggest.Nearest(e.Key, []string{"checkpoint", "choices", "cluster", "error_budget"}) == ""
 	})
 	g.lacksNodes = hasStrays
 	for _, r := range []role{roleSource, roleOperator, roleSink} {

@@ -3,12 +3,9 @@ package pipeline
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"streamctl/connectors/file"
 	"streamctl/engine"
-	"streamctl/internal/config"
-	"streamctl/internal/dataflow"
 	"streamctl/internal/replay"
 	"streamctl/internal/seek"
 )
@@ -20,21 +17,19 @@ func (p *Pipeline) Replay(options Options) *replay.Job {
 
 // LettersInFile returns a source of the JSON values in a file, or for "-" on standard input.
 func LettersInFile(path string) (engine.Source, error) {
-	env := config.Environment{Dir: ".", LookupEnv: func(string) (string, bool) { return path, true }}
-	doc, source := config.Parse([]byte(`{paths: ["${LETTERS}"], format: json}`), env), file.Source.New()
-	doc.Decode(doc.Top(), source)
-	if problems := doc.Problems(); len(problems) > 0 {
-		return nil, fmt.Errorf("%s: %s", path, problems[0].Message)
+	// A letter holds a key, a row and the row before, whose JSON can take six bytes for one.
+	const largest = 24 * engine.MaxRecordSize
+	source, err := file.JSONValues(path, largest)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return source, nil
 }
 
 // LettersInTopic returns a source for a topic on the brokers of the first sink that writes dead letters to Kafka.
 func (p *Pipeline) LettersInTopic(topic string, since seek.Target) (engine.Source, error) {
-	carriesLetters := map[*dataflow.Step]bool{}
 	for _, step := range p.plan().Steps {
-		carriesLetters[step] = slices.ContainsFunc(step.Edges, func(e dataflow.Edge) bool { return e.Errors || carriesLetters[e.From] })
-		if archive, readsBack := step.Sink.(seek.Archive); readsBack && carriesLetters[step] {
+		if archive, readsBack := step.Sink.(seek.Archive); readsBack && step.GetsLetters() {
 			return archive.ReadBack(topic, since)
 		}
 	}

@@ -28,6 +28,7 @@ type settings struct {
 	Checkpoint  checkpointSettings `yaml:"checkpoint" doc:"Where and how often the job saves its progress."`
 	HTTP        address.Address    `yaml:"http" doc:"Where to serve the metrics, health checks and dashboard: a port such as 9464, which is on loopback, or host:port. Default: nothing is served."`
 	ErrorBudget errorBudget        `yaml:"error_budget" doc:"Stops the job when a node rejects too much. Default: no limit."`
+	Choices     map[string]choice  `yaml:"choices" doc:"What to do, once, about a sink whose target is new or lost, or whose rows an edit leaves wrong. Each key is a node's id."`
 	Cluster     cluster.Settings   `yaml:"cluster" doc:"Runs the job on many workers, which these Kafka brokers coordinate. Default: one process."`
 }
 

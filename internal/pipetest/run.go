@@ -122,7 +122,7 @@ func (w *world) run(ctx context.Context, f *fuse) error {
 	}
 	disk := vfstest.Faulty{FS: w.disk, Before: func() error { return f.step("storing a checkpoint") }}
 	return dataflow.NewJob(dataflow.NewPlan(nodes, 1), dataflow.Options{
-		Pipeline: "test", Store: stores.NewFolder(disk, "store", 2), Interval: time.Hour, Timeout: time.Hour,
+		Pipeline: "test", Store: stores.NewFolder(disk, "store", 2), Interval: time.Hour, Timeout: time.Hour, BareLetters: true,
 		Log: slog.New(slog.DiscardHandler), Stdin: strings.NewReader(""), Stdout: io.Discard,
 	}).Run(ctx)
 }

@@ -63,6 +63,7 @@ func (j *Job) withLease(ctx context.Context, work func(*edit) error) (err error)
 	e := &edit{Job: j, lease: lease, current: found.Manifest, damage: found.Damage}
 	if e.current == nil || e.damage != nil {
 		e.current = &durable.Manifest{ID: max(found.LastID, 1), Pipeline: j.Name, Lineage: rand.Text(), Time: time.Now().UTC(), Drained: true}
+		e.current.Spent = dataflow.Spend(nil, j.Runtime.Choices()...)
 		if older := found.Manifest; older != nil {
 			e.current.OwnerBase, e.current.Cluster = older.OwnerBase, older.Cluster
 		}
@@ -118,6 +119,9 @@ func (e *edit) requireAtRest() error {
 	if e.current.Cluster != nil {
 		return errors.New(`the job is spread over a cluster; stop the workers, and run "streamctl drain" first`)
 	}
+	if e.current.Fill != nil {
+		return dataflow.ErrFilling
+	}
 	if staged := stagedIn(e.current); len(staged) > 0 {
 		return fmt.Errorf(`sink %s has output that is not committed yet; run "streamctl drain" first`, staged[0])
 	}
@@ -127,7 +131,8 @@ func (e *edit) requireAtRest() error {
 // stagedIn returns the ids of the sinks that have output in a checkpoint.
 func stagedIn(m *durable.Manifest) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.Nodes)), func(id string) bool {
-		return len(m.Nodes[id].Pending)+len(m.Nodes[id].Held) == 0
+		node := m.Nodes[id]
+		return !node.HoldsOutput()
 	})
 }
 

@@ -2,7 +2,9 @@ package positions
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -96,7 +98,7 @@ func (e *edit) realign(ctx context.Context, step *dataflow.Step, node durable.No
 	sink, hasSay := step.Sink.(seek.Sink)
 	switch guarantee := step.Sink.Traits().Guarantee; {
 	case hasSay:
-		realigned, err := sink.Realign(ctx, e.Runtime.TaskOf(step, e.next.Lineage), node.State, change)
+		realigned, err := sink.Realign(ctx, e.Runtime.TaskOf(step, cmp.Or(node.Lineage, e.next.Lineage)), node.State, change)
 		if err != nil {
 			return node, blame(step, err)
 		}
@@ -117,14 +119,18 @@ func (e *edit) realign(ctx context.Context, step *dataflow.Step, node durable.No
 
 const missesSkipped = "never gets the records that are skipped"
 
-// noteStaleState warns of an operator whose state is not that of its sources' new positions.
-func (e *edit) noteStaleState(step *dataflow.Step) {
+// keepState deals with an operator whose state is not that of its sources' new positions.
+func (e *edit) keepState(step *dataflow.Step) error {
 	change, _ := e.changeFor(step)
-	switch {
-	case !step.Operator.Traits().Stateful || len(change.Moved) == 0:
+	switch stored, _ := nodeOf(e.current, step); {
+	case !step.Operator.Traits().Stateful || len(change.Moved) == 0 || e.describesTargets(step.ID) && change.Repeats:
+	case change.Repeats && step.Operator.Traits().Gives == engine.Changes && len(stored.Keyed) > 0:
+		return fmt.Errorf("operator %s keeps the rows as they are now, so a repeated change would be applied to, or compared with, a newer row than its own. "+
+			"Restore a savepoint that has its state too, or read everything again with streamctl run --repair SINK, or with run --fill SINK into an empty target", step.ID)
 	case change.Repeats:
-		e.tell(step.ID, "keeps its state as it is now, so repeated patches meet newer rows; a savepoint takes the state back too")
+		e.tell(step.ID, "keeps its state as it is now, so repeated records meet newer state; a savepoint takes the state back too")
 	default:
 		e.tell(step.ID, "keeps its state as it is now, so its rows lack the changes that are skipped")
 	}
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 func (j *Job) Reset(ctx context.Context, fromOutside, apply bool) (Preview, error) {
 	return j.change(ctx, apply, func(e *edit) error {
 		e.next = &durable.Manifest{Pipeline: j.Name, Lineage: rand.Text(), Drained: true, OwnerBase: e.current.OwnerBase, Nodes: map[string]durable.Node{}}
+		e.next.Spent = dataflow.Spend(e.current.Spent, j.Runtime.Choices()...) // They were meant for the past that ends here.
 		if e.current.Cluster != nil {
 			if err := e.leaveCluster(ctx); err != nil {
 				return err
@@ -87,12 +88,11 @@ func keepsPositions(step *dataflow.Step) bool {
 func (e *edit) restartSink(ctx context.Context, step *dataflow.Step, fromOutside bool) error {
 	if fromOutside && keepsPositions(step) {
 		e.tell(step.ID, "goes on with the positions in its target")
+		e.next.Nodes[step.ID] = step.Blank()
 		return nil
 	}
 	node, err := e.realign(ctx, step, step.Blank(), seek.Change{Reset: true, Repeats: true, Drained: true})
-	if node.State != nil {
-		e.next.Nodes[step.ID] = node
-	}
+	e.next.Nodes[step.ID] = node // A sink that is there without State takes its target as it finds it.
 	if target := step.Sink.Traits().Target; target != "" && len(node.Sources) > 0 {
 		e.tell(step.ID, "does not empty its target ("+target+"), so rows that the source has deleted meanwhile stay unless you do")
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"streamctl/checkpoint"
+	"streamctl/engine"
 	"streamctl/internal/dataflow"
 	"streamctl/internal/durable"
 	"streamctl/internal/stores"
@@ -160,7 +161,7 @@ func (e *edit) load(ctx context.Context, name string) (_ *durable.Manifest, err 
 
 func (e *edit) goBackTo(ctx context.Context, saved *durable.Manifest) error {
 	for id, node := range saved.Nodes {
-		if !strings.HasPrefix(node.Type, "sink ") {
+		if !strings.HasPrefix(node.Type, "sink ") && !e.describesTargets(id) {
 			node.Started = node.Started || e.current.Nodes[id].Started
 			e.next.Nodes[id] = node
 		}
@@ -179,13 +180,27 @@ func (e *edit) goBackTo(ctx context.Context, saved *durable.Manifest) error {
 		case step.Source != nil && !isSaved:
 			e.tell(step.ID, "is not in the savepoint, and stays where it is")
 		case step.Source != nil:
+		case e.describesTargets(step.ID):
 		case !isSaved:
-			e.noteStaleState(step)
+			if err := e.keepState(step); err != nil {
+				return err
+			}
 		case step.Operator.Traits().Stateful:
 			e.tell(step.ID, "gets the state that it had at the savepoint")
 		}
 	}
 	return nil
+}
+
+// describesTargets reports whether the job has state of a node that only says under which keys the targets
+// have each row. The targets do not go back to a savepoint, so neither does that.
+func (e *edit) describesTargets(id string) bool {
+	step := e.Runtime.Plan().Step(id)
+	if step == nil || !step.Added {
+		return false
+	}
+	_, stored := nodeOf(e.current, step)
+	return stored && step.Operator.Traits().Gives != engine.Changes
 }
 
 func (e *edit) restoreSink(ctx context.Context, step *dataflow.Step, saved *durable.Manifest) error {
@@ -201,7 +216,8 @@ func (e *edit) restoreSink(ctx context.Context, step *dataflow.Step, saved *dura
 		// It lacks the records before the savepoint unless it was there by then.
 		node.Sources = nil
 		if then, wasThere := nodeOf(saved, step); wasThere {
-			node.Sources = then.Sources
+			node.Sources, node.Places, node.Keyed, node.Incomplete = then.Sources, then.Places, then.Keyed, then.Incomplete
+			node.Recipe, node.Edits, node.Inherited = then.Recipe, then.Edits, then.Inherited
 		}
 	}
 	node, err := e.realign(ctx, step, node, change)
@@ -232,6 +248,7 @@ func copyCheckpoint(ctx context.Context, m *durable.Manifest, from, to checkpoin
 	copied.Nodes = map[string]durable.Node{}
 	for id, node := range m.Nodes {
 		node.Held, node.Keyed, node.Pending = renamed(node.Held), slices.Clone(node.Keyed), slices.Clone(node.Pending)
+		node.Delayed = renamed(node.Delayed)
 		for i, part := range node.Keyed {
 			node.Keyed[i].Blob = copies[part.Blob]
 		}

@@ -42,9 +42,13 @@ func (j *Job) Set(ctx context.Context, request Request, apply bool) (Preview, er
 			return nil
 		}
 		for _, step := range j.Runtime.Plan().Downstream(source) {
+			var err error
 			if step.Operator != nil {
-				e.noteStaleState(step)
-			} else if err := e.followMoves(ctx, step); err != nil {
+				err = e.keepState(step)
+			} else {
+				err = e.followMoves(ctx, step)
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -224,7 +224,7 @@ func holdingOf(id string, node durable.Node) Holding {
 	sizeOf := func(part durable.Node) int64 {
 		return (&durable.Manifest{Nodes: map[string]durable.Node{id: part}}).Size()
 	}
-	return Holding{id, sizeOf(durable.Node{Keyed: node.Keyed}), sizeOf(durable.Node{Held: node.Held, Pending: node.Pending})}
+	return Holding{id, sizeOf(durable.Node{Keyed: node.Keyed}), sizeOf(durable.Node{Held: node.Held, Pending: node.Pending, Delayed: node.Delayed})}
 }
 
 // describe takes a nil source for one that is no longer in the pipeline.

@@ -11,7 +11,7 @@ import (
 
 	"streamctl/internal/dataflow"
 	"streamctl/internal/durable"
-	"streamctl/internal/verify"
+	"streamctl/internal/mirror"
 )
 
 // finish switches before it hands over. After a crash in between, the ordinary job
@@ -27,22 +27,33 @@ func (r *Rebuild) finish(ctx context.Context, home durable.Lease) (err error) {
 		return err
 	}
 	copied := own.Latest().Manifest
-	for _, sink := range r.sinks {
-		id := sink.Sink.ID
-		tables, err := sink.Tables(ctx, r.quietLog())
+	if err := r.check(ctx, copied, next, true); err != nil {
+		return err
+	}
+	if err := r.announceDeletions(ctx, copied, next); err != nil {
+		return err
+	}
+	if next, err = r.herald(ctx, home, next); err != nil {
+		return err
+	}
+	err = r.forEachSink(ctx, copied, next, func(sink rebuilt, h mirror.Handover) error {
+		state, err := sink.shadow.Switch(ctx, r.taskOf(sink.Sink), h)
 		if err != nil {
 			return err
 		}
-		state, err := sink.shadow.Switch(ctx, verify.Task(id, r.Options.Log), copied.Nodes[id].State, tables)
-		if err != nil {
-			return fmt.Errorf("sink %s: %w", id, err)
+		stored, ordinary := copied.Nodes[sink.Sink.ID], storedSink(sink.Sink, state)
+		stored.Type, stored.State, stored.Target, stored.Guarantee = ordinary.Type, ordinary.State, ordinary.Target, ordinary.Guarantee
+		if stored.Keyed, err = copyState(ctx, stored.Keyed, own, home); err != nil {
+			return fmt.Errorf("handing its state to the job: %w", err)
 		}
-		next.Nodes[id] = storedSink(sink.Sink, state)
+		next.Nodes[sink.Sink.ID] = stored
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	if len(r.keeping) == 0 {
-		if err := r.handOver(ctx, own, home, next); err != nil {
-			return fmt.Errorf("handing the rebuild's state to the job: %w", err)
-		}
+	if err := r.handOver(ctx, own, home, next); err != nil {
+		return fmt.Errorf("handing the rebuild's state to the job: %w", err)
 	}
 	if err := home.Commit(ctx, next); err != nil {
 		return err
@@ -54,9 +65,26 @@ func (r *Rebuild) finish(ctx context.Context, home durable.Lease) (err error) {
 	return nil
 }
 
+// herald stores next, in which the sinks expect the switch, so that a crash behind it is not taken for a loss of
+// their targets. It returns the checkpoint to follow that one.
+func (r *Rebuild) herald(ctx context.Context, home durable.Lease, next *durable.Manifest) (_ *durable.Manifest, err error) {
+	for _, sink := range r.sinks {
+		if stored, former := next.Nodes[sink.Sink.ID], formerState(sink.Sink, next); former != nil {
+			if stored.State, err = sink.shadow.Herald(former); err != nil {
+				return nil, fmt.Errorf("sink %s: %w", sink.Sink.ID, err)
+			}
+			next.Nodes[sink.Sink.ID] = stored
+		}
+	}
+	if err := home.Commit(ctx, next); err != nil {
+		return nil, err
+	}
+	return r.successor(durable.Found{Manifest: next, LastID: next.ID})
+}
+
 // successor returns a copy of the ordinary job's last checkpoint, to be stored after it.
 func (r *Rebuild) successor(found durable.Found) (*durable.Manifest, error) {
-	next := durable.Manifest{Pipeline: r.Options.Pipeline, Lineage: rand.Text()}
+	next := durable.Manifest{Pipeline: r.Options.Pipeline, Lineage: rand.Text(), Spent: dataflow.Spend(nil, r.Options.Choices...)}
 	if found.Manifest != nil {
 		next = *found.Manifest
 	}
@@ -82,25 +110,39 @@ func storedSink(step *dataflow.Step, state []byte) durable.Node {
 	return node
 }
 
-// handOver puts the rebuild's positions and operator state into next.
+func copyState(ctx context.Context, parts []durable.KeyedState, from, to durable.Lease) (_ []durable.KeyedState, err error) {
+	parts = slices.Clone(parts)
+	for i := range parts {
+		if parts[i].Blob, err = durable.CopyBlob(ctx, parts[i].Blob, from.Blobs(), to.Blobs()); err != nil {
+			return nil, err
+		}
+	}
+	return parts, nil
+}
+
+// handOver puts the rebuild's positions and operator state into next. A job that keeps its own gets only what describes the new targets.
 func (r *Rebuild) handOver(ctx context.Context, own, home durable.Lease, next *durable.Manifest) (err error) {
 	for _, node := range r.copying {
-		if node.Sink != nil {
+		if node.Sink != nil || len(r.keeping) > 0 && !slices.Contains(r.ownKeepers, node.ID) {
 			continue
 		}
 		stored := own.Latest().Manifest.Nodes[node.ID]
-		stored.Keyed = slices.Clone(stored.Keyed)
-		for i := range stored.Keyed {
-			if stored.Keyed[i].Blob, err = durable.CopyBlob(ctx, stored.Keyed[i].Blob, own.Blobs(), home.Blobs()); err != nil {
-				return err
-			}
+		if stored.Keyed, err = copyState(ctx, stored.Keyed, own, home); err != nil {
+			return err
 		}
 		next.Nodes[node.ID] = stored
+	}
+	if len(r.keeping) > 0 {
+		return nil
 	}
 	for _, sink := range r.skipping {
 		r.Options.Log.Warn("this sink goes on from where the rebuild ended, without the changes before", "node", sink.ID)
 		if sink.Type == r.Printer.Type {
 			next.Nodes[sink.ID] = storedSink(sink, nil)
+		} else if stored, known := next.Nodes[sink.ID]; known {
+			// Rows that were deleted in the gap must not come back when their key is freed.
+			stored.Keyed, stored.Incomplete = nil, true
+			next.Nodes[sink.ID] = stored
 		}
 	}
 	return nil

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"streamctl/engine"
 	"streamctl/internal/dataflow"
+	"streamctl/internal/durable"
 	"streamctl/internal/mirror"
 	"streamctl/internal/verify"
 )
@@ -24,22 +26,33 @@ type scope struct {
 	// rebuild ends, or are in keeping. If any is, the ordinary job keeps its own positions.
 	keeping  []string
 	skipping []*dataflow.Step
-	// unfit says, for each sink of a type that can be rebuilt, why this one cannot.
-	unfit []string
+	// ownKeepers are the added nodes that keep, for rebuilt sinks alone, under which keys those have each row.
+	ownKeepers []string
+	// unfit says, for each of unfitSinks, why it cannot be rebuilt although its type can.
+	unfit      []string
+	unfitSinks []*dataflow.Step
 }
 
 type rebuilt struct {
 	*verify.Path
-	shadow mirror.Shadow
+	rebuilder mirror.Rebuilder
+	shadow    mirror.Shadow
+	// sources are by their ids.
+	sources map[string]mirror.Source
 }
 
-func (r *Rebuild) newScope(generation string) (*scope, error) {
+func stepsOf(path *verify.Path) []*dataflow.Step {
+	return slices.Concat(path.Sources, path.Operators, []*dataflow.Step{path.Sink})
+}
+
+func (r *Rebuild) newScope(generation string, home *durable.Manifest) (*scope, error) {
 	s, plan := new(scope), dataflow.NewPlan(r.Nodes, r.Parallelism)
 	inside := map[string]dataflow.Node{}
 	for _, step := range plan.Steps {
 		if sink, ok := step.Sink.(mirror.Rebuilder); ok {
-			if err := s.add(plan, step, sink, generation, inside); err != nil {
+			if err := s.add(plan, step, sink, generation, formerState(step, home), inside); err != nil {
 				s.unfit = append(s.unfit, fmt.Sprintf("%s: %v", step.ID, err))
+				s.unfitSinks = append(s.unfitSinks, step)
 			}
 		}
 	}
@@ -67,25 +80,40 @@ func (r *Rebuild) newScope(generation string) (*scope, error) {
 			s.keeping = append(s.keeping, step.ID)
 		}
 	}
-	if len(printer.Inputs) > 0 {
-		s.copying = append(s.copying, printer)
+	for _, step := range plan.Steps {
+		outside := func(later *dataflow.Step) bool { return !isInside(later) }
+		if step.Added && isInside(step) && step.Operator.Traits().Gives != engine.Changes && !slices.ContainsFunc(plan.Downstream(step), outside) {
+			s.ownKeepers = append(s.ownKeepers, step.ID)
+		}
 	}
+	s.addReaders(printer)
 	return s, nil
 }
 
+// addReaders adds the nodes that print and count the rejects, where the ordinary job has a reader for them.
+func (s *scope) addReaders(printer dataflow.Node) {
+	readers := []dataflow.Node{printer}
+	for _, sink := range s.sinks {
+		readers = append(readers, counterFor(sink.Path, printer.Inputs))
+	}
+	s.copying = append(s.copying, slices.DeleteFunc(readers, func(n dataflow.Node) bool { return len(n.Inputs) == 0 })...)
+}
+
 // add notes a sink to rebuild, and puts the nodes of its path into inside, as the rebuild runs them.
-func (s *scope) add(plan *dataflow.Plan, step *dataflow.Step, sink mirror.Rebuilder, generation string, inside map[string]dataflow.Node) error {
+func (s *scope) add(plan *dataflow.Plan, step *dataflow.Step, sink mirror.Rebuilder, generation string, former []byte, inside map[string]dataflow.Node) error {
 	path, err := verify.PathTo(plan, step)
 	if err != nil {
 		return err
 	}
-	shadow, err := sink.Shadow(generation)
+	shadow, err := sink.Shadow(generation, former)
 	if err != nil {
 		return err
 	}
-	for _, member := range slices.Concat(path.Sources, path.Operators, []*dataflow.Step{step}) {
+	sources := map[string]mirror.Source{}
+	for _, member := range stepsOf(path) {
 		node := member.Node
 		if source, ok := node.Source.(mirror.Source); ok {
+			sources[node.ID] = source
 			if node.Source, err = source.Afresh(); err != nil {
 				return err
 			}
@@ -95,7 +123,7 @@ func (s *scope) add(plan *dataflow.Plan, step *dataflow.Step, sink mirror.Rebuil
 		}
 		inside[node.ID] = node
 	}
-	s.sinks = append(s.sinks, rebuilt{path, shadow})
+	s.sinks = append(s.sinks, rebuilt{path, sink, shadow, sources})
 	return nil
 }
 

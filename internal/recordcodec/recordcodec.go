@@ -2,7 +2,9 @@
 //
 // A record is: the format's version, the operation, the three parts of the table,
 // the key, the value, the value before, both schemas, the time, the version, the
-// headers after their number, and the origin. Numbers are unsigned varints, texts
+// headers after their number, the origin, the marks, the identity, the two keys
+// of a move, and the key's model with 1 if it keeps types.
+// Format 1 ends after the origin. Numbers are unsigned varints, texts
 // follow their length, and a value is its kind and its payload as a text.
 //
 // A schema is 0 for none, or its number, counted from 1 in the order of first use.
@@ -14,6 +16,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"streamctl/engine"
@@ -21,7 +24,7 @@ import (
 	"streamctl/engine/value"
 )
 
-const formatVersion = 1
+const formatVersion = 2
 
 var errMalformed = errors.New("a stored record is malformed")
 
@@ -40,7 +43,23 @@ func (e *Encoder) Append(b []byte, r *engine.Record) []byte {
 		b = appendValue(appendTexts(b, h.Name), h.Value)
 	}
 	b = appendTexts(b, r.Origin.Source, r.Origin.Split, r.Origin.Topic)
-	return appendNumbers(b, r.Origin.Position, uint64(r.Origin.Index))
+	b = appendNumbers(b, r.Origin.Position, uint64(r.Origin.Index), uint64(r.Marks))
+	var identity engine.Identity
+	if r.Identity != nil {
+		identity = *r.Identity
+	}
+	var move engine.Move
+	if r.Move != nil {
+		move = *r.Move
+	}
+	b = appendValue(appendValue(appendValue(b, identity.Key), move.From), move.To)
+	if r.KeyModel == nil {
+		return appendValue(b, value.Value{})
+	}
+	if b = appendValue(b, r.KeyModel.Key); r.KeyModel.KeepsTypes {
+		return appendNumbers(b, 1)
+	}
+	return appendNumbers(b, 0)
 }
 
 func (e *Encoder) appendSchema(b []byte, s *schema.Schema) []byte {
@@ -86,6 +105,9 @@ func appendValue(b []byte, v value.Value) []byte {
 
 // Decoder reads what one Encoder wrote. The zero Decoder is ready.
 type Decoder struct {
+	// PartialUpdates says that a sink staged the records, to which an update of format 1 named only some columns.
+	PartialUpdates bool
+
 	// schemas holds nil for one whose members are still being read.
 	schemas   []*schema.Schema
 	rest      string
@@ -95,8 +117,9 @@ type Decoder struct {
 // Decode reads one record, which shares memory with data. Its time is in UTC.
 func (d *Decoder) Decode(data string) (r engine.Record, err error) {
 	d.rest = data
-	if version := d.number(); version != formatVersion {
-		return r, fmt.Errorf("a stored record has format %d, but this streamctl reads format %d; run the release that wrote it", version, formatVersion)
+	version := d.number()
+	if version < 1 || version > formatVersion {
+		return r, fmt.Errorf("a stored record has format %d, but this streamctl reads formats up to %d; run the release that wrote it", version, formatVersion)
 	}
 	r.Op, r.Table = engine.Op(d.number()), engine.Table{DB: d.text(), Schema: d.text(), Name: d.text()}
 	r.Key, r.Value, r.Before = d.value(), d.value(), d.value()
@@ -106,10 +129,70 @@ func (d *Decoder) Decode(data string) (r engine.Record, err error) {
 		r.Headers = append(r.Headers, engine.Header{Name: d.text(), Value: d.value()})
 	}
 	r.Origin = engine.Origin{Source: d.text(), Split: d.text(), Topic: d.text(), Position: d.number(), Index: uint32(d.number())}
+	if version > 1 {
+		d.meaning(&r)
+	}
 	if d.malformed || d.rest != "" {
 		return engine.Record{}, errMalformed
 	}
+	if version == 1 && d.PartialUpdates {
+		r.Marks = marksOfStaged(&r)
+	} else if version == 1 {
+		MarkFormat1(&r)
+	}
 	return r, nil
+}
+
+func (d *Decoder) meaning(r *engine.Record) {
+	r.Marks = engine.Marks(d.number())
+	if key := d.value(); !key.Missing() {
+		r.Identity = &engine.Identity{Key: key}
+	}
+	if from, to := d.value(), d.value(); !from.Missing() {
+		r.Move = &engine.Move{From: from, To: to}
+	}
+	if key := d.value(); !key.Missing() {
+		r.KeyModel = &engine.KeyModel{Key: key, KeepsTypes: d.number() == 1}
+	}
+}
+
+// MarkFormat1 marks a record that was stored before there were marks. It knows the changes of synx_cdc, whose updates are partial, by their header.
+func MarkFormat1(r *engine.Record) {
+	if wasDocument(r) {
+		r.Marks |= engine.Document
+	}
+	if r.Op == engine.OpAppend || !slices.ContainsFunc(r.Headers, func(h engine.Header) bool { return h.Name == "_seqno" }) {
+		return
+	}
+	if r.Op == engine.OpUpdate {
+		r.Marks |= engine.Partial
+	}
+	if r.Key.Kind() == value.KindRaw {
+		r.Marks |= engine.LooseKey
+	}
+}
+
+// marksOfStaged keeps the meaning that an update had when it was staged: it left alone the columns that it
+// did not name, unless it was a document.
+func marksOfStaged(r *engine.Record) engine.Marks {
+	switch {
+	case wasDocument(r):
+		return engine.Document
+	case r.Op == engine.OpUpdate:
+		return engine.Partial
+	}
+	return 0
+}
+
+// wasDocument tells a change from MongoDB that has no marks by its version, or by _id at the start of its key or value.
+func wasDocument(r *engine.Record) bool {
+	startsWithID := func(object value.Value) bool {
+		for field := range object.Fields() {
+			return field == "_id"
+		}
+		return false
+	}
+	return r.Op != engine.OpAppend && !r.Op.IsFence() && (r.Version != 0 || r.Schema == nil && (startsWithID(r.Key) || startsWithID(r.Value)))
 }
 
 func (d *Decoder) schema(depth int) *schema.Schema {

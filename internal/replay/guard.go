@@ -19,7 +19,9 @@ var errCouldUndo = errors.New("replaying it could undo a newer change; once you 
 // have become: the bytes that a convert rejected may be a plain event, or a delete.
 type guard struct {
 	// on is false for rows that were just read again, and with Force.
-	on       bool
+	on bool
+	// vouched is that of the pass.
+	vouched  bool
 	withheld *atomic.Int64
 }
 
@@ -33,6 +35,8 @@ func (g guard) sift(batch []engine.Record, rejects *engine.Rejects, risky func(*
 		switch isRisky, err := risky(&batch[i]); {
 		case err != nil:
 			return nil, err
+		case isRisky && batch[i].Marks.Has(engine.Tentative):
+			// A filter has kept the letter's row out, and a later one may have got past it.
 		case isRisky:
 			rejects.Reject(&batch[i], errCouldUndo)
 			g.withheld.Add(1)
@@ -51,12 +55,12 @@ func changesRows(r *engine.Record) bool {
 
 // keepsRows reports whether a step is an operator with state per key.
 func keepsRows(step *dataflow.Step) bool {
-	return step.Operator != nil && step.Operator.Traits().Keyed && step.Operator.Traits().Stateful
+	return step.Operator != nil && (step.Added || step.Operator.Traits().Keyed && step.Operator.Traits().Stateful)
 }
 
 // adapt returns a step's node as it runs in a pass.
 func (s *session) adapt(step *dataflow.Step, p *pass) dataflow.Node {
-	node, g := step.Node, guard{on: p.rereadFrom == nil && !s.request.Force, withheld: &p.withheld}
+	node, g := step.Node, guard{on: !p.reread && !s.request.Force, vouched: p.vouched, withheld: &p.withheld}
 	if step.Sink != nil {
 		node.Sink = lateSink{step.Sink, s.whole.TaskOf(step, ""), g}
 	} else if keepsRows(step) && g.on {
@@ -74,7 +78,6 @@ type lateSink struct {
 
 func (s lateSink) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
 	task.Replays, task.Generation = s.inJob.Replays, s.inJob.Generation
-	task.RequestCheckpoint = func() {} // One in the middle would commit a part of the pass.
 	inner, err := s.Sink.Open(ctx, task, from)
 	if err != nil {
 		return nil, err
@@ -93,11 +96,20 @@ type lateWriter struct {
 	versioned bool
 }
 
-func (w lateWriter) Write(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {
-	batch, err := w.guard.sift(batch, rejects, func(r *engine.Record) (bool, error) { return w.couldUndo(ctx, r) })
-	if len(batch) == 0 {
-		return err
+// Place implements engine.Placer for any sink: one that is none has no place.
+func (w lateWriter) Place(ctx context.Context, r *engine.Record) (engine.Place, error) {
+	if placer, places := w.Writer.(engine.Placer); places {
+		return placer.Place(ctx, r)
 	}
+	return engine.Place{}, nil
+}
+
+// Sift implements dataflow.Sifter.
+func (w lateWriter) Sift(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) ([]engine.Record, error) {
+	return w.guard.sift(batch, rejects, func(r *engine.Record) (bool, error) { return w.couldUndo(ctx, r) })
+}
+
+func (w lateWriter) Write(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {
 	if late, keepsPositions := w.Writer.(seek.LateWriter); keepsPositions {
 		return late.WriteLate(ctx, batch, rejects)
 	}
@@ -105,15 +117,23 @@ func (w lateWriter) Write(ctx context.Context, batch []engine.Record, rejects *e
 }
 
 func (w lateWriter) couldUndo(ctx context.Context, r *engine.Record) (bool, error) {
-	switch replacer, knows := w.Writer.(seek.Replacer); {
-	case r.Op.IsFence():
+	if r.Op.IsFence() {
 		return true, nil
-	case knows:
+	}
+	if replacer, knows := w.Writer.(seek.Replacer); knows {
 		return replacer.Replaces(ctx, r)
-	case w.versioned:
-		return hasKey(r) && r.Version == 0, nil
+	}
+	place, err := w.Place(ctx, r)
+	switch {
+	case err != nil || place.Replaces && place.Key != nil:
+		return true, err
+	case !w.versioned:
+		// Whoever reads a log applies its changes in order, and compaction keeps the last message of a key.
+		return changesRows(r) || place.Replaces && hasKey(r), nil
 	default:
-		return changesRows(r), nil // Whoever reads the log applies them in its order.
+		// Under a key that rows share, the target's versions are not the source's.
+		// And a version keeps a row from replacing a newer one, but not from coming back long after its delete.
+		return hasKey(r) && (r.Version == 0 || r.Identity != nil || r.Op != engine.OpDelete && !w.guard.vouched), nil
 	}
 }
 

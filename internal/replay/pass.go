@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"sync/atomic"
 
 	"streamctl/engine"
@@ -16,19 +15,28 @@ import (
 // feedID has a dot, so that no node of the user's has it.
 const feedID = "replay.letters"
 
+// passID is what the letters of one pass have in common.
+type passID struct {
+	way
+	// reread says that entry is a source, whose rows are read again and take the letters' place.
+	reread bool
+	// vouched says that the source has shown that the letters' rows have not left the target.
+	vouched bool
+}
+
 // pass is a Pass with its letters.
 type pass struct {
 	Pass
-	entry, rereadFrom *dataflow.Step
-	letters           *spool
+	passID
+	letters *spool
 	// rows is open while a pass that reads rows again runs.
 	rows     seek.RowReader
 	withheld atomic.Int64
 }
 
 func (s *session) run(ctx context.Context, p *pass) (err error) {
-	if p.rereadFrom != nil {
-		if p.rows, err = s.openRereader(ctx, p.rereadFrom); err != nil {
+	if p.reread {
+		if p.rows, err = s.openRereader(ctx, p.entry); err != nil {
 			return err
 		}
 		defer p.rows.Close()
@@ -37,6 +45,7 @@ func (s *session) run(ctx context.Context, p *pass) (err error) {
 	store := &partialStore{Lease: s.lease, session: s, pass: p, plan: plan}
 	options := s.Options
 	options.Store, options.Interval, options.ErrorBudget = store, math.MaxInt64, dataflow.ErrorBudget{}
+	options.Interlude, options.Whole = true, s.whole.Plan()
 	job := dataflow.NewJob(plan, options)
 	err = job.Run(ctx)
 	// The first checkpoint precedes the letters, and the second covers them all.
@@ -61,20 +70,19 @@ func (s *session) run(ctx context.Context, p *pass) (err error) {
 func (s *session) nodesOf(p *pass) []dataflow.Node {
 	plan := s.whole.Plan()
 	head := dataflow.Node{ID: feedID, Type: "replay", Relay: true, Source: &feed{pass: p}}
-	// before holds the steps whose records may go only towards the entry: their other readers have had them.
-	var before, towards []*dataflow.Step
-	switch {
-	case p.rereadFrom != nil:
-		head.ID, towards = p.rereadFrom.ID, between(plan, p.rereadFrom, p.entry)
-		before = append(slices.DeleteFunc(slices.Clone(towards), func(s *dataflow.Step) bool { return s == p.entry }), p.rereadFrom)
-	case p.entry.Source != nil:
+	if p.entry.Source != nil {
 		head.ID = p.entry.ID
+	}
+	onWay := map[*dataflow.Step]bool{p.entry: true}
+	for _, step := range between(plan, p.entry, p.node) {
+		onWay[step] = true
 	}
 	nodes, reached := []dataflow.Node{head}, map[string]bool{head.ID: true}
 	for _, step := range plan.Steps {
 		var inputs []dataflow.Input
 		for _, edge := range step.Edges {
-			if reached[edge.From.ID] && (edge.Errors || !slices.Contains(before, edge.From) || slices.Contains(towards, step)) {
+			leavesWay := onWay[edge.From] && edge.From != p.node && !onWay[step]
+			if reached[edge.From.ID] && (edge.Errors || !leavesWay) {
 				inputs = append(inputs, dataflow.Input{Node: edge.From.ID, Errors: edge.Errors})
 			}
 		}
@@ -119,7 +127,7 @@ func (f *feed) Poll(_ context.Context, out *engine.Output) error {
 	screener, screens := f.pass.entry.Source.(seek.Screener)
 	for i := range batch {
 		var reason error
-		if screens {
+		if screens && !f.pass.reread {
 			reason = screener.Screen(&batch[i])
 		}
 		if reason != nil {

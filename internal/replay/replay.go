@@ -31,8 +31,10 @@ type Request struct {
 	Letters engine.Source
 	// Node, if set, takes every letter, in place of the node that rejected it.
 	Node string
-	// Force sends each record as its letter has it, even where it could undo a newer change.
+	// Force reads no row again, and sends each record even where it could undo a newer change.
 	Force bool
+	// SkipOperators sends each record straight to its node, whichever operators it has passed.
+	SkipOperators bool
 	// DryRun only reads and checks the letters.
 	DryRun bool
 }
@@ -46,6 +48,8 @@ type Report struct {
 // Pass is the letters that enter at one place.
 type Pass struct {
 	Node string `json:"node"`
+	// EntersAt, if set, is the first operator in front of Node that the letters have yet to pass.
+	EntersAt string `json:"enters_at,omitempty"`
 	// RereadFrom, if set, is the source whose rows are read again and take the letters' place.
 	RereadFrom string `json:"reread_from,omitempty"`
 	Letters    int64  `json:"letters"`
@@ -80,6 +84,9 @@ func (r Report) String() string {
 			line += " replayed"
 		default:
 			line += " not replayed"
+		}
+		if p.EntersAt != "" {
+			line += " by way of " + p.EntersAt
 		}
 		if p.RereadFrom != "" {
 			line += " as " + p.RereadFrom + " has them now, without any correction in the letters"

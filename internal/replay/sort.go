@@ -12,33 +12,20 @@ import (
 	"streamctl/internal/dataflow"
 	"streamctl/internal/deadletter"
 	"streamctl/internal/seek"
-	"streamctl/internal/suggest"
 )
 
 // sorter deals the letters to passes.
 type sorter struct {
 	*session
 	reader deadletter.Reader
-	routes map[[2]string]*route
-}
-
-// route is how the records of one source go back to one node.
-type route struct {
-	entry *dataflow.Step
-	// source is nil unless its rows can be read again for entry.
-	source *dataflow.Step
-	// versioned says that all that keeps rows from entry on goes by their versions.
-	versioned bool
-	// doubtful are versioned changes, which are safe unless their row has been deleted since: a target forgets the version of that.
-	doubtful []engine.Record
-	rows     seek.RowReader
+	routes map[routeID]*route
 }
 
 const rereadBatch = 100
 
 // sort reads all letters that exist now, before any node can add to them.
 func (s *session) sort(ctx context.Context) error {
-	st := &sorter{session: s, routes: map[[2]string]*route{}}
+	st := &sorter{session: s, routes: map[routeID]*route{}}
 	defer func() {
 		for _, r := range st.routes {
 			if r.rows != nil {
@@ -111,41 +98,40 @@ func (st *sorter) take(ctx context.Context, text string) error {
 	if err != nil {
 		return err
 	}
-	if st.request.Node != "" {
-		letter.Node = st.request.Node
-	}
 	record := &letter.Record
-	r, err := st.routeOf(record.Origin.Source, letter.Node)
+	r, err := st.routeOf(&letter)
 	if err != nil {
 		return err
 	}
+	rereads := r.source != nil && isRowChange(record) && canReread(r.source, record)
 	switch {
-	case r.source == nil || !isRowChange(record) || !canReread(r.source, record):
-	case !r.versioned || record.Version == 0 || record.Op == engine.OpPatch:
-		return st.add(r.entry, r.source, record)
-	case record.Op != engine.OpDelete:
-		if err := checkShape(r.entry, record); err != nil {
-			return err
-		}
-		if r.doubtful = append(r.doubtful, *record); len(r.doubtful) < rereadBatch {
-			return nil
-		}
-		return st.settle(ctx, r)
+	case rereads && (r.unfit != nil || !r.versioned || record.Version == 0 || record.Op == engine.OpPatch):
+		return st.add(r.reread(), record)
+	case r.unfit != nil:
+		return r.unfit
 	}
 	if err := checkShape(r.entry, record); err != nil {
 		return err
 	}
-	return st.add(r.entry, nil, record)
+	if !rereads || record.Op == engine.OpDelete {
+		return st.add(passID{way: r.way, vouched: rereads}, record)
+	}
+	if r.doubtful = append(r.doubtful, *record); len(r.doubtful) < rereadBatch {
+		return nil
+	}
+	return st.settle(ctx, r)
 }
+
+func (r *route) reread() passID { return passID{way: way{r.source, r.node}, reread: true} }
 
 func canReread(source *dataflow.Step, r *engine.Record) bool {
 	rereader, rereads := source.Source.(seek.Rereader)
-	return rereads && rereader.CanReread(r)
+	return rereads && r.Identity == nil && rereader.CanReread(r)
 }
 
 func isRowChange(r *engine.Record) bool { return r.Op != engine.OpAppend && !r.Op.IsFence() }
 
-// settle sends each doubtful change as its letter has it if its row still exists.
+// settle sends each doubtful change as its letter has it if the target should still have its row.
 func (st *sorter) settle(ctx context.Context, r *route) (err error) {
 	if len(r.doubtful) == 0 {
 		return nil
@@ -159,12 +145,16 @@ func (st *sorter) settle(ctx context.Context, r *route) (err error) {
 	if err != nil {
 		return fmt.Errorf("source %s: %w", r.source.ID, err)
 	}
-	for i := range current {
-		var rereadFrom *dataflow.Step
-		if current[i].Op == engine.OpDelete {
-			rereadFrom = r.source
+	wanted, err := st.stillWanted(ctx, r, current)
+	if err != nil {
+		return err
+	}
+	for i := range r.doubtful {
+		id := r.reread()
+		if wanted[i] {
+			id = passID{way: r.way, vouched: true}
 		}
-		if err := st.add(r.entry, rereadFrom, &r.doubtful[i]); err != nil {
+		if err := st.add(id, &r.doubtful[i]); err != nil {
 			return err
 		}
 	}
@@ -182,44 +172,6 @@ func (s *session) openRereader(ctx context.Context, source *dataflow.Step) (seek
 		return nil, fmt.Errorf("source %s, from which rows are read again: %w", source.ID, err)
 	}
 	return rows, nil
-}
-
-func (st *sorter) routeOf(sourceID, nodeID string) (*route, error) {
-	if r := st.routes[[2]string{sourceID, nodeID}]; r != nil {
-		return r, nil
-	}
-	plan := st.whole.Plan()
-	r := &route{entry: plan.Step(nodeID)}
-	if r.entry == nil {
-		var ids []string
-		for _, step := range plan.Steps {
-			ids = append(ids, step.ID)
-		}
-		return nil, fmt.Errorf("the pipeline has no node %q (--node chooses where the letters enter); %s", nodeID, suggest.Advice(nodeID, ids))
-	}
-	if _, screens := r.entry.Source.(seek.Screener); r.entry.Source != nil && !screens {
-		return nil, fmt.Errorf("source %s cannot take a record back; correct the data where it is kept, or name a node behind the source with --node", nodeID)
-	}
-	if source := plan.Step(sourceID); source != nil && !st.request.Force {
-		_, rereads := source.Source.(seek.Rereader)
-		path := between(plan, source, r.entry)
-		rekeys := func(s *dataflow.Step) bool { return s != r.entry && s.Operator != nil && s.Operator.Traits().Rekeys }
-		if rereads && len(path) > 0 && !slices.ContainsFunc(path, rekeys) {
-			r.source = source
-		}
-	}
-	r.versioned = !slices.ContainsFunc(append(plan.Downstream(r.entry), r.entry), func(s *dataflow.Step) bool {
-		return keepsRows(s) || s.Sink != nil && s.Sink.Traits().Guarantee != engine.Converges
-	})
-	st.routes[[2]string{sourceID, nodeID}] = r
-	return r, nil
-}
-
-// between returns the steps after source that its records pass on their way to entry, entry included.
-func between(plan *dataflow.Plan, source, entry *dataflow.Step) []*dataflow.Step {
-	return slices.DeleteFunc(plan.Downstream(source), func(s *dataflow.Step) bool {
-		return s != entry && !slices.Contains(plan.Downstream(s), entry)
-	})
 }
 
 // checkShape catches a correction that would hand bytes to a node which takes structure, or the reverse.
@@ -240,17 +192,18 @@ func checkShape(entry *dataflow.Step, r *engine.Record) error {
 	return nil
 }
 
-// add puts a record in the pass that enters at entry, by way of rereadFrom unless that is nil.
-func (s *session) add(entry, rereadFrom *dataflow.Step, r *engine.Record) error {
-	i := slices.IndexFunc(s.passes, func(p *pass) bool { return p.entry == entry && p.rereadFrom == rereadFrom })
+func (s *session) add(id passID, r *engine.Record) error {
+	i := slices.IndexFunc(s.passes, func(p *pass) bool { return p.passID == id })
 	if i < 0 {
 		letters, err := newSpool(s.Options.WorkingDir)
 		if err != nil {
 			return err
 		}
-		p := &pass{Pass: Pass{Node: entry.ID}, entry: entry, rereadFrom: rereadFrom, letters: letters}
-		if rereadFrom != nil {
-			p.RereadFrom = rereadFrom.ID
+		p := &pass{Pass: Pass{Node: id.node.ID}, passID: id, letters: letters}
+		if id.reread {
+			p.RereadFrom = id.entry.ID
+		} else if id.entry != id.node {
+			p.EntersAt = id.entry.ID
 		}
 		i, s.passes = len(s.passes), append(s.passes, p)
 	}

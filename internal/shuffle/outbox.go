@@ -99,6 +99,9 @@ func (w *router) partitionOf(r *engine.Record) int {
 	if len(w.batches) == 1 {
 		return 0
 	}
+	if r.Identity != nil {
+		return keyedstate.Owner(keys.GivenGroup(r.Identity), len(w.batches))
+	}
 	w.key = keys.AppendRoute(w.key[:0], r.Key, r.Origin.Split)
 	return keyedstate.Owner(keys.Group(w.key), len(w.batches))
 }

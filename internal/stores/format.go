@@ -11,9 +11,9 @@ import (
 )
 
 // formatVersion covers the manifest, the blobs of keyed state and the files about
-// owners. Sources and sinks version their own bytes. Format 1 is format 2
-// with one whole blob of state per range of key groups, and no cluster.
-const formatVersion = 2
+// owners. Sources and sinks version their own bytes. Format 2 is format 3 without
+// what the engine keeps for sinks. Format 1 is format 2 with one whole blob of state per range of key groups, and no cluster.
+const formatVersion = 3
 
 const headerFormat = "streamctl checkpoint %d crc32c %08x\n"
 

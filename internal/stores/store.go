@@ -121,6 +121,16 @@ func (s *Store) Retained(ctx context.Context, task string) ([]Stored, error) {
 	return stored, s.explain(err)
 }
 
+// NewestWhole returns the newest of some retained checkpoints that can be read, or nil.
+func NewestWhole(stored []Stored) *durable.Manifest {
+	for _, c := range slices.Backward(stored) {
+		if c.Manifest != nil {
+			return c.Manifest
+		}
+	}
+	return nil
+}
+
 func (s *Store) retained(ctx context.Context, task string) ([]Stored, error) {
 	folder, err := s.files(ctx, task)
 	if err != nil {

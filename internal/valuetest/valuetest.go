@@ -41,13 +41,24 @@ func Text(v value.Value) string {
 	return string(text)
 }
 
+var marks = map[string]engine.Marks{"partial": engine.Partial, "apart": engine.KeyApart, "loose": engine.LooseKey, "first": engine.First}
+
 // Record reads a record of the table t from a line of the operation, the key,
 // the value and the value before. They are JSON without spaces, or "-"; trailing ones may be left out.
+// Marks and another table may follow the operation, as in update+partial+table=u.
 func Record(line string) engine.Record {
 	words := append(strings.Fields(line), "-", "-", "-")
 	r := engine.Record{Table: engine.Table{Name: "t"}}
-	if err := r.Op.UnmarshalText([]byte(words[0])); err != nil {
+	parts := strings.Split(words[0], "+")
+	if err := r.Op.UnmarshalText([]byte(parts[0])); err != nil {
 		panic(err)
+	}
+	for _, word := range parts[1:] {
+		if table, isTable := strings.CutPrefix(word, "table="); isTable {
+			r.Table.Name = table
+		} else if r.Marks |= marks[word]; marks[word] == 0 {
+			panic("unknown mark " + word)
+		}
 	}
 	for i, field := range []*value.Value{&r.Key, &r.Value, &r.Before} {
 		if words[i+1] != "-" {
@@ -57,7 +68,7 @@ func Record(line string) engine.Record {
 	return r
 }
 
-// Line is the inverse of Record.
+// Line is the inverse of Record, without the marks and the table.
 func Line(r *engine.Record) string {
 	line := fmt.Sprintf("%s %s %s %s", r.Op, Text(r.Key), Text(r.Value), Text(r.Before))
 	for strings.HasSuffix(line, " -") {

@@ -2,16 +2,43 @@ package verify
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
+
+	"streamctl/internal/terminal"
 )
 
 // tally counts what became of one sink's rows.
 type tally struct {
-	compared, rejected, moving int64
-	wrong                      map[verdict]int64
+	// Of those compared, the sink would refuse the unwritable.
+	compared, unwritable, followed int64
+	wrong                          map[verdict]int64
 	// Of the wrong ones, overtaken were changed in the source before they could be repaired.
-	repaired, overtaken int64
+	mendable, repaired, overtaken int64
+	// Of the unproven ones, unseen counts by the reason those that the sources tell nothing of.
+	unproven int64
+	unseen   map[string]int64
+}
+
+func (t *tally) add(v verdict, n int64) {
+	if t.wrong == nil {
+		t.wrong = map[verdict]int64{}
+	}
+	if v == unproven {
+		t.unproven += n
+	} else {
+		t.wrong[v] += n
+	}
+}
+
+func (t *tally) addUnseen(reason error, n int64) {
+	if t.unseen == nil {
+		t.unseen = map[string]int64{}
+	}
+	t.unseen[reason.Error()] += n
+	t.unproven += n
 }
 
 func (t *tally) differing() int64 {
@@ -22,7 +49,14 @@ func (t *tally) differing() int64 {
 	return n
 }
 
-func (t *tally) String() string {
+func (v verdict) mendable() bool { return v == missing || v == stale || v == leftOver }
+
+func (c *check) reportTally() error {
+	t, sink := &c.tally, c.path.Sink.ID
+	var lines []byte
+	for _, reason := range slices.Sorted(maps.Keys(t.unseen)) {
+		lines = fmt.Appendf(lines, "%-9s  %s  %d rows that the source does not tell of: %s\n", unproven, sink, t.unseen[reason], terminal.Text(reason))
+	}
 	parts := []string{fmt.Sprintf("%d compared", t.compared)}
 	add := func(n int64, what string) {
 		if n > 0 {
@@ -32,33 +66,36 @@ func (t *tally) String() string {
 	if len(t.wrong) == 0 {
 		parts = append(parts, "none differs")
 	}
-	for _, v := range []verdict{missing, stale, leftOver, refused} {
+	for _, v := range []verdict{missing, stale, leftOver, refused, misread, merged, doubtful} {
 		add(t.wrong[v], string(v))
 	}
 	add(t.repaired, "repaired")
 	add(t.overtaken, "left to the job")
-	add(t.moving, "changed meanwhile and not judged")
-	add(t.rejected, "rejected by operators")
-	return strings.Join(parts, ", ")
+	add(t.followed, "written anew by the job")
+	add(t.unproven, string(unproven))
+	add(c.gaps().rejected, "rejected by operators")
+	_, err := c.Report.Write(fmt.Appendf(lines, "%s: %s\n", sink, strings.Join(parts, ", ")))
+	return err
 }
 
 func (c *check) report(wrong []*finding) error {
 	var lines []byte
 	for _, f := range wrong {
-		if c.tally.wrong == nil {
-			c.tally.wrong = map[verdict]int64{}
-		}
-		c.tally.wrong[f.verdict]++
-		lines = fmt.Appendf(lines, "%-9s  %s  %s  %s", f.verdict, c.flow.Sink.ID, legible(f.Place), legible(f.Key))
+		c.tally.add(f.verdict, 1)
+		lines = fmt.Appendf(lines, "%-9s  %s  %s  %s", f.verdict, c.path.Sink.ID, legible(f.Place), legible(f.Key))
 		switch {
-		case f.verdict == refused:
+		case !f.verdict.mendable():
 			lines = fmt.Appendf(lines, "  %s", oneLine(f.Failure))
+		case !c.Repair:
+			if f.Failure == nil {
+				c.tally.mendable++
+			}
 		case f.Failure != nil:
 			lines = fmt.Appendf(lines, "  not repaired: %s", oneLine(f.Failure))
 		case f.Obsolete:
 			c.tally.overtaken++
 			lines = append(lines, "  left to the job, since it has changed"...)
-		case c.Repair:
+		default:
 			c.tally.repaired++
 			lines = append(lines, "  repaired"...)
 		}
@@ -80,11 +117,4 @@ func legible(text string) string {
 }
 
 // oneLine is for errors, which may quote a record.
-func oneLine(err error) string {
-	return strings.Map(func(r rune) rune {
-		if strconv.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, err.Error())
-}
+func oneLine(err error) string { return terminal.Text(err.Error()) }

@@ -2,113 +2,93 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
 	"streamctl/engine"
+	"streamctl/engine/value"
 	"streamctl/internal/jsonvalue"
+	"streamctl/internal/keys"
 	"streamctl/internal/mirror"
 )
 
+var errNullKey = errors.New("its key holds a null, so no change can find it; delete it by hand")
+
 // scanTarget makes every row a suspect. It goes first, so that a row which the source then lacks cannot be a new one.
-func (c *check) scanTarget(ctx context.Context) error {
+func (c *check) scanTarget(ctx context.Context, found *ledger) error {
 	listed := 0
 	for _, place := range c.places {
-		if slices.Contains(c.shared, place) {
-			continue
-		}
-		err := c.target.Scan(ctx, place, func(rows []mirror.Held) error {
+		crowded := c.neighbours.crowd(place)
+		err := c.target.Scan(ctx, place.Name, func(rows []mirror.Held) error {
+			var keyless []*finding
 			for _, row := range rows {
-				if err := c.ledger.put(suspect{Address: row.Address, Stamp: row.Stamp}); err != nil {
+				if row.Keyless && !crowded {
+					keyless = append(keyless, &finding{Fix: mirror.Fix{Held: row, Failure: errNullKey}, verdict: leftOver})
+				} else if err := found.put(&entry{Held: row, Crowded: crowded}); err != nil {
 					return err
 				}
 			}
 			listed += len(rows)
 			c.progress("listing the target's keys: %d", listed)
-			return nil
+			return c.report(keyless)
 		})
 		if err != nil {
-			return fmt.Errorf("listing %s: %w", place, err)
+			return fmt.Errorf("listing %s: %w", place.Name, err)
 		}
 	}
 	return nil
 }
 
-func (c *check) scanSources(ctx context.Context) error {
+// scanSources clears the rows of the target that agree with their sources, and files claims on the others.
+func (c *check) scanSources(ctx context.Context, found *ledger) error {
 	var read, total int64
-	for _, from := range c.flow.feeds {
-		rows, err := c.flow.contents[from.Source].Estimate(ctx, from.Table)
+	for _, t := range c.truths {
+		rows, err := t.estimate(ctx)
 		if err != nil {
 			return err
 		}
 		total += rows
 	}
-	c.Log.Info("comparing", "node", c.flow.Sink.ID, "collections", len(c.flow.feeds), "about", total)
-	for n, from := range c.flow.feeds {
-		err := c.flow.contents[from.Source].Scan(ctx, from.Table, func(rows []engine.Record) error {
-			read += int64(len(rows))
-			c.progress("comparing: %d of about %d", read, max(read, total))
-			for chunk := range slices.Chunk(rows, batchRows) {
-				if err := c.compare(ctx, n, chunk); err != nil {
-					return err
+	c.Log.Info("comparing", "node", c.path.Sink.ID, "about", total)
+	return c.compareAll(ctx, func(batch []expectation, comparisons []mirror.Comparison) error {
+		read += int64(len(batch))
+		c.progress("comparing: %d of about %d", read, max(read, total))
+		for i := range batch {
+			e, now := &batch[i], &comparisons[i]
+			if now.Address == (mirror.Address{}) {
+				now.Address = e.of.address()
+			}
+			if !e.Absent {
+				c.tally.compared++
+				if now.Refusal != nil {
+					c.tally.unwritable++
 				}
 			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func digestOf(row *engine.Record) uint64 { return xxhash.Sum64String(row.Value.Payload()) }
-
-// compare clears the rows of the target that agree with some rows of a feed, and files claims on the others.
-func (c *check) compare(ctx context.Context, feed int, rows []engine.Record) error {
-	type origin struct {
-		row    *engine.Record
-		result int
-	}
-	var records []engine.Record
-	var origins []origin
-	source := c.flow.feeds[feed].Source
-	for i := range rows {
-		results, rejected, err := c.flow.pass(source, rows[i])
-		if err == nil && len(c.flow.Operators) > 0 {
-			err = c.flow.checkTimeless(source, rows[i], results)
-		}
-		if err != nil {
-			return err
-		}
-		if rejected {
-			c.tally.rejected++
-		}
-		for n := range results {
-			records, origins = append(records, results[n]), append(origins, origin{&rows[i], n})
-		}
-	}
-	comparisons, err := c.target.Compare(ctx, records)
-	if err != nil {
-		return err
-	}
-	c.tally.compared += int64(len(records))
-	for i, found := range comparisons {
-		if found.Same {
-			if err := c.ledger.agree(found.Address); err != nil {
+			e.Identity, e.Shared = c.identityOf(e, now), e.Shared || now.KeyChosen || c.mergesTables
+			if err := found.file(now.Held, &e.claim, now.Same && !e.Absent && e.rejection == nil); err != nil {
 				return err
 			}
-			continue
 		}
-		row := origins[i].row
-		if found.Address == (mirror.Address{}) {
-			found.Address = sourceAddress(row)
-		}
-		err := c.ledger.dispute(found.Held, &claim{
-			Feed: feed, Result: origins[i].result, KeyKind: row.Key.Kind(), Key: []byte(row.Key.Payload()),
-			Digest: digestOf(row), Size: max(row.Size(), records[i].Size()),
+		return nil
+	})
+}
+
+// compareAll passes on all that the truths expect, in batches, with what the target holds.
+func (c *check) compareAll(ctx context.Context, visit func([]expectation, []mirror.Comparison) error) error {
+	var records []engine.Record
+	for n, t := range c.truths {
+		err := t.scan(ctx, func(batch []expectation) error {
+			records = records[:0]
+			for i := range batch {
+				batch[i].Truth, records = n, append(records, batch[i].record)
+			}
+			comparisons, err := c.target.Compare(ctx, records)
+			if err != nil {
+				return err
+			}
+			return visit(batch, comparisons)
 		})
 		if err != nil {
 			return err
@@ -117,11 +97,24 @@ func (c *check) compare(ctx context.Context, feed int, rows []engine.Record) err
 	return nil
 }
 
-// sourceAddress names a row that has no address in the target.
-func sourceAddress(row *engine.Record) mirror.Address {
-	key, err := jsonvalue.Append(nil, row.Key)
-	if err != nil {
-		key = []byte(row.Key.Payload())
+// identityOf sums up what keeps a record's row apart from others, as far as the pipeline has not asked for a merge.
+func (c *check) identityOf(e *expectation, found *mirror.Comparison) uint64 {
+	identity := make([]byte, 0, 128)
+	if table := &e.record.Table; !c.mergesTables {
+		for _, part := range [...]string{e.of.source, e.of.Topic, table.DB, table.Schema, table.Name} {
+			identity = append(append(identity, part...), 0)
+		}
 	}
-	return mirror.Address{Place: row.Table.String(), Key: string(key)}
+	if !found.KeyChosen {
+		identity = keys.Append(identity, e.record.Key)
+	}
+	return xxhash.Sum64(identity)
+}
+
+func keyText(key value.Value) string {
+	text, err := jsonvalue.Append(nil, key)
+	if err != nil || key.Kind() == value.KindRaw {
+		return key.Payload()
+	}
+	return string(text)
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"streamctl/engine"
-	"streamctl/engine/value"
 	"streamctl/internal/mirror"
 )
 
@@ -15,164 +15,277 @@ type verdict string
 
 const (
 	agrees verdict = "agree"
+	// followed is a row that the job has written anew each time that it was waited for. Whatever it held before is gone.
+	followed verdict = "followed"
 	// moving is a row that differs, but was written meanwhile in the source or the target.
 	moving   verdict = "moving"
 	missing  verdict = "missing"
 	stale    verdict = "stale"
 	leftOver verdict = "left over"
 	refused  verdict = "refused"
+	misread  verdict = "misread"
+	doubtful verdict = "doubtful"
+	// merged is a row that stands for several of the source.
+	merged verdict = "merged"
+	// unproven is a row that may be right or wrong.
+	unproven verdict = "unproven"
+)
+
+// mostRounds is how often a row that keeps moving is looked at.
+const mostRounds = 6
+
+var (
+	errRestless    = errors.New("it has changed between all looks at it, and the job was not seen to follow")
+	errOtherWriter = errors.New("something has written it meanwhile, although the job is not running")
 )
 
 // finding is a suspect as it is now.
 type finding struct {
+	// Fix has the row, and claim its source, as they were before the wait.
 	mirror.Fix
-	claim   *claim
-	verdict verdict
+	claim *claim
+	// expected is set only with a claim.
+	expected expectation
+	now      mirror.Comparison
+	verdict  verdict
 }
 
-var (
-	errNoTables     = errors.New("the source shows no collection at all; check its uri and include")
-	errStillDiffers = errors.New("it still differs after it was written; something in the target changes it, such as an ingest pipeline or a trigger")
-)
+func (e *entry) findingFor(c *claim) *finding {
+	return &finding{Fix: mirror.Fix{Held: e.Held}, claim: c}
+}
 
-// settle judges suspects, mends them if asked to, and reports those that are wrong.
-func (c *check) settle(ctx context.Context, suspects []suspect) error {
-	findings := make([]*finding, len(suspects))
-	for i, s := range suspects {
-		findings[i] = &finding{Fix: mirror.Fix{Held: mirror.Held{Address: s.Address, Stamp: s.Stamp}}, claim: s.Claim}
-	}
-	now, err := c.look(ctx, findings)
+// round is one wait for the job, and one look at all suspects.
+type round struct {
+	*check
+	number int
+	// next is nil unless some suspects need another round.
+	next *ledger
+}
+
+func (r *round) settleAll(ctx context.Context, found *ledger) error {
+	looked := 0
+	batch := batcher[entry]{visit: func(suspects []entry) error {
+		if looked == 0 {
+			if err := r.awaitJob(ctx); err != nil {
+				return err
+			}
+		}
+		looked += len(suspects)
+		r.progress("looking again at %d keys", looked)
+		return r.settle(ctx, suspects)
+	}}
+	unseen := cmp.Or(r.gaps().unseen, r.neighbours.unseen)
+	err := found.suspects(func(e entry) error {
+		if e.Claim == nil || e.Claim.Absent {
+			if theirs, err := r.neighbours.own(e.Stamp); theirs || err != nil {
+				return err
+			}
+		}
+		switch {
+		case e.Claim == nil && e.Crowded:
+			r.tally.addUnseen(r.neighbours.reason, 1)
+		case e.Claim == nil && unseen != nil:
+			r.tally.addUnseen(unseen, 1)
+		default:
+			return batch.add(e, e.size())
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
+	return batch.flush()
+}
+
+// settle judges suspects, mends them if asked to, and reports those that are wrong.
+func (r *round) settle(ctx context.Context, suspects []entry) error {
+	findings := make([]*finding, len(suspects))
+	for i := range suspects {
+		findings[i] = suspects[i].findingFor(suspects[i].Claim)
+	}
+	if err := r.look(ctx, findings); err != nil {
+		return err
+	}
+	if err := r.findRivalries(ctx, suspects, findings); err != nil {
+		return err
+	}
 	var wrong []*finding
-	for i, f := range findings {
-		switch f.verdict = f.judge(now[i]); f.verdict {
-		case agrees:
-		case moving:
-			c.tally.moving++
-		default:
-			f.Failure, wrong = now[i].Refusal, append(wrong, f)
-		}
-	}
-	if c.Repair {
-		if err := c.repair(ctx, wrong); err != nil {
-			return err
-		}
-	}
-	return c.report(wrong)
-}
-
-func (f *finding) judge(now mirror.Comparison) verdict {
-	switch {
-	case now.Same:
-		return agrees
-	case f.Obsolete, now.Stamp != f.Stamp:
-		return moving
-	case now.Refusal != nil:
-		return refused
-	case f.claim == nil:
-		return leftOver
-	case now.Stamp == "":
-		return missing
-	default:
-		return stale
-	}
-}
-
-// refetch reads the claimed rows again, and sets each finding's Record, Ceiling and Obsolete.
-func (c *check) refetch(ctx context.Context, findings []*finding) error {
-	byFeed := map[int][]*finding{}
 	for _, f := range findings {
-		if f.claim != nil {
-			byFeed[f.claim.Feed] = append(byFeed[f.claim.Feed], f)
+		if f.verdict == "" {
+			r.judge(f)
+		}
+		switch f.verdict {
+		case agrees:
+		case followed:
+			r.tally.followed++
+		case moving:
+			if err := r.postpone(f); err != nil {
+				return err
+			}
+		default:
+			wrong = append(wrong, f)
 		}
 	}
-	for n, own := range byFeed {
-		from, keys := c.flow.feeds[n], make([]value.Value, len(own))
-		for i, f := range own {
-			keys[i] = value.FromPayload(f.claim.KeyKind, string(f.claim.Key))
+	if err := r.repair(ctx, wrong); err != nil {
+		return err
+	}
+	return r.report(wrong)
+}
+
+// findRivalries judges the rows that two rows of the source still claim. Where the first claim is gone, the other takes its place.
+func (c *check) findRivalries(ctx context.Context, suspects []entry, findings []*finding) error {
+	var places []int
+	var rivals []*finding
+	for i := range suspects {
+		if s := &suspects[i]; s.Rival != nil {
+			places, rivals = append(places, i), append(rivals, s.findingFor(s.Rival))
 		}
-		contents := c.flow.contents[from.Source]
-		rows, err := contents.Fetch(ctx, from.Table, keys)
+	}
+	if err := c.look(ctx, rivals); err != nil {
+		return err
+	}
+	for n, i := range places {
+		switch first, rival := findings[i], rivals[n]; {
+		case !rival.stillClaims():
+		case first.stillClaims():
+			first.verdict, first.Failure = merged, c.explainRivalry(&first.expected.of, &rival.expected.of)
+		default:
+			findings[i] = rival
+		}
+	}
+	return nil
+}
+
+func (f *finding) stillClaims() bool { return f.Record != nil && f.now.Address == f.Address }
+
+func (c *check) explainRivalry(a, b *origin) error {
+	cure := "give the sink ids that keep their keys apart, or change one of the keys"
+	if (a.source != b.source || a.Parts != b.Parts) && !c.mergesTables {
+		cure = "give each table a target of its own, or set merge_tables: true"
+	}
+	return fmt.Errorf("it stands for both %s and %s; %s", a, b, cure)
+}
+
+// judge sets the verdict, and the Failure of one that needs a reason.
+func (r *round) judge(f *finding) {
+	atWork, written := r.job.stopped == nil, f.now.Stamp != f.Stamp
+	switch {
+	case f.now.Same && (f.expected.rejection == nil || f.now.Stamp == ""):
+		f.verdict = agrees
+	case written && atWork && (f.Record == nil || f.Obsolete && r.number > 1):
+		// Where no row was expected, the one that has come may be any of the source's.
+		f.verdict = followed
+	case written && f.Record == nil:
+		f.verdict, f.Failure = unproven, errOtherWriter
+	case !written && (!f.Obsolete || !atWork && r.number > 1):
+		f.rebase()
+		f.verdict, f.Failure = f.fault()
+	case r.number < mostRounds:
+		f.verdict = moving
+	default:
+		f.verdict, f.Failure = unproven, errRestless
+	}
+}
+
+// fault says what is wrong with a row that no write is on its way to.
+func (f *finding) fault() (_ verdict, reason error) {
+	switch now := &f.now; {
+	case f.expected.rejection != nil:
+		return refused, f.expected.rejection
+	case f.expected.doubt != nil:
+		return unproven, f.expected.doubt
+	case now.Refusal != nil:
+		return refused, now.Refusal
+	case now.Misreading != nil:
+		return misread, now.Misreading
+	case now.Doubt != nil:
+		return doubtful, now.Doubt
+	case f.Record == nil:
+		return leftOver, nil
+	case now.Stamp == "":
+		return missing, nil
+	default:
+		return stale, nil
+	}
+}
+
+// rebase takes the last look for the one before. A claim stays what it was for other rows' sake: it is Absent only if the scan found so.
+func (f *finding) rebase() {
+	if f.claim != nil {
+		f.claim.Digest, f.claim.Size = f.expected.Digest, f.expected.Size
+	}
+	if f.Stamp, f.Obsolete = f.now.Stamp, false; f.Record != nil && f.now.Address != (mirror.Address{}) {
+		f.Address = f.now.Address
+	}
+}
+
+func (r *round) postpone(f *finding) error {
+	if r.next == nil {
+		r.next = r.newLedger()
+	}
+	later := *f
+	later.rebase()
+	return r.next.put(&entry{Held: later.Held, Claim: later.claim})
+}
+
+// refetch reads the claimed rows again, and sets what is expected of each finding, and its Record, Ceiling and Obsolete.
+func (c *check) refetch(ctx context.Context, findings []*finding) error {
+	for n, t := range c.truths {
+		var own []*finding
+		var claims []*claim
+		for _, f := range findings {
+			if f.claim != nil && f.claim.Truth == n {
+				own, claims = append(own, f), append(claims, f.claim)
+			}
+		}
+		if len(own) == 0 {
+			continue
+		}
+		now, err := t.fetch(ctx, claims)
 		if err != nil {
 			return err
 		}
 		for i, f := range own {
-			var results []engine.Record
-			if !rows[i].Value.Missing() {
-				if results, _, err = c.flow.pass(from.Source, rows[i]); err != nil {
-					return err
-				}
+			if f.expected, f.Record = now[i], nil; !f.expected.Absent {
+				f.Record = &f.expected.record
 			}
-			if f.Record = nil; f.claim.Result < len(results) {
-				f.Record = &results[f.claim.Result]
-			}
-			f.Ceiling, f.Obsolete = contents.Ceiling(rows[i].Version), f.Obsolete || f.Record == nil || digestOf(&rows[i]) != f.claim.Digest
+			f.Ceiling, f.Obsolete = f.expected.ceiling, f.Obsolete || f.expected.Digest != f.claim.Digest
 		}
 	}
 	return nil
 }
 
 // look reads the source and then the target. A row that should not exist is Same if it does not.
-func (c *check) look(ctx context.Context, findings []*finding) ([]mirror.Comparison, error) {
+func (c *check) look(ctx context.Context, findings []*finding) error {
 	if err := c.refetch(ctx, findings); err != nil {
-		return nil, err
+		return err
 	}
 	var records []engine.Record
 	var addresses []mirror.Address
 	for _, f := range findings {
 		if f.Record != nil {
 			records = append(records, *f.Record)
-		} else if f.claim == nil {
+		} else if f.Stamp != "" || f.verdict != "" {
 			addresses = append(addresses, f.Address)
 		}
 	}
 	comparisons, err := c.target.Compare(ctx, records)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	stamps, err := c.target.Stamps(ctx, addresses)
 	if err != nil {
-		return nil, err
-	}
-	now := make([]mirror.Comparison, len(findings))
-	for i, f := range findings {
-		if f.Record != nil {
-			now[i], comparisons = comparisons[0], comparisons[1:]
-		} else if f.claim == nil {
-			now[i].Stamp, now[i].Same, stamps = stamps[0], stamps[0] == "", stamps[1:]
-		}
-	}
-	return now, nil
-}
-
-// repair leaves a Failure on each finding that is still wrong.
-func (c *check) repair(ctx context.Context, wrong []*finding) error {
-	var mendable []*finding
-	var fixes []*mirror.Fix
-	for _, f := range wrong {
-		if len(c.flow.feeds) == 0 {
-			f.Failure = errNoTables
-		}
-		if f.Failure == nil {
-			mendable, fixes = append(mendable, f), append(fixes, &f.Fix)
-		}
-	}
-	if err := c.target.Repair(ctx, fixes, func() error { return c.refetch(ctx, mendable) }); err != nil {
 		return err
 	}
-	now, err := c.look(ctx, mendable)
-	if err != nil {
-		return err
-	}
-	for i, f := range mendable {
-		// A left-over with another stamp is one that the job has written since.
-		switch f.Obsolete = !now[i].Same && (f.Obsolete || f.claim == nil && now[i].Stamp != f.Stamp); {
-		case now[i].Same, f.Obsolete:
-			f.Failure = nil
+	for _, f := range findings {
+		switch {
+		case f.Record != nil:
+			f.now, comparisons = comparisons[0], comparisons[1:]
+		case f.Stamp != "" || f.verdict != "":
+			f.now, stamps = mirror.Comparison{Held: mirror.Held{Address: f.Address, Stamp: stamps[0]}, Same: stamps[0] == ""}, stamps[1:]
 		default:
-			f.Failure = cmp.Or(f.Failure, errStillDiffers)
+			// The row was missing and is no longer wanted. Its address may be none of the target's.
+			f.now = mirror.Comparison{Same: true}
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@
 // It first notes a stamp for each row of the target, then passes the source through the operators
 // and compares. What differs is only a suspect. Once the job has delivered all that the scan has seen,
 // a suspect whose source row and stamp are both still the same is wrong: no write to it is under way.
+// Any other suspect that still differs is looked at again in the same way.
 package verify
 
 import (
@@ -12,6 +13,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"streamctl/internal/dataflow"
@@ -19,17 +21,22 @@ import (
 	"streamctl/internal/mirror"
 )
 
-// The most that one request to a server stands for.
-const (
-	batchRows  = 1000
-	batchBytes = 4 << 20
-)
+// ErrUnproven reports that nothing was found to differ, but that some sinks or keys could not be judged.
+var ErrUnproven = errors.New("no difference was found, but not everything could be verified")
 
 // Options says how to verify.
 type Options struct {
-	Repair bool
+	// Pipeline is the pipeline's name, under which a target may keep notes.
+	Pipeline string
+	Repair   bool
+	// Only lists the ids of the sinks to verify. Empty means all.
+	Only []string
+	// Filled says that those sinks have just been given every row, and that the job is about to go on with the later changes.
+	Filled bool
 	// Latest returns the job's newest checkpoint, or nil. It takes no lock.
 	Latest func(context.Context) (*durable.Manifest, error)
+	// Tasks returns the newest checkpoint of each task that has one, if that of the job says that it is spread over a cluster.
+	Tasks func(context.Context) ([]*durable.Manifest, error)
 	// Interval is that of the job's checkpoints. Settle is how long the job is given when they do not tell how far it has come.
 	Interval, Settle time.Duration
 	// WorkingDir takes a temporary folder. Empty means the system's.
@@ -41,140 +48,131 @@ type Options struct {
 	Log      *slog.Logger
 }
 
-// Run verifies every sink that can be. It fails if a row still differs, or if there is no such sink.
+// session is one call of Run.
+type session struct {
+	Options
+	// began is from before anything else was read.
+	began sighting
+	pulse pulse
+	// checks are the sinks that are being verified, and others the rest.
+	checks []*check
+	others []*dataflow.Step
+	// excuses has a line for each sink that should be verified, and cannot. unverified has their ids.
+	excuses, unverified []string
+}
+
+// Run verifies every sink that can be. It fails if a row still differs, if there is no such sink, or with ErrUnproven.
 func Run(ctx context.Context, plan *dataflow.Plan, options Options) (err error) {
-	var checks []*check
+	for _, id := range options.Only {
+		if step := plan.Step(id); step == nil || step.Sink == nil {
+			return fmt.Errorf("the pipeline has no sink %q", id)
+		}
+	}
+	s := &session{Options: options}
+	if s.began, err = s.sight(ctx); err != nil {
+		return err
+	}
 	defer func() {
-		for _, c := range checks {
-			c.target.Close()
-			err = errors.Join(err, c.flow.close())
+		for _, c := range s.checks {
+			err = errors.Join(err, c.close())
 		}
 	}()
+	if err := s.openChecks(ctx, plan); err != nil {
+		return err
+	}
+	if err := s.findNeighbours(ctx); err != nil {
+		return err
+	}
+	var verified []*check
+	for _, c := range s.checks {
+		if err := c.run(ctx); err == nil {
+			verified = append(verified, c)
+		} else if err := s.excuse(c.path.Sink, err); err != nil {
+			return err
+		}
+	}
+	for _, line := range s.excuses {
+		if _, err := fmt.Fprintln(s.Report, line); err != nil {
+			return err
+		}
+	}
+	return s.conclude(verified)
+}
+
+// printType is the sink that keeps nothing.
+const printType = "print"
+
+// wants leaves out the sinks that hold no copy of a source, unless they are asked for.
+func (s *session) wants(sink *dataflow.Step) bool {
+	if len(s.Only) > 0 {
+		return slices.Contains(s.Only, sink.ID)
+	}
+	return sink.Type != printType && len(sink.Sources()) > 0
+}
+
+func (s *session) openChecks(ctx context.Context, plan *dataflow.Plan) error {
 	for _, step := range plan.Steps {
 		if step.Sink == nil {
 			continue
 		}
-		c, err := openCheck(ctx, plan, step, &options)
-		if err == nil {
-			checks = append(checks, c)
-		} else if err := options.excuse(step, err); err != nil {
-			return err
-		}
-	}
-	verified, differing := 0, int64(0)
-	for _, c := range checks {
-		c.findShared(checks)
-		if err := c.run(ctx); err == nil {
-			verified, differing = verified+1, differing+c.tally.differing()
-		} else if err := options.excuse(c.flow.Sink, err); err != nil {
-			return err
-		}
-	}
-	switch {
-	case verified == 0:
-		return errors.New("no sink of this pipeline can be verified")
-	case differing > 0 && options.Repair:
-		return fmt.Errorf("keys that still differ: %d", differing)
-	case differing > 0:
-		return fmt.Errorf("keys that differ: %d; --repair mends them", differing)
-	default:
-		return nil
-	}
-}
-
-// excuse reports a sink as one that cannot be verified if err says so, and else returns err.
-func (o *Options) excuse(sink *dataflow.Step, err error) error {
-	if !errors.As(err, new(mirror.Unfit)) {
-		return fmt.Errorf("verifying sink %s: %w", sink.ID, err)
-	}
-	_, err = fmt.Fprintf(o.Report, "%s cannot be verified: %v\n", sink.ID, err)
-	return err
-}
-
-// check is the verification of one sink.
-type check struct {
-	*Options
-	flow   *flow
-	target mirror.Target
-	// places exist in the target. Another sink writes to those in shared too.
-	places, shared []string
-	ledger         *ledger
-	tally          tally
-	loggedAt       time.Time
-}
-
-func openCheck(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step, options *Options) (*check, error) {
-	sink, ok := step.Sink.(mirror.Sink)
-	if !ok {
-		return nil, mirror.Unfit(fmt.Sprintf("a %s sink cannot be read back by key", step.Type))
-	}
-	path, err := PathTo(plan, step)
-	if err == nil {
-		err = path.checkRepeatable()
-	}
-	if err != nil {
-		return nil, err
-	}
-	c := &check{Options: options, loggedAt: time.Now()}
-	if c.target, err = sink.OpenTarget(ctx, Task(step.ID, options.Log)); err != nil {
-		return nil, err
-	}
-	if c.flow, err = path.open(ctx, options.Log); err == nil {
-		if c.places, err = c.target.Places(ctx, c.flow.reaching); err == nil {
-			return c, nil
-		}
-		err = errors.Join(err, c.flow.close())
-	}
-	c.target.Close()
-	return nil, err
-}
-
-func (c *check) findShared(all []*check) {
-	for _, other := range all {
-		for _, place := range other.places {
-			if other != c && other.target.Server() == c.target.Server() && slices.Contains(c.places, place) {
-				c.shared = append(c.shared, place)
-				c.Log.Warn("two sinks write to one place, so nothing there is taken for left over", "node", c.flow.Sink.ID, "other", other.flow.Sink.ID, "place", place)
+		if s.wants(step) {
+			c, err := s.openCheck(ctx, plan, step)
+			if err == nil {
+				s.checks = append(s.checks, c)
+				continue
 			}
-		}
-	}
-}
-
-func (c *check) run(ctx context.Context) (err error) {
-	if c.ledger, err = openLedger(c.WorkingDir, c.Log); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, c.ledger.close()) }()
-	if err := c.scanTarget(ctx); err != nil {
-		return err
-	}
-	if err := c.scanSources(ctx); err != nil {
-		return err
-	}
-	looked := 0
-	err = c.ledger.suspects(func(batch []suspect) error {
-		if looked == 0 {
-			if err := c.awaitJob(ctx); err != nil {
+			if err := s.excuse(step, err); err != nil {
 				return err
 			}
 		}
-		looked += len(batch)
-		c.progress("looking again at %d keys", looked)
-		return c.settle(ctx, batch)
-	})
-	if err != nil {
-		return err
+		s.others = append(s.others, step)
 	}
-	_, err = fmt.Fprintf(c.Report, "%s: %s\n", c.flow.Sink.ID, &c.tally)
-	return err
+	return nil
 }
 
-// progress also logs now and then, for those who see no status line.
-func (c *check) progress(format string, args ...any) {
-	const logInterval = 10 * time.Second
-	text := fmt.Sprintf(format, args...)
-	if c.Progress(text); time.Since(c.loggedAt) > logInterval {
-		c.loggedAt = time.Now()
-		c.Log.Info(text, "node", c.flow.Sink.ID)
+// excuse notes a sink as one that cannot be verified if err says so, and else returns err.
+func (s *session) excuse(sink *dataflow.Step, err error) error {
+	if !errors.As(err, new(mirror.Unfit)) {
+		return fmt.Errorf("verifying sink %s: %w", sink.ID, err)
+	}
+	s.excuses, s.unverified = append(s.excuses, fmt.Sprintf("%s cannot be verified: %s", sink.ID, oneLine(err))), append(s.unverified, sink.ID)
+	return nil
+}
+
+func (s *session) conclude(verified []*check) error {
+	var differing, mendable, unproven int64
+	var cure string
+	for _, c := range verified {
+		differing, unproven = differing+c.tally.differing(), unproven+c.tally.unproven
+		if c.traits.Cure == "" {
+			mendable += c.tally.mendable
+		} else if c.tally.differing() > 0 {
+			cure = fmt.Sprintf("; as for sink %s, %s", c.path.Sink.ID, c.traits.Cure)
+		}
+	}
+	var open []string
+	if unproven > 0 {
+		open = append(open, fmt.Sprintf("keys that were not judged: %d", unproven))
+	}
+	if len(s.unverified) > 0 {
+		open = append(open, fmt.Sprintf("sinks that were not verified: %s; to leave them out, name the others with --sink", strings.Join(s.unverified, ", ")))
+	}
+	switch {
+	case len(verified) == 0:
+		return errors.New("no sink of this pipeline can be verified")
+	case differing > 0 && s.Repair:
+		return fmt.Errorf("keys that still differ: %d%s", differing, cure)
+	case differing > 0 && mendable == differing:
+		return fmt.Errorf("keys that differ: %d; --repair mends them", differing)
+	case differing > 0 && mendable > 0:
+		return fmt.Errorf("keys that differ: %d; --repair mends %d of them%s", differing, mendable, cure)
+	case differing > 0:
+		return fmt.Errorf("keys that differ: %d%s", differing, cure)
+	case unproven > 0 && s.Filled && len(s.unverified) == 0:
+		return fmt.Errorf("the sources no longer tell of %d rows, which may therefore be outdated or left over", unproven)
+	case len(open) > 0:
+		return fmt.Errorf("%w: %s", ErrUnproven, strings.Join(open, "; "))
+	default:
+		return nil
 	}
 }

@@ -59,15 +59,41 @@ func TestMerging(t *testing.T) {
 		"split_updates":           {`split_updates: true`, []string{`update 1 {"a":1} {"a":0}`, `insert 2 {}`}, []string{`delete 1 - {"a":0}`, `insert 1 {"a":1}`, `insert 2 {}`}},
 		"materialize": {
 			`{materialize: true, max_records: 1}`, []string{`read 1 {"a":1}`, `patch 1 [` + set("b", 2) + `]`, `delete 1`, `patch 1 []`},
-			[]string{`read 1 {"a":1}`, `update 1 {"a":1,"b":2} {"a":1}`, `delete 1 - {"a":1,"b":2}`, `rejected: never seen`},
+			[]string{`read 1 {"a":1}`, `update 1 {"a":1,"b":2} {"a":1}`, `delete 1 - {"a":1,"b":2}`, `rejected: has not kept`},
 		},
-		"truncate forgets rows": {`materialize: true`, []string{`read 1 {}`, `truncate`, `patch 1 []`}, []string{`read 1 {}`, `truncate`, `rejected: never seen`}},
+		"partial onto a row":     {`{}`, []string{`insert 1 {"a":1,"b":1}`, `update+partial 1 {"b":2,"c":3}`}, []string{`insert 1 {"a":1,"b":2,"c":3}`}},
+		"partial after a delete": {`{}`, []string{`insert 1 {"a":1}`, `delete 1`, `update+partial 1 {"b":2}`}, []string{`update 1 {"b":2}`}},
+		"a key that is no row's": {`{}`, []string{`insert+loose 1 {"id":1}`, `insert+loose 1 {"id":2}`}, []string{`insert 1 {"id":1}`, `insert 1 {"id":2}`}},
+		"materialize a partial row": {
+			`{materialize: true, max_records: 1}`, []string{`insert 1 {"a":1}`, `update+partial 1 {"b":2}`}, []string{`insert 1 {"a":1}`, `update 1 {"a":1,"b":2} {"a":1}`},
+		},
+		"truncate forgets rows": {`materialize: true`, []string{`read 1 {}`, `truncate`, `patch 1 []`}, []string{`read 1 {}`, `truncate`, `rejected: has not kept`}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out := valuetest.Process(t, open(t, c.config), valuetest.Records(strings.Join(c.in, "\n"))...)
 			valuetest.WantOutput(t, out, strings.Join(c.want, "\n"))
 		})
 	}
+}
+
+func TestMergedPartialRowsStayPartial(t *testing.T) {
+	for lines, partial := range map[string]bool{
+		"update+partial 1 {\"a\":1}\nupdate+partial 1 {\"b\":1}": true,
+		"update+partial 1 {\"a\":1}\nupdate 1 {\"b\":1}":         false,
+		"delete 1\nupdate+partial 1 {\"b\":1}":                   false,
+	} {
+		out := valuetest.Process(t, open(t, `{}`), valuetest.Records(lines)...)
+		if len(out.Records) != 1 || out.Records[0].Marks.Has(engine.Partial) != partial {
+			t.Errorf("%s gives %+v", lines, out.Records)
+		}
+	}
+}
+
+func TestRowsOfTwoSourcesStayApart(t *testing.T) {
+	records := valuetest.Records("insert 1 1\ninsert 1 2")
+	records[0].Origin.Source, records[1].Origin.Source = "eu", "us"
+	valuetest.WantOutput(t, valuetest.Process(t, open(t, `{}`), records...), "insert 1 1\ninsert 1 2")
+	valuetest.WantOutput(t, valuetest.Process(t, open(t, `materialize: true`), records...), "insert 1 1\nrejected: its own cdc_merge")
 }
 
 func TestTenThousandChangesComeOutAsOne(t *testing.T) {

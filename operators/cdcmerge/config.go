@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"streamctl/engine"
+	"streamctl/internal/rows"
 )
 
 //go:embed doc.md
@@ -24,7 +25,11 @@ type config struct {
 }
 
 func (c *config) Traits() engine.OperatorTraits {
-	return engine.OperatorTraits{Needs: engine.Structured, Keyed: true, Stateful: c.Materialize, MaxWait: c.MaxWait}
+	traits := engine.OperatorTraits{Needs: engine.Structured, Keyed: true, KeepsFields: true, MaxWait: c.MaxWait}
+	if c.Materialize {
+		traits.Stateful, traits.Gives, traits.Stores = true, engine.Changes, "every row"
+	}
+	return traits
 }
 
 func (c *config) Open(_ context.Context, task engine.Task, state engine.State) (engine.Processor, error) {
@@ -32,5 +37,9 @@ func (c *config) Open(_ context.Context, task engine.Task, state engine.State) (
 	if task.Rekeyed {
 		settings.MaxRecords = 1
 	}
-	return &processor{config: &settings, rows: state}, nil
+	p := &processor{config: &settings, sourceOf: map[engine.Table]string{}}
+	if c.Materialize {
+		p.keeper = &rows.Keeper{State: state, Task: task, Whole: true}
+	}
+	return p, nil
 }

@@ -1,19 +1,20 @@
 package cdcmerge
 
 import (
-	"errors"
 	"fmt"
 
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/merge"
-	"streamctl/internal/patch"
+	"streamctl/internal/rows"
 )
 
 type processor struct {
 	config *config
-	rows   engine.State // nil unless materializing
+	keeper *rows.Keeper // nil unless materializing
 	window merge.Window
+	// sourceOf has the source of each table that is kept. The state is filed by table alone.
+	sourceOf map[engine.Table]string
 }
 
 func (p *processor) Process(batch []engine.Record, out *engine.Output) error {
@@ -35,76 +36,71 @@ func (p *processor) Flush(out *engine.Output) error {
 
 func (p *processor) take(r *engine.Record, out *engine.Output) error {
 	switch {
-	case r.Op == engine.OpTruncate && p.rows != nil:
+	case r.Op == engine.OpTruncate && p.keeper != nil:
 		out.Emit(r)
-		return p.rows.Clear(r.Table)
+		return p.keeper.State.Clear(r.Table)
 	case r.Op.IsFence():
 		out.Emit(r)
 		return nil
-	case r.Key.Missing() || r.Op == engine.OpAppend:
+	case !r.ChangesRow():
 		p.window.Pass(r)
 		return nil
-	case p.rows != nil:
-		return p.materialize(r, out)
-	default:
-		if err := p.window.Merge(r); err != nil {
-			out.Reject(r, err)
-		}
-		return nil
 	}
+	change := *r
+	var refusal, err error
+	if p.keeper != nil {
+		refusal, err = p.materialize(&change)
+	}
+	if refusal == nil && err == nil {
+		refusal = p.merge(&change)
+	}
+	if refusal != nil {
+		out.Reject(r, refusal)
+	}
+	return err
 }
 
-var errUnknownRow = errors.New("it patches a row that this operator has never seen; the source must start with a first copy (start: snapshot)")
-
-func (p *processor) materialize(r *engine.Record, out *engine.Output) error {
-	previous, err := p.rows.Get(r.Table, r.Key)
-	if err != nil {
-		return err
+func (p *processor) materialize(r *engine.Record) (refusal, err error) {
+	switch source, known := p.sourceOf[r.Table]; {
+	case !known:
+		p.sourceOf[r.Table.Clone()] = r.Origin.Source
+	case source != r.Origin.Source:
+		return fmt.Errorf("source %s has a table of the same name, whose rows would be taken for its own; give each source its own cdc_merge", source), nil
 	}
-	whole := *r
-	if !previous.Missing() {
-		whole.Before = previous
-	}
-	switch r.Op {
-	case engine.OpPatch:
-		whole.Op = engine.OpUpdate
-		whole.Value, err = applyPatch(previous, r.Value)
-	case engine.OpDelete:
-		whole.Value = value.Value{}
-	default:
-	}
-	if err == nil {
-		err = p.window.Merge(&whole)
-	}
-	if err != nil {
-		out.Reject(r, err)
-		return nil
-	}
-	return p.rows.Put(r.Table, r.Key, whole.Value)
+	return p.keeper.Supply(r.Table, r)
 }
 
-func applyPatch(row, encoded value.Value) (value.Value, error) {
-	if row.Missing() {
-		return row, errUnknownRow
+// merge folds r into the change before it only if one record can stand for both, whatever reads it.
+func (p *processor) merge(r *engine.Record) (refusal error) {
+	if r.Move != nil || r.Marks.Has(engine.Tentative) {
+		p.window.Pass(r)
+		return nil
 	}
-	steps, err := patch.AppendSteps(nil, encoded)
-	if err != nil {
-		return row, err
+	if earlier := p.window.Last(r); earlier != nil && !sameRow(earlier, r) {
+		p.window.Forget(r)
 	}
-	if row, err = patch.Apply(row, steps); err != nil {
-		return row, fmt.Errorf("the patch does not fit the kept row, so an earlier change is missing: %w", err)
+	return p.window.Merge(r)
+}
+
+// sameRow reports whether two changes with one table and key are of one row.
+func sameRow(a, b *engine.Record) bool {
+	if a.Identity != nil && b.Identity != nil {
+		return a.Origin.Source == b.Origin.Source && *a.Identity == *b.Identity
 	}
-	return row, nil
+	return a.Origin.Source == b.Origin.Source && a.Origin.Topic == b.Origin.Topic && a.Identity == b.Identity
 }
 
 func (p *processor) emitWindow(out *engine.Output) {
 	for r := range p.window.Drain() {
-		if r.Op != engine.OpUpdate || !p.config.SplitUpdates || r.Key.Missing() {
+		// An insert cannot say that it is partial.
+		if r.Op != engine.OpUpdate || !p.config.SplitUpdates || r.Key.Missing() || r.Marks.Has(engine.Partial) {
 			out.Emit(r)
 			continue
 		}
-		removal := out.Emit(r)
-		removal.Op, removal.Value = engine.OpDelete, value.Value{}
+		if r.Move == nil { // Otherwise the other half is the delete.
+			removal := out.Emit(r)
+			removal.Op, removal.Value = engine.OpDelete, value.Value{}
+		}
 		insert := out.Emit(r)
 		insert.Op, insert.Before = engine.OpInsert, value.Value{}
 	}

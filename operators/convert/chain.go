@@ -1,8 +1,11 @@
 package convert
 
-import "streamctl/engine"
+import (
+	"streamctl/engine"
+	"streamctl/internal/formats/debezium"
+)
 
-// chain joins a reader to a writer, neither of which holds records back.
+// chain joins a reader to a writer, neither of which has anything to flush.
 // If there is nothing to write, it returns the reader.
 func (s *setup) chain(reader, writer engine.Processor) engine.Processor {
 	if s.To == "" && s.KeyTo == "" {
@@ -26,8 +29,15 @@ func (c *chained) Process(batch []engine.Record, out *engine.Output) error {
 			return err
 		}
 		out.Rejected = append(out.Rejected, c.between.Rejected...)
+		// The reader may first have let go of earlier messages, which do not share this one's fate.
+		own := c.between.Records
+		for ; len(own) > 0 && !samePlace(&own[0].Origin, &batch[i].Origin); own = own[1:] {
+			if err := c.writer.Process(own[:1], out); err != nil {
+				return err
+			}
+		}
 		emitted, rejected := len(out.Records), len(out.Rejected)
-		if err := c.writer.Process(c.between.Records, out); err != nil {
+		if err := c.writer.Process(own, out); err != nil {
 			return err
 		}
 		if len(out.Rejected) > rejected {
@@ -38,12 +48,15 @@ func (c *chained) Process(batch []engine.Record, out *engine.Output) error {
 	return nil
 }
 
-// splitChain is a chain whose reader keeps something per split.
-type splitChain struct {
-	engine.SplitProcessor
+func samePlace(a, b *engine.Origin) bool { return a.Position == b.Position && a.Split == b.Split }
+
+// debeziumChain is a chain that starts with Debezium's reader, which keeps something per split.
+// What that does at the end of the input needs no writer: it only rejects.
+type debeziumChain struct {
+	*debezium.Reader
 	chain engine.Processor
 }
 
-func (c splitChain) Process(batch []engine.Record, out *engine.Output) error {
+func (c debeziumChain) Process(batch []engine.Record, out *engine.Output) error {
 	return c.chain.Process(batch, out)
 }

@@ -22,6 +22,7 @@ type config struct {
 	To      string `yaml:"to" enum:"json,extended_json,connect_json,debezium,synx_cdc,delimited,xml,avro" doc:"Format in which values leave as bytes."`
 	KeyFrom string `yaml:"key_from" enum:"text,json,extended_json,connect_json,delimited,xml,avro" doc:"Format of the keys that come in as bytes."`
 	KeyTo   string `yaml:"key_to" enum:"json,extended_json,connect_json,delimited,xml,avro" doc:"Format in which keys leave as bytes."`
+	As      string `yaml:"as" enum:"upserts" doc:"With upserts, reads a keyed topic as a table: each message is the whole row of its key, and a tombstone deletes that row."`
 
 	Connect   connectConfig     `yaml:",inline"`
 	Debezium  debezium.Config   `yaml:",inline"`
@@ -47,6 +48,9 @@ func (c *config) Validate() (problems []engine.Problem) {
 	}
 	if formatNamed(c.From).reader != nil && c.KeyFrom != "" {
 		problems = append(problems, engine.Problem{Key: "key_from", Message: c.From + " sees to keys itself; remove key_from"})
+	}
+	if c.As != "" && (c.From == "" || formatNamed(c.From).reader != nil) {
+		problems = append(problems, engine.Problem{Key: "as", Message: "needs from, with a format whose messages are plain rows, such as json or avro"})
 	}
 	if formatNamed(c.To).writer != nil && c.KeyTo != "" {
 		problems = append(problems, engine.Problem{Key: "key_to", Message: c.To + " sees to keys itself; remove key_to"})
@@ -110,7 +114,7 @@ type connectConfig struct {
 	WriteEnvelope      bool                 `yaml:"write_envelope" default:"true" doc:"For connect_json and debezium: write the schema with each payload, as schemas.enable does."`
 	InferSchema        bool                 `yaml:"infer_schema" default:"true" doc:"For connect_json: make up a schema for a value that has none. If false, its envelope has a null schema."`
 	Decimals           connectjson.Decimals `yaml:"decimal_format" enum:"base64,numeric" default:"base64" doc:"For connect_json and debezium: how to write a Decimal. Both forms are read."`
-	ReadNulls          connectjson.Nulls    `yaml:"read_nulls" enum:"default,keep,keep_optional" doc:"What to read for a null whose field has a default. If not set: default for connect_json, keep_optional for debezium."`
+	ReadNulls          connectjson.Nulls    `yaml:"read_nulls" enum:"default,keep,keep_optional" doc:"What to read for a null whose field has a default. If not set: keep_optional."`
 	WriteNulls         connectjson.Nulls    `yaml:"write_nulls" enum:"default,keep,keep_optional" doc:"The same for writing."`
 	AcceptOptionalNull string               `yaml:"serialize.accept.optional.null" enum:"true,false" doc:"Sets write_nulls: keep_optional if true, default if false."`
 	ReplaceNull        string               `yaml:"replace.null.with.default" enum:"true,false" doc:"Sets read_nulls and write_nulls: default if true, keep if false."`
@@ -121,12 +125,12 @@ var (
 	replacePolicies = map[string]connectjson.Nulls{"true": connectjson.NullsDefault, "false": connectjson.NullsKeep}
 )
 
-func (c *connectConfig) readNulls(fallback connectjson.Nulls) connectjson.Nulls {
-	return cmp.Or(c.ReadNulls, replacePolicies[c.ReplaceNull], fallback)
+func (c *connectConfig) readNulls() connectjson.Nulls {
+	return cmp.Or(c.ReadNulls, replacePolicies[c.ReplaceNull], connectjson.NullsKeepOptional)
 }
 
-func (c *connectConfig) writeNulls(fallback connectjson.Nulls) connectjson.Nulls {
-	return cmp.Or(c.WriteNulls, acceptPolicies[c.AcceptOptionalNull], replacePolicies[c.ReplaceNull], fallback)
+func (c *connectConfig) writeNulls() connectjson.Nulls {
+	return cmp.Or(c.WriteNulls, acceptPolicies[c.AcceptOptionalNull], replacePolicies[c.ReplaceNull], connectjson.NullsKeepOptional)
 }
 
 func (c *connectConfig) Validate() (problems []engine.Problem) {

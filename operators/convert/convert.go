@@ -2,10 +2,12 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	_ "embed" // for the reference page
 
 	"streamctl/engine"
+	"streamctl/engine/value"
 	"streamctl/internal/formats"
 )
 
@@ -37,7 +39,22 @@ func (c *config) Traits() engine.OperatorTraits {
 	if c.From != "" && c.To == "" {
 		traits.Emits = engine.Structured
 	}
+	from, to := formatNamed(c.From), formatNamed(c.To)
+	if traits.Gives = from.gives; c.As == asUpserts {
+		traits.Gives = engine.Upserts
+	}
+	if to.writer != nil {
+		traits.Gives = engine.Events
+	}
+	if c.To != "" && !to.anyValue {
+		traits.Takes = max(to.takes, engine.Upserts)
+	}
 	return traits
+}
+
+func (c *config) keepsKeyTypes(key value.Value) bool {
+	keeps := formatNamed(cmp.Or(c.KeyTo, c.To)).keepsKeyTypes
+	return keeps != nil && keeps(c, key)
 }
 
 // setup is what a format needs to open its part of one subtask.
@@ -56,6 +73,12 @@ func (c *config) Open(ctx context.Context, task engine.Task, state engine.State)
 	if err != nil {
 		return nil, err
 	}
+	if c.To != "" || c.KeyTo != "" {
+		writer = &exit{writer: writer, models: task.Upserted, keepsTypes: c.keepsKeyTypes}
+	}
+	if c.As == asUpserts {
+		writer = s.chain(upserts{}, writer)
+	}
 	if open := formatNamed(c.From).reader; open != nil {
 		return open(s, writer)
 	}
@@ -69,6 +92,9 @@ func (c *config) Open(ctx context.Context, task engine.Task, state engine.State)
 	if reader.before != nil {
 		// Most formats leave the value before as it is when they write.
 		reader.before = reader.before.onlyRaw()
+	}
+	if c.As == asUpserts {
+		return &chained{reader: reader, writer: writer}, nil
 	}
 	return s.chain(reader, writer), nil
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"streamctl/engine"
+	"streamctl/engine/value"
 	"streamctl/internal/extjson"
 	"streamctl/internal/formats"
 	"streamctl/internal/formats/avroformat"
@@ -32,6 +33,9 @@ const (
 	always    = reading | writing
 )
 
+// unavailableValue is a key of each format in which Debezium's rows can come.
+const unavailableValue = "unavailable_value"
+
 // format is what convert knows of one format.
 type format struct {
 	name string
@@ -47,11 +51,18 @@ type format struct {
 	encoder func(*setup, formats.Part) (formats.Encoder, error)
 	// anyValue says that it takes what is no whole row too: a patch, a ddl record, the value before.
 	anyValue bool
+	// keepsKeyTypes may report that keys with the members of this one are never written alike, as an ObjectId and its text are in JSON.
+	keepsKeyTypes func(c *config, key value.Value) bool
+	// fillsIn says that its readers take a field which a message lacks for null.
+	fillsIn bool
 
 	// A format whose messages are whole changes has a reader, which passes them to next, and may have a writer.
 	reader   func(s *setup, next engine.Processor) (engine.Processor, error)
 	writer   func(*setup) (engine.Processor, error)
 	stateful bool
+
+	// gives is the kind of stream that is read, if not that of the input. takes is the weakest that is written, if weaker than Upserts.
+	gives, takes engine.Stream
 }
 
 // formatNamed returns the zero format for the empty name.
@@ -66,7 +77,7 @@ func formatNamed(name string) *format {
 var allFormats = []format{
 	{name: "text", decoder: func(*setup, formats.Part) (formats.Decoder, error) { return textDecoder{}, nil }},
 	{
-		name: "json", anyValue: true,
+		name: "json", anyValue: true, keys: map[string]use{unavailableValue: readValues},
 		decoder: func(*setup, formats.Part) (formats.Decoder, error) {
 			return jsonDecoder(new(jsonvalue.Parser).Parse), nil
 		},
@@ -74,23 +85,24 @@ var allFormats = []format{
 	},
 	{
 		name: "extended_json", anyValue: true,
+		keepsKeyTypes: func(*config, value.Value) bool { return true },
 		decoder: func(*setup, formats.Part) (formats.Decoder, error) {
 			return jsonDecoder(new(extjson.Parser).Parse), nil
 		},
 		encoder: func(*setup, formats.Part) (formats.Encoder, error) { return extendedEncoder{}, nil },
 	},
-	{name: "mongodb_oplog", reader: openOplog, stateful: true},
+	{name: "mongodb_oplog", reader: openOplog, stateful: true, gives: engine.Patches},
 	{
-		name: "connect_json", doc: connectjson.Doc,
+		name: "connect_json", doc: connectjson.Doc, fillsIn: true,
 		keys: map[string]use{
-			"read_envelope": reading, "read_nulls": reading, replaceNull: always,
+			"read_envelope": reading, "read_nulls": reading, replaceNull: always, unavailableValue: readValues,
 			"write_envelope": writing, "infer_schema": writing, "write_nulls": writing, "decimal_format": writing, acceptOptionalNull: writing,
 		},
 		decoder: func(s *setup, _ formats.Part) (formats.Decoder, error) {
-			return connectjson.NewDecoder(s.Connect.ReadEnvelope, s.Connect.readNulls(connectjson.NullsDefault)), nil
+			return connectjson.NewDecoder(s.Connect.ReadEnvelope, s.Connect.readNulls()), nil
 		},
 		encoder: func(s *setup, _ formats.Part) (formats.Encoder, error) {
-			encoder := connectjson.NewEncoder(s.Connect.WriteEnvelope, s.Connect.writeNulls(connectjson.NullsDefault), s.Connect.Decimals)
+			encoder := connectjson.NewEncoder(s.Connect.WriteEnvelope, s.Connect.writeNulls(), s.Connect.Decimals)
 			if s.Connect.WriteEnvelope && !s.Connect.InferSchema {
 				encoder = &nullSchemaEncoder{typed: encoder}
 			}
@@ -98,22 +110,23 @@ var allFormats = []format{
 		},
 	},
 	{
-		name: "debezium", doc: debezium.Doc,
+		name: "debezium", doc: debezium.Doc, gives: engine.Upserts,
+		keepsKeyTypes: func(c *config, key value.Value) bool { return c.Debezium.WritesAsDocumentKey(key) },
 		keys: map[string]use{
-			"read_nulls": readValues, replaceNull: forValues, "unavailable_value": forValues,
+			"read_nulls": readValues, replaceNull: forValues, unavailableValue: forValues,
 			"write_envelope": writeValues, "write_nulls": writeValues, "decimal_format": writeValues, acceptOptionalNull: writeValues,
 			"flavor": writeValues, "tombstones": writeValues, "server_name": writeValues,
 		},
 		reader: func(s *setup, next engine.Processor) (engine.Processor, error) {
-			reader, err := debezium.NewReader(&s.Debezium, s.Connect.readNulls(connectjson.NullsKeepOptional), s.task.Monitor)
-			return splitChain{reader, s.chain(reader, next)}, err
+			reader, err := debezium.NewReader(&s.Debezium, s.Connect.readNulls(), s.task.Monitor)
+			return debeziumChain{reader, s.chain(reader, next)}, err
 		},
 		writer: func(s *setup) (engine.Processor, error) {
-			return debezium.NewWriter(&s.Debezium, s.Connect.writeNulls(connectjson.NullsKeepOptional), s.Connect.Decimals, s.Connect.WriteEnvelope)
+			return debezium.NewWriter(&s.Debezium, s.Connect.writeNulls(), s.Connect.Decimals, s.Connect.WriteEnvelope)
 		},
 	},
 	{
-		name: "synx_cdc", doc: synxcdc.Doc,
+		name: "synx_cdc", doc: synxcdc.Doc, gives: engine.UnkeyedRows, takes: engine.PartialRows,
 		reader: func(s *setup, next engine.Processor) (engine.Processor, error) {
 			return s.chain(synxcdc.NewReader(s.task.Monitor), next), nil
 		},
@@ -147,8 +160,8 @@ var allFormats = []format{
 		decoder: func(s *setup, _ formats.Part) (formats.Decoder, error) { return opticrow.NewDecoder(s.MarkLogic), nil },
 	},
 	{
-		name: "avro", doc: avroformat.Doc,
-		keys: map[string]use{"registry": always, "avro_schema": writeValues, "avro_key_schema": writeKeys, "avro_missing_as_null": writing},
+		name: "avro", doc: avroformat.Doc, fillsIn: true,
+		keys: map[string]use{"registry": always, "avro_schema": writeValues, "avro_key_schema": writeKeys, "avro_missing_as_null": writing, unavailableValue: readValues},
 		check: func(c *config) []engine.Problem {
 			if c.Avro.Registry.URL != "" {
 				return nil

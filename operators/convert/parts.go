@@ -8,6 +8,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/formats"
+	"streamctl/internal/formats/debezium"
 )
 
 var errStructured = errors.New("it is structured already, so there are no bytes to read")
@@ -29,6 +30,10 @@ func (c conversion) apply(r *engine.Record, d formats.Datum) (formats.Datum, err
 
 func (s *setup) decoding(f *format, part formats.Part) (conversion, error) {
 	decoder, err := f.decoder(s, part)
+	if err == nil && part == formats.Value && s.To == "" && f.keys[unavailableValue]&readValues != 0 {
+		// With to, the placeholder stays in a message, whose reader knows it for one.
+		decoder, err = debezium.RefusePlaceholders(decoder, &s.Debezium, f.anyValue)
+	}
 	return func(r *engine.Record, d formats.Datum) (formats.Datum, error) {
 		if d.Value.Kind() != value.KindRaw {
 			return d, fmt.Errorf("%w as %s", errStructured, f.name)
@@ -83,6 +88,9 @@ func (p *parts) Process(batch []engine.Record, out *engine.Output) error {
 }
 
 func (p *parts) convert(r *engine.Record, out *engine.Output) error {
+	if r.Marks.Has(engine.Advisory) && p.value != nil && !p.format.anyValue {
+		return nil
+	}
 	if err := p.checkIsRow(r); err != nil {
 		return err
 	}
@@ -101,12 +109,20 @@ func (p *parts) convert(r *engine.Record, out *engine.Output) error {
 	converted := out.Emit(r)
 	converted.Key, converted.KeySchema = key.Value, key.Schema
 	converted.Value, converted.Schema, converted.Before = row.Value, row.Schema, before.Value
+	if row.Cells {
+		converted.Marks |= engine.Cells
+	}
 	return nil
 }
 
 func (p *parts) checkIsRow(r *engine.Record) error {
 	switch {
-	case p.value == nil || p.format.anyValue || r.Value.Missing():
+	case p.value == nil || r.Value.Missing():
+		return nil
+	case r.Marks.Has(engine.Partial) && r.Value.Kind() != value.KindRaw && p.format.fillsIn:
+		// In the other formats a field that is left out stays so, and the mark goes on to the sink.
+		return fmt.Errorf("the update names only some fields, which %s would pass off as the whole row; put a cdc_merge with materialize: true in front", p.format.name)
+	case p.format.anyValue:
 		return nil
 	case r.Op == engine.OpPatch:
 		return fmt.Errorf("a patch holds steps, not a row, so it has no form in %s; put a cdc_merge with materialize: true in front", p.format.name)

@@ -29,16 +29,18 @@ func TestNullKeys(t *testing.T) {
 		in     []engine.Record
 		want   string
 	}{
-		{reads, message, "7"},
-		{reads + `, read_nulls: keep_optional`, message, "null"},
+		{reads, message, "null"},
+		{reads + `, read_nulls: default`, message, "7"},
+		{reads + `, replace.null.with.default: true`, message, "7"},
 		{reads + `, replace.null.with.default: false`, message, "null"},
-		{writes, kept, "7"},
+		{writes, kept, "null"},
+		{writes + `, write_nulls: default`, kept, "7"},
 		{writes + `, write_nulls: keep`, kept, "null"},
 		{writes + `, serialize.accept.optional.null: true`, kept, "null"},
 		{writes + `, serialize.accept.optional.null: false`, kept, "7"},
 		{writes + `, replace.null.with.default: false`, kept, "null"},
 		{writes + `, replace.null.with.default: true`, kept, "7"},
-		{writes + `, from: connect_json, serialize.accept.optional.null: true`, message, "7"},
+		{writes + `, from: connect_json, serialize.accept.optional.null: true`, message, "null"},
 		{`to: json`, kept, "null"},
 		{`from: debezium, to: json`, event, "null"},
 		{`from: debezium, to: json, read_nulls: default`, event, "7"},

@@ -35,7 +35,7 @@ func TestFiltering(t *testing.T) {
 		"leaves":            {positive, `update 1 {"a":0} {"a":1}`, `delete 1 - {"a":1}`},
 		"incomplete before": {`where: value.a == 1`, `update 1 {"a":0} {"a":null}`, `delete 1 - {"a":null}`},
 		"read over a row":   {positive, `read 1 {"a":0} {"a":1}`, `delete 1 - {"a":1}`},
-		"upserts":           {positive + "\nupserts: true", "insert 1 {\"a\":0}\nappend 1 {\"a\":0}", `delete 1`},
+		"upserts":           {positive + "\nupserts: true", "insert 1 {\"a\":0}\nappend 1 {\"a\":0}", `delete 1 - {"a":0}`},
 		"no value":          {positive, "delete 1 - {\"a\":0}\nappend 1\ntruncate\nddl - {}", "delete 1 - {\"a\":0}\nappend 1\ntruncate\nddl - {}"},
 		"patch":             {positive, `patch 1 []`, `rejected: materialize`},
 		"keyless":           {positive, "update - {\"a\":0} {\"a\":1}\nupdate - {\"a\":0}", "delete - - {\"a\":1}\nrejected: key_by"},

@@ -25,6 +25,7 @@ type settings struct {
 	Remove []string                  `yaml:"remove" doc:"Fields to remove."`
 	Rename map[string]config.Ordered `yaml:"rename" doc:"Fields to rename, each with its new name."`
 	Set    map[string]config.Ordered `yaml:"set" doc:"Fields to add or replace, each with the expression that gives its value."`
+	Cast   map[string]config.Ordered `yaml:"cast" doc:"Fields to convert, each with its new type: string, int, float, decimal(p,s), bool, date, timestamp, epoch_seconds, epoch_millis, epoch_micros or json."`
 }
 
 // plan is the settings, compiled and in the file's order.
@@ -32,6 +33,8 @@ type plan struct {
 	removals    []string
 	renames     []rename
 	assignments []assignment
+	casts       []cast
+	products    []product
 }
 
 type rename struct{ from, to string }
@@ -44,7 +47,19 @@ type assignment struct {
 func (c *settings) Traits() engine.OperatorTraits {
 	p, problems := c.compile()
 	readsClock := func(a assignment) bool { return a.Reads(expression.Clock) }
-	return engine.OperatorTraits{Needs: engine.Structured, Pointwise: len(problems) == 0 && !slices.ContainsFunc(p.assignments, readsClock)}
+	traits := engine.OperatorTraits{Needs: engine.Structured, Takes: engine.Upserts}
+	if len(problems) > 0 {
+		return traits
+	}
+	traits.ReadsClock, traits.KeepsFields = slices.ContainsFunc(p.assignments, readsClock), len(c.Rename)+len(c.Set)+len(c.Cast) == 0
+	traits.Pointwise = !traits.ReadsClock
+	switch {
+	case slices.ContainsFunc(p.assignments, func(a assignment) bool { return a.Reads(expression.Before) }):
+		traits.Takes = engine.Changes
+	case len(p.products) == 0:
+		traits.Takes = engine.PartialRows
+	}
+	return traits
 }
 
 func (c *settings) Validate() []engine.Problem {
@@ -57,12 +72,12 @@ func (c *settings) Open(_ context.Context, task engine.Task, _ engine.State) (en
 	if len(problems) > 0 {
 		return nil, fmt.Errorf("%s: %s", problems[0].Key, problems[0].Message)
 	}
-	for _, name := range slices.Concat(c.Remove, slices.Collect(maps.Keys(c.Rename)), slices.Collect(maps.Keys(c.Set))) {
+	for _, name := range slices.Concat(c.Remove, slices.Collect(maps.Keys(c.Rename)), slices.Collect(maps.Keys(c.Set)), slices.Collect(maps.Keys(c.Cast))) {
 		if strings.HasPrefix(name, "value.") {
 			task.Log.Warn(`this name reaches into a field called "value"; only expressions need that prefix`, "name", name)
 		}
 	}
-	return &processor{plan: p, rowSchemas: schemaCache{derive: p.rowSchema}, keySchemas: schemaCache{derive: p.keySchema}}, nil
+	return &processor{plan: p, typings: typings{}, found: make(findings, len(p.casts))}, nil
 }
 
 func (c *settings) compile() (*plan, []engine.Problem) {
@@ -73,8 +88,8 @@ func (c *settings) compile() (*plan, []engine.Problem) {
 			problems = append(problems, engine.Problem{Key: key, Message: message})
 		}
 	}
-	if len(c.Remove)+len(c.Rename)+len(c.Set) == 0 {
-		report("", "give at least one of set, remove and rename")
+	if len(c.Remove)+len(c.Rename)+len(c.Set)+len(c.Cast) == 0 {
+		report("", "give at least one of remove, rename, set and cast")
 	}
 	for from, to := range config.InOrder(c.Rename) {
 		report("rename."+from, p.checkRename(rename{from, to}))
@@ -88,8 +103,19 @@ func (c *settings) compile() (*plan, []engine.Problem) {
 		}
 		p.assignments = append(p.assignments, assignment{field, compiled})
 	}
+	for field, typeName := range config.InOrder(c.Cast) {
+		report("cast."+field, p.checkCast(field))
+		to, err := parseTarget(typeName)
+		if err != nil {
+			report("cast."+field, err.Error())
+		}
+		p.casts = append(p.casts, cast{field, typeName, to})
+	}
 	for i, field := range c.Remove {
 		report(fmt.Sprintf("remove.%d", i), p.checkRemoval(field))
+	}
+	if len(problems) == 0 {
+		p.products = p.findProducts()
 	}
 	return p, problems
 }
@@ -101,9 +127,13 @@ func isName(name string) bool {
 	return !slices.Contains(parts, "") && len(parts) <= value.MaxDepth
 }
 
-func isInside(inner, outer string) bool { return strings.HasPrefix(inner, outer+".") }
+func isInside(inner, outer string) bool {
+	return len(inner) > len(outer) && inner[len(outer)] == '.' && inner[:len(outer)] == outer
+}
 
 func covers(outer, inner string) bool { return inner == outer || isInside(inner, outer) }
+
+func overlap(a, b string) bool { return covers(a, b) || covers(b, a) }
 
 // checkRename returns what is wrong with r beside the earlier renames, or the empty text.
 func (p *plan) checkRename(r rename) string {
@@ -114,10 +144,10 @@ func (p *plan) checkRename(r rename) string {
 		return "the field is removed before it could be renamed; to keep a part of what is removed, copy it with set"
 	}
 	for _, earlier := range p.renames {
-		if covers(earlier.to, r.to) || covers(r.to, earlier.to) {
+		if overlap(earlier.to, r.to) {
 			return fmt.Sprintf("the new name collides with that of %q; choose another", earlier.from)
 		}
-		if covers(earlier.from, r.from) || covers(r.from, earlier.from) {
+		if overlap(earlier.from, r.from) {
 			return fmt.Sprintf("it overlaps with the rename of %q; move one of them to a second map", earlier.from)
 		}
 	}
@@ -132,6 +162,31 @@ func (p *plan) checkAssignment(field string) string {
 		if covers(field, r.to) {
 			return fmt.Sprintf("it would overwrite the renamed field %q; remove that field instead of renaming it", r.from)
 		}
+	}
+	return ""
+}
+
+// checkCast refuses a cast that would come too late to find its field.
+func (p *plan) checkCast(field string) string {
+	if !isName(field) {
+		return badName
+	}
+	for _, earlier := range p.casts {
+		if overlap(earlier.field, field) {
+			return fmt.Sprintf("it overlaps with the cast of %q; move one of them to a second map", earlier.field)
+		}
+	}
+	if slices.ContainsFunc(p.renames, func(r rename) bool { return overlap(r.to, field) }) ||
+		slices.ContainsFunc(p.assignments, func(a assignment) bool { return overlap(a.field, field) }) {
+		return ""
+	}
+	for _, r := range p.renames {
+		if covers(r.from, field) {
+			return fmt.Sprintf("rename comes before cast, so write %q", r.to+strings.TrimPrefix(field, r.from))
+		}
+	}
+	if slices.ContainsFunc(p.removals, func(removed string) bool { return covers(removed, field) }) {
+		return "the field is removed before it could be cast"
 	}
 	return ""
 }

@@ -2,14 +2,12 @@ package mapping_test
 
 import (
 	"fmt"
-	"reflect"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"streamctl/engine"
-	"streamctl/engine/schema"
 	"streamctl/engine/value"
 	"streamctl/internal/acceptance"
 	"streamctl/internal/config/configtest"
@@ -45,14 +43,86 @@ func TestMapping(t *testing.T) {
 		"rename key":      {`rename: {id: n}`, "insert {\"id\":1} {\"id\":1}\ndelete {\"id\":1}", "insert {\"n\":1} {\"n\":1}\ndelete {\"n\":1}"},
 		"no value":        {`set: {a: 1}`, "delete 1\nappend 1\nappend 1 null\ntruncate\nddl - {}", "delete 1\nappend 1\nappend 1 null\ntruncate\nddl - {}"},
 		"no object":       {`remove: a`, `append - [1]`, `rejected: not an object`},
-		"patch":           {`remove: a`, `patch 1 []`, `rejected: materialize`},
-		"before":          {`{remove: p, set: {b: value.a * 2, o: op}}`, `update 1 {"a":2,"p":1} {"a":1,"p":1}`, `update 1 {"a":2,"b":4,"o":"update"} {"a":1,"b":2}`},
-		"before a delete": {`{remove: p, rename: {a: b}}`, `delete 1 - {"a":1,"p":1}`, `delete 1 - {"b":1}`},
-		"mask that fails": {`set: {p: value.salt + value.p}`, `delete 1 - {"p":"secret"}`, `delete 1 - {}`},
+		"patch":           {`remove: a`, `patch 1 [{"op":"set","path":"/b/a","value":1}]`, `rejected: materialize`},
+		"patch of fields": {
+			`{remove: p, rename: {a: b}, set: {c: value.a + 1, d: len(value.big)}}`, `patch 1 [{"op":"set","path":"/a","value":1},{"op":"set","path":"/p","value":2}]`,
+			`patch 1 [{"op":"set","path":"/b","value":1},{"op":"set","path":"/c","value":2}]`,
+		},
+		"before":               {`{remove: p, set: {b: value.a * 2, o: op}}`, `update 1 {"a":2,"p":1} {"a":1,"p":1}`, `update 1 {"a":2,"b":4,"o":"update"} {"a":1,"b":2}`},
+		"before a delete":      {`{remove: p, rename: {a: b}}`, `delete 1 - {"a":1,"p":1}`, `delete 1 - {"b":1}`},
+		"remove in JSON":       {`remove: [a.p, b.p, c.p]`, `insert 1 {"a":"{\"p\":1,\"q\":2.50}","b":"{\"q\":1e2}","c":"{p"}`, `insert 1 {"a":"{\"q\":2.50}","b":"{\"q\":1e2}","c":"{p"}`},
+		"before lacks a field": {`set: {b: 'value.a ?? 0', c: toJSON(value), h: 'headers.h ?? 0'}`, `delete 1 - {"id":1,"b":"secret"}`, `delete 1 - {"id":1}`},
+		"before does not fit":  {`rename: {a: b}`, "update 1 {\"a\":1} {\"a\":1,\"b\":2}\ndelete 1 - \"text\"\ndelete - - [1]", "update 1 {\"b\":1}\ndelete 1\nrejected: in the row before"},
+		"mask that fails":      {`set: {p: value.salt + value.p}`, `delete 1 - {"p":"secret"}`, `delete 1 - {}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			valuetest.WantOutput(t, valuetest.Process(t, open(t, c.config), valuetest.Records(c.in)...), c.want)
 		})
+	}
+}
+
+func TestPartialRows(t *testing.T) {
+	for name, c := range map[string]struct{ config, in, want string }{
+		"all there":        {`set: {c: value.a + value.b, d: 1}`, `{"a":1,"b":2}`, `update 1 {"a":1,"b":2,"c":3,"d":1}`},
+		"none there":       {`set: {c: '(value.a ?? 0) + 1'}`, `{"x":1,"c":"secret"}`, `update 1 {"x":1}`},
+		"some there":       {`set: {c: 'value.a + (value.b ?? 0)'}`, `{"a":1}`, `rejected: cannot make "c", because the update holds only some fields, and not "b"`},
+		"clock":            {`set: {c: 'value.a ?? now()'}`, `{"x":1}`, `rejected: and not "a"`},
+		"whole row":        {`set: {c: toJSON(value)}`, `{"a":1}`, `rejected: from the whole row`},
+		"taken away":       {`{set: {c: value.a.x}, rename: {a.y: d}}`, `{"a":{}}`, `update 1 {"a":{},"d":null,"c":null}`},
+		"into an object":   {`set: {o.c: value.a}`, `{"a":1,"o":{"k":2}}`, `update 1 {"a":1,"o":{"k":2,"c":1}}`},
+		"object not there": {`set: {o.c: value.a}`, `{"a":1}`, `rejected: list it under remove`},
+		"object untouched": {`set: {o.c: 1}`, `{"a":1}`, `update 1 {"a":1}`},
+		"object alone":     {`set: {o.c: value.a}`, `{"o":{"k":2}}`, `rejected: and not "a"`},
+		"own object":       {`{remove: o, set: {o.c: value.a}}`, `{"a":1}`, `update 1 {"a":1,"o":{"c":1}}`},
+		"half an object":   {`{remove: o, rename: {a: o.a, b: o.b}}`, `{"a":1}`, `rejected: and not "b"`},
+		"remove, rename":   {`{remove: p, rename: {a: b, x: y}}`, `{"a":1,"p":2}`, `update 1 {"b":1}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := valuetest.Record("update 1 " + c.in)
+			r.Marks = engine.Partial
+			out := valuetest.Process(t, open(t, c.config), r)
+			valuetest.WantOutput(t, out, c.want)
+			if len(out.Records) > 0 && out.Records[0].Marks != engine.Partial {
+				t.Errorf("marks = %b", out.Records[0].Marks)
+			}
+		})
+	}
+}
+
+func TestKeyApart(t *testing.T) {
+	for config, want := range map[string]bool{
+		`set: {id: value.id + 1000}`:          true,
+		`set: {id.x: 1}`:                      true,
+		`set: {c: value.x}`:                   true,
+		`remove: id`:                          false,
+		`cast: {id: string}`:                  true,
+		`{remove: id, rename: {x: id}}`:       true,
+		`remove: id.x`:                        true,
+		`rename: {x: id}`:                     true,
+		`rename: {id.x: x}`:                   true,
+		`rename: {c: d}`:                      false,
+		`{rename: {id: n}, set: {n.x: 1}}`:    true,
+		`rename: {id: n}`:                     false,
+		`rename: {id: x, x: id}`:              false,
+		`{rename: {id: n}, set: {id: 1}}`:     false,
+		`{remove: idx, set: {c.z: value.id}}`: false,
+	} {
+		got := valuetest.Process(t, open(t, config), valuetest.Records("delete {\"id\":1,\"c.k\":2}\nappend {\"id\":1,\"c.k\":2}")...).Records
+		if len(got) != 2 || got[0].Marks.Has(engine.KeyApart) != want || got[1].Marks != got[0].Marks {
+			t.Errorf("%s: got %+v, want KeyApart to be %v", config, got, want)
+		}
+	}
+}
+
+func TestMoveFollowsTheKey(t *testing.T) {
+	r := valuetest.Record(`update {"id":2} {"id":2} {"id":1}`)
+	r.Marks, r.Identity = engine.HiddenBefore, &engine.Identity{Key: valuetest.JSON(`{"id":7}`)}
+	r.Move = &engine.Move{From: valuetest.JSON(`{"id":1}`), To: r.Key}
+	out := valuetest.Process(t, open(t, `{rename: {id: n}, set: {k: key.id}}`), r)
+	valuetest.WantOutput(t, out, `update {"n":2} {"n":2,"k":2} {"n":1,"k":1}`)
+	want := engine.Move{From: valuetest.JSON(`{"n":1}`), To: valuetest.JSON(`{"n":2}`)}
+	if got := out.Records[0]; *got.Move != want || got.Identity != r.Identity || got.Marks != r.Marks || r.Move.To != r.Key {
+		t.Errorf("got %+v", got)
 	}
 }
 
@@ -67,36 +137,16 @@ func TestProblems(t *testing.T) {
 		`{rename: {a: b}, remove: b.p}`:    `write "a.p"`,
 		`{rename: {a: b}, set: {b: 1}}`:    `overwrite`,
 		`{set: {b: value.a}, remove: b.p}`: `second map`,
+		`cast: {a: timestmp}`:              `did you mean "timestamp"`,
+		`cast: {a: "decimal(2,3)"}`:        `at most its precision`,
+		`cast: {a: decimal}`:               `with its precision and scale`,
+		`cast: {a: json, a.b: int}`:        `overlaps`,
+		`{rename: {a: b}, cast: {a: int}}`: `write "b"`,
+		`{remove: a, cast: {a.b: int}}`:    `removed before`,
+		`cast: {a: decimal(10,2)}`:         `needs quotes`,
 	} {
 		if got := configtest.Problems(mapping.Operator, config); len(got) != 1 || !strings.Contains(got[0], want) {
 			t.Errorf("%s: problems = %q, want one with %s", config, got, want)
-		}
-	}
-}
-
-func TestSchemas(t *testing.T) {
-	short, text := &schema.Schema{Type: schema.Int16}, &schema.Schema{Type: schema.String}
-	structOf := func(fields ...schema.Field) *schema.Schema {
-		return &schema.Schema{Type: schema.Struct, Fields: fields}
-	}
-	field := func(name string, s *schema.Schema) schema.Field { return schema.Field{Name: name, Schema: s} }
-	incoming := func() *schema.Schema {
-		return structOf(field("id", short), field("u", structOf(field("p", text), field("q", text))))
-	}
-	for config, want := range map[string]*schema.Schema{
-		`{remove: u.p, rename: {id: n}, set: {c: value.id, t: upper(table)}}`: structOf(
-			field("n", short), field("u", structOf(field("q", text))), field("c", short), field("t", text)),
-		`{rename: {id: n}, set: {c: value.id * 2}}`: nil,
-		`rename: {id: n, u.p: p}`:                   nil,
-	} {
-		r := valuetest.Record(`insert {"id":1} {"id":1,"u":{"p":"a","q":"b"}}`)
-		r.Schema, r.KeySchema = incoming(), structOf(field("id", short))
-		got := valuetest.Process(t, open(t, config), r, r).Records
-		if !reflect.DeepEqual(got[0].Schema, want) || !reflect.DeepEqual(got[0].KeySchema, structOf(field("n", short))) {
-			t.Errorf("%s: schemas = %+v and %+v", config, got[0].Schema, got[0].KeySchema)
-		}
-		if got[0].Schema != got[1].Schema || !reflect.DeepEqual(r.Schema, incoming()) {
-			t.Errorf("%s: the schema is not shared, or the incoming one was changed", config)
 		}
 	}
 }
@@ -126,4 +176,17 @@ func TestUntouchedFieldsKeepTheirBytes(t *testing.T) {
 			rt.Fatalf("got %v, want %v", got, want)
 		}
 	})
+}
+
+func TestAMapAsksForWholeRowsOnlyIfItCombinesFields(t *testing.T) {
+	for config, want := range map[string]engine.Stream{
+		`{remove: a.b, rename: {c: d}, cast: {e: int}}`: engine.PartialRows,
+		`rename: {a: o.a}`:   engine.Upserts,
+		`set: {a: value.b}`:  engine.Upserts,
+		`set: {a: before.b}`: engine.Changes,
+	} {
+		if got := configtest.Node(t, mapping.Operator, config).Traits().Takes; got != want {
+			t.Errorf("%s takes %s, want %s", config, got, want)
+		}
+	}
 }

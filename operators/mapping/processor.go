@@ -7,13 +7,18 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
+	"streamctl/internal/ddlnote"
 	"streamctl/internal/expression"
+	"streamctl/internal/patch"
 )
 
 type processor struct {
 	*plan
-	rowSchemas, keySchemas schemaCache
-	builder                value.Builder
+	typings typings
+	// types and found belong to the record at hand.
+	found   findings
+	types   *typing
+	builder value.Builder
 	// earlier is the record that expressions see for the row before.
 	earlier engine.Record
 }
@@ -32,101 +37,201 @@ func (p *processor) Process(batch []engine.Record, out *engine.Output) error {
 }
 
 func (p *processor) mapRecord(r *engine.Record) (mapped engine.Record, err error) {
-	mapped = *r
+	mapped, p.types = *r, p.typings.of(p.plan, r.Schema, r.KeySchema)
+	clear(p.found)
 	switch {
+	case r.Op == engine.OpDDL:
+		mapped.Value = ddlnote.Add(r.Value, p.note())
+		return mapped, nil
 	case r.Op.IsFence():
 		return mapped, nil
 	case r.Op == engine.OpPatch:
-		return mapped, errors.New("a patch holds only part of a row, so it cannot be mapped; put a cdc_merge with materialize: true in front")
+		mapped.Value, err = p.mapPatch(*r)
+	case r.Value.Kind() == value.KindObject && r.Marks.Has(engine.Partial):
+		mapped.Value, err = p.mapRow(r, p.computeInPartial)
 	case r.Value.Kind() == value.KindObject:
-		if mapped.Value, err = p.mapRow(r, assignment.apply); err != nil {
-			return mapped, err
-		}
+		mapped.Value, err = p.mapRow(r, p.computeInWhole)
 	case !r.Value.Missing() && r.Value.Kind() != value.KindNull:
-		return mapped, errors.New("the value is not an object, so it has no fields to map")
+		err = errNoObject
 	}
-	if r.Before.Kind() == value.KindObject {
-		p.earlier = *r
-		p.earlier.Value = r.Before
-		if mapped.Before, err = p.mapRow(&p.earlier, assignment.applyToBefore); err != nil {
-			return mapped, fmt.Errorf("in the row before: %w", err)
-		}
+	if err != nil {
+		return mapped, err
 	}
-	if mapped.Key, err = p.mapKey(r.Key); err != nil {
+	// A row before that cannot be mapped never reached a target, and only a record without a key needs it.
+	if mapped.Before, err = p.mapBefore(r); err != nil && r.Key.Missing() {
+		return mapped, fmt.Errorf("in the row before: %w", err)
+	}
+	if err = p.mapKeys(&mapped); err != nil {
 		return mapped, err
 	}
 	if mapped.Size() > max(engine.MaxRecordSize, r.Size()) {
 		return mapped, fmt.Errorf("the result is larger than the limit of %d MiB for a record", engine.MaxRecordSize>>20)
 	}
-	mapped.Schema, mapped.KeySchema = p.rowSchemas.get(r.Schema), p.keySchemas.get(r.KeySchema)
+	mapped.Schema, mapped.KeySchema = p.types.row(p.casts, p.found), p.types.key
 	return mapped, nil
 }
 
-func (p *processor) mapRow(r *engine.Record, assign func(assignment, *node, *engine.Record) error) (value.Value, error) {
+var errNoObject = errors.New("the value is not an object, so it has no fields to map")
+
+// mapPatch takes a patch that amounts to a partial row, as Debezium's updates without their TOAST values do.
+func (p *processor) mapPatch(r engine.Record) (value.Value, error) {
+	steps, err := patch.AppendSteps(nil, r.Value)
+	if err != nil {
+		return r.Value, err
+	}
+	for _, step := range steps {
+		if _, whole := step.Field(); !whole || step.Op != patch.Set {
+			return r.Value, errors.New("a patch that does more than set top-level fields cannot be mapped; put a cdc_merge with materialize: true in front")
+		}
+	}
+	if r.Value, err = patch.Apply(emptyObject, steps); err != nil {
+		return r.Value, err
+	}
+	row, err := p.mapRow(&r, p.computeInPartial)
+	return patch.Setting(row), err
+}
+
+// mapBefore gives the missing value with any error.
+func (p *processor) mapBefore(r *engine.Record) (value.Value, error) {
+	switch r.Before.Kind() {
+	case value.KindMissing, value.KindNull:
+		return r.Before, nil
+	case value.KindObject:
+		p.earlier = *r
+		p.earlier.Value = r.Before
+		if r.Move != nil {
+			p.earlier.Key = r.Move.From
+		}
+		return p.mapRow(&p.earlier, p.computeInBefore)
+	default:
+		return value.Value{}, errNoObject
+	}
+}
+
+// mapRow maps r's value. compute makes the assignments and casts, as far as that kind of row allows.
+func (p *processor) mapRow(r *engine.Record, compute func(*node, *engine.Record) error) (value.Value, error) {
 	root := &node{value: r.Value}
 	for _, name := range p.removals {
-		root.remove(name)
+		if _, err := root.remove(name); err != nil {
+			return value.Value{}, fmt.Errorf("cannot remove %q: %w", name, err)
+		}
 	}
 	if err := root.rename(p.renames); err != nil {
 		return value.Value{}, err
 	}
-	for _, a := range p.assignments {
-		if err := assign(a, root, r); err != nil {
-			return value.Value{}, fmt.Errorf("cannot set %q: %w", a.field, err)
-		}
+	if err := compute(root, r); err != nil {
+		return value.Value{}, err
 	}
 	root.build(&p.builder)
 	row := p.builder.Finish()
 	// A level of nesting takes at least this many bytes, so a shorter row cannot be too deep.
 	const bytesPerLevel = 7
-	if len(row.Payload()) < bytesPerLevel*value.MaxDepth {
-		return row, nil
+	if len(row.Payload()) >= bytesPerLevel*value.MaxDepth {
+		if err := row.Validate(); err != nil {
+			return value.Value{}, err
+		}
 	}
-	return row, row.Validate()
+	return row, nil
 }
 
-func (a assignment) apply(row *node, r *engine.Record) error {
-	v, err := a.Value(r)
-	if err != nil {
-		return err
+func (p *processor) computeInWhole(row *node, r *engine.Record) error {
+	for i := range p.assignments {
+		if err := p.assign(i, row, r); err != nil {
+			return err
+		}
 	}
-	return row.set(a.field, v)
+	return p.castAll(row, r)
 }
 
-// applyToBefore leaves the field out if what it held cannot be told. That is
-// no fault, because the row before may be incomplete, but the field's unmapped
+// computeInPartial leaves out the products that the row does not change, and gives null for those that it takes away.
+func (p *processor) computeInPartial(row *node, r *engine.Record) error {
+	for _, product := range p.products {
+		changed, err := product.changedBy(r.Value)
+		for i, a := range p.assignments {
+			switch {
+			case err != nil || topLevel(a.field) != product.field:
+			case changed:
+				err = p.assign(i, row, r)
+			default:
+				_, err = row.remove(a.field)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		if changed && row.child(product.field) == nil {
+			row.put(node{name: product.field, value: value.Null()})
+		}
+	}
+	return p.castAll(row, r)
+}
+
+// computeInBefore leaves a field out if what it held cannot be told. That is no
+// fault, because the row before may be incomplete, but the field's unmapped
 // value must not stay: the assignment may be there to mask it.
-func (a assignment) applyToBefore(row *node, r *engine.Record) error {
-	if a.Reads(expression.Op|expression.Before|expression.Clock) || a.apply(row, r) != nil {
-		row.remove(a.field)
+func (p *processor) computeInBefore(row *node, r *engine.Record) error {
+	for i, a := range p.assignments {
+		if !a.Reads(expression.Change) && (a.HasItsFields(r.Value) || isComplete(r)) && p.assign(i, row, r) == nil {
+			continue
+		}
+		if _, err := row.remove(a.field); err != nil {
+			return err
+		}
+	}
+	for i, c := range p.casts {
+		if p.cast(i, row, r) == nil {
+			continue
+		}
+		if _, err := row.remove(c.field); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// mapKey renames the members of a key along with their fields. Keys are
-// compared without those names, so the record stays with its subtask.
-func (p *processor) mapKey(key value.Value) (value.Value, error) {
-	if key.Kind() != value.KindObject || !slices.ContainsFunc(p.renames, func(r rename) bool { return !key.Get(r.from).Missing() }) {
-		return key, nil
+// isComplete reports whether r's value has just the fields that its schema lists. Behind
+// a cast of the key's field that proves nothing, since the schema may list no other.
+func isComplete(r *engine.Record) bool {
+	if !hasFields(r.Schema) || r.Marks.Has(engine.Partial|engine.KeyApart) {
+		return false
 	}
-	var names []string
-	p.builder.BeginObject("")
-	for name, member := range key.Fields() {
-		if name = p.newName(name); slices.Contains(names, name) {
-			p.builder.Reset()
-			return key, fmt.Errorf("the key would have two members named %q; choose another new name", name)
+	rest := r.Schema.Fields
+	for name := range r.Value.Fields() {
+		if len(rest) == 0 || rest[0].Name != name {
+			return false
 		}
-		names = append(names, name)
-		p.builder.Add(name, member)
+		rest = rest[1:]
 	}
-	return p.builder.Finish(), nil
+	return len(rest) == 0
 }
 
-func (p *plan) newName(name string) string {
-	for _, r := range p.renames {
-		if r.from == name {
-			return r.to
+func (p *processor) assign(i int, row *node, r *engine.Record) error {
+	a := p.assignments[i]
+	v, err := a.Value(r)
+	// A cast gives the result its type, and has a range of its own.
+	if err == nil && !slices.ContainsFunc(p.casts, func(c cast) bool { return c.field == a.field }) {
+		err = p.types.results[i].Check(v)
+	}
+	if err == nil {
+		err = row.set(a.field, v)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot set %q: %w", a.field, err)
+	}
+	return nil
+}
+
+func (p *processor) castAll(row *node, r *engine.Record) error {
+	for i := range p.casts {
+		if err := p.cast(i, row, r); err != nil {
+			return err
 		}
 	}
-	return name
+	return nil
+}
+
+func (p *processor) cast(i int, row *node, r *engine.Record) error {
+	found, err := p.casts[i].apply(row, p.types.had[i], r.Marks.Has(engine.Cells))
+	p.found[i] = max(p.found[i], found)
+	return err
 }

@@ -5,32 +5,99 @@ import (
 	"strings"
 
 	"streamctl/engine/schema"
-	"streamctl/engine/value"
+	"streamctl/internal/expression"
 )
 
-// schemaCache gives one schema per incoming schema, so that later nodes can cache by address too.
-type schemaCache struct {
-	derive  func(*schema.Schema) *schema.Schema
-	derived map[*schema.Schema]*schema.Schema
+// mostSchemas bounds each cache of schemas.
+const mostSchemas = 4096
+
+// typing is what the map does to the types of the records that share two schemas. It gives
+// each schema one address, so that later nodes can cache by address too.
+type typing struct {
+	key *schema.Schema
+	// results has the type of each assignment.
+	results []expression.Type
+	// uncast describes the row before its casts, and had each field that is cast. A field whose type depends on the data is not listed.
+	uncast *schema.Schema
+	had    []*schema.Schema
+	// rows holds the finished schemas, by what the casts found.
+	rows map[string]*schema.Schema
 }
 
-func (c *schemaCache) get(incoming *schema.Schema) *schema.Schema {
-	if incoming == nil {
-		return nil
-	}
-	result, known := c.derived[incoming]
-	if !known {
-		const mostSchemas = 4096
-		if c.derived == nil || len(c.derived) == mostSchemas {
-			c.derived = map[*schema.Schema]*schema.Schema{}
+type typings map[[2]*schema.Schema]*typing
+
+func (known typings) of(p *plan, row, key *schema.Schema) *typing {
+	t := known[[2]*schema.Schema{row, key}]
+	if t == nil {
+		if len(known) == mostSchemas {
+			clear(known)
 		}
-		result = c.derive(incoming)
-		c.derived[incoming] = result
+		t = p.typing(row, key)
+		known[[2]*schema.Schema{row, key}] = t
 	}
-	return result
+	return t
 }
 
-// keySchema is the counterpart of mapKey.
+// typing follows the steps of processor.mapRow.
+func (p *plan) typing(row, key *schema.Schema) *typing {
+	t := &typing{
+		key: p.keySchema(key), results: make([]expression.Type, len(p.assignments)),
+		had: make([]*schema.Schema, len(p.casts)), rows: map[string]*schema.Schema{},
+	}
+	if row == nil {
+		return t
+	}
+	shape := newOutline(row)
+	for _, name := range p.removals {
+		shape.remove(name)
+	}
+	shape.rename(p.renames)
+	for i, a := range p.assignments {
+		t.results[i] = a.Type(row, key)
+		shape.set(a.field, t.results[i].Schema)
+	}
+	t.uncast = shape.finish()
+	for i, c := range p.casts {
+		_, had := shape.find(c.field)
+		t.had[i] = had.finish()
+	}
+	return t
+}
+
+// findings has a byte for each cast: zero if the record lacks the field, and else how
+// many parts of the dotted name are the field's own name, which is nearly always one.
+type findings []byte
+
+// row returns the schema of a mapped row. A cast adds no field that neither the record nor its schema has.
+func (t *typing) row(casts []cast, found findings) *schema.Schema {
+	if len(casts) == 0 {
+		return t.uncast
+	}
+	if s, known := t.rows[string(found)]; known {
+		return s
+	}
+	shape := newOutline(t.uncast)
+	for i, c := range casts {
+		if parts := strings.Split(c.field, "."); found[i] > 0 {
+			own := strings.Join(parts[len(parts)-int(found[i]):], ".")
+			parent, _ := shape.reach(strings.TrimSuffix(c.field, own))
+			parent.put(outline{name: own, schema: c.schema})
+		} else if t.had[i] != nil {
+			shape.set(c.field, c.schema)
+		}
+	}
+	s := shape.finish()
+	if t.uncast == nil && len(s.Fields) == 0 {
+		s = nil
+	}
+	if len(t.rows) == mostSchemas {
+		clear(t.rows)
+	}
+	t.rows[string(found)] = s
+	return s
+}
+
+// keySchema is the counterpart of renameMembers.
 func (p *plan) keySchema(key *schema.Schema) *schema.Schema {
 	if !slices.ContainsFunc(p.renames, func(r rename) bool { return key.Field(r.from) != nil }) {
 		return key
@@ -40,77 +107,4 @@ func (p *plan) keySchema(key *schema.Schema) *schema.Schema {
 		renamed.Fields[i].Name = p.newName(renamed.Fields[i].Name)
 	}
 	return renamed
-}
-
-// rowSchema returns nil unless one schema is sure to describe every mapped row.
-func (p *plan) rowSchema(row *schema.Schema) *schema.Schema {
-	nested := func(name string) bool { return strings.Contains(name, ".") }
-	if row.Type != schema.Struct || slices.ContainsFunc(p.renames, func(r rename) bool { return nested(r.from) || nested(r.to) }) {
-		return nil
-	}
-	result := row
-	for _, name := range p.removals {
-		result = without(result, name)
-	}
-	result = editable(result)
-	for i := range result.Fields {
-		name := p.newName(result.Fields[i].Name)
-		if slices.ContainsFunc(result.Fields[:i], func(f schema.Field) bool { return f.Name == name }) {
-			return nil
-		}
-		result.Fields[i].Name = name
-	}
-	for _, a := range p.assignments {
-		field := schema.Field{Name: a.field, Schema: a.Schema(row)}
-		if field.Schema == nil || nested(a.field) {
-			return nil
-		}
-		if i := slices.IndexFunc(result.Fields, func(f schema.Field) bool { return f.Name == a.field }); i >= 0 {
-			result.Fields[i] = field
-		} else {
-			result.Fields = append(result.Fields, field)
-		}
-	}
-	return result
-}
-
-// without is the counterpart of node.remove.
-func without(s *schema.Schema, name string) *schema.Schema {
-	if s == nil || s.Type != schema.Struct && s.Type != schema.Array && s.Type != schema.Map {
-		return s
-	}
-	result := editable(s)
-	result.Items = without(s.Items, name)
-	if s.Type == schema.Map {
-		// Only some of its values lose the field, so none can require it.
-		result.Keys, result.Values = loosened(s.Keys), loosened(s.Values)
-	}
-	result.Fields = slices.DeleteFunc(result.Fields, func(f schema.Field) bool { return f.Name == name })
-	for i, field := range result.Fields {
-		if isInside(name, field.Name) {
-			result.Fields[i].Schema = without(field.Schema, name[len(field.Name)+1:])
-		}
-	}
-	return result
-}
-
-// loosened makes every field below s optional, with no default to fill it in.
-func loosened(s *schema.Schema) *schema.Schema {
-	if s == nil {
-		return nil
-	}
-	result := editable(s)
-	result.Items, result.Values = loosened(s.Items), loosened(s.Values)
-	for i, field := range result.Fields {
-		result.Fields[i].Schema = loosened(field.Schema)
-		result.Fields[i].Schema.Optional = true
-	}
-	return result
-}
-
-// editable returns a copy without the default, which has the old shape.
-func editable(s *schema.Schema) *schema.Schema {
-	result := *s
-	result.Fields, result.Default = slices.Clone(s.Fields), value.Value{}
-	return &result
 }

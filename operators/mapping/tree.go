@@ -1,10 +1,12 @@
 package mapping
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 
 	"streamctl/engine/value"
+	"streamctl/internal/jsonvalue"
 )
 
 // node is a part of a row, taken apart only if an edit goes into it. One whose value is missing is gone.
@@ -45,18 +47,48 @@ func (n *node) child(name string) *node {
 	return nil
 }
 
-// remove removes all that a dotted name can mean: repeated fields, those with dots in their own names, and those in each item of an array.
-func (n *node) remove(name string) {
+// remove removes all that a dotted name can mean: repeated fields, those with dots in
+// their own names, those in each item of an array, and those in text that holds JSON.
+func (n *node) remove(name string) (found bool, err error) {
+	if n.value.Kind() == value.KindString {
+		return n.removeFromJSON(name)
+	}
 	for _, child := range n.fields() {
+		inChild := false
 		switch {
 		case n.value.Kind() == value.KindArray:
-			child.remove(name)
+			inChild, err = child.remove(name)
 		case child.name == name:
-			*child = node{}
+			*child, inChild = node{}, true
 		case isInside(name, child.name):
-			child.remove(name[len(child.name)+1:])
+			inChild, err = child.remove(name[len(child.name)+1:])
+		}
+		if found = found || inChild; err != nil {
+			break
 		}
 	}
+	return found, err
+}
+
+// removeFromJSON serves the json columns of databases, which arrive as text. Text without the field stays as it is.
+func (n *node) removeFromJSON(name string) (found bool, err error) {
+	text := strings.TrimSpace(n.value.Text())
+	if !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
+		return false, nil
+	}
+	parsed, err := new(jsonvalue.Parser).Parse(text)
+	if err != nil && !json.Valid([]byte(text)) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	document := node{value: parsed}
+	if found, err = document.remove(name); !found || err != nil {
+		return false, err
+	}
+	rest, err := jsonvalue.Append(nil, document.finish())
+	n.value = value.String(string(rest))
+	return true, err
 }
 
 // find returns a field and its object, or nils. It prefers a field whose own name has dots in it to a nested one.
@@ -174,4 +206,14 @@ func (n *node) build(b *value.Builder) {
 		child.build(b)
 	}
 	b.End()
+}
+
+// finish returns the value with its edits.
+func (n *node) finish() value.Value {
+	if len(n.children) == 0 {
+		return n.value
+	}
+	var b value.Builder
+	n.build(&b)
+	return b.Finish()
 }

@@ -90,9 +90,12 @@ const SparkVariable = "STREAMCTL_SPARK"
 // SparkWanted reports whether SparkVariable is set.
 func SparkWanted() bool { return os.Getenv(SparkVariable) != "" }
 
-// Spark answers queries about local tables with Spark and Hudi's bundle for it.
-func Spark(ctx context.Context, queries ...Query) ([]Table, error) {
-	java, err := servers.Java(ctx, "org.apache.spark:spark-sql_2.12:3.5.10", "org.apache.hudi:hudi-spark3.5-bundle_2.12:0.15.0")
+// SparkReleases are the releases of Hudi that tests read with.
+var SparkReleases = []string{"0.15.0", "1.1.1"}
+
+// Spark answers queries about local tables with Spark and the bundle of a release of Hudi.
+func Spark(ctx context.Context, release string, queries ...Query) ([]Table, error) {
+	java, err := servers.Java(ctx, "org.apache.spark:spark-sql_2.12:3.5.10", "org.apache.hudi:hudi-spark3.5-bundle_2.12:"+release)
 	if err != nil {
 		return nil, err
 	}

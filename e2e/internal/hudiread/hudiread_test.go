@@ -32,7 +32,9 @@ func TestSparkReadsTablesOfSpark(t *testing.T) {
 	if !SparkWanted() {
 		t.Skip("set " + SparkVariable + "=1 to read with Spark")
 	}
-	testSamples(t, Spark)
+	testSamples(t, func(ctx context.Context, queries ...Query) ([]Table, error) {
+		return Spark(ctx, SparkReleases[0], queries...)
+	})
 }
 
 // sample unpacks a table that Hudi itself wrote, and returns its folder and its first instant.

@@ -24,7 +24,14 @@ func IDIn(text []byte) int {
 	return int(id)
 }
 
-// ServeHTTP makes a ledger pass for an Elasticsearch with one index, which only takes bulk requests.
+// mapping is that of an index which holds orders.
+const mapping = `{"properties":{
+	"id":{"type":"long"},"stamp":{"type":"text"},"status":{"type":"text"},"quantity":{"type":"long"},
+	"customer":{"type":"text"},"total":{"type":"float"},"paid":{"type":"boolean"},"note":{"type":"text"},
+	"address":{"properties":{"street":{"type":"text"},"city":{"type":"text"},"postcode":{"type":"text"}}},
+	"items":{"properties":{"sku":{"type":"text"},"title":{"type":"text"},"price":{"type":"float"}}}}}`
+
+// ServeHTTP makes a ledger pass for an Elasticsearch with one index, which has a mapping and takes bulk requests.
 func (l *Ledger) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	reply := []byte("{}")
 	switch {
@@ -37,6 +44,8 @@ func (l *Ledger) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		reply = l.bulk(body.Bytes(), r.URL.Query().Has("filter_path"))
+	case r.Method == http.MethodGet && strings.Count(r.URL.Path, "/") == 1 && !strings.HasPrefix(r.URL.Path, "/_"):
+		reply = fmt.Appendf(nil, `{%q:{"settings":{"index":{"uuid":"the-only-one"}},"mappings":%s}}`, r.URL.Path[1:], mapping)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if _, err := w.Write(reply); err != nil {

@@ -14,13 +14,13 @@ const (
 	headHeight, rowHeight   = 64, 26
 )
 
-// chart draws one bar for each target that has a peer. The scale is logarithmic, and bars start at parity.
+// chart draws one bar for each target of being ahead of a peer. The scale is logarithmic, and bars start at parity.
 func chart(workloads []Workload) string {
 	var bars []outcome
 	low, high := 1.0, 10.0
 	for _, w := range workloads {
 		for _, o := range w.outcomes() {
-			if o.Peer != "" {
+			if o.Peer != "" && o.Times >= 1 {
 				bars, low, high = append(bars, o), min(low, o.figure), max(high, o.figure, o.Times)
 			}
 		}

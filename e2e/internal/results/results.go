@@ -79,7 +79,9 @@ func (c Contender) figures(m Measure) (sorted []float64) {
 	return sorted
 }
 
-func median(sorted []float64) float64 {
+// MedianOf takes at least one figure, in any order.
+func MedianOf(figures []float64) float64 {
+	sorted := slices.Sorted(slices.Values(figures))
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
@@ -99,20 +101,20 @@ func (w Workload) outcomes() (outcomes []outcome) {
 			continue
 		}
 		if target.Each {
-			figure := func(c Contender) float64 { return median(c.figures(target.Measure)) }
+			figure := func(c Contender) float64 { return MedianOf(c.figures(target.Measure)) }
 			worst := slices.MaxFunc(w.Contenders, func(a, b Contender) int { return cmp.Compare(figure(a), figure(b)) })
 			outcomes = append(outcomes, outcome{target, w.Title + ", at worst: " + worst.Name, figure(worst), figure(worst) < target.Under})
 			continue
 		}
 		if target.Peer == "" {
-			outcomes = append(outcomes, outcome{target, w.Title, median(own), median(own) < target.Under})
+			outcomes = append(outcomes, outcome{target, w.Title, MedianOf(own), MedianOf(own) < target.Under})
 			continue
 		}
 		peer := slices.IndexFunc(w.Contenders, func(c Contender) bool { return c.Name == target.Peer && len(c.figures(target.Measure)) > 0 })
 		if peer < 0 {
 			continue
 		}
-		ratio := median(w.Contenders[peer].figures(target.Measure)) / median(own)
+		ratio := MedianOf(w.Contenders[peer].figures(target.Measure)) / MedianOf(own)
 		if target.Measure == Rate {
 			ratio = 1 / ratio
 		}

@@ -92,7 +92,7 @@ func medianAndSpread(sorted []float64) string {
 	if len(sorted) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s (%s–%s)", number(median(sorted)), number(sorted[0]), number(sorted[len(sorted)-1]))
+	return fmt.Sprintf("%s (%s–%s)", number(MedianOf(sorted)), number(sorted[0]), number(sorted[len(sorted)-1]))
 }
 
 // number keeps three significant digits and at most two decimals, and groups thousands.

@@ -67,29 +67,34 @@ func claimForRoot(dir string) error {
 
 // install returns the cache's folder called name. If that is missing it calls fill to
 // create it, while other goroutines and processes that want the same folder wait.
-func install(ctx context.Context, name string, fill func(dir string) error) (_ string, err error) {
+func install(ctx context.Context, name string, fill func(dir string) error) (string, error) {
 	cache, err := cacheDir()
 	if err != nil {
 		return "", err
 	}
 	dir := filepath.Join(cache, name)
-	lock := flock.New(dir + ".lock")
-	if _, err := lock.TryLockContext(ctx, pollInterval); err != nil {
-		return "", fmt.Errorf("lock %s: %w", lock.Path(), err)
-	}
-	defer func() { err = errors.Join(err, lock.Unlock()) }()
+	return dir, alone(ctx, dir+".lock", func() error {
+		marker := filepath.Join(dir, completeMarker)
+		if _, err := os.Stat(marker); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+		if err := fill(dir); err != nil {
+			return err
+		}
+		return os.WriteFile(marker, nil, 0o644)
+	})
+}
 
-	marker := filepath.Join(dir, completeMarker)
-	if _, err := os.Stat(marker); !errors.Is(err, fs.ErrNotExist) {
-		return dir, err
+// alone calls work while it holds the lock at path.
+func alone(ctx context.Context, path string, work func() error) error {
+	lock := flock.New(path)
+	if _, err := lock.TryLockContext(ctx, pollInterval); err != nil {
+		return fmt.Errorf("lock %s: %w", path, err)
 	}
-	if err := os.RemoveAll(dir); err != nil {
-		return "", err
-	}
-	if err := fill(dir); err != nil {
-		return "", err
-	}
-	return dir, os.WriteFile(marker, nil, 0o644)
+	return errors.Join(work(), lock.Unlock())
 }
 
 // condaCreate installs spec, such as "mongodb=8.0", from conda-forge into a new prefix.
@@ -97,8 +102,11 @@ func install(ctx context.Context, name string, fill func(dir string) error) (_ s
 func condaCreate(ctx context.Context, server, spec, prefix string) error {
 	for _, name := range []string{"micromamba", "mamba", "conda"} {
 		if tool, err := exec.LookPath(name); err == nil {
-			return runTool(exec.CommandContext(ctx, tool, "create", "--yes", "--quiet",
-				"--prefix", prefix, "--override-channels", "--channel", "conda-forge", spec))
+			// Two installs that need one package, such as Java, would unpack it into the same folder at once, and fail.
+			return alone(ctx, filepath.Join(filepath.Dir(prefix), "conda.lock"), func() error {
+				return runTool(exec.CommandContext(ctx, tool, "create", "--yes", "--quiet",
+					"--prefix", prefix, "--override-channels", "--channel", "conda-forge", spec))
+			})
 		}
 	}
 	return fmt.Errorf("%s is left out: it %w without micromamba, mamba or conda; put one of them on the PATH and run again",

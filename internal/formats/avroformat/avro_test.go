@@ -62,6 +62,20 @@ func varints(numbers ...int64) string {
 	return string(b)
 }
 
+func TestFieldsThatTheSchemaDoesNotListAreInferred(t *testing.T) {
+	_, d, e := start(t, Config{})
+	typed := &schema.Schema{Type: schema.Struct, Fields: []schema.Field{
+		{Name: "price", Schema: schema.DecimalOf(10, 2)}, {Name: "doc", Schema: schema.Of(schema.LogicalJSON)},
+	}}
+	message, err := e.Encode(t.Context(), order, formats.Datum{Value: valuetest.JSON(`{"price":1.5,"doc":[1,"b"],"rate":0.25}`), Schema: typed})
+	must(t, err)
+	back, err := d.Decode(t.Context(), order, message)
+	must(t, err)
+	if got := valuetest.Text(back.Value); got != `{"price":1.50,"doc":"[1,\"b\"]","rate":0.25}` || back.Schema.Field("rate").Logical() != schema.LogicalDouble {
+		t.Errorf("got %s, with the rate as %s", got, back.Schema.Field("rate").Label())
+	}
+}
+
 var list = record(`{"name":"next","type":["null","R"]}`)
 
 var samples = []struct{ schema, body, want string }{
@@ -148,6 +162,15 @@ func TestWritingNeverChangesAValue(t *testing.T) {
 		if fake.SubjectExists("orders-value") {
 			t.Errorf("the rejected %s registered a schema", c.row)
 		}
+	}
+}
+
+func TestAnEmptyCellIsNullUnlessItsFieldHoldsText(t *testing.T) {
+	_, d, e := start(t, Config{Schema: record(`{"name":"a","type":["null","int"]},{"name":"b","type":["null","string"]}`)})
+	message, err := e.Encode(t.Context(), order, formats.Datum{Value: valuetest.JSON(`{"a":"","b":""}`), Cells: true})
+	must(t, err)
+	if row, err := d.Decode(t.Context(), order, message); err != nil || row.Value != valuetest.JSON(`{"a":null,"b":""}`) {
+		t.Errorf("got %s, %v", valuetest.Text(row.Value), err)
 	}
 }
 
@@ -246,7 +269,7 @@ func drawn(t *rapid.T, depth int) (*schema.Schema, value.Value) {
 	case 1:
 		return &schema.Schema{Type: schema.String}, value.String(rapid.String().Draw(t, "text"))
 	case 2:
-		return &schema.Schema{Type: schema.Float}, value.Double(widenFloat(rapid.Float32().Draw(t, "float")))
+		return &schema.Schema{Type: schema.Float}, value.Float(rapid.Float32().Draw(t, "float"))
 	case 3:
 		return &schema.Schema{Type: schema.Int64, Name: schema.Timestamp}, value.DateTime(n / 2)
 	case 4:

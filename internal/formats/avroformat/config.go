@@ -1,6 +1,7 @@
 // Package avroformat reads and writes Avro messages whose schemas are in a Schema Registry.
 //
-// A library parses and checks schemas. The binary encoding is done here,
+// A library builds and checks the schemas that are registered. Those that are read are
+// parsed here, as leniently as Java parses them. So is the binary encoding done here,
 // straight from and to values, which keeps field order, exact decimals and the
 // branch of a union, and builds no map per record.
 package avroformat
@@ -10,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"unicode"
+
+	"github.com/twmb/avro"
 
 	"streamctl/engine"
 	"streamctl/internal/nametemplate"
@@ -48,7 +51,12 @@ func (c *Config) Validate() (problems []engine.Problem) {
 		if text == "" {
 			return
 		}
-		if _, err := parseSchema(text, nil); err != nil {
+		_, err := parseSchema(text, nil)
+		if err == nil && !c.Registry.LookupOnly {
+			// A registry is stricter with a new schema than with those that it holds.
+			_, err = avro.Parse(text, avro.WithLaxNames(nil))
+		}
+		if err != nil {
 			problems = append(problems, engine.Problem{Key: key, Message: "not an Avro schema: " + err.Error()})
 		}
 	}

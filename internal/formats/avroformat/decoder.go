@@ -12,9 +12,16 @@ import (
 
 type decoder struct {
 	registry *registry
+	part     formats.Part
 	header   string
-	schemas  cache[schemaID, writerSchema]
+	schemas  cache[schemaOfTopic, writerSchema]
 	reader   reader
+}
+
+// schemaOfTopic identifies a schema. Each context of a registry has numbers of its own, and the topic's subject tells which is meant.
+type schemaOfTopic struct {
+	id    schemaID
+	topic string
 }
 
 // writerSchema is the schema that a message was written with, in Avro's terms and in ours.
@@ -29,7 +36,7 @@ func NewDecoder(c Config, part formats.Part, log *slog.Logger) (formats.Decoder,
 	if err != nil {
 		return nil, err
 	}
-	return &decoder{registry: registry, header: headerName(part), schemas: cache[schemaID, writerSchema]{}}, nil
+	return &decoder{registry: registry, part: part, header: headerName(part), schemas: cache[schemaOfTopic, writerSchema]{}}, nil
 }
 
 func (d *decoder) Decode(ctx context.Context, r *engine.Record, message string) (formats.Datum, error) {
@@ -37,8 +44,8 @@ func (d *decoder) Decode(ctx context.Context, r *engine.Record, message string) 
 	if err != nil {
 		return formats.Datum{}, err
 	}
-	written, err := d.schemas.get(id, func() (writerSchema, error) {
-		root, err := d.registry.fetch(ctx, id)
+	written, err := d.schemas.get(schemaOfTopic{id, r.Origin.Topic}, func() (writerSchema, error) {
+		root, err := d.registry.fetch(ctx, id, topicSubject(r.Origin.Topic, d.part))
 		if err != nil {
 			return writerSchema{}, err
 		}

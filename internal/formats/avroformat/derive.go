@@ -26,7 +26,7 @@ var (
 	notInName    = regexp.MustCompile(`[^\w.]`)
 
 	avroTypes = map[schema.Type]string{
-		unknownType: typeNull, schema.Boolean: typeBoolean, schema.Int8: typeInt, schema.Int16: typeInt, schema.Int32: typeInt, schema.Int64: typeLong,
+		nullType: typeNull, schema.Boolean: typeBoolean, schema.Int8: typeInt, schema.Int16: typeInt, schema.Int32: typeInt, schema.Int64: typeLong,
 		schema.Float: typeFloat, schema.Double: typeDouble, schema.String: typeString, schema.Bytes: typeBytes,
 		schema.Struct: typeRecord, schema.Array: typeArray, schema.Map: typeMap,
 	}
@@ -174,12 +174,11 @@ func outline(s *schema.Schema) (n avro.SchemaNode, name string) {
 			}
 		}
 	}
-	if scale, found := intParameter(s, scaleParameter); found && s.Name == schema.Decimal && scale >= 0 {
-		precision, _ := intParameter(s, precisionParameter)
-		n.LogicalType, n.Scale, n.Precision = logicalDecimal, scale, max(cmp.Or(precision, defaultPrecision), scale)
+	if scale, fixed := s.Scale(); fixed && s.Logical() == schema.LogicalDecimal && scale >= 0 {
+		n.LogicalType, n.Scale, n.Precision = logicalDecimal, scale, max(cmp.Or(s.Precision(), defaultPrecision), scale)
 	}
 	for _, t := range temporals {
-		if n.LogicalType != "" && n.LogicalType == t.logicalType || t.connectName == s.Name && t.avroType == n.Type {
+		if n.LogicalType != "" && n.LogicalType == t.logicalType || t.counts(s) {
 			n.Type, n.LogicalType = t.avroType, t.logicalType
 			break
 		}
@@ -224,7 +223,7 @@ func setDefault(f *avro.SchemaField, s *schema.Schema) error {
 	if _, isScalar := storedKinds[n.avroType]; !isScalar || v.Missing() || v.Kind() == value.KindNull {
 		return nil
 	}
-	logical, err := meaningOf(n, &outlined)
+	logical, err := meaningOf(n, decimal{precision: outlined.Precision, scale: outlined.Scale})
 	if logical != nil {
 		v, err = logical.lower(v)
 	}

@@ -7,7 +7,6 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/formats/connectjson"
 )
 
 // The names and parameters that keep, in a record's schema, what only Avro can say.
@@ -56,8 +55,8 @@ func (d *describer) describe(n *node, depth int) *schema.Schema {
 		s.Optional = n.nullBranch >= 0
 		return s
 	}
-	s := new(n.connect)
-	s.Type, s.Parameters = cmp.Or(s.Type, connectTypes[n.avroType]), slices.Clone(s.Parameters)
+	s := n.declared()
+	s.Parameters = slices.Clone(s.Parameters)
 	switch n.avroType {
 	case typeNull:
 		s.Optional = true
@@ -119,15 +118,16 @@ func describeScalar(n *node, s *schema.Schema) {
 			set(precisionParameter, strconv.Itoa(m.precision))
 		}
 	case *temporal:
-		s.Name, s.Version = cmp.Or(s.Name, m.connectName), cmp.Or(s.Version, 1)
-		if m.connectName == connectjson.ZonedTimestamp {
+		usual := schema.OfUnit(m.logical, m.unit)
+		s.Name, s.Version = cmp.Or(s.Name, usual.Name), cmp.Or(s.Version, 1)
+		if usual.Type == schema.String {
 			// Connect's only instant finer than a millisecond is stored as text.
 			s.Type = schema.String
 			set(logicalTypeParameter, m.logicalType)
 		}
 	default:
 		if n.logicalType == logicalUUID && n.kind() == value.KindString {
-			s.Type, s.Name = schema.String, cmp.Or(s.Name, connectjson.UUID)
+			s.Type, s.Name = schema.String, cmp.Or(s.Name, schema.Of(schema.LogicalUUID).Name)
 		}
 		if n.logicalType != "" {
 			set(logicalTypeParameter, n.logicalType)

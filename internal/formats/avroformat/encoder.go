@@ -24,7 +24,7 @@ type encoder struct {
 	schemaKey string
 
 	targets cache[nametemplate.Parts, *target]
-	plans   cache[*schema.Schema, *plan]
+	plans   cache[planKey, *plan]
 	writer  writer
 }
 
@@ -34,11 +34,31 @@ type plan struct {
 	root *node
 }
 
+// planKey is a record's schema, and the inferred one for what that does not describe. Either may be nil.
+type planKey struct {
+	declared, inferred *schema.Schema
+}
+
+func (k planKey) schema() (s *schema.Schema, err error) {
+	if s = k.declared; k.inferred != nil {
+		if s, err = schema.Translate(k.inferred, steady); err != nil {
+			return nil, err
+		}
+		s = schema.Fill(k.declared, s)
+	}
+	if s, err = schema.Translate(s, portable); err != nil {
+		return nil, err
+	}
+	root := *s
+	root.Optional = cmp.Or(k.declared, k.inferred).Optional
+	return &root, nil
+}
+
 // target is a subject, with what was written under it.
 type target struct {
 	subject string
 	ids     cache[string, uint32]
-	// inferred fits the last value that came without a schema.
+	// inferred fits the last value that came without a full schema.
 	inferred *schema.Schema
 	// last spares most records the look-up in ids.
 	last   *plan
@@ -53,7 +73,7 @@ func NewEncoder(c Config, part formats.Part, log *slog.Logger) (formats.Encoder,
 	}
 	e := &encoder{
 		registry: registry, part: part, subject: c.Registry.Subject, subjectKey: "registry.subject", schemaKey: "avro_schema",
-		targets: cache[nametemplate.Parts, *target]{}, plans: cache[*schema.Schema, *plan]{},
+		targets: cache[nametemplate.Parts, *target]{}, plans: cache[planKey, *plan]{},
 		writer: writer{missingAsNull: c.MissingAsNull},
 	}
 	fixed := c.Schema
@@ -92,13 +112,15 @@ func (e *encoder) Encode(ctx context.Context, r *engine.Record, d formats.Datum)
 	}
 	p, inferred := e.fixed, t.inferred
 	switch {
+	case p != nil && (d.Cells || r.Marks.Has(engine.Cells)):
+		err = e.writer.message(p.root, engine.NullEmptyCells(d.Value, p.root.lacksEmptyValue))
 	case p != nil:
 		err = e.writer.message(p.root, d.Value)
-	case d.Schema != nil:
-		p, err = e.write(d.Schema, d.Value)
+	case d.Schema != nil && d.Schema.Describes(d.Value):
+		p, err = e.write(planKey{declared: d.Schema}, d.Value)
 	default:
-		if p, inferred, err = e.writeInferred(t.inferred, d.Value); err != nil && t.inferred != nil {
-			p, inferred, err = e.writeInferred(nil, d.Value)
+		if p, inferred, err = e.writeInferred(t.inferred, d); err != nil && t.inferred != nil {
+			p, inferred, err = e.writeInferred(nil, d)
 		}
 	}
 	if err != nil {
@@ -123,11 +145,15 @@ func (e *encoder) subjectOf(parts nametemplate.Parts) (string, error) {
 	if topic == "" {
 		return "", fmt.Errorf("the record has neither a topic nor a table to name its subject after; set %s", e.subjectKey)
 	}
-	return topic + "-" + string(e.part), nil
+	return topicSubject(topic, e.part), nil
 }
 
-func (e *encoder) write(s *schema.Schema, v value.Value) (*plan, error) {
-	p, err := e.plans.get(s, func() (*plan, error) {
+func (e *encoder) write(key planKey, v value.Value) (*plan, error) {
+	p, err := e.plans.get(key, func() (*plan, error) {
+		s, err := key.schema()
+		if err != nil {
+			return nil, err
+		}
 		text, err := derive(s)
 		if err != nil {
 			return nil, err
@@ -140,11 +166,14 @@ func (e *encoder) write(s *schema.Schema, v value.Value) (*plan, error) {
 	return p, e.writer.message(p.root, v)
 }
 
-func (e *encoder) writeInferred(earlier *schema.Schema, v value.Value) (*plan, *schema.Schema, error) {
-	s, err := infer(earlier, v)
-	if err != nil {
-		return nil, nil, err
+// writeInferred writes d with a schema that also fits what earlier did, which may be nil.
+func (e *encoder) writeInferred(earlier *schema.Schema, d formats.Datum) (*plan, *schema.Schema, error) {
+	s := schema.Cover(earlier, d.Value)
+	if s.Optional && d.Value.Kind() != value.KindNull {
+		required := *s
+		required.Optional = false
+		s = &required
 	}
-	p, err := e.write(s, v)
+	p, err := e.write(planKey{d.Schema, s}, d.Value)
 	return p, s, err
 }

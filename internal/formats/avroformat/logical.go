@@ -1,17 +1,15 @@
 package avroformat
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/twmb/avro"
-
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/formats/connectjson"
 	"streamctl/internal/formats/epoch"
 	"streamctl/internal/formats/plaintext"
 )
@@ -19,7 +17,6 @@ import (
 const (
 	logicalDecimal = "decimal"
 	logicalUUID    = "uuid"
-	day            = 24 * time.Hour
 )
 
 // meaning is a logical type: the way between what Avro stores and the value that it stands for.
@@ -33,34 +30,42 @@ type meaning interface {
 
 // temporal is a count of units since 1970 or since midnight.
 type temporal struct {
-	logicalType, connectName, avroType string
-	valueKind                          value.Kind
-	unit                               time.Duration
+	logicalType, avroType string
+	logical               schema.Logical
+	valueKind             value.Kind
+	unit                  time.Duration
 }
 
-// temporals lists first the row that each logical type is read as.
 var temporals = []temporal{
-	{"date", schema.Date, typeInt, value.KindDate, day},
-	{"time-millis", schema.Time, typeInt, value.KindTimeOfDay, time.Millisecond},
-	{"time-micros", connectjson.MicroTime, typeLong, value.KindTimeOfDay, time.Microsecond},
-	{"timestamp-millis", schema.Timestamp, typeLong, value.KindDateTime, time.Millisecond},
-	{"timestamp-micros", connectjson.ZonedTimestamp, typeLong, value.KindInstant, time.Microsecond},
-	{"timestamp-nanos", connectjson.ZonedTimestamp, typeLong, value.KindInstant, time.Nanosecond},
-	{"local-timestamp-millis", connectjson.DebeziumTimestamp, typeLong, value.KindLocalTime, time.Millisecond},
-	{"local-timestamp-micros", connectjson.MicroTimestamp, typeLong, value.KindLocalTime, time.Microsecond},
-	{"local-timestamp-nanos", connectjson.NanoTimestamp, typeLong, value.KindLocalTime, time.Nanosecond},
-	{"date", connectjson.DebeziumDate, typeInt, value.KindDate, day},
-	{"time-millis", connectjson.DebeziumTime, typeInt, value.KindTimeOfDay, time.Millisecond},
-	{"", connectjson.NanoTime, typeLong, value.KindTimeOfDay, time.Nanosecond},
+	{"date", typeInt, schema.LogicalDate, value.KindDate, epoch.Day},
+	{"time-millis", typeInt, schema.LogicalTime, value.KindTimeOfDay, time.Millisecond},
+	{"time-micros", typeLong, schema.LogicalTime, value.KindTimeOfDay, time.Microsecond},
+	{"", typeLong, schema.LogicalTime, value.KindTimeOfDay, time.Nanosecond},
+	{"timestamp-millis", typeLong, schema.LogicalInstant, value.KindDateTime, time.Millisecond},
+	{"timestamp-micros", typeLong, schema.LogicalInstant, value.KindInstant, time.Microsecond},
+	{"timestamp-nanos", typeLong, schema.LogicalInstant, value.KindInstant, time.Nanosecond},
+	{"local-timestamp-millis", typeLong, schema.LogicalLocalTimestamp, value.KindLocalTime, time.Millisecond},
+	{"local-timestamp-micros", typeLong, schema.LogicalLocalTimestamp, value.KindLocalTime, time.Microsecond},
+	{"local-timestamp-nanos", typeLong, schema.LogicalLocalTimestamp, value.KindLocalTime, time.Nanosecond},
+}
+
+// counts reports whether s stores the same count as t.
+func (t *temporal) counts(s *schema.Schema) bool {
+	return s.Logical() == t.logical && avroTypes[s.Type] == t.avroType && cmp.Or(s.Unit(), epoch.Day) == t.unit
 }
 
 // meaningOf returns nil for a logical type that is unknown or on the wrong type, which Avro says to ignore.
-func meaningOf(n *node, s *avro.SchemaNode) (meaning, error) {
+func meaningOf(n *node, stated decimal) (meaning, error) {
 	holdsBytes := n.avroType == typeBytes || n.avroType == typeFixed
-	switch scale, hasScale := intParameter(&n.connect, scaleParameter); {
-	case holdsBytes && n.logicalType == logicalDecimal && s.Precision > 0:
-		return newDecimal(s.Precision, s.Scale, n.size)
-	case holdsBytes && n.connect.Name == schema.Decimal && hasScale:
+	declared := n.declared()
+	switch scale, hasScale := declared.Scale(); {
+	case holdsBytes && n.logicalType == logicalDecimal && stated.precision > 0:
+		if stated.scale < 0 || stated.scale > stated.precision {
+			// Confluent's converter gives any decimal a precision of 64, and reads it by its scale alone.
+			stated.precision = 0
+		}
+		return newDecimal(stated.precision, stated.scale, n.size)
+	case holdsBytes && declared.Logical() == schema.LogicalDecimal && hasScale:
 		return newDecimal(0, scale, n.size)
 	case n.avroType == typeFixed && n.logicalType == logicalUUID && n.size == guidSize:
 		return fixedUUID{}, nil
@@ -69,19 +74,19 @@ func meaningOf(n *node, s *avro.SchemaNode) (meaning, error) {
 		if n.logicalType != "" {
 			return t.avroType == n.avroType && t.logicalType == n.logicalType
 		}
-		return t.avroType == n.avroType && t.connectName == n.connect.Name
+		return t.counts(declared)
 	})
 	if i < 0 {
 		return nil, nil
 	}
 	t := &temporals[i]
-	if t.connectName == n.connect.Name && (t.valueKind == value.KindDateTime || t.valueKind == value.KindLocalTime) {
+	if t.counts(declared) && t.valueKind != value.KindTimeOfDay {
 		return endless{t}, nil
 	}
 	return t, nil
 }
 
-// endless is a timestamp of Connect's, in which Debezium keeps two counts for PostgreSQL's infinities.
+// endless is a date or a timestamp of Connect's, in which Debezium keeps two counts for PostgreSQL's infinities.
 type endless struct{ *temporal }
 
 func (e endless) lift(stored value.Value) (value.Value, error) {
@@ -123,8 +128,8 @@ func (t *temporal) lift(stored value.Value) (value.Value, error) {
 
 // lower takes an integer for the count itself.
 func (t *temporal) lower(v value.Value) (value.Value, error) {
-	if v.Kind() == value.KindString {
-		v = t.parse(v)
+	if parsed, isTime := value.ParseTime(v.Text()); isTime {
+		v = parsed
 	}
 	isInstant := func(kind value.Kind) bool { return kind == value.KindDateTime || kind == value.KindInstant }
 	var moment time.Time
@@ -151,32 +156,7 @@ func (t *temporal) lower(v value.Value) (value.Value, error) {
 }
 
 func (t *temporal) String() string {
-	if t.logicalType == "" {
-		return t.connectName
-	}
-	return t.logicalType
-}
-
-// parse returns what a text in ISO 8601 stands for, or else the text.
-func (t *temporal) parse(text value.Value) value.Value {
-	const nanosecondDigits = 9
-	if _, fraction, _ := strings.Cut(strings.Replace(text.Text(), ",", ".", 1), "."); len(fraction)-len(strings.TrimLeft(fraction, "0123456789")) > nanosecondDigits {
-		return text // time.Parse would drop digits.
-	}
-	layout, convert := time.RFC3339, value.Instant
-	switch t.valueKind {
-	case value.KindDate:
-		layout, convert = time.DateOnly, func(t time.Time) value.Value { return value.Date(int32(t.Unix() / int64(day/time.Second))) }
-	case value.KindTimeOfDay:
-		layout, convert = time.TimeOnly, func(t time.Time) value.Value { return value.TimeOfDay(t.Sub(t.Truncate(day))) }
-	case value.KindLocalTime:
-		layout, convert = "2006-01-02T15:04:05", value.LocalTime
-	default:
-	}
-	if parsed, err := time.Parse(layout, text.Text()); err == nil {
-		return convert(parsed)
-	}
-	return text
+	return cmp.Or(t.logicalType, "a time in nanoseconds")
 }
 
 // fixedUUID is a UUID in 16 bytes.

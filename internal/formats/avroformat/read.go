@@ -218,7 +218,7 @@ func (r *reader) stored(n *node) (value.Value, error) {
 		return value.Int64(i), err
 	case typeFloat:
 		bits, err := r.littleEndian(4)
-		return value.Double(widenFloat(math.Float32frombits(uint32(bits)))), err
+		return value.Float(math.Float32frombits(uint32(bits))), err
 	case typeDouble:
 		bits, err := r.littleEndian(8)
 		return value.Double(math.Float64frombits(bits)), err

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
@@ -72,35 +73,64 @@ func newRegistry(c Registry, log *slog.Logger) (*registry, error) {
 	return &registry{client: client, backoff: retry.New(log, "calling the Schema Registry"), lookupOnly: c.LookupOnly, address: address.String()}, nil
 }
 
-// fetch returns the schema that a message names.
-func (r *registry) fetch(ctx context.Context, id schemaID) (*node, error) {
-	var found sr.Schema
-	err := r.call(ctx, func() (err error) {
-		if id.guid == "" {
-			found, err = r.client.SchemaByID(ctx, int(id.number))
+// topicSubject returns the subject that Confluent's serializers use by default, or nothing without a topic.
+func topicSubject(topic string, part formats.Part) string {
+	if topic == "" {
+		return ""
+	}
+	return topic + "-" + string(part)
+}
+
+// find looks a number up in the context that has it under subject, and else in the default one.
+func (r *registry) find(ctx context.Context, id schemaID, subject string) (found sr.SubjectSchema, err error) {
+	err = r.call(ctx, func() (err error) {
+		if id.guid != "" {
+			found, err = r.client.SchemaByGUID(ctx, uuidText(id.guid))
 			return err
 		}
-		answer, err := r.client.SchemaByGUID(ctx, uuidText(id.guid))
-		found = answer.Schema
+		// The library's SchemaByID drops the answer's subject, which names the context.
+		path := fmt.Sprintf("/schemas/ids/%d", id.number)
+		err = r.client.Do(sr.WithParams(ctx, sr.Subject(subject)), http.MethodGet, path, nil, &found)
+		if answer, answered := errors.AsType[*sr.ResponseError](err); answered && answer.StatusCode == http.StatusNotFound && subject != "" {
+			// Not every registry falls back by itself.
+			err = r.client.Do(ctx, http.MethodGet, path, nil, &found)
+		}
 		return err
 	})
+	return found, err
+}
+
+// inContextOf qualifies a subject that has no context with that of another, as in :.eu:orders-value.
+func inContextOf(parent, subject string) string {
+	const mark = ":."
+	rest, qualified := strings.CutPrefix(parent, mark)
+	name, _, closed := strings.Cut(rest, ":")
+	if !qualified || !closed || strings.HasPrefix(subject, mark) {
+		return subject
+	}
+	return mark + name + ":" + subject
+}
+
+// fetch returns the schema that a message names. subject may be empty.
+func (r *registry) fetch(ctx context.Context, id schemaID, subject string) (*node, error) {
+	found, err := r.find(ctx, id, subject)
 	if err != nil {
 		return nil, explain(err, "check that the message is Avro, and that registry.url names its producer's registry")
 	}
 	if found.Type != sr.TypeAvro {
 		return nil, fmt.Errorf("it is a %s schema, not Avro", found.Type)
 	}
-	referenced, err := r.resolve(ctx, found.References, map[sr.SubjectVersion]bool{})
+	referenced, err := r.resolve(ctx, found, map[sr.SubjectVersion]bool{})
 	if err != nil {
 		return nil, err
 	}
-	return parseSchema(found.Schema, referenced)
+	return parseSchema(found.Schema.Schema, referenced)
 }
 
-// resolve returns the texts of references that are not yet seen, each after those that it refers to.
-func (r *registry) resolve(ctx context.Context, references []sr.SchemaReference, seen map[sr.SubjectVersion]bool) (texts []string, _ error) {
-	for _, reference := range references {
-		key := sr.SubjectVersion{Subject: reference.Subject, Version: reference.Version}
+// resolve returns the texts of a schema's references that are not yet seen, each after those that it refers to.
+func (r *registry) resolve(ctx context.Context, of sr.SubjectSchema, seen map[sr.SubjectVersion]bool) (texts []string, _ error) {
+	for _, reference := range of.References {
+		key := sr.SubjectVersion{Subject: inContextOf(of.Subject, reference.Subject), Version: reference.Version}
 		if seen[key] {
 			continue
 		}
@@ -116,7 +146,8 @@ func (r *registry) resolve(ctx context.Context, references []sr.SchemaReference,
 		if err != nil {
 			return nil, fmt.Errorf("reference to version %d of subject %q: %w", key.Version, key.Subject, err)
 		}
-		earlier, err := r.resolve(ctx, found.References, seen)
+		found.Subject = key.Subject
+		earlier, err := r.resolve(ctx, found, seen)
 		if err != nil {
 			return nil, err
 		}

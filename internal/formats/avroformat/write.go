@@ -8,6 +8,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
 	"streamctl/internal/formats/plaintext"
@@ -55,6 +56,8 @@ func (w *writer) write(n *node, v value.Value) error {
 		return w.writeUnion(n, v)
 	case n.isDecimal && kind != value.KindObject:
 		return w.writeDecimal(v)
+	case n.name == anythingName && kind != value.KindObject:
+		return w.writeAnything(n, v)
 	case n.avroType == typeRecord && kind == value.KindObject, n.isEntry && kind == value.KindArray:
 		return w.writeRecord(n, v)
 	case n.avroType == typeArray && kind == value.KindArray, n.avroType == typeMap && kind == value.KindObject:
@@ -107,12 +110,12 @@ func (w *writer) writeRecord(n *node, v value.Value) error {
 }
 
 func (w *writer) writeDecimal(v value.Value) error {
-	number, _ := exactOf(v)
-	scaled, err := newDecimal(0, number.Scale, 0)
+	number, _ := numeric(v).Decimal() // lower reports what is no number.
+	scaled, err := newDecimal(0, number.Scale(), 0)
 	if err != nil {
 		return err
 	}
-	w.long(int64(number.Scale))
+	w.long(int64(number.Scale()))
 	return w.write(&node{avroType: typeBytes, meaning: scaled}, v)
 }
 
@@ -138,6 +141,10 @@ func (w *writer) writeBlock(n *node, v value.Value) error {
 		}
 		if err := w.write(n.items, item); err != nil {
 			return inField(name, err)
+		}
+		// Each item has a null for every field that only the others have.
+		if len(w.buf) > engine.MaxRecordSize {
+			return errTooLarge
 		}
 	}
 	w.long(0)
@@ -232,16 +239,16 @@ func (w *writer) writeScalar(n *node, v value.Value) error {
 		fits = truth || v.Kind() == value.KindBool || v.Text() == "false"
 		w.buf = append(w.buf, value.Bool(truth).Payload()...)
 	case typeInt, typeLong:
-		i, isInteger := integerOf(v)
+		i, isInteger := numeric(v).ExactInt()
 		fits = isInteger && n.holds(i)
 		w.long(i)
 	case typeFloat:
 		var f float32
-		f, fits = floatOf(v)
+		f, fits = numeric(v).ExactFloat()
 		w.buf = binary.LittleEndian.AppendUint32(w.buf, math.Float32bits(f))
 	case typeDouble:
 		var f float64
-		f, fits = doubleOf(v)
+		f, fits = numeric(v).ExactDouble()
 		w.buf = binary.LittleEndian.AppendUint64(w.buf, math.Float64bits(f))
 	case typeString:
 		return w.writeString(n, v)
@@ -278,7 +285,12 @@ func (n *node) holds(i int64) bool {
 	}
 }
 
-func (w *writer) writeString(n *node, v value.Value) error {
+func (w *writer) writeString(n *node, v value.Value) (err error) {
+	if v.Kind() != value.KindString && n.declared().Logical() == schema.LogicalJSON {
+		if v, err = n.declared().Interpret(v); err != nil {
+			return err
+		}
+	}
 	if kind := v.Kind(); kind == value.KindNull || kind == value.KindObject || kind == value.KindArray {
 		return mismatch(v, typeString)
 	}

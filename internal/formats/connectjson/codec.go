@@ -48,7 +48,7 @@ func (e *encoder) Encode(_ context.Context, _ *engine.Record, d formats.Datum) (
 	if e.envelope {
 		e.buf, err = e.writer.AppendEnvelope(e.buf[:0], d.Value, d.Schema)
 	} else {
-		e.buf, err = e.writer.AppendPayload(e.buf[:0], d.Value, d.Schema)
+		e.buf, err = e.writer.AppendBare(e.buf[:0], d.Value, d.Schema)
 	}
 	return string(e.buf), err
 }

@@ -82,13 +82,15 @@ func TestTypesBothWays(t *testing.T) {
 		{named("int32", schema.Date), `-1`, value.KindDate, `"1969-12-31"`},
 		{named("int32", schema.Time), `86400000`, value.KindTimeOfDay, `"24:00:00"`},
 		{named("int64", schema.Timestamp), `1500`, value.KindDateTime, `"1970-01-01T00:00:01.500Z"`},
-		{named("int64", connectjson.MicroTime), `-1`, value.KindTimeOfDay, `"-00:00:00.000001"`},
-		{named("int64", connectjson.DebeziumTimestamp), `-1`, value.KindLocalTime, `"1969-12-31T23:59:59.999"`},
-		{named("int64", connectjson.NanoTimestamp), `1`, value.KindLocalTime, `"1970-01-01T00:00:00.000000001"`},
-		{named("int64", connectjson.MicroTimestamp), `9223372036825200000`, value.KindString, `"infinity"`},
+		{named("int32", connecttest.DebeziumDate), `-2147472692`, value.KindString, `"infinity"`},
+		{named("int32", connecttest.DebeziumDate), `-2147472691`, value.KindString, `"-infinity"`},
+		{named("int64", connecttest.MicroTime), `-1`, value.KindTimeOfDay, `"-00:00:00.000001"`},
+		{named("int64", connecttest.DebeziumTimestamp), `-1`, value.KindLocalTime, `"1969-12-31T23:59:59.999"`},
+		{named("int64", connecttest.NanoTimestamp), `1`, value.KindLocalTime, `"1970-01-01T00:00:00.000000001"`},
+		{named("int64", connecttest.MicroTimestamp), `9223372036825200000`, value.KindString, `"infinity"`},
 		{named("int64", schema.Timestamp), `-9223372036832400000`, value.KindString, `"-infinity"`},
-		{named("int64", connectjson.NanoTimestamp), `-9223372036854775808`, value.KindString, `"-infinity"`},
-		{named("string", connectjson.ZonedTimestamp), `"2020-01-01T00:00:00+02:00"`, value.KindString, `"2020-01-01T00:00:00+02:00"`},
+		{named("int64", connecttest.NanoTimestamp), `-9223372036854775808`, value.KindString, `"-infinity"`},
+		{named("string", connecttest.ZonedTimestamp), `"2020-01-01T00:00:00+02:00"`, value.KindString, `"2020-01-01T00:00:00+02:00"`},
 		{named("int64", "io.debezium.time.MicroDuration"), `5`, value.KindInt64, `5`},
 	} {
 		d, err := decode(t, connectjson.NullsDefault, envelope(c.schema, c.payload))
@@ -119,7 +121,7 @@ func TestRefusesToRead(t *testing.T) {
 		envelope(variableScale, `{"value":"AA=="}`):                            `"scale"`,
 		envelope(named("int32", schema.Date), `"2020-01-01"`):                  "a string",
 		envelope(named("int32", schema.Time), `-1`):                            "within one day",
-		envelope(named("int64", connectjson.MicroTime), `9000000000000000000`): "292 years",
+		envelope(named("int64", connecttest.MicroTime), `9000000000000000000`): "292 years",
 		envelope(row, `{"b":1}`):                                               `no field "b"`,
 		envelope(row, `{"a":[],"a":[]}`):                                       "twice",
 		envelope(row, `{"a":[1,true]}`):                                        `field "a": item 1: `,
@@ -149,7 +151,7 @@ func TestRefusesToWrite(t *testing.T) {
 		{`{"type":"string"}`, value.Int64(1), "says string"},
 		{decimal(1), value.Number("0.05"), "rounded"},
 		{named("int64", schema.Timestamp), value.Instant(time.Unix(0, 1)), "finer"},
-		{named("int64", connectjson.NanoTimestamp), value.LocalTime(time.Unix(1e10, 0)), "further from 1970"},
+		{named("int64", connecttest.NanoTimestamp), value.LocalTime(time.Unix(1e10, 0)), "further from 1970"},
 		{named("int32", schema.Time), value.TimeOfDay(1), "finer"},
 		{`{"type":"struct","fields":[]}`, valuetest.JSON(`{"a":1}`), `no field "a"`},
 	} {
@@ -251,10 +253,10 @@ func TestInfer(t *testing.T) {
 			`{"o":"0123456789abcdef01234567","t":{"seconds":1,"increment":2},"d":1.10}`},
 		{value.Instant(time.Unix(0, 1)), `"1970-01-01T00:00:00.000000001Z"`},
 		{value.LocalTime(time.Unix(0, 1)), `"1970-01-01T00:00:00.000000001"`},
-		{valuetest.JSON(`{"a":[1,"b"]}`), `field "a": item 1: an array mixes int64 with string`},
+		{valuetest.JSON(`{"a":[1,"b"]}`), `field "a": it mixes int64 and string`},
 		{valuetest.JSON(`{"a":1,"a":2}`), `occurs twice`},
 		{valuetest.Extended(`[0.5,{"$numberLong":"9007199254740993"}]`), `rounded`},
-		{valuetest.Extended(`{"$minKey":1}`), `no Connect type`},
+		{valuetest.Extended(`{"$minKey":1}`), `of the BSON type 0xFF`},
 	} {
 		text, err := new(connectjson.Writer).AppendEnvelope(nil, c.value, nil)
 		if err != nil {
@@ -314,7 +316,7 @@ func wideRow() (bare, wrapped string) {
 	for i := range 4 {
 		for j, column := range [][2]string{
 			{`{"type":"int64"}`, `123456789`}, {`{"type":"int32"}`, `7`}, {`{"type":"string"}`, `"some words of text"`},
-			{`{"type":"double"}`, `12.5`}, {decimal(2), `"BNI="`}, {named("int64", connectjson.MicroTimestamp), `1700000000000000`},
+			{`{"type":"double"}`, `12.5`}, {decimal(2), `"BNI="`}, {named("int64", connecttest.MicroTimestamp), `1700000000000000`},
 		} {
 			fields = append(fields, fmt.Sprintf(`%s,"optional":true,"field":"column_%d_%d"}`, strings.TrimSuffix(column[0], "}"), i, j))
 			members = append(members, fmt.Sprintf(`"column_%d_%d":%s`, i, j, column[1]))

@@ -120,19 +120,45 @@ func (r *Reader) cachedSchema(source value.Value) (s *schema.Schema, err error) 
 	return s, nil
 }
 
-// AppendEnvelope appends v and its schema. If s is nil, the schema is inferred.
+// AppendEnvelope appends v and its schema. What s does not describe is inferred.
 func (w *Writer) AppendEnvelope(dst []byte, v value.Value, s *schema.Schema) (_ []byte, err error) {
 	dst = append(dst, schemaStart...)
-	if s != nil {
+	if s == nil || !s.Describes(v) {
+		if s, err = Complete(s, v); err == nil {
+			dst, err = w.appendSchema(dst, s) // Not worth caching: no other record shares it.
+		}
+	} else if s, err = w.portableOf(s); err == nil {
 		dst, err = w.AppendSchema(dst, s)
-	} else if s, err = Infer(v); err == nil {
-		dst, err = w.appendSchema(dst, s) // Not worth caching: no other record shares it.
 	}
 	if err != nil {
 		return dst, err
 	}
 	dst, err = w.AppendPayload(append(dst, payloadStart...), v, s)
 	return append(dst, '}'), err
+}
+
+// AppendBare appends v without a schema. What s does not describe is written as plain JSON.
+func (w *Writer) AppendBare(dst []byte, v value.Value, s *schema.Schema) ([]byte, error) {
+	if s != nil && !s.Describes(v) {
+		untyped, err := schema.Translate(schema.Infer(v), func(*schema.Schema) (*schema.Schema, error) { return schema.Of(schema.LogicalUnknown), nil })
+		if err != nil {
+			return dst, err
+		}
+		s = schema.Fill(s, untyped)
+	}
+	return w.AppendPayload(dst, v, s)
+}
+
+func (w *Writer) portableOf(s *schema.Schema) (*schema.Schema, error) {
+	if translated, known := w.portable.entries[s]; known {
+		return translated, nil
+	}
+	translated, err := portable(s)
+	if err == nil {
+		const typicalText = 1 << 10
+		w.portable.put(s, translated, typicalText)
+	}
+	return translated, err
 }
 
 // CheckUnframed says so if a message that should be JSON starts as Schema Registry's framing does.

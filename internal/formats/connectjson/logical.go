@@ -9,66 +9,38 @@ import (
 	"streamctl/internal/formats/epoch"
 )
 
-// The names of Debezium's semantic types that this package converts or infers.
-const (
-	DebeziumDate         = "io.debezium.time.Date"                 // value.KindDate
-	DebeziumTime         = "io.debezium.time.Time"                 // value.KindTimeOfDay
-	MicroTime            = "io.debezium.time.MicroTime"            // value.KindTimeOfDay
-	NanoTime             = "io.debezium.time.NanoTime"             // value.KindTimeOfDay
-	DebeziumTimestamp    = "io.debezium.time.Timestamp"            // value.KindLocalTime
-	MicroTimestamp       = "io.debezium.time.MicroTimestamp"       // value.KindLocalTime
-	NanoTimestamp        = "io.debezium.time.NanoTimestamp"        // value.KindLocalTime
-	ZonedTimestamp       = "io.debezium.time.ZonedTimestamp"       // value.KindString
-	UUID                 = "io.debezium.data.Uuid"                 // value.KindString
-	VariableScaleDecimal = "io.debezium.data.VariableScaleDecimal" // value.KindNumber
-)
-
 // clock is a logical type that counts units of time. The zero clock is no such type.
 type clock struct {
 	kind value.Kind
 	unit time.Duration
 }
 
-// clockOf takes a name on the wrong base type for an unknown one.
 func clockOf(s *schema.Schema) clock {
-	if s.Type == schema.Int32 {
-		switch s.Name {
-		case schema.Date, DebeziumDate:
-			return clock{kind: value.KindDate}
-		case schema.Time, DebeziumTime:
-			return clock{value.KindTimeOfDay, time.Millisecond}
-		}
+	switch s.Logical() {
+	case schema.LogicalDate:
+		return clock{value.KindDate, epoch.Day}
+	case schema.LogicalTime:
+		return clock{value.KindTimeOfDay, s.Unit()}
+	case schema.LogicalInstant:
+		return clock{value.KindDateTime, s.Unit()}
+	case schema.LogicalLocalTimestamp:
+		return clock{value.KindLocalTime, s.Unit()}
+	default:
+		return clock{}
 	}
-	if s.Type == schema.Int64 {
-		switch s.Name {
-		case schema.Timestamp:
-			return clock{value.KindDateTime, time.Millisecond}
-		case MicroTime:
-			return clock{value.KindTimeOfDay, time.Microsecond}
-		case NanoTime:
-			return clock{value.KindTimeOfDay, time.Nanosecond}
-		case DebeziumTimestamp:
-			return clock{value.KindLocalTime, time.Millisecond}
-		case MicroTimestamp:
-			return clock{value.KindLocalTime, time.Microsecond}
-		case NanoTimestamp:
-			return clock{value.KindLocalTime, time.Nanosecond}
-		}
-	}
-	return clock{}
 }
 
 // add adds what a count means. The count is within the range of the base type.
 func (c clock) add(b *value.Builder, name string, n int64) error {
 	switch infinity, infinite := epoch.Infinity(n, c.unit); {
-	case c.kind == value.KindDate:
-		b.Add(name, value.Date(int32(n)))
 	case c.kind == value.KindTimeOfDay:
 		since, err := epoch.TimeOfDay(n, c.unit)
 		b.Add(name, since)
 		return err
 	case infinite:
 		b.AddString(name, infinity)
+	case c.kind == value.KindDate:
+		b.Add(name, value.Date(int32(n)))
 	case c.kind == value.KindDateTime:
 		b.Add(name, value.DateTime(n))
 	default:
@@ -83,11 +55,13 @@ func (c clock) count(v value.Value, s *schema.Schema) (int64, error) {
 	switch endless, infinite := epoch.InfiniteCount(v, c.unit); {
 	case c.kind == value.KindDate && v.Kind() == c.kind:
 		return v.Int(), nil
-	case c.kind == value.KindTimeOfDay && v.Kind() == c.kind:
-		if v.Int()%int64(c.unit) != 0 {
+	case c.kind == value.KindDate && infinite:
+		return endless, nil
+	case v.Kind() == value.KindTimeOfDay && (c.kind == value.KindTimeOfDay || s.Logical() == schema.LogicalDuration):
+		if v.Int()%int64(s.Unit()) != 0 {
 			return 0, fmt.Errorf("the time is finer than %s can hold", s.Name)
 		}
-		return v.Int() / int64(c.unit), nil
+		return v.Int() / int64(s.Unit()), nil
 	case !isTimestamp:
 	case infinite:
 		return endless, nil

@@ -27,17 +27,23 @@ func (m *memberStack) push(v value.Value, s *schema.Schema) ([]value.Value, erro
 			}
 			var known bool
 			if at, known = places[name]; !known {
-				return nil, fmt.Errorf("the schema has no field %q, so the member would be lost", name)
+				return nil, errNoField(name)
 			}
 		}
 		if !members[at].Missing() {
-			return nil, fmt.Errorf("the member %q occurs twice", name)
+			return nil, errTwice(name)
 		}
 		members[at] = member
 		at++
 	}
 	return members, nil
 }
+
+func errNoField(name string) error {
+	return fmt.Errorf("the schema has no field %q, so the member would be lost", name)
+}
+
+func errTwice(name string) error { return fmt.Errorf("the member %q occurs twice", name) }
 
 func (m *memberStack) pop(members []value.Value) { *m = (*m)[:len(*m)-len(members)] }
 

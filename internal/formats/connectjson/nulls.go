@@ -13,7 +13,7 @@ import (
 )
 
 // Nulls says what becomes of a null, or an absent member, whose schema has a
-// default. The empty policy is NullsDefault.
+// default. The empty policy is NullsKeepOptional.
 type Nulls string
 
 // The policies, as pipeline files spell them.
@@ -39,7 +39,7 @@ func isNull(v value.Value) bool {
 func (n Nulls) resolve(s *schema.Schema) (value.Value, error) {
 	hasDefault := !isNull(s.Default)
 	switch {
-	case hasDefault && n != NullsKeep && (n != NullsKeepOptional || !s.Optional):
+	case hasDefault && n != NullsKeep && (n == NullsDefault || !s.Optional):
 		return s.Default, nil
 	case s.Optional:
 		return value.Null(), nil

@@ -10,7 +10,6 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/formats/bigdecimal"
 	"streamctl/internal/jsonvalue"
 )
 
@@ -123,7 +122,7 @@ func parseFloat(v value.Value, s *schema.Schema) (float64, error) {
 		return 0, fmt.Errorf("the number is outside the range of the schema's %s", s.Type)
 	}
 	if s.Type == schema.Float {
-		return widen(float32(f))
+		return value.Float(float32(f)).Float(), nil
 	}
 	return f, nil
 }
@@ -138,11 +137,6 @@ func floatBits(s *schema.Schema) int {
 		return 32
 	}
 	return 64
-}
-
-// widen returns the double that prints as f does, so that 0.1 does not become 0.10000000149011612.
-func widen(f float32) (float64, error) {
-	return strconv.ParseFloat(strconv.FormatFloat(float64(f), 'e', -1, 32), 64)
 }
 
 // decodeBase64 leaves the result in r.bytes.
@@ -191,14 +185,14 @@ func (r *Reader) addUnscaled(name string, encoded value.Value, scale int, s *sch
 	if len(r.bytes) == 0 {
 		return errors.New("a decimal needs at least one byte")
 	}
-	d, err := bigdecimal.FromBytes(r.bytes, scale)
+	d, err := value.DecimalFromBytes(r.bytes, scale)
 	if err == nil {
 		r.addNumber(name, d)
 	}
 	return err
 }
 
-func (r *Reader) addNumber(name string, d bigdecimal.Number) {
+func (r *Reader) addNumber(name string, d value.Decimal) {
 	r.text = d.Append(r.text[:0])
 	r.builder.AddNumber(name, string(r.text))
 }
@@ -207,6 +201,9 @@ func (r *Reader) addStruct(name string, v value.Value, s *schema.Schema) error {
 	members, err := r.members.push(v, s)
 	if err != nil {
 		return err
+	}
+	if r.builder.Len() > value.MaxSize {
+		return errPadded
 	}
 	r.builder.BeginObject(name)
 	for i, field := range s.Fields {

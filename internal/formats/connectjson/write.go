@@ -30,7 +30,10 @@ type Writer struct {
 	Decimals Decimals
 
 	schemas cache[*schema.Schema, string]
-	members memberStack
+	// portable holds what portable gave for each schema.
+	portable cache[*schema.Schema, *schema.Schema]
+	members  memberStack
+	padding  padding
 }
 
 // AppendPayload is the inverse of Reader.Typed. If s is nil, v is written as plain JSON.
@@ -38,7 +41,7 @@ func (w *Writer) AppendPayload(dst []byte, v value.Value, s *schema.Schema) ([]b
 	if s == nil {
 		return jsonvalue.Append(dst, v)
 	}
-	w.members = w.members[:0]
+	w.members, w.padding = w.members[:0], paddingFor(v)
 	return w.append(dst, v, s)
 }
 
@@ -46,6 +49,15 @@ func (w *Writer) append(dst []byte, v value.Value, s *schema.Schema) (_ []byte, 
 	if isNull(v) {
 		if v, err = w.Nulls.resolve(s); isNull(v) {
 			return append(dst, "null"...), err
+		}
+	}
+	switch {
+	case s.Name == "":
+	case s.Inferred():
+		return jsonvalue.Append(dst, v)
+	case s.Logical() == schema.LogicalJSON:
+		if v, err = s.Interpret(v); err != nil {
+			return dst, err
 		}
 	}
 	switch s.Type {
@@ -83,14 +95,8 @@ func hasTextForm(v value.Value) bool {
 		value.KindDate, value.KindTimeOfDay, value.KindDateTime, value.KindInstant, value.KindLocalTime:
 		return true
 	default:
-		return isUUID(v)
+		return v.IsUUID()
 	}
-}
-
-func isUUID(v value.Value) bool {
-	const uuidSubtype, uuidSize = 4, 16
-	subtype, data := v.Binary()
-	return subtype == uuidSubtype && len(data) == uuidSize
 }
 
 // clusterTime returns a BSON timestamp as the object that stands for it in JSON.
@@ -115,27 +121,18 @@ func appendInteger(dst []byte, v value.Value, s *schema.Schema) (_ []byte, err e
 }
 
 func appendFloat(dst []byte, v value.Value, s *schema.Schema) ([]byte, error) {
-	f, exact := v.Float(), true
-	switch {
-	case isInteger(v):
-		f = float64(v.Int())
-		exact = f < 1<<63 && int64(f) == v.Int()
-	case v.Kind() == value.KindDecimal128:
-		if _, finite := jsonvalue.DecimalText(v); !finite {
-			return jsonvalue.Append(dst, v)
-		}
-		return dst, mismatch(v, s)
-	case v.Kind() != value.KindDouble:
-		return dst, mismatch(v, s)
-	case math.IsNaN(f) || math.IsInf(f, 0):
-		return jsonvalue.Append(dst, v)
-	}
-	if s.Type == schema.Float && float64(float32(f)) != f {
-		wide, err := widen(float32(f))
-		exact = exact && err == nil && wide == f
+	f, exact := v.ExactDouble()
+	if s.Type == schema.Float {
+		_, exact = v.ExactFloat()
 	}
 	if !exact {
+		if _, err := decimalOf(v, s); err != nil {
+			return dst, err
+		}
 		return dst, fmt.Errorf("the number would have to be rounded to the schema's %s", s.Type)
+	}
+	if math.IsNaN(f) || math.IsInf(f, 0) {
+		return jsonvalue.Append(dst, value.Double(f))
 	}
 	return appendJavaFloat(dst, f, floatBits(s)), nil
 }
@@ -199,11 +196,19 @@ func appendVariableScale(dst []byte, v value.Value, s *schema.Schema) ([]byte, e
 	if err != nil {
 		return dst, err
 	}
-	dst = strconv.AppendInt(append(dst, `{"scale":`...), int64(d.Scale), 10)
+	dst = strconv.AppendInt(append(dst, `{"scale":`...), int64(d.Scale()), 10)
 	return append(appendBase64(append(dst, `,"value":`...), d.Bytes(0)), '}'), nil
 }
 
 func (w *Writer) appendStruct(dst []byte, v value.Value, s *schema.Schema) ([]byte, error) {
+	if w.padding.left < 0 {
+		if places := w.padding.placesOf(s); places != nil {
+			return w.appendPresent(dst, v, s, places)
+		}
+		if w.padding.left < -value.MaxSize {
+			return dst, errPadded
+		}
+	}
 	members, err := w.members.push(v, s)
 	if err != nil {
 		return dst, err
@@ -212,6 +217,9 @@ func (w *Writer) appendStruct(dst []byte, v value.Value, s *schema.Schema) ([]by
 	for i, field := range s.Fields {
 		if i > 0 {
 			dst = append(dst, ',')
+		}
+		if members[i].Missing() {
+			w.padding.left -= len(field.Name) + len(`"":null,`) + len(field.Schema.Default.Payload())
 		}
 		if dst, err = w.appendMember(dst, field.Name, members[i], field.Schema); err != nil {
 			return dst, within(value.KindObject, field.Name, err)

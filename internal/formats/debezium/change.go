@@ -13,27 +13,28 @@ import (
 	"streamctl/internal/patch"
 )
 
-// readChange turns a copy of a message into the change that its event describes.
-func (r *Reader) readChange(change *engine.Record, e *event) (err error) {
+// readChange turns a copy of a message into the change that its event describes, and returns the label of its key.
+func (r *Reader) readChange(change *engine.Record, e *event) (label string, err error) {
 	if change.Op, err = parseOp(e.op.Text()); err != nil {
-		return err
+		return "", err
 	}
-	change.Table, change.Time, change.Version = e.target.table(), e.time(change.Time), 0
+	change.Table, change.Time, change.Version, change.Marks = e.target.table(), e.time(change.Time), 0, 0
 	change.Value, change.Before, change.Schema = value.Value{}, value.Value{}, nil
 	if change.Op == engine.OpTruncate {
 		change.Key, change.KeySchema = value.Value{}, nil
-		return nil
+		return "", nil
 	}
-	if change.Key, change.KeySchema, err = r.readKey(change.Key, e.target.MongoDB); err != nil {
-		return fmt.Errorf("key: %w", err)
+	switch label, err = r.readKey(change, e.target.MongoDB); {
+	case err != nil:
+	case change.Op == engine.OpDelete && change.Key.Missing() && !present(e.before):
+		err = errors.New("it is a delete with neither a Kafka key nor before, so it names no row; keep the messages' keys, or give the table REPLICA IDENTITY FULL")
+	case e.target.MongoDB:
+		change.Marks = engine.Document
+		err = r.readDocuments(change, e)
+	default:
+		err = r.readRows(change, e)
 	}
-	if change.Op == engine.OpDelete && change.Key.Missing() && !present(e.before) {
-		return errors.New("it is a delete with neither a Kafka key nor before, so it names no row; keep the messages' keys, or give the table REPLICA IDENTITY FULL")
-	}
-	if e.target.MongoDB {
-		return r.readDocuments(change, e)
-	}
-	return r.readRows(change, e)
+	return label, err
 }
 
 func (r *Reader) readRows(change *engine.Record, e *event) (err error) {
@@ -57,11 +58,8 @@ func (r *Reader) readRows(change *engine.Record, e *event) (err error) {
 	case !unavailable:
 		change.Value = row
 	case change.Op == engine.OpUpdate:
-		var steps []patch.Step
-		for name, column := range row.Fields() {
-			steps = append(steps, patch.Step{Op: patch.Set, Path: patch.Join("", name), Value: column})
-		}
-		change.Op, change.Value = engine.OpPatch, patch.Encode(steps)
+		// A partial row would create a row that is missing, with nulls in place of the large values. A patch does not.
+		change.Op, change.Value = engine.OpPatch, patch.Setting(row)
 	default:
 		column, _ := r.placeholder.find(e.after)
 		return fmt.Errorf("the column %q of a new row holds the placeholder for an unchanged TOAST value, as after a change of the primary key, so its value is unknown; give the table REPLICA IDENTITY FULL", column)
@@ -98,11 +96,8 @@ func (r *Reader) readDocuments(change *engine.Record, e *event) (err error) {
 			return fmt.Errorf("before: %w", err)
 		}
 	}
-	switch {
-	case change.Op == engine.OpDelete:
+	if change.Op == engine.OpDelete {
 		return nil
-	case change.Op == engine.OpUpdate && !present(e.after):
-		return errors.New("it is a MongoDB update without the document; set the connector's capture.mode to change_streams_update_full, or if it is set, the document was deleted before the connector could look it up")
 	}
 	if change.Value, err = r.readDocument(e.after); err != nil {
 		return fmt.Errorf("after: %w", err)

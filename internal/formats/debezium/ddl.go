@@ -9,6 +9,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
+	"streamctl/internal/ddlnote"
 	"streamctl/internal/jsonvalue"
 )
 
@@ -40,6 +41,20 @@ func readSchemaChange(event value.Value, named engine.Table) ([]tableDefinition,
 		definitions = []tableDefinition{{named, withStatement(value.Value{}, event.Get("ddl"))}}
 	}
 	return definitions, nil
+}
+
+var removal = regexp.MustCompile(`(?i)\b(DROP\s+(TABLE|DATABASE|SCHEMA|PARTITION)|TRUNCATE|EXCHANGE\s+PARTITION)\b`)
+
+// removesRows reports whether a schema change takes rows from a table, or gives the table another name. No event of a row tells of either.
+func removesRows(change value.Value) bool {
+	switch change.Get("type").Text() {
+	case "CREATE":
+		return false
+	case "DROP":
+		return true
+	default:
+		return strings.Contains(change.Get("id").Text(), `","`) || removal.MatchString(change.Get("ddl").Text())
+	}
 }
 
 func withStatement(change, statement value.Value) value.Value {
@@ -78,7 +93,7 @@ func parseTableID(id string, named engine.Table) (engine.Table, bool) {
 // addSchemaChange adds the members of a schema-change event that come from a ddl record.
 // A value that readSchemaChange did not make becomes the statement: text as it is, else as JSON.
 func addSchemaChange(b *value.Builder, r *engine.Record) error {
-	statement, change := r.Value.Get("ddl"), r.Value
+	statement, change := r.Value.Get("ddl"), ddlnote.Without(r.Value)
 	_, describesTable := parseTableID(change.Get("id").Text(), r.Table)
 	describesTable = describesTable && isText(change.Get("type"))
 	switch {
@@ -86,7 +101,7 @@ func addSchemaChange(b *value.Builder, r *engine.Record) error {
 	case isText(r.Value):
 		statement = r.Value
 	default:
-		text, err := jsonvalue.Append(nil, r.Value)
+		text, err := jsonvalue.Append(nil, change)
 		if err != nil {
 			return err
 		}

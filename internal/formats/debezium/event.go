@@ -55,6 +55,12 @@ func eventOf(payload value.Value, s *schema.Schema) event {
 	return e
 }
 
+// isSnapshot reports whether the event belongs to a first copy, which starts by dropping and creating each table.
+func (e *event) isSnapshot() bool {
+	snapshot := e.source.Get("snapshot")
+	return snapshot.Bool() || isText(snapshot) && snapshot.Text() != "false"
+}
+
 // time falls back on the connector's clock, because a snapshot's rows may have no time of their own.
 func (e *event) time(otherwise time.Time) time.Time {
 	return cmp.Or(e.changed.time(), e.seen.time(), otherwise)

@@ -60,7 +60,6 @@ func TestReadingDocuments(t *testing.T) {
 	out := read(t,
 		message(key, documentEvent("u", `{"_id": 7}`, document)),
 		message(`{"id":"\"7\""}`, documentEvent("d", "", "")),
-		message(key, documentEvent("u", "", "")),
 		message(`{"_id":7}`, documentEvent("d", "", "")),
 		message(key, documentEvent("c", "", `[]`)),
 		message(key, documentEvent("c", "", `{"a": {"$oid": "zz"}}`)),
@@ -69,7 +68,6 @@ func TestReadingDocuments(t *testing.T) {
 	)
 	valuetest.WantOutput(t, out, `update {"_id":7} {"_id":7,"at":"1970-01-01T00:00:01.500Z"} {"_id":7}
 		delete {"_id":"7"}
-		rejected: capture.mode
 		rejected: key: the key of a MongoDB event
 		rejected: must be an object
 		rejected: after: field "a": invalid Extended JSON

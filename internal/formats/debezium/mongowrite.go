@@ -76,10 +76,8 @@ func (d dialect) append(dst []byte, v value.Value) (_ []byte, err error) {
 	case value.KindCode:
 		return appendWrapped(dst, "$code", v.Text())
 	case value.KindCodeWithScope:
-		// The scope follows two lengths, the code and a zero byte.
-		scope := value.FromPayload(value.KindObject, v.Payload()[8+len(v.Text())+1:])
 		if dst, err = appendString(append(dst, `{"$code": `...), v.Text()); err == nil {
-			dst, err = d.append(append(dst, `,"$scope": `...), scope)
+			dst, err = d.append(append(dst, `,"$scope": `...), v.Scope())
 		}
 		return append(dst, '}'), err
 	default:

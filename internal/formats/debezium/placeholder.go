@@ -10,7 +10,6 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/formats/connectjson"
 )
 
 // placeholder is what a connector sends for a large column that an update left alone.
@@ -88,22 +87,25 @@ func (p *placeholder) matchesArray(array value.Value) bool {
 
 // of returns the placeholder for a column, or the missing value if its type has no room for one.
 func (p *placeholder) of(column *schema.Schema) value.Value {
-	plain := column.Name == "" || column.Name == "io.debezium.data.Json" || column.Name == "io.debezium.data.Xml"
-	switch {
-	case plain && column.Type == schema.String:
+	switch column.Logical() {
+	case schema.LogicalString, schema.LogicalJSON, schema.LogicalXML, schema.LogicalLabelPath, schema.LogicalSearchVector:
 		return value.String(p.text)
-	case plain && column.Type == schema.Bytes:
+	case schema.LogicalBytes:
 		return value.Binary(p.bytes)
-	case column.Type != schema.Array:
+	case schema.LogicalArray:
+		return p.ofArray(column.Items)
+	default:
 		return value.Value{}
 	}
+}
+
+func (p *placeholder) ofArray(items *schema.Schema) value.Value {
 	var b value.Builder
 	b.BeginArray("")
-	switch items := column.Items; {
-	case items.Name == connectjson.UUID:
+	switch logical := items.Logical(); {
+	case logical == schema.LogicalUUID:
 		b.AddString("", p.uuid)
-	case items.Name == connectjson.DebeziumDate, items.Name == schema.Date,
-		items.Name == "" && (items.Type == schema.Int32 || items.Type == schema.Int64):
+	case logical == schema.LogicalInt32, logical == schema.LogicalInt64, logical == schema.LogicalDate && items.Type == schema.Int32:
 		for _, c := range []byte(p.bytes) {
 			b.AddInt64("", int64(int8(c)))
 		}

@@ -23,10 +23,12 @@ type Reader struct {
 	builder      value.Builder
 }
 
-var _ engine.SplitProcessor = (*Reader)(nil)
+var (
+	_ engine.SplitProcessor = (*Reader)(nil)
+	_ engine.Ender          = (*Reader)(nil)
+)
 
-// NewReader returns the processor of one subtask. Unless the user chose another
-// policy, nulls should be NullsKeepOptional: a null is the column's real value.
+// NewReader returns the processor of one subtask.
 func NewReader(c *Config, nulls connectjson.Nulls, monitor engine.Monitor) (*Reader, error) {
 	p, err := newPlaceholder(c.UnavailableValue)
 	if err != nil {
@@ -37,7 +39,7 @@ func NewReader(c *Config, nulls connectjson.Nulls, monitor engine.Monitor) (*Rea
 	return r, nil
 }
 
-// Flush implements engine.Processor. Nothing is held back.
+// Flush implements engine.Processor. The messages that wait are part of Snapshot.
 func (*Reader) Flush(*engine.Output) error { return nil }
 
 // Process implements engine.Processor.
@@ -50,43 +52,64 @@ func (r *Reader) Process(batch []engine.Record, out *engine.Output) error {
 	return nil
 }
 
-// read emits nothing if it fails.
+// read emits nothing of message if it fails.
 func (r *Reader) read(message *engine.Record, out *engine.Output) error {
 	if message.Op.IsFence() && message.Value.Missing() {
 		out.Emit(message)
 		return nil
 	}
 	split := r.split(&message.Origin)
-	followsDelete := split.advance(message.Key)
+	isFirst, followsDelete := !split.read, split.advance(message.Key)
+	if isFirst {
+		r.releaseTombstones(split.topic, out)
+	}
+	var payload value.Value
+	var s *schema.Schema
+	var err error
+	if message.Value.Kind() == value.KindRaw {
+		payload, s, err = r.values.Split(message.Value.Payload())
+	} else if !message.Value.Missing() {
+		err = errors.New("it is structured already, so there are no bytes to read as debezium")
+	}
 	switch {
-	case message.Value.Missing() && followsDelete:
+	case err != nil:
+		return err
+	case !present(payload) && followsDelete:
 		r.monitor.Count("tombstones_skipped", 1)
 		return nil
-	case message.Value.Missing():
+	case !present(payload): // Some converters write a tombstone as JSON's null.
 		return r.readTombstone(message, split, out)
-	case message.Value.Kind() != value.KindRaw:
-		return errors.New("it is structured already, so there are no bytes to read as debezium")
 	}
-	payload, s, err := r.values.Split(message.Value.Payload())
+	switch e := eventOf(payload, s); {
+	case e.op.Missing() || e.source.Kind() != value.KindObject:
+		return r.readOther(message, payload, &e, out)
+	case e.op.Text() == "m":
+		r.monitor.Count("logical_messages_skipped", 1)
+		return nil
+	case e.op.Text() == "u" && e.target.MongoDB && !present(e.after):
+		split.rejectOverdue(e.changed.time(), out)
+		return split.awaitDelete(message, payload, e.seen.time())
+	default:
+		return r.readEvent(message, &e, split, out)
+	}
+}
+
+func (r *Reader) readEvent(message *engine.Record, e *event, split *splitMemory, out *engine.Output) error {
+	if e.target == split.last.target {
+		e.target = split.last.target // Names that share their memory compare at once, in every later stage.
+	}
+	change := *message
+	label, err := r.readChange(&change, e)
 	if err != nil {
 		return err
 	}
-	e := eventOf(payload, s)
-	if e.op.Missing() || e.source.Kind() != value.KindObject {
-		return r.readOther(message, payload, &e, out)
+	if split.noteChange(e.target, label, change.Op, message.Key) {
+		r.releaseTombstones(split.topic, out)
 	}
-	if e.op.Text() == "m" {
-		r.monitor.Count("logical_messages_skipped", 1)
-		return nil
+	if split.Updates.Messages != nil {
+		r.supersede(split, message.Key)
+		split.rejectOverdue(e.changed.time(), out)
 	}
-	if e.target == split.Target {
-		e.target = split.Target // Names that share their memory compare at once, in every later stage.
-	}
-	change := *message
-	if err := r.readChange(&change, &e); err != nil {
-		return err
-	}
-	split.noteChange(e.target, change.Op, message.Key)
 	out.Emit(&change)
 	return nil
 }
@@ -100,12 +123,15 @@ func (r *Reader) readOther(message *engine.Record, payload value.Value, e *event
 			ddl := out.Emit(&engine.Record{Op: engine.OpDDL, Table: definition.table, Value: definition.change, Headers: message.Headers, Origin: message.Origin})
 			ddl.Time = e.time(message.Time)
 			ddl.Origin.Index += uint32(i)
+			if e.isSnapshot() || !removesRows(definition.change) {
+				ddl.Marks = engine.Advisory
+			}
 		}
 		return err
 	case (status == "BEGIN" || status == "END") && isText(payload.Get("id")) && !payload.Get("event_count").Missing():
 		r.monitor.Count("transaction_markers_skipped", 1)
 		return nil
-	case payload.Get("ts_ms").Kind() == value.KindInt64 && countFields(payload) == 1:
+	case isHeartbeat(payload):
 		r.monitor.Count("heartbeats_skipped", 1)
 		return nil
 	default:
@@ -114,43 +140,37 @@ func (r *Reader) readOther(message *engine.Record, payload value.Value, e *event
 }
 
 func (r *Reader) readTombstone(message *engine.Record, split *splitMemory, out *engine.Output) error {
-	t, err := split.tombstoneTarget()
+	key, err := r.splitKey(message.Key)
 	if err != nil {
-		return err
-	}
-	removal := engine.Record{Op: engine.OpDelete, Table: t.table(), Time: message.Time, Headers: message.Headers, Origin: message.Origin}
-	if removal.Key, removal.KeySchema, err = r.readKey(message.Key, t.MongoDB); err != nil {
 		return fmt.Errorf("key: %w", err)
 	}
-	if removal.Key.Missing() {
-		return errors.New("it has neither a key nor a value, so it names no row")
+	label := labelOf(key)
+	r.supersede(split, message.Key)
+	of := split.topic.tablesOf(label)
+	switch {
+	case key.Value.Missing(): // It followed a delete in a table without a key.
+		r.monitor.Count("tombstones_skipped", 1)
+		return nil
+	case of.Mixed:
+		return errors.New("it is a tombstone without its delete event, its topic carries several tables, and its key does not say which; write keys with their schemas, or read this node's errors output to set such tombstones aside")
+	case of.unknown():
+		return split.awaitTable(message, label)
+	}
+	removal := engine.Record{Op: engine.OpDelete, Table: of.Target.table(), Key: message.Key, Time: message.Time, Headers: message.Headers, Origin: message.Origin}
+	if _, err := r.readKey(&removal, of.Target.MongoDB); err != nil {
+		return err
 	}
 	out.Emit(&removal)
 	return nil
 }
 
-// readKey returns the missing value for a message that has no key, or null for one.
-func (r *Reader) readKey(raw value.Value, mongodb bool) (value.Value, *schema.Schema, error) {
-	if raw.Kind() != value.KindRaw {
-		return raw, nil, nil
-	}
-	key, s, err := r.keys.Split(raw.Payload())
-	if s == nil && (err != nil || (present(key) && key.Kind() != value.KindObject)) {
-		// A key is a struct, so this one may only look wrapped, because a column is called payload.
-		if bare, bareErr := r.bareKeys.Parse(raw.Payload()); bareErr == nil && bare.Get("schema").Kind() != value.KindObject {
-			key, err = bare, nil
+func isHeartbeat(payload value.Value) bool {
+	for name := range payload.Fields() {
+		if name != "ts_ms" && name != "ts_us" && name != "ts_ns" {
+			return false
 		}
 	}
-	switch {
-	case err != nil || !present(key):
-		return value.Value{}, nil, err
-	case mongodb:
-		key, err = r.readDocumentKey(key)
-		return key, nil, err
-	default:
-		key, err = r.keys.Typed(key, s)
-		return key, s, err
-	}
+	return payload.Get("ts_ms").Kind() == value.KindInt64
 }
 
 func present(v value.Value) bool { return !v.Missing() && v.Kind() != value.KindNull }

@@ -59,7 +59,7 @@ func TestReading(t *testing.T) {
 		{"insert of nothing", key, rowEvent("c", "null", "null"), `rejected: after: the row is missing`},
 		{"mistyped column", key, typed("c", "null", `{"id":"1","price":"AA=="}`), `rejected: after: field "id"`},
 		{"flattened row", key, `{"id":1,"status":"END"}`, `rejected: from: connect_json`},
-		{"JSON null", key, `null`, `rejected: no Debezium event`},
+		{"JSON text", key, `"null"`, `rejected: no Debezium event`},
 		{"cut short", key, insert[:20], `rejected: invalid JSON`},
 		{"key of a StringConverter", "Struct{id=1}", insert, `rejected: key: invalid JSON`},
 		{"framed value", key, "\x00\x00\x00\x00\x07{}", `rejected: Schema Registry`},
@@ -88,16 +88,6 @@ func TestEventTime(t *testing.T) {
 		if got := only(t, read(t, message("", event))).Time; !got.Equal(want) {
 			t.Errorf("%s gave %v, want %v", stamps, got, want)
 		}
-	}
-}
-
-func TestKeyChange(t *testing.T) {
-	insert := message(`{"id":2}`, rowEvent("c", "null", `{"id":2}`))
-	insert.Headers = []engine.Header{{Name: "__debezium.oldkey", Value: value.Raw(`{"id":1}`)}}
-	out := read(t, message(`{"id":1}`, rowEvent("d", `{"id":1}`, "null")), message(`{"id":1}`, ""), insert)
-	valuetest.WantOutput(t, out, "delete {\"id\":1}\ninsert {\"id\":2} {\"id\":2}")
-	if len(out.Records[1].Headers) != 1 {
-		t.Error("the header is gone")
 	}
 }
 
@@ -185,6 +175,27 @@ func TestSchemaChanges(t *testing.T) {
 	}
 }
 
+func TestOnlyASchemaChangeThatRemovesRowsNeedsAnAnswer(t *testing.T) {
+	const table = `"id":"\"shop\".\"a\""`
+	for _, c := range []struct {
+		statement, changes, snapshot string
+		advisory                     bool
+	}{
+		{"CREATE TABLE a (`truncate` INT)", `[{"type":"CREATE",` + table + `}]`, "false", true},
+		{"ALTER TABLE a DROP COLUMN b", `[{"type":"ALTER",` + table + `}]`, "false", true},
+		{"CREATE DATABASE shop", `[]`, "false", true},
+		{"DROP TABLE IF EXISTS a", `[{"type":"DROP",` + table + `}]`, "true", true},
+		{"DROP TABLE a", `[{"type":"DROP",` + table + `}]`, "false", false},
+		{"truncate a", `[]`, "false", false},
+		{"RENAME TABLE a TO z", `[{"type":"ALTER","id":"\"shop\".\"a\",\"shop\".\"z\""}]`, "false", false},
+	} {
+		event := `{"source":{"snapshot":"` + c.snapshot + `"},"ddl":"` + c.statement + `","tableChanges":` + c.changes + `}`
+		if got := only(t, read(t, message("", event))).Marks.Has(engine.Advisory); got != c.advisory {
+			t.Errorf("%s is advisory: %t", c.statement, got)
+		}
+	}
+}
+
 func FuzzReader(f *testing.F) {
 	f.Add(typedKey, withSchema(rowEvent("u", `{"id":1,"body":""}`, `{"id":1,"body":"`+unavailable+`"}`), idField, bodyField))
 	f.Add(`{"id":1}`, rowEvent("d", `{"id":1,"n":0}`, "null"))
@@ -195,6 +206,10 @@ func FuzzReader(f *testing.F) {
 		r, monitor := newReader(t, defaults())
 		out := valuetest.Process(t, r, message(key, event))
 		skipped := monitor.Counter("heartbeats_skipped") + monitor.Counter("transaction_markers_skipped") + monitor.Counter("logical_messages_skipped")
+		skipped += monitor.Counter("tombstones_skipped")
+		for _, split := range r.splits {
+			skipped += int64(len(split.Tombstones.Messages) + len(split.Updates.Messages))
+		}
 		if min(len(out.Records), 1)+len(out.Rejected)+int(skipped) != 1 {
 			t.Fatalf("got %d records, the rejects %v and %d skips; want one of them", len(out.Records), out.Rejected, skipped)
 		}

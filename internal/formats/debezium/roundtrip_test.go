@@ -11,7 +11,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/formats/connectjson"
+	"streamctl/internal/formats/connectjson/connecttest"
 	"streamctl/internal/keys"
 	"streamctl/internal/proptest"
 	"streamctl/internal/valuetest"
@@ -132,8 +132,8 @@ func TestTypedRowsComeBack(t *testing.T) {
 		{schema.Schema{Type: schema.Double}, doubles},
 		{schema.Schema{Type: schema.Bytes}, binaries},
 		{schema.Schema{Type: schema.Bytes, Name: schema.Decimal, Parameters: []schema.Parameter{{Name: "scale", Value: "2"}}}, decimals},
-		{schema.Schema{Type: schema.Int32, Name: connectjson.DebeziumDate}, rapid.Map(rapid.Int32(), value.Date)},
-		{schema.Schema{Type: schema.Int64, Name: connectjson.MicroTimestamp}, localTimes},
+		{schema.Schema{Type: schema.Int32, Name: connecttest.DebeziumDate}, rapid.Map(rapid.Int32(), value.Date)},
+		{schema.Schema{Type: schema.Int64, Name: connecttest.MicroTimestamp}, localTimes},
 	} {
 		t.Run(fmt.Sprint(c.schema.Type, " ", c.schema.Name), func(t *testing.T) {
 			proptest.Check(t, func(rt *rapid.T) {

@@ -13,13 +13,18 @@ import (
 	"streamctl/internal/patch"
 )
 
-var errPatch = errors.New("a Debezium event cannot express this patch; put a cdc_merge with materialize: true in front")
+var (
+	errPatch   = errors.New("a Debezium event cannot express this patch; put a cdc_merge with materialize: true in front")
+	errPartial = errors.New("the update names only some fields, which a Debezium event would pass off as the whole row; put a cdc_merge with materialize: true in front")
+)
 
 // rowsOf returns the rows of a change event. One that the event does not have is missing.
 func rowsOf(r *engine.Record) (before, after value.Value, err error) {
 	switch {
 	case r.Op == engine.OpTruncate:
 		return before, after, nil
+	case r.Marks.Has(engine.Partial):
+		return before, after, errPartial
 	case !r.Before.Missing() && r.Before.Kind() != value.KindObject:
 		return before, after, errors.New("the value before is no object, and a Debezium event holds rows")
 	case r.Op == engine.OpDelete || r.Op == engine.OpPatch:
@@ -80,31 +85,36 @@ func (w *Writer) addRows(r *engine.Record, shape *eventShape) error {
 	}
 	w.builder.Add("before", cmp.Or(before, value.Null()))
 	w.builder.Add("after", cmp.Or(after, value.Null()))
-	if !w.envelope && shape.before == nil && shape.after == nil {
+	if !w.envelope {
+		// Only what has a type gets Debezium's encodings.
+		if shape.before != nil || shape.after != nil {
+			shape.before, shape.after = cmp.Or(shape.before, noColumns), cmp.Or(shape.after, noColumns)
+		}
 		return nil
 	}
-	if shape.before, err = orInferred(shape.before, before); err != nil {
+	if shape.before, err = completed(shape.before, before); err != nil {
 		return fmt.Errorf("value before: %w", err)
 	}
-	shape.after, err = orInferred(shape.after, after)
+	shape.after, err = completed(shape.after, after)
 	shape.before, shape.after = cmp.Or(shape.before, shape.after, noColumns), cmp.Or(shape.after, shape.before, noColumns)
 	return err
 }
 
-func orInferred(s *schema.Schema, row value.Value) (*schema.Schema, error) {
-	if s != nil || row.Missing() {
+func completed(s *schema.Schema, row value.Value) (*schema.Schema, error) {
+	if s.Describes(row) {
 		return s, nil
 	}
-	return connectjson.Infer(row)
+	return connectjson.Complete(s, row)
 }
 
 // narrow returns the schema of the columns that a partial row has, so that no null is invented for the others.
 func narrow(s *schema.Schema, row value.Value) *schema.Schema {
-	if s == nil || row.Missing() || countFields(row) >= len(s.Fields) {
+	lacks := func(f schema.Field) bool { return row.Get(f.Name).Missing() }
+	if s == nil || row.Missing() || countFields(row) >= len(s.Fields) && s.Describes(row) {
 		return s
 	}
 	part := *s
-	part.Fields = slices.DeleteFunc(slices.Clone(s.Fields), func(f schema.Field) bool { return row.Get(f.Name).Missing() })
+	part.Fields = slices.DeleteFunc(slices.Clone(s.Fields), lacks)
 	return &part
 }
 

@@ -37,7 +37,7 @@ var (
 	optionalString = &schema.Schema{Type: schema.String, Optional: true}
 	requiredInt64  = &schema.Schema{Type: schema.Int64}
 	optionalInt64  = &schema.Schema{Type: schema.Int64, Optional: true}
-	documentText   = &schema.Schema{Type: schema.String, Optional: true, Name: "io.debezium.data.Json", Version: 1}
+	documentText   = schema.Of(schema.LogicalJSON)
 	noColumns      = &schema.Schema{Type: schema.Struct, Optional: true}
 
 	timestampFields = []schema.Field{field("ts_ms", optionalInt64), field("ts_us", optionalInt64), field("ts_ns", optionalInt64)}

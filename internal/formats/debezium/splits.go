@@ -1,39 +1,91 @@
 package debezium
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"streamctl/engine"
 	"streamctl/engine/value"
 )
 
-const splitVersion = 1
+// splitVersion 1 had no labels, and nothing that waits.
+const splitVersion = 2
 
-// splitMemory is what it takes to understand a tombstone, which names no table.
+// splitMemory is what it takes to understand a tombstone, which names no table, and the messages that wait.
 // Checkpoints hold it as JSON.
 type splitMemory struct {
 	Version int    `json:"version"`
 	Source  string `json:"source"`
 	Topic   string `json:"topic"`
-	topicMemory
+	carried
 	// AfterDelete says that the last message was a delete, and DeletedKey holds its Kafka key.
 	AfterDelete bool   `json:"after_delete,omitempty"`
 	DeletedKey  []byte `json:"deleted_key,omitempty"`
+	// Tombstones wait under the label of their key, and Updates under their Kafka key.
+	Tombstones waitingRoom `json:"tombstones,omitzero"`
+	Updates    waitingRoom `json:"updates,omitzero"`
 
+	name  string
 	topic *topicMemory
 	// read is set once this subtask has had a message of the split.
 	read bool
+	// last is the label and the table of the last change, which need not be learned again.
+	last labeledTarget
+	// nextReview is the time of the first change at which to look for overdue updates.
+	nextReview time.Time
 }
 
-// topicMemory says whose changes a topic, or one split of it, has carried.
+type labeledTarget struct {
+	label  string
+	target target
+}
+
 type topicMemory struct {
+	carried
+	splits []*splitMemory
+}
+
+// carried says whose changes a topic, or one split of it, has carried: in all, and for each label of a key.
+type carried struct {
+	tables
+	ByLabel map[string]tables `json:"by_label,omitempty"`
+}
+
+type tables struct {
 	// Target is the zero value until a change has been read.
 	Target target `json:"target,omitzero"`
 	// Mixed is set once there were changes of several tables.
 	Mixed bool `json:"mixed,omitempty"`
+}
+
+func (t tables) unknown() bool { return t == tables{} }
+
+func (t tables) with(more tables) tables {
+	if t.unknown() || more.unknown() {
+		return cmp.Or(t, more)
+	}
+	return tables{t.Target, t.Mixed || more.Mixed || t.Target != more.Target}
+}
+
+func (c *carried) learn(label string, more tables) {
+	if c.tables = c.with(more); label == "" {
+		return
+	}
+	if c.ByLabel == nil {
+		c.ByLabel = map[string]tables{}
+	}
+	c.ByLabel[label] = c.ByLabel[label].with(more)
+}
+
+// tablesOf returns the tables that a key with that label can belong to.
+func (c *carried) tablesOf(label string) tables {
+	if label == "" || c.ByLabel == nil && !c.Mixed {
+		return c.tables
+	}
+	return c.ByLabel[label]
 }
 
 // target is a table, and the flavor of its keys.
@@ -46,24 +98,19 @@ type target struct {
 
 func (t target) table() engine.Table { return engine.Table{DB: t.DB, Schema: t.Schema, Name: t.Table} }
 
-func (m *topicMemory) learn(t target) {
-	switch m.Target {
-	case t:
-	case target{}:
-		// The names are cut from a message, which must not be kept.
-		m.Target = target{strings.Clone(t.DB), strings.Clone(t.Schema), strings.Clone(t.Table), t.MongoDB}
-	default:
-		m.Mixed = true
-	}
-}
-
-// noteChange takes a change event's table and its key as Kafka has it.
-func (s *splitMemory) noteChange(t target, op engine.Op, key value.Value) {
-	s.learn(t)
-	s.topic.learn(t)
+// noteChange takes a change event's table, its key's label and its key as Kafka has it. It reports whether the table is news.
+func (s *splitMemory) noteChange(t target, label string, op engine.Op, key value.Value) (learned bool) {
 	if op == engine.OpDelete {
 		s.AfterDelete, s.DeletedKey = true, append(s.DeletedKey[:0], key.Payload()...)
 	}
+	if s.last == (labeledTarget{label, t}) {
+		return false
+	}
+	// The names are cut from a message, which must not be kept.
+	s.last = labeledTarget{strings.Clone(label), target{strings.Clone(t.DB), strings.Clone(t.Schema), strings.Clone(t.Table), t.MongoDB}}
+	s.learn(s.last.label, tables{Target: s.last.target})
+	s.topic.learn(s.last.label, tables{Target: s.last.target})
+	return true
 }
 
 // advance moves on to the next message, and reports whether it has the key of a delete right before it.
@@ -71,18 +118,6 @@ func (s *splitMemory) advance(key value.Value) bool {
 	follows := s.AfterDelete && string(s.DeletedKey) == key.Payload()
 	s.read, s.AfterDelete, s.DeletedKey = true, false, s.DeletedKey[:0]
 	return follows
-}
-
-func (s *splitMemory) tombstoneTarget() (target, error) {
-	const cure = "; read this node's errors output to set such tombstones aside"
-	switch {
-	case s.topic.Mixed:
-		return target{}, errors.New("it is a tombstone without its delete event, and its topic carries several tables, so its table is unknown" + cure)
-	case s.topic.Target == target{}:
-		return target{}, errors.New("it is a tombstone without its delete event, and no change event has named its topic's table yet" + cure)
-	default:
-		return s.topic.Target, nil
-	}
 }
 
 // scopedName is the name of a split or topic, which is unique only within its source.
@@ -113,7 +148,8 @@ func (m memory) add(id scopedName, s *splitMemory) {
 	if m.topics[topic] == nil {
 		m.topics[topic] = new(topicMemory)
 	}
-	m.splits[id], s.topic = s, m.topics[topic]
+	m.splits[id], s.name, s.topic = s, id.name, m.topics[topic]
+	s.topic.splits = append(s.topic.splits, s)
 }
 
 // Restore implements engine.SplitProcessor.
@@ -123,14 +159,15 @@ func (m memory) Restore(splits []engine.Split) error {
 		if err := json.Unmarshal(split.Position, s); err != nil {
 			return fmt.Errorf("the checkpoint's Debezium state of %s is damaged: %w", split.ID, err)
 		}
-		if s.Version != splitVersion {
-			return fmt.Errorf("the checkpoint's Debezium state of %s has version %d, and this release reads version %d; use the release that wrote it", split.ID, s.Version, splitVersion)
+		if s.Version < 1 || s.Version > splitVersion {
+			return fmt.Errorf("the checkpoint's Debezium state of %s has version %d, and this release reads versions up to %d; use the release that wrote it", split.ID, s.Version, splitVersion)
 		}
+		s.Version = splitVersion
 		m.add(scopedName{s.Source, strings.TrimPrefix(split.ID, s.Source+"/")}, s)
-		if s.Target != (target{}) {
-			s.topic.learn(s.Target)
+		s.topic.learn("", s.tables)
+		for label, labeled := range s.ByLabel {
+			s.topic.learn(label, labeled)
 		}
-		s.topic.Mixed = s.topic.Mixed || s.Mixed
 	}
 	return nil
 }

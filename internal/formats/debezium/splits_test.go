@@ -27,10 +27,11 @@ func TestTombstones(t *testing.T) {
 		{"a second one", []engine.Record{removal, tombstone, tombstone}, deleted + deleted},
 		{"of another key", []engine.Record{removal, message(`{"id":2}`, "")}, deleted + `delete {"id":2}`},
 		{"in another partition", []engine.Record{removal, from("orders", "orders/1", tombstone), tombstone}, deleted + deleted},
-		{"in another topic", []engine.Record{removal, from("items", "items/0", tombstone)}, deleted + "rejected: no change event has named"},
-		{"first in its topic", []engine.Record{tombstone}, "rejected: no change event has named"},
+		{"in another topic", []engine.Record{removal, from("items", "items/0", tombstone)}, deleted},
+		{"first in its topic", []engine.Record{message(`{"id":2}`, ""), removal}, "delete {\"id\":2}\n" + deleted},
+		{"written as null", []engine.Record{removal, message(typedKey, `{"schema":null,"payload":null}`), message(`{"id":2}`, "null")}, deleted + `delete {"id":2}`},
 		{"in a shared topic", []engine.Record{removal, otherTable, tombstone}, deleted + "insert {\"id\":1} {\"id\":1}\nrejected: several tables"},
-		{"without a key", []engine.Record{message("", rowEvent("d", `{"id":1}`, "null")), message("", ""), message("", "")}, "delete - - {\"id\":1}\nrejected: names no row"},
+		{"without a key", []engine.Record{message("", rowEvent("d", `{"id":1}`, "null")), message("", ""), message("", "")}, "delete - - {\"id\":1}"},
 		{"of a document", []engine.Record{message(`{"id":"1"}`, documentEvent("d", "", "")), message(`{"id":"2"}`, "")}, "delete {\"_id\":1}\ndelete {\"_id\":2}"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -83,7 +84,7 @@ func TestStoredSplitOfVersion1(t *testing.T) {
 }
 
 func TestUnreadableSplits(t *testing.T) {
-	for stored, want := range map[string]string{`{"version":2}`: "has version 2", `{"ver`: "damaged"} {
+	for stored, want := range map[string]string{`{"version":3}`: "has version 3", `{"ver`: "damaged"} {
 		r, _ := newReader(t, defaults())
 		if err := r.Restore([]engine.Split{{ID: "in/orders/0", Position: []byte(stored)}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", stored, err, want)

@@ -8,6 +8,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
+	"streamctl/internal/formats"
 	"streamctl/internal/formats/connectjson"
 	"streamctl/internal/patch"
 )
@@ -26,8 +27,7 @@ type Writer struct {
 
 var _ engine.Processor = (*Writer)(nil)
 
-// NewWriter returns the processor of one subtask. With envelope, each key and value carries its
-// schema. Unless the user chose another policy, nulls should be NullsKeepOptional, which invents no value for a null.
+// NewWriter returns the processor of one subtask. With envelope, each key and value carries its schema.
 func NewWriter(c *Config, nulls connectjson.Nulls, decimals connectjson.Decimals, envelope bool) (*Writer, error) {
 	p, err := newPlaceholder(c.UnavailableValue)
 	if err != nil {
@@ -54,8 +54,11 @@ func (w *Writer) Process(batch []engine.Record, out *engine.Output) error {
 }
 
 func (w *Writer) write(r *engine.Record, out *engine.Output) (err error) {
-	message := engine.Record{Table: r.Table, Time: r.Time, Headers: r.Headers, Origin: r.Origin}
+	message := engine.Record{Table: r.Table, Time: r.Time, Origin: r.Origin}
 	shape := eventShape{table: r.Table, mongodb: w.isDocument(r)}
+	if message.Headers, err = w.headers(r, shape); err != nil {
+		return err
+	}
 	if r.Op.IsFence() {
 		message.Op = r.Op
 	} else if message.Key, err = w.key(r, shape); err != nil {
@@ -65,7 +68,7 @@ func (w *Writer) write(r *engine.Record, out *engine.Output) (err error) {
 	case r.Op == engine.OpDDL:
 		message.Value, err = w.schemaChange(r, shape.mongodb)
 	case r.Op != engine.OpAppend || !r.Value.Missing():
-		message.Value, err = w.change(r, shape)
+		message.Value, err = w.changeOfAnyAge(r, shape)
 	}
 	if err != nil {
 		return err
@@ -84,41 +87,62 @@ func (w *Writer) isDocument(r *engine.Record) bool {
 	case flavorRelational:
 		return false
 	default:
-		return r.Schema == nil && r.KeySchema == nil && hasDocumentKey(r)
+		// A schema without a name did not come with the row: an operator made it, for the fields that it has typed.
+		return (r.Schema == nil || r.Schema.Name == "") && r.KeySchema == nil && isDocumentKey(r.Key)
 	}
 }
 
-func hasDocumentKey(r *engine.Record) bool {
-	return !r.Key.Get("_id").Missing() && countFields(r.Key) == 1
+func isDocumentKey(key value.Value) bool { return !key.Get("_id").Missing() && countFields(key) == 1 }
+
+// WritesAsDocumentKey reports whether a key from MongoDB is written in Extended JSON, which keeps its type.
+func (c *Config) WritesAsDocumentKey(key value.Value) bool {
+	return c.Flavor != flavorRelational && isDocumentKey(key)
 }
 
-func (w *Writer) key(r *engine.Record, shape eventShape) (_ value.Value, err error) {
+func (w *Writer) key(r *engine.Record, shape eventShape) (value.Value, error) {
+	key, err := w.keyOf(r.Key, r.KeySchema, shape)
+	if err != nil || key.Value.Missing() || key.Value.Kind() == value.KindRaw {
+		return key.Value, err
+	}
+	return w.encode(key.Value, key.Schema)
+}
+
+// keyOf returns a key in the shape that the connector gives it.
+func (w *Writer) keyOf(key value.Value, s *schema.Schema, shape eventShape) (_ formats.Datum, err error) {
 	switch {
-	case r.Key.Missing():
-		return r.Key, nil
-	case r.Key.Kind() == value.KindRaw && !shape.mongodb:
-		return r.Key, nil
-	case !shape.mongodb:
-		return w.encode(r.Key, r.KeySchema)
-	case !hasDocumentKey(r):
-		return r.Key, errors.New("a MongoDB event needs _id as its only key field; put a key_by with fields: [_id] in front, or remove flavor")
+	case key.Missing() || !shape.mongodb:
+		return formats.Datum{Value: key, Schema: s}, nil
+	case !isDocumentKey(key):
+		return formats.Datum{}, errors.New("a MongoDB event needs _id as its only key field; put a key_by with fields: [_id] in front, or remove flavor")
 	}
-	if w.text, err = relaxed.append(w.text[:0], r.Key.Get("_id")); err != nil {
-		return r.Key, err
+	if w.text, err = relaxed.append(w.text[:0], key.Get("_id")); err != nil {
+		return formats.Datum{}, err
 	}
 	w.builder.Reset()
 	w.builder.BeginObject("")
 	w.builder.AddString("id", string(w.text))
-	return w.encode(w.builder.Finish(), w.schemas.of(shape).documentKey)
+	return formats.Datum{Value: w.builder.Finish(), Schema: w.schemas.of(shape).documentKey}, nil
 }
 
 func (w *Writer) encode(v value.Value, s *schema.Schema) (_ value.Value, err error) {
 	if w.envelope {
 		w.text, err = w.connect.AppendEnvelope(w.text[:0], v, s)
 	} else {
-		w.text, err = w.connect.AppendPayload(w.text[:0], v, s)
+		w.text, err = w.connect.AppendBare(w.text[:0], v, s)
 	}
 	return value.Raw(string(w.text)), err
+}
+
+// changeOfAnyAge leaves out a row before that does not fit the record's schema. That describes
+// the row as it is now, and a row that the job has kept can be from before a field was retyped.
+func (w *Writer) changeOfAnyAge(r *engine.Record, shape eventShape) (value.Value, error) {
+	event, err := w.change(r, shape)
+	if err == nil || r.Schema == nil || r.Before.Kind() != value.KindObject || r.Key.Missing() {
+		return event, err
+	}
+	without := *r
+	without.Before = value.Value{}
+	return w.change(&without, shape)
 }
 
 func (w *Writer) change(r *engine.Record, shape eventShape) (_ value.Value, err error) {

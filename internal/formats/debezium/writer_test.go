@@ -53,10 +53,11 @@ func TestDeletesAndTombstones(t *testing.T) {
 
 func TestFencesKeepTheirOperation(t *testing.T) {
 	for line, want := range map[string]string{
-		`truncate`:            `truncate`,
-		`ddl - {"ddl":"SQL"}`: `ddl - {"ddl":"SQL"}`,
-		`ddl - "SQL"`:         `ddl - {"ddl":"SQL"}`,
-		`ddl - {"drop":"t"}`:  `ddl - {"ddl":"{\"drop\":\"t\"}"}`,
+		`truncate`:                        `truncate`,
+		`ddl - {"ddl":"SQL"}`:             `ddl - {"ddl":"SQL"}`,
+		`ddl - {"ddl":"SQL","mapped":[]}`: `ddl - {"ddl":"SQL"}`,
+		`ddl - "SQL"`:                     `ddl - {"ddl":"SQL"}`,
+		`ddl - {"drop":"t"}`:              `ddl - {"ddl":"{\"drop\":\"t\"}"}`,
 		`ddl - {"type":"DROP","id":"\"t\"","table":null,"ddl":"SQL"}`: `ddl - {"type":"DROP","id":"\"t\"","table":null,"ddl":"SQL"}`,
 	} {
 		for _, envelope := range []bool{false, true} {
@@ -121,4 +122,12 @@ func TestPartialRowBeforeGainsNoNulls(t *testing.T) {
 	r := only(t, read(t, message("", withSchema(rowEvent("d", `{"id":1,"state":"paid"}`, "null"), idField, stateField))))
 	r.Before = valuetest.JSON(`{"id":1}`)
 	valuetest.WantOutput(t, read(t, only(t, write(t, defaults(), true, r))), `delete - - {"id":1}`)
+}
+
+func TestARowBeforeFromBeforeARetypingIsLeftOut(t *testing.T) {
+	r := only(t, read(t, message(typedKey, withSchema(rowEvent("u", "null", `{"id":1,"body":"ten"}`), idField, bodyField))))
+	r.Before = valuetest.JSON(`{"id":1,"body":10}`)
+	valuetest.WantOutput(t, read(t, only(t, write(t, defaults(), true, r))), `update {"id":1} {"id":1,"body":"ten"}`)
+	r.Value = r.Before
+	valuetest.WantOutput(t, write(t, defaults(), true, r), `rejected: field "after"`)
 }

@@ -13,7 +13,11 @@ import (
 	"streamctl/internal/formats"
 )
 
+// mostFields bounds the memory of a row, since each field takes more than its text.
+const mostFields = 1_000_000
+
 var (
+	errTooWide    = fmt.Errorf("the row has more than the limit of %d fields; check delimiter", mostFields)
 	errNotUTF8    = errors.New("the message is not UTF-8 text; check that the topic holds delimited text")
 	errSecondRow  = errors.New("another line follows the row; send one row a message, quote a field that holds a line break, or set header_line")
 	errNoRow      = errors.New("no row follows the header line; remove header_line if the messages have none")
@@ -49,7 +53,7 @@ func (d *decoder) Decode(_ context.Context, _ *engine.Record, message string) (f
 	}
 	if len(names) == 0 {
 		if array, ok := d.plainArray(message); ok {
-			return formats.Datum{Value: array}, nil
+			return formats.Datum{Value: array, Cells: true}, nil
 		}
 	}
 	d.builder.Reset()
@@ -79,7 +83,7 @@ func (d *decoder) Decode(_ context.Context, _ *engine.Record, message string) (f
 	case len(names) > 0 && count != len(names):
 		return formats.Datum{}, countError(count, namedBy, len(names))
 	}
-	return formats.Datum{Value: d.builder.Finish()}, nil
+	return formats.Datum{Value: d.builder.Finish(), Cells: !d.null.set}, nil
 }
 
 // readHeader makes headerLine and headerNames those of message.
@@ -110,6 +114,9 @@ func (d *dialect) scanRow(s string, emit func(text string, quoted bool)) (rest s
 	// fromBreak is the length of s from its next line feed on, kept so that a row is searched once.
 	fromBreak := len(s) + 1
 	for n := 1; ; n++ {
+		if n > mostFields {
+			return "", false, errTooWide
+		}
 		if d.quote != "" && strings.HasPrefix(s, d.quote) {
 			var text string
 			if text, s, err = d.cutQuoted(s); err != nil {

@@ -10,9 +10,9 @@ import (
 )
 
 // plainArray is a short cut for bulk loads, which writes the payload of an array of strings itself.
-// It declines a row that has a quote or a line feed, and a dialect with a null marker or a longer delimiter.
+// It declines a row that has a quote or a line feed or may have too many fields, and a dialect with a null marker or a longer delimiter.
 func (d *decoder) plainArray(row string) (_ value.Value, ok bool) {
-	if len(d.delimiter) != 1 || d.null.set || strings.IndexByte(row, '\n') >= 0 || d.quote != "" && strings.IndexByte(row, d.quote[0]) >= 0 {
+	if len(row) >= mostFields || len(d.delimiter) != 1 || d.null.set || strings.IndexByte(row, '\n') >= 0 || d.quote != "" && strings.IndexByte(row, d.quote[0]) >= 0 {
 		return value.Value{}, false
 	}
 	// Rows share allocations, which also keeps them next to each other for whoever reads them. A row that outgrows the room gets its own.

@@ -1,9 +1,12 @@
 package delimited
 
 import (
+	"errors"
+	"strings"
 	"testing"
 
 	"streamctl/engine/value"
+	"streamctl/internal/formats"
 )
 
 func FuzzPlainArray(f *testing.F) {
@@ -23,4 +26,14 @@ func FuzzPlainArray(f *testing.F) {
 			t.Errorf("got %q; the long way leaves %q, %v", got.Payload(), rest, err)
 		}
 	})
+}
+
+func TestFieldsAreLimited(t *testing.T) {
+	d := NewDecoder(Config{}, formats.Value)
+	if row, err := d.Decode(t.Context(), nil, strings.Repeat(",", mostFields-1)); err != nil || !row.Cells {
+		t.Errorf("at the limit: cells = %t, %v", row.Cells, err)
+	}
+	if _, err := d.Decode(t.Context(), nil, strings.Repeat(",", mostFields)); !errors.Is(err, errTooWide) {
+		t.Errorf("beyond the limit: %v", err)
+	}
 }

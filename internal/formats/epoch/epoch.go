@@ -31,20 +31,31 @@ func TimeOfDay(count int64, unit time.Duration) (value.Value, error) {
 	return value.TimeOfDay(since), nil
 }
 
-// PostgreSQL's infinite timestamps are these strings in a row, and these counts in Debezium's messages.
-const (
-	future, futureCount = "infinity", 9223372036825200000
-	past, pastCount     = "-infinity", -9223372036832400000
-)
+// Day is the unit of a date.
+const Day = 24 * time.Hour
 
-// Infinity returns the string that a timestamp's count stands for, if it is infinite.
+// infinities returns the counts by which Debezium writes PostgreSQL's infinite dates and timestamps.
+func infinities(unit time.Duration) (future, past int64) {
+	switch unit {
+	case Day:
+		return -2147472692, -2147472691 // Both overflowed.
+	case time.Nanosecond:
+		return math.MaxInt64, math.MinInt64
+	default:
+		return 9223372036825200000, -9223372036832400000
+	}
+}
+
+// Infinity returns the string that the count of a date or a timestamp stands for, if it is infinite.
 func Infinity(count int64, unit time.Duration) (name string, infinite bool) {
-	// Debezium 3.7 writes the limits of the integer in every unit.
-	switch coarse := unit != time.Nanosecond; {
-	case count == math.MaxInt64, coarse && count == futureCount:
-		return future, true
-	case count == math.MinInt64, coarse && count == pastCount:
-		return past, true
+	// Debezium 3.7 may write the limits of the integer in any unit of a timestamp. Its dates
+	// overflow in another way, and are a day later if its zone is east of Greenwich.
+	const futureDay = 2146033979
+	switch future, past := infinities(unit); {
+	case count == future, count == math.MaxInt64, unit == Day && (count == futureDay || count == futureDay+1):
+		return value.Infinity, true
+	case count == past, count == math.MinInt64, unit == Day && count == past+1:
+		return value.NegativeInfinity, true
 	default:
 		return "", false
 	}
@@ -52,17 +63,9 @@ func Infinity(count int64, unit time.Duration) (name string, infinite bool) {
 
 // InfiniteCount is the inverse of Infinity.
 func InfiniteCount(v value.Value, unit time.Duration) (count int64, infinite bool) {
-	if v.Kind() != value.KindString {
-		return 0, false
+	future, past := infinities(unit)
+	if v.Text() == value.Infinity {
+		return future, v.IsInfiniteTime()
 	}
-	switch name, coarse := v.Text(), unit != time.Nanosecond; {
-	case name == future && coarse:
-		return futureCount, true
-	case name == past && coarse:
-		return pastCount, true
-	case name == future:
-		return math.MaxInt64, true
-	default:
-		return math.MinInt64, name == past
-	}
+	return past, v.IsInfiniteTime()
 }

@@ -1,9 +1,7 @@
 package opticrow
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -82,25 +80,10 @@ func (d *decoder) typed(c cell) (value.Value, error) {
 		if n, err := strconv.ParseInt(text, 10, 64); err == nil && f == integerFamily {
 			return value.Int64(n), nil
 		}
-		if digits, ok := jsonNumber(text); ok {
-			return value.Number(digits), nil
+		if d, err := value.ParseDecimal(text); err == nil {
+			return d.Value(), nil
 		}
 	default:
 	}
 	return value.Value{}, fmt.Errorf("%.40q is no %s", text, c.typ)
-}
-
-var decimalText = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:\.(\d*))?$`)
-
-// jsonNumber respells an xs:decimal, which may have a plus sign, leading zeros or a bare point.
-func jsonNumber(text string) (string, bool) {
-	parts := decimalText.FindStringSubmatch(text)
-	if parts == nil || parts[2]+parts[3] == "" {
-		return "", false
-	}
-	number := parts[1] + cmp.Or(strings.TrimLeft(parts[2], "0"), "0")
-	if parts[3] != "" {
-		number += "." + parts[3]
-	}
-	return number, true
 }

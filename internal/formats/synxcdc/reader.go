@@ -50,7 +50,7 @@ func (r *Reader) read(raw *engine.Record, out *engine.Output) error {
 	change := engine.Record{
 		Table: engine.Table{Schema: m.schema.Text(), Name: m.table.Text()},
 		// An insert names no key. Keying the other changes by theirs would send one row's changes different ways.
-		Key: raw.Key, KeySchema: raw.KeySchema,
+		Key: raw.Key, KeySchema: raw.KeySchema, Marks: engine.LooseKey,
 		Time: raw.Time, Headers: m.withSequence(raw.Headers), Origin: raw.Origin,
 	}
 	if present(m.time) && m.time != value.String("") {
@@ -153,6 +153,9 @@ func (r *Reader) readChange(change *engine.Record, m *message) error {
 	case !isObject(m.record) && (op != engine.OpDelete || present(m.record)):
 		return fmt.Errorf("the %s of the %s is missing, or not an object", recordMember, name)
 	}
+	if op == engine.OpUpdate {
+		change.Marks |= engine.Partial
+	}
 	switch change.Op = op; {
 	case op == engine.OpDelete:
 		if change.Before = overlay(&r.builder, m.record, m.key); !hasFields(change.Before) {
@@ -180,7 +183,7 @@ func (r *Reader) readStatement(change *engine.Record, statement value.Value) err
 	r.builder.BeginObject("")
 	r.builder.Add(statementField, statement)
 	change.Op, change.Value = engine.OpDDL, r.builder.Finish()
-	change.Key, change.KeySchema = value.Value{}, nil
+	change.Key, change.KeySchema, change.Marks = value.Value{}, nil, 0
 	return nil
 }
 

@@ -46,7 +46,7 @@ func TestAnUpdateInFull(t *testing.T) {
 	in.Key, in.Origin = value.Raw("12"), engine.Origin{Split: "items/0", Position: 5}
 	in.Headers = []engine.Header{{Name: "_seqno", Value: value.Raw("1")}, {Name: "trace"}}
 	want := []engine.Record{{
-		Op: engine.OpUpdate, Table: engine.Table{Schema: "PUBLIC", Name: "ITEM"}, Key: in.Key, Origin: in.Origin,
+		Op: engine.OpUpdate, Marks: engine.LooseKey | engine.Partial, Table: engine.Table{Schema: "PUBLIC", Name: "ITEM"}, Key: in.Key, Origin: in.Origin,
 		Value:   valuetest.JSON(`{"ID":"12","NAME":"lamp","ADDED":"2026-05-01 00:00:00.0"}`),
 		Before:  valuetest.JSON(`{"ID":"12"}`),
 		Time:    time.Date(2026, 5, 4, 9, 30, 12, 481e6, time.UTC),
@@ -122,6 +122,9 @@ func TestChangesSurviveARoundTrip(t *testing.T) {
 			Table:   engine.Table{Schema: rapid.String().Draw(rt, "schema"), Name: rapid.StringN(1, 9, -1).Draw(rt, "table")},
 			Time:    time.Unix(0, rapid.Int64().Draw(rt, "time")).UTC(),
 			Headers: []engine.Header{{Name: "_seqno", Value: value.Raw(rapid.StringMatching(`\d{1,30}`).Draw(rt, "sequence"))}},
+		}
+		if want.Marks = engine.LooseKey; want.Op == engine.OpUpdate {
+			want.Marks |= engine.Partial
 		}
 		if want.Op != engine.OpDelete {
 			want.Value = row(names)

@@ -12,7 +12,11 @@ import (
 	"streamctl/engine/value"
 )
 
+// mostParts bounds the tree, in which an element of four bytes takes over a hundred.
+const mostParts = 2_000_000
+
 var (
+	errTooMany   = errors.New("the document has more than the limit of 2,000,000 elements and attributes; split it over several messages")
 	errDTD       = errors.New("a DOCTYPE is not read, because its entities and defaults would change the data; remove it")
 	errOutside   = errors.New("there is content outside the root element; send one XML document a message")
 	errNoRoot    = errors.New("the message has no element; check that the topic holds XML")
@@ -44,6 +48,8 @@ type parser struct {
 	open []*node
 	// from and to are the offsets of the token at hand.
 	from, to int64
+	// parts counts elements and attributes.
+	parts int
 }
 
 func parseUTF8(text string) (*node, error) {
@@ -106,6 +112,9 @@ func (p *parser) start(token xml.StartElement, source string) error {
 	}
 	if len(p.open) > value.MaxDepth {
 		return value.ErrTooDeep
+	}
+	if p.parts += 1 + len(token.Attr); p.parts > mostParts {
+		return errTooMany
 	}
 	element := &node{name: qualified(token.Name), keepsSpace: parent.keepsSpace, from: p.to}
 	seen := map[string]bool{}

@@ -15,8 +15,10 @@ import (
 	"strings"
 	"time"
 
+	"cloud.google.com/go/compute/metadata"
 	"cloud.google.com/go/storage"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/oauth2"
@@ -147,8 +149,11 @@ func describe(err error) error {
 	if e, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && isPassing(e.HTTPStatusCode()) {
 		passing = true
 	}
-	if e, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		passing = isPassing(e.Response.StatusCode)
+	if status, answered := tokenStatus(err); answered {
+		// Azure's metadata service answers 410 while it is being updated.
+		passing = isPassing(status) || status == http.StatusGone
+	} else if errors.As(err, new(*azidentity.AuthenticationFailedError)) {
+		passing = lostConnection.MatchString(err.Error())
 	} else if e, ok := errors.AsType[*url.Error](err); ok {
 		passing = !errors.As(err, new(*tls.CertificateVerificationError)) && !errors.Is(err, http.ErrSchemeMismatch)
 		if !isAboutCredentials(err) {
@@ -163,6 +168,23 @@ func describe(err error) error {
 	}
 	return described
 }
+
+// tokenStatus returns the status with which Azure or Google has refused to issue a token.
+func tokenStatus(err error) (status int, answered bool) {
+	if e, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok && e.RawResponse != nil {
+		return e.RawResponse.StatusCode, true
+	}
+	if e, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		return e.Response.StatusCode, true
+	}
+	if e, ok := errors.AsType[*metadata.Error](err); ok {
+		return e.Code, true
+	}
+	return 0, false
+}
+
+// lostConnection matches the network's faults, of which Azure's credentials keep only the text.
+var lostConnection = regexp.MustCompile(`(dial|read|write) (tcp|udp)|\bEOF\b|deadline exceeded|handshake timeout`)
 
 var urlQuery = regexp.MustCompile(`(://[^\s"?]*)\?[^\s"]*`)
 

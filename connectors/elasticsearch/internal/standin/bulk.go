@@ -15,11 +15,15 @@ type Action struct {
 	ID          string `json:"_id"`
 	Version     int64  `json:"version"`
 	VersionType string `json:"version_type"`
-	Source      string `json:"-"`
+	// IfSeqNo and IfPrimaryTerm are a condition, which never holds here.
+	IfSeqNo       *int64 `json:"if_seq_no"`
+	IfPrimaryTerm int64  `json:"if_primary_term"`
+	Source        string `json:"-"`
 }
 
 // Item is the answer to an action.
 type Item struct {
+	Index        string `json:"_index,omitempty"`
 	Status       int    `json:"status"`
 	Error        Error  `json:"error,omitzero"`
 	FailureStore string `json:"failure_store,omitempty"`
@@ -27,9 +31,10 @@ type Item struct {
 
 // Error is an error in a reply.
 type Error struct {
-	Type     string `json:"type"`
-	Reason   string `json:"reason"`
-	CausedBy *Error `json:"caused_by,omitempty"`
+	Type      string `json:"type"`
+	Reason    string `json:"reason"`
+	CausedBy  *Error `json:"caused_by,omitempty"`
+	IndexUUID string `json:"index_uuid,omitempty"`
 }
 
 // Document is a stored document.
@@ -39,6 +44,7 @@ type Document struct {
 }
 
 type index struct {
+	uuid, history string
 	// documents keeps a deleted one's version, with no source.
 	documents map[string]Document
 	// searchable is what documents held at the last refresh.
@@ -108,11 +114,36 @@ func (s *Server) bulk(c call) (int, object) {
 			item = s.options.OnAction(a)
 		}
 		if item.Status == 0 {
-			item = s.apply(a)
+			item = s.applyThroughAlias(a)
 		}
 		items[i] = map[string]Item{a.Verb: item}
 	}
 	return http.StatusOK, object{"items": items}
+}
+
+// Apply does what a request would that comes late.
+func (s *Server) Apply(actions ...Action) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, a := range actions {
+		s.applyThroughAlias(a)
+	}
+}
+
+// ForgetDeletes drops the versions of deleted documents, as a server does after index.gc_deletes.
+func (s *Server) ForgetDeletes() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, x := range s.indices {
+		x.documents = x.live()
+	}
+}
+
+func (s *Server) applyThroughAlias(a Action) Item {
+	a.Index = s.writeIndex(a.Index)
+	item := s.apply(a)
+	item.Index = a.Index
+	return item
 }
 
 func (s *Server) apply(a Action) Item {
@@ -120,7 +151,10 @@ func (s *Server) apply(a Action) Item {
 		if a.Verb == "delete" && a.VersionType == "" {
 			return Item{Status: http.StatusNotFound, Error: Error{Type: "index_not_found_exception", Reason: "no such index"}}
 		}
-		s.indices[a.Index] = &index{documents: map[string]Document{}}
+		s.create(a.Index)
+	}
+	if a.IfSeqNo != nil {
+		return Item{Status: http.StatusConflict, Error: Error{Type: "version_conflict_engine_exception", IndexUUID: s.indices[a.Index].uuid}}
 	}
 	if field := metadataField(a.Source); field != "" {
 		return Item{Status: http.StatusBadRequest, Error: Error{Type: "document_parsing_exception", Reason: field + " is a metadata field"}}

@@ -21,12 +21,35 @@ func (s *Server) OpenScrolls() int {
 }
 
 func (s *Server) refresh(c call) (int, object) {
-	x := s.indices[c.PathValue("index")]
+	x := s.indices[s.writeIndex(c.PathValue("index"))]
 	if x == nil {
 		return failure(http.StatusNotFound, "index_not_found_exception", "no such index")
 	}
 	x.searchable = x.live()
 	return http.StatusOK, object{"_shards": object{"failed": 0}}
+}
+
+func (s *Server) count(c call) (int, object) {
+	x := s.indices[s.writeIndex(c.PathValue("index"))]
+	if x == nil {
+		return failure(http.StatusNotFound, "index_not_found_exception", "no such index")
+	}
+	return http.StatusOK, object{"count": len(x.searchable)}
+}
+
+func (s *Server) get(c call) (int, object) {
+	var body struct{ Docs []Action }
+	if err := json.Unmarshal(c.body, &body); err != nil {
+		s.t.Errorf("malformed multi-get: %v", err)
+	}
+	docs := make([]object, len(body.Docs))
+	for i, wanted := range body.Docs {
+		docs[i] = object{}
+		if x := s.indices[s.writeIndex(wanted.Index)]; x != nil && x.documents[wanted.ID].Source != "" {
+			docs[i] = object{"_version": x.documents[wanted.ID].Version, "_source": json.RawMessage(x.documents[wanted.ID].Source)}
+		}
+	}
+	return http.StatusOK, object{"docs": docs}
 }
 
 func (s *Server) search(c call) (int, object) {

@@ -16,8 +16,13 @@ type Kind string
 
 // The APIs.
 const (
-	Bulk        Kind = "bulk"
-	Settings    Kind = "settings"
+	Bulk       Kind = "bulk"
+	Settings   Kind = "settings"
+	Definition Kind = "definition"
+	// Sighting is a request for the UUIDs and aliases of many indices.
+	Sighting    Kind = "sighting"
+	Count       Kind = "count"
+	Get         Kind = "get"
 	Refresh     Kind = "refresh"
 	Search      Kind = "search"
 	Scroll      Kind = "scroll"
@@ -53,6 +58,8 @@ type Options struct {
 	OnRequest func(Request) Fault
 	// OnAction may answer an action in place of the store, by returning an Item with a status.
 	OnAction func(Action) Item
+	// NoIndices lets an index be missing until its first write. Otherwise it passes for an empty one.
+	NoIndices bool
 	// Durability is every index's index.translog.durability.
 	Durability string
 }
@@ -66,16 +73,27 @@ type Server struct {
 	mu       sync.Mutex
 	requests map[Kind]int
 	indices  map[string]*index
-	scrolls  map[string]*scroll
+	// aliases have their indices, of which the last takes the writes.
+	aliases map[string][]string
+	scrolls map[string]*scroll
 }
 
 // Start returns a server that stops with the test. A request that a real
 // server would refuse as malformed fails the test.
 func Start(t testing.TB, options Options) *Server {
-	s := &Server{t: t, options: options, requests: map[Kind]int{}, indices: map[string]*index{}, scrolls: map[string]*scroll{}}
+	s := &Server{t: t, options: options, requests: map[Kind]int{}, indices: map[string]*index{}, aliases: map[string][]string{}, scrolls: map[string]*scroll{}}
 	mux := http.NewServeMux()
 	mux.Handle("POST /_bulk", s.handler(Bulk, s.bulk))
 	mux.Handle("GET /{index}/_settings/{name}", s.handler(Settings, s.settings))
+	mux.HandleFunc("GET /{index}", func(w http.ResponseWriter, r *http.Request) {
+		kind := Definition
+		if r.URL.Query().Has("filter_path") {
+			kind = Sighting
+		}
+		s.handler(kind, s.definition)(w, r)
+	})
+	mux.Handle("POST /{index}/_count", s.handler(Count, s.count))
+	mux.Handle("POST /_mget", s.handler(Get, s.get))
 	mux.Handle("POST /{index}/_refresh", s.handler(Refresh, s.refresh))
 	mux.Handle("POST /{index}/_search", s.handler(Search, s.search))
 	mux.Handle("POST /_search/scroll", s.handler(Scroll, s.scroll))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -13,13 +14,18 @@ import (
 const (
 	avroNull  = "null"
 	avroUnion = "union"
+	// untypedProperty marks a Type that is untyped. Readers pass over it.
+	untypedProperty = "streamctl.untyped"
 )
+
+// anyNames lets in the names that Java does, such as a namespace with a hyphen.
+var anyNames = avro.WithLaxNames(nil)
 
 var errTooDeep = fmt.Errorf("it is recursive, or nested deeper than the limit of %d levels", maxDepth)
 
 // Parse reads the Avro schema of a table or of a file in it, keeping all that its encoding depends on.
 func Parse(text string) (*Type, error) {
-	parsed, err := avro.Parse(text)
+	parsed, err := avro.Parse(text, anyNames)
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +55,7 @@ func (p *parser) parse(n *avro.SchemaNode, namespace string, depth int) (_ *Type
 		return p.reference(n.Type, namespace)
 	}
 	t := &Type{kind: Kind(kind), size: n.Size, symbols: n.Symbols}
+	t.untyped = t.kind == String && n.Props[untypedProperty] != nil
 	switch c, isClock := clocks[n.LogicalType]; {
 	case isClock && c.kind == t.kind, n.LogicalType == logicalDate && t.kind == Int:
 		t.logical = n.LogicalType
@@ -118,12 +125,25 @@ func (p *parser) record(t *Type, members []avro.SchemaField, depth int) (*Type, 
 	for i := range members {
 		m := &members[i]
 		member, err := p.parse(&m.Type, namespace, depth+1)
+		if fields[i] = (field{name: m.Name, Type: member}); err == nil && m.Default != nil {
+			fields[i].fallback, err = parseFallback(m, member)
+		}
 		if err != nil {
 			return nil, inField(m.Name, err)
 		}
-		fields[i] = field{m.Name, member, m.Default}
 	}
 	return t.withFields(fields), nil
+}
+
+func parseFallback(m *avro.SchemaField, of *Type) (*fallback, error) {
+	// The library fills in the default of a field that a record lacks.
+	holder := avro.SchemaNode{Type: kindNames[Record], Name: "streamctl_default", Fields: []avro.SchemaField{*m}}
+	s, err := holder.Schema(anyNames)
+	if err != nil {
+		return nil, err
+	}
+	datum, err := s.Encode(map[string]any{})
+	return &fallback{m.Default, datum, of}, err
 }
 
 func splitName(full string) (namespace, name string) {
@@ -133,8 +153,8 @@ func splitName(full string) (namespace, name string) {
 
 // Avro returns the schema as JSON.
 func (t *Type) Avro() (string, error) {
-	root := t.node("")
-	built, err := root.Schema()
+	root := t.node("", map[string]avro.SchemaNode{})
+	built, err := root.Schema(anyNames)
 	if err != nil {
 		return "", fmt.Errorf("the table's columns have no Avro schema: %w", err)
 	}
@@ -142,24 +162,28 @@ func (t *Type) Avro() (string, error) {
 }
 
 // node names types as Spark does: a record after its field, and a decimal "fixed" under that.
-func (t *Type) node(place string) avro.SchemaNode {
+// defined holds the records so far, by name.
+func (t *Type) node(place string, defined map[string]avro.SchemaNode) avro.SchemaNode {
 	n := avro.SchemaNode{Type: kindNames[t.kind], LogicalType: t.logical, Precision: t.precision, Scale: t.scale, Size: t.size, Symbols: t.symbols}
 	switch t.kind {
 	case Record:
 		name := cmp.Or(t.name, place)
-		n.Namespace, n.Name = splitName(name)
-		for _, f := range t.fields {
-			n.Fields = append(n.Fields, avro.SchemaField{
-				Name: f.name, Type: f.node(name + "." + f.name), Default: f.fallback, HasDefault: f.fallback != nil || f.nullable && !f.nullLast,
-			})
+		n = t.recordNode(name, defined)
+		// Two uses of one record part ways when a field is added to either.
+		if earlier, taken := defined[name]; taken && !reflect.DeepEqual(earlier, n) {
+			name, n = place, t.recordNode(place, defined)
 		}
+		defined[name] = n
 	case Fixed, Enum:
 		n.Namespace, n.Name = splitName(cmp.Or(t.name, place+".fixed"))
 	case Array:
-		n.Items = new(t.items.node(place))
+		n.Items = new(t.items.node(place, defined))
 	case Map:
-		n.Values = new(t.items.node(place))
+		n.Values = new(t.items.node(place, defined))
 	default:
+		if t.untyped {
+			n.Props = map[string]any{untypedProperty: true}
+		}
 	}
 	if !t.nullable {
 		return n
@@ -169,4 +193,17 @@ func (t *Type) node(place string) avro.SchemaNode {
 		slices.Reverse(branches)
 	}
 	return avro.SchemaNode{Type: avroUnion, Branches: branches}
+}
+
+func (t *Type) recordNode(name string, defined map[string]avro.SchemaNode) avro.SchemaNode {
+	n := avro.SchemaNode{Type: kindNames[Record]}
+	n.Namespace, n.Name = splitName(name)
+	for _, f := range t.fields {
+		member := avro.SchemaField{Name: f.name, Type: f.node(name+"."+f.name, defined), HasDefault: f.nullable && !f.nullLast}
+		if f.fallback != nil {
+			member.Default, member.HasDefault = f.fallback.given, true
+		}
+		n.Fields = append(n.Fields, member)
+	}
+	return n
 }

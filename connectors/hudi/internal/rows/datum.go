@@ -3,6 +3,9 @@ package rows
 import (
 	"encoding/binary"
 	"errors"
+	"strings"
+
+	"streamctl/engine/value"
 )
 
 // ErrMalformed reports bytes that are not Avro of the type that they should have.
@@ -101,42 +104,45 @@ func (c *Cursor) scalar(t *Type) []byte {
 	return start[:len(start)-len(c.Rest)]
 }
 
-// Upgrade adds to dst a row of an older type, as a row of t, which Extends that type.
-func (t *Type) Upgrade(dst []byte, older *Type, row []byte) ([]byte, error) {
-	c := Cursor{Rest: row}
-	dst = t.upgrade(dst, older, &c)
-	return dst, c.end()
-}
-
-func (t *Type) upgrade(dst []byte, older *Type, c *Cursor) []byte {
-	null := c.null(older)
-	if dst = appendBranch(dst, t, null); null {
-		return dst
-	}
-	switch t.kind {
-	case Record:
-		for i, f := range t.fields {
-			if i < len(older.fields) {
-				dst = f.upgrade(dst, older.fields[i].Type, c)
-			} else {
-				dst = appendBranch(dst, f.Type, true)
-			}
+// skip passes over a value.
+func (c *Cursor) skip(t *Type) {
+	switch {
+	case c.null(t):
+	case t.kind == Record:
+		for _, f := range t.fields {
+			c.skip(f.Type)
 		}
-		return dst
-	case Array, Map:
+	case t.items != nil:
 		for count := c.Block(); count > 0; count = c.Block() {
-			dst = binary.AppendVarint(dst, count)
 			for range count {
 				if t.kind == Map {
-					dst = AppendText(dst, c.Text())
+					c.Text()
 				}
-				dst = t.items.upgrade(dst, older.items, c)
+				c.skip(t.items)
 			}
 		}
-		return append(dst, 0)
 	default:
-		return append(dst, c.scalar(t)...)
+		c.scalar(t)
 	}
+}
+
+// Field returns the scalar at a dotted path of a row. It is missing if it is null, or if t has no such column.
+func (t *Type) Field(row []byte, path string) (value.Value, error) {
+	c := Cursor{Rest: row}
+	for name := range strings.SplitSeq(path, ".") {
+		at, found := t.place[name]
+		if !found {
+			return value.Value{}, c.Err()
+		}
+		for _, f := range t.fields[:at] {
+			c.skip(f.Type)
+		}
+		if t = t.fields[at].Type; c.null(t) {
+			return value.Value{}, c.Err()
+		}
+	}
+	v := c.value(t)
+	return v, c.Err()
 }
 
 // Row is a row as files hold it.

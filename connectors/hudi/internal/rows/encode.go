@@ -4,33 +4,21 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
-	"strconv"
-	"strings"
-	"time"
 	"unicode/utf8"
 
 	"streamctl/engine/value"
-	"streamctl/internal/formats/avroformat"
 	"streamctl/internal/formats/plaintext"
 	"streamctl/internal/jsonvalue"
 )
 
-// ErrNoColumn reports a field that the type lacks.
-var ErrNoColumn = errors.New("the table has no such column; add it to schema, or remove it with map")
-
 var (
+	errNoColumn = errors.New("the table has no such column; add it to schema, or remove it with map")
 	errRequired = errors.New("the column cannot be null; set the field with map")
 	errTwice    = errors.New("it occurs twice")
 )
 
 // Encoder turns values into Avro, and fails rather than change one.
 type Encoder struct {
-	// Untyped names a field of the last row that was left out because it has
-	// no column yet, and was an empty array or object, which shows no type.
-	Untyped string
-
 	buf []byte
 	// members holds the fields of each record that is open, in the type's order.
 	members []value.Value
@@ -38,7 +26,7 @@ type Encoder struct {
 
 // Encode returns a row, which is valid until the next call.
 func (e *Encoder) Encode(t *Type, row value.Value) ([]byte, error) {
-	e.buf, e.members, e.Untyped = e.buf[:0], e.members[:0], ""
+	e.buf, e.members = e.buf[:0], e.members[:0]
 	if row.Kind() != value.KindObject {
 		return nil, errors.New("its value is not an object, so it has no columns; make it one with convert or map")
 	}
@@ -73,15 +61,38 @@ func (e *Encoder) encode(t *Type, v value.Value) error {
 		return errRequired
 	case t.kind == Record && (kind == value.KindObject || kind == value.KindArray && t.isEntry()):
 		return e.record(t, v)
-	case t.kind == Array && kind == value.KindArray, t.kind == Map && kind == value.KindObject:
+	case t.kind == Array && kind == value.KindArray, t.kind == Map && kind == value.KindObject && (!t.isEmptyObject() || isEmpty(v)):
 		return e.collection(t, v)
 	case kind == value.KindString && !utf8.ValidString(v.Text()):
 		return jsonvalue.ErrNotUTF8
-	case e.scalar(t, v):
-		return nil
-	default:
-		return fmt.Errorf("the column is %s, and cannot hold %s unchanged; convert the field with map, or give a new table a schema", t.label(), describe(v))
 	}
+	var fits bool
+	if e.buf, fits = appendScalar(e.buf, t, v); fits {
+		return nil
+	}
+	return t.mismatch(v)
+}
+
+// mismatch says why a column does not take a value.
+func (t *Type) mismatch(v value.Value) error {
+	switch _, isMoment := moment(v); {
+	case t.isTime() && !t.declared && isNumber(v):
+		return fmt.Errorf("the column is %s, and %s has no unit; give it one with map's cast, such as epoch_millis, or declare the column in schema", t.label(), describe(v))
+	case t.logical == logicalTimestamp && isMoment:
+		return fmt.Errorf("the column is %s, and %s is finer than Hudi's microseconds; round it with map's cast to timestamp, or declare the column in schema", t.label(), describe(v))
+	case t.isInteger() && !t.declared && v.Kind() == value.KindString:
+		return fmt.Errorf("the column is %s, and cannot hold %s; in a table that the sink created, it becomes text once a record passes a map that casts the field to string. "+
+			"In any other, rename the field with map", t.label(), describe(v))
+	default:
+		return fmt.Errorf("the column is %s, and cannot hold %s unchanged; cast the field to the column's type with map, rename it there so that it gets another column, or give a new table a schema", t.label(), describe(v))
+	}
+}
+
+func isEmpty(container value.Value) bool {
+	for range container.Fields() {
+		return false
+	}
+	return true
 }
 
 // isEntry reports whether t stands for a pair in a map whose keys are not strings.
@@ -102,10 +113,8 @@ func (e *Encoder) record(t *Type, v value.Value) error {
 			e.members[start+i], next = member, i+1
 		case listed:
 			return inField(name, errTwice)
-		case !untyped(member):
-			return inField(name, ErrNoColumn)
 		case member.Kind() != value.KindNull:
-			e.Untyped = name
+			return inField(name, errNoColumn)
 		}
 	}
 	for i := range t.fields {
@@ -142,124 +151,13 @@ func (e *Encoder) collection(t *Type, v value.Value) error {
 		if err := e.encode(t.items, item); err != nil {
 			return inField(name, err)
 		}
+		// Each item has a null for every field that any other has.
+		if len(e.buf) > value.MaxSize {
+			return value.ErrTooLarge
+		}
 	}
 	e.buf = append(e.buf, 0)
 	return nil
-}
-
-func isNumber(v value.Value) bool {
-	kind := v.Kind()
-	return kind == value.KindInt64 || kind == value.KindInt32 || kind == value.KindDouble || kind == value.KindNumber || kind == value.KindDecimal128
-}
-
-func (e *Encoder) scalar(t *Type, v value.Value) (fits bool) {
-	switch t.kind {
-	case Boolean:
-		e.buf = append(e.buf, value.Bool(v.Bool()).Payload()...)
-		return v.Kind() == value.KindBool
-	case Int, Long:
-		n, fits := integer(t, v)
-		e.buf = binary.AppendVarint(e.buf, n)
-		return fits && (t.kind == Long || n == int64(int32(n)))
-	case Float:
-		f, fits := avroformat.Float(v)
-		e.buf = binary.LittleEndian.AppendUint32(e.buf, math.Float32bits(f))
-		return fits && isNumber(v)
-	case Double:
-		f, fits := double(v)
-		e.buf = binary.LittleEndian.AppendUint64(e.buf, math.Float64bits(f))
-		return fits
-	case String:
-		s, fits := text(v)
-		e.buf = AppendText(e.buf, s)
-		return fits
-	case Enum:
-		i := slices.Index(t.symbols, v.Text())
-		e.buf = binary.AppendVarint(e.buf, int64(i))
-		return i >= 0
-	case Bytes, Fixed:
-		return e.bytes(t, v)
-	default:
-		return false
-	}
-}
-
-// bytes lets a decimal come as text, which is how JSON often carries one.
-func (e *Encoder) bytes(t *Type, v value.Value) (fits bool) {
-	_, bytes := v.Binary()
-	if fits = v.Kind() == value.KindBinary; t.logical == logicalDecimal {
-		bytes, fits = avroformat.Decimal(v, t.precision, t.scale, t.size)
-	}
-	if t.kind == Bytes {
-		e.buf = AppendText(e.buf, bytes)
-		return fits
-	}
-	e.buf = append(e.buf, bytes...)
-	return fits && len(bytes) == t.size
-}
-
-func double(v value.Value) (f float64, fits bool) {
-	const exactDigits = 15 // A double gives back any decimal of so many digits.
-	switch digits := v.Text(); {
-	case !isNumber(v):
-		return 0, false
-	case digits != "" && len(digits) <= exactDigits && !strings.ContainsAny(digits, "eE"):
-		f, err := strconv.ParseFloat(digits, 64)
-		return f, err == nil
-	case (v.Kind() == value.KindInt32 || v.Kind() == value.KindInt64) && math.Abs(float64(v.Int())) < 1e15:
-		return float64(v.Int()), true
-	default:
-		return avroformat.Double(v)
-	}
-}
-
-// text refuses what JSON has a type for, since that is a field whose type has changed.
-func text(v value.Value) (_ string, fits bool) {
-	switch kind := v.Kind(); {
-	case kind == value.KindString:
-		return v.Text(), true
-	case isNumber(v), kind == value.KindBool, kind == value.KindObject, kind == value.KindArray:
-		return "", false
-	default:
-		s, err := plaintext.Of(v)
-		return s, err == nil
-	}
-}
-
-// integer takes a number for a date or a time as the count itself, and text as ISO 8601.
-func integer(t *Type, v value.Value) (n int64, fits bool) {
-	const secondsPerDay = 24 * 60 * 60
-	if isNumber(v) {
-		return avroformat.Long(v)
-	}
-	switch c := clocks[t.logical]; {
-	case t.logical == "":
-		return 0, false
-	case t.logical == logicalDate && v.Kind() == value.KindString:
-		day, err := time.Parse(time.DateOnly, v.Text())
-		return day.Unix() / secondsPerDay, err == nil
-	case t.logical == logicalDate:
-		return v.Int(), v.Kind() == value.KindDate
-	case c.ofDay:
-		return v.Int() / int64(c.unit), v.Kind() == value.KindTimeOfDay && v.Int()%int64(c.unit) == 0
-	default:
-		at, isTime := moment(v)
-		perSecond := int64(time.Second / c.unit)
-		n = at.Unix()*perSecond + int64(at.Nanosecond())/int64(c.unit)
-		return n, isTime && time.Unix(n/perSecond, n%perSecond*int64(c.unit)).Equal(at)
-	}
-}
-
-// moment reads a time with no zone as UTC.
-func moment(v value.Value) (_ time.Time, isTime bool) {
-	if v.Kind() != value.KindString {
-		return v.Time(), v.Kind() == value.KindDateTime || v.Kind() == value.KindInstant || v.Kind() == value.KindLocalTime
-	}
-	at, err := time.Parse(time.RFC3339, v.Text())
-	if err != nil {
-		at, err = time.Parse("2006-01-02T15:04:05", v.Text())
-	}
-	return at, err == nil
 }
 
 func describe(v value.Value) string {

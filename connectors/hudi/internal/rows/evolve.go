@@ -8,11 +8,10 @@ import (
 	"strings"
 
 	"streamctl/engine/schema"
-	"streamctl/engine/value"
 )
 
-// A table's schema only ever gains nullable fields, at the end of a record.
-// Each method here returns its receiver if there is nothing to add.
+// A table's schema gains nullable fields, at the end of a record, and its columns widen.
+// Each function here returns the type that it was given if there is nothing to change.
 
 var (
 	errTooWide = fmt.Errorf("the table would have more than the limit of %d columns; remove fields with map, or declare a map in schema", maxColumns)
@@ -53,13 +52,6 @@ func (t *Type) withField(name string, member *Type) (*Type, error) {
 	return t.withFields(append(slices.Clone(t.fields), field{name: name, Type: member})), nil
 }
 
-func (t *Type) member(name string) *Type {
-	if i, found := t.place[name]; found {
-		return t.fields[i].Type
-	}
-	return nil
-}
-
 func withinLimit(t *Type, err error) (*Type, error) {
 	if err == nil && t.columns() > maxColumns {
 		return nil, errTooWide
@@ -67,31 +59,16 @@ func withinLimit(t *Type, err error) (*Type, error) {
 	return t, err
 }
 
-// Adopt adds the fields of a declared schema. It fails if that gives a column another type.
-func (t *Type) Adopt(declared *Type) (*Type, error) { return withinLimit(t.merge(declared, true)) }
-
-// Describe adds the fields of a record's schema. A column keeps its type
-// even if s has another, and takes those values that it can hold.
-func (t *Type) Describe(s *schema.Schema) (*Type, error) {
-	wanted, err := fromConnect(s, 0)
-	if wanted == nil {
-		return t, err
-	}
-	return withinLimit(t.merge(wanted, false))
-}
-
-// merge takes a nil t for a field that is new.
-func (t *Type) merge(wanted *Type, strict bool) (*Type, error) {
-	if t == nil {
-		t = wanted.withFields(nil).withItems(nil)
-	}
+// merge adds the fields of wanted to t, which is nil for a field that is new. Where either has a scalar, reconcile decides.
+func (t *Type) merge(wanted *Type, path string, reconcile func(column, wanted *Type, path string) (*Type, error)) (*Type, error) {
 	switch {
-	case !t.sameAs(wanted) && strict:
-		return nil, fmt.Errorf("the column is %s, and cannot become %s", t.label(), wanted.label())
-	case !t.sameAs(wanted):
-		return t, nil
-	case wanted.items != nil:
-		items, err := t.items.merge(wanted.items, strict)
+	case t == nil:
+		t = wanted.withFields(nil).withItems(nil)
+	case t.kind != wanted.kind || t.kind != Record && t.items == nil:
+		return reconcile(t, wanted, path)
+	}
+	if wanted.items != nil {
+		items, err := t.items.merge(wanted.items, path, reconcile)
 		return t.withItems(items), err
 	}
 	hasRows := len(t.fields) > 0
@@ -100,7 +77,7 @@ func (t *Type) merge(wanted *Type, strict bool) (*Type, error) {
 		if had == nil && hasRows && !f.nullable {
 			return nil, inField(f.name, errors.New("a new column must be nullable, since earlier rows lack it"))
 		}
-		member, err := had.merge(f.Type, strict)
+		member, err := had.merge(f.Type, path+"."+f.name, reconcile)
 		if err == nil {
 			t, err = t.withField(f.name, member)
 		}
@@ -117,73 +94,76 @@ func (t *Type) sameAs(other *Type) bool {
 	return t.label() == other.label() || isText(t.kind) && isText(other.kind)
 }
 
-// Infer adds the fields that a row has values for.
-func (t *Type) Infer(row value.Value) (*Type, error) { return withinLimit(t.widen(row, 0)) }
+// holdsAll reports whether t is another type of number than older, and holds its every value.
+func (t *Type) holdsAll(older *Type) bool {
+	wide := t.model()
+	return t.isNumber() && older.isNumber() && !t.sameAs(older) && schema.Widen(wide, older.model()) == wide
+}
 
-// widen takes, and gives, nil for a type that no value has shown yet.
-func (t *Type) widen(v value.Value, depth int) (_ *Type, err error) {
-	switch kind := v.Kind(); {
-	case untyped(v):
-		return t, nil
-	case depth > maxDepth:
-		return nil, errTooDeep
-	case t != nil:
-	case kind == value.KindObject:
-		t = nullable(Record, "")
-	case kind == value.KindArray:
-		t = nullable(Array, "")
-	default:
-		return inferScalar(v)
-	}
+// mayFollow reports whether a column of an older type may become t, provided that its values fit.
+func (t *Type) mayFollow(older *Type) bool {
 	switch {
-	case t.kind == Record && v.Kind() == value.KindObject:
-		return t.widenFields(v, depth)
-	case t.kind == Array && v.Kind() == value.KindArray, t.kind == Map && v.Kind() == value.KindObject:
-		items := t.items
-		for _, item := range v.Fields() {
-			if items, err = items.widen(item, depth+1); err != nil {
-				return nil, err
-			}
-		}
-		return t.withItems(items), nil
+	case older.isEmptyObject():
+		return t.kind == Record && !slices.ContainsFunc(t.fields, func(f field) bool { return !f.nullable })
+	case t.logical == logicalDecimal:
+		return older.isNumber() && older.precision <= t.precision
+	case t.kind == Double:
+		return older.isNumber() && older.logical == ""
+	case t.logical == logicalTimestamp:
+		return older.logical == logicalDate
+	case t.kind == String:
+		return older.isInteger() && !t.untyped
 	default:
-		return t, nil
+		return t.holdsAll(older)
 	}
 }
 
-func (t *Type) widenFields(object value.Value, depth int) (*Type, error) {
-	for name, v := range object.Fields() {
-		member, err := t.member(name).widen(v, depth+1)
-		if member != nil {
-			t, err = t.withField(name, member)
-		}
-		if err != nil {
-			return nil, inField(name, err)
-		}
-	}
-	return t, nil
+// storedAs reports whether two types have one encoding, leaving aside the types within them.
+func (t *Type) storedAs(other *Type) bool {
+	return t.kind == other.kind && t.logical == other.logical && t.precision == other.precision && t.scale == other.scale &&
+		t.size == other.size && slices.Equal(t.symbols, other.symbols)
 }
 
-// untyped reports whether v holds nothing but nulls, empty arrays and empty objects.
-func untyped(v value.Value) bool {
-	if v.Kind() != value.KindObject && v.Kind() != value.KindArray {
-		return v.Kind() == value.KindNull
+// anyChange reports whether a column that t and older store differently meets a test. t Extends older.
+func (t *Type) anyChange(older *Type, test func(column, older *Type) bool) bool {
+	switch {
+	case t == older:
+		return false
+	case !t.storedAs(older):
+		return test(t, older)
+	case t.items != nil:
+		return t.items.anyChange(older.items, test)
 	}
-	for _, inner := range v.Fields() {
-		if !untyped(inner) {
-			return false
+	for i, f := range older.fields {
+		if t.fields[i].anyChange(f.Type, test) {
+			return true
 		}
 	}
-	return true
+	return false
 }
 
-// Extends says why rows of an older type are not rows of t, or returns nil.
+// Retypes reports whether t, which Extends older, stores one of its columns differently. Not every reader can
+// convert old files as it goes, and none could for every change, so the commit that brings t rewrites them all.
+func (t *Type) Retypes(older *Type) bool {
+	return t.anyChange(older, func(_, _ *Type) bool { return true })
+}
+
+// MayLose reports whether Upgrade can fail for a row of older, which t Extends.
+func (t *Type) MayLose(older *Type) bool {
+	return t.anyChange(older, func(column, older *Type) bool {
+		return !older.untyped && !older.isEmptyObject() && column.kind != String && !column.holdsAll(older)
+	})
+}
+
+// Extends says why rows of an older type cannot be upgraded to t, or returns nil.
 func (t *Type) Extends(older *Type) error {
 	switch {
-	case t.kind != older.kind || t.label() != older.label() || t.size != older.size || !slices.Equal(t.symbols, older.symbols):
-		return fmt.Errorf("it was %s, and cannot become %s", older.label(), t.label())
 	case older.nullable && !t.nullable:
 		return errors.New("it was nullable")
+	case older.untyped, !t.storedAs(older) && t.mayFollow(older):
+		return nil
+	case !t.storedAs(older) || t.untyped:
+		return fmt.Errorf("it was %s, and cannot become %s", older.label(), t.label())
 	case t.items != nil:
 		return t.items.Extends(older.items)
 	}

@@ -94,7 +94,7 @@ func NewParquetWriter(out io.Writer, t *Type, schema, partition, file string) *P
 	w.writer = parquet.NewWriter(out, parquet.NewSchema(t.name, t.parquetNode()),
 		parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain), parquet.Compression(quickSnappy{&parquet.Snappy}),
 		parquet.PageBufferSize(t.perColumn(16<<20, 256<<10)), parquet.ColumnPageBuffers(parquet.NewChunkBufferPool(t.perColumn(8<<20, 256<<10))),
-		parquet.SkipPageBounds(metaColumns[1]), parquet.KeyValueMetadata("parquet.avro.schema", schema), parquet.KeyValueMetadata("writer.model.name", "avro"))
+		parquet.SkipPageBounds(metaColumns[1]), parquet.KeyValueMetadata(footerSchema, schema), parquet.KeyValueMetadata("writer.model.name", "avro"))
 	return w
 }
 
@@ -202,10 +202,7 @@ func (w *ParquetWriter) leaf(t *Type) parquet.Value {
 	case Int:
 		return parquet.Int32Value(int32(c.Long()))
 	case Enum:
-		if i := c.Long(); i >= 0 && i < int64(len(t.symbols)) {
-			return parquet.ByteArrayValue([]byte(t.symbols[i]))
-		}
-		c.fail()
+		return parquet.ByteArrayValue([]byte(c.symbol(t)))
 	default:
 	}
 	switch bytes := c.scalar(t); {

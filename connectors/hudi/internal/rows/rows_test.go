@@ -83,7 +83,7 @@ func grown(t *Type) *Type {
 	for _, f := range t.fields {
 		fields = append(fields, field{name: f.name, Type: grown(f.Type)})
 	}
-	return t.withFields(fields).WithTextColumns([]string{"added"})
+	return t.withFields(fields).WithColumns([]string{"added"})
 }
 
 func TestRowsSurviveParquetAndNewColumns(t *testing.T) {
@@ -124,7 +124,7 @@ func TestValuesThatWouldChange(t *testing.T) {
 		`"double"`:  {`9007199254740993`, `0.12345678901234567890`, `1e400`},
 		`"boolean"`: {`1`, `"true"`},
 		`{"type":"bytes","logicalType":"decimal","precision":4,"scale":2}`: {`100`, `0.001`, `"x"`},
-		`{"type":"long","logicalType":"timestamp-micros"}`:                 {`"2026-05-04T09:30:12.000000001Z"`, `"2026-05-04"`, `true`},
+		`{"type":"long","logicalType":"timestamp-micros"}`:                 {`"09:30:12"`, `"+999999-01-01T00:00:00Z"`, `1.5`, `true`},
 		`{"type":"int","logicalType":"date"}`:                              {`"2026-05-04T09:30:12Z"`, `"2026-02-30"`},
 		`{"type":"array","items":"long"}`:                                  {`[null]`, `{}`, `1`},
 		`{"type":"map","values":"long"}`:                                   {`{"a":1,"a":2}`, `[]`},
@@ -146,7 +146,7 @@ func TestLimits(t *testing.T) {
 		wide.AddInt64(fmt.Sprint("c", i), 1)
 	}
 	for _, row := range []value.Value{wide.Finish(), valuetest.JSON(strings.Repeat(`{"a":`, 40) + "1" + strings.Repeat("}", 40))} {
-		if _, err := Empty("t").Infer(row); err == nil || !strings.Contains(err.Error(), "the limit of") {
+		if _, err := new(Growth).Cover(Empty("t"), row); err == nil || !strings.Contains(err.Error(), "the limit of") {
 			t.Errorf("got the error %v", err)
 		}
 	}
@@ -158,7 +158,7 @@ func TestLimits(t *testing.T) {
 // Rows that Upgrade lets through come from another writer's logs, and go on to Parquet.
 func FuzzDatum(f *testing.F) {
 	row := valuetest.JSON(`{"a":[{"b":"x","c":[1.5]},null],"d":true}`)
-	of, err := Empty("t").Infer(row)
+	of, err := new(Growth).Cover(Empty("t"), row)
 	must(f, err)
 	seed, err := new(Encoder).Encode(of, row)
 	must(f, err)
@@ -183,6 +183,24 @@ func FuzzParse(f *testing.F) {
 		if written, err := parsed.Avro(); err == nil {
 			_, err = Parse(written)
 			must(t, err)
+		}
+	})
+}
+
+// Two texts get one spelling only if they are one value, whatever style a table's own texts have taught.
+func FuzzRespell(f *testing.F) {
+	f.Add("2026-05-04 12:00:00.120+02:00", "1777888800000000")
+	f.Add("1.50", "-3e2")
+	f.Add("20000", "09:30:12.5")
+	money, err := decimal(9, 2)
+	must(f, err)
+	columns := []*Type{money, nullable(Int, logicalDate), nullable(Long, logicalTimestamp), nullable(Int, "time-millis")}
+	f.Fuzz(func(t *testing.T, sample, text string) {
+		for _, column := range columns {
+			styled := column.Respell(text, column.StyleOf([]string{sample}))
+			if plain := (Style{Count: true}); column.Respell(styled, plain) != column.Respell(text, plain) {
+				t.Errorf("as %s, %q is spelled %q after %q", column.label(), text, styled, sample)
+			}
 		}
 	})
 }

@@ -6,7 +6,9 @@ package rows
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -69,6 +71,10 @@ type Type struct {
 	// name is the full name of a record, a fixed or an enum. Without one, it is named after its place.
 	name    string
 	logical string
+	// untyped marks a string that stands in for a type which no value has shown yet. It has held nothing but null.
+	untyped bool
+	// declared says that the pipeline gave the type, and so vouches for its unit. It is not stored.
+	declared bool
 
 	precision, scale, size int
 	symbols                []string
@@ -81,8 +87,16 @@ type Type struct {
 type field struct {
 	name string
 	*Type
-	// fallback is a default other than null, which another writer gave. It is only passed on.
-	fallback any
+	// fallback is nil unless another writer has given a default other than null.
+	fallback *fallback
+}
+
+// fallback is the value of a field in the files that lack it.
+type fallback struct {
+	// given is the value as the schema has it, and datum its encoding under of.
+	given any
+	datum []byte
+	of    *Type
 }
 
 // Empty returns the type of a row with no columns, for a table whose name is valid in Avro.
@@ -114,11 +128,34 @@ func (t *Type) Has(column string) bool {
 	return found
 }
 
-// WithTextColumns returns t with a nullable string column for each of the names that it lacks.
-func (t *Type) WithTextColumns(names []string) *Type {
+// Column returns the type at a dotted path, or nil. t may be nil.
+func (t *Type) Column(path string) *Type {
+	for name := range strings.SplitSeq(path, ".") {
+		if t == nil {
+			break
+		}
+		t = t.member(name)
+	}
+	return t
+}
+
+func (t *Type) member(name string) *Type {
+	if i, found := t.place[name]; found {
+		return t.fields[i].Type
+	}
+	return nil
+}
+
+// IsRecord reports whether t has fields. t may be nil.
+func (t *Type) IsRecord() bool { return t != nil && t.kind == Record }
+
+// WithColumns returns t with an untyped column for each of the names that it lacks, other than dotted paths.
+func (t *Type) WithColumns(names []string) *Type { return t.withColumns(names, untyped) }
+
+func (t *Type) withColumns(names []string, of *Type) *Type {
 	for _, name := range names {
-		if !t.Has(name) {
-			t = t.withFields(append(slices.Clone(t.fields), field{name: name, Type: nullable(String, "")}))
+		if !t.Has(name) && !strings.Contains(name, ".") {
+			t = t.withFields(append(slices.Clone(t.fields), field{name: name, Type: of}))
 		}
 	}
 	return t
@@ -134,7 +171,7 @@ var metaColumns = []string{CommitTimeColumn, "_hoodie_commit_seqno", RecordKeyCo
 
 // WithMeta returns the type of a row as files hold it.
 func (t *Type) WithMeta() *Type {
-	return t.withFields(slices.Concat(new(Type).WithTextColumns(metaColumns).fields, t.fields))
+	return t.withFields(slices.Concat(new(Type).withColumns(metaColumns, nullable(String, "")).fields, t.fields))
 }
 
 // WithoutMeta is the inverse of WithMeta.
@@ -163,6 +200,8 @@ func (t *Type) columns() int {
 // label names the type in messages.
 func (t *Type) label() string {
 	switch {
+	case t.untyped:
+		return "untyped"
 	case t.logical == logicalDecimal:
 		return fmt.Sprintf("decimal(%d,%d)", t.precision, t.scale)
 	case t.logical != "":
@@ -176,6 +215,24 @@ func (t *Type) label() string {
 
 func nullable(kind Kind, logical string) *Type {
 	return &Type{kind: kind, logical: logical, nullable: true}
+}
+
+var untyped = &Type{kind: String, nullable: true, untyped: true}
+
+// isEmptyObject reports whether t stands in for an object that has had no field yet. Parquet has no empty struct, so it is a map.
+func (t *Type) isEmptyObject() bool { return t.kind == Map && t.items.untyped }
+
+// isTime reports whether t is a date, a timestamp or a time of day.
+func (t *Type) isTime() bool { return t.logical != "" && t.logical != logicalDecimal }
+
+// decimal returns the smallest fixed that holds a precision.
+func decimal(precision, scale int) (*Type, error) {
+	if scale < 0 || scale > precision || precision > maxPrecision {
+		return nil, fmt.Errorf("decimal(%d,%d) is beyond the %d digits that readers support; cast the field to a string with map", precision, scale, maxPrecision)
+	}
+	t := nullable(Fixed, logicalDecimal)
+	t.precision, t.scale, t.size = precision, scale, int(math.Ceil((float64(precision)*math.Log2(10)+1)/8))
+	return t, nil
 }
 
 // fieldError is a fault at a dotted path.

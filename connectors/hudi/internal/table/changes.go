@@ -14,12 +14,20 @@ import (
 // Changes collects what a batch does to one table.
 type Changes struct {
 	definition *Definition
-	// unplaced says that the lists are by bucket alone, and that each value starts with its partition.
+	// canMove says that a key may be stored in another partition than its change names.
+	canMove bool
+	orderBy []string
+	// unplaced says that the lists are by bucket alone, and that each value starts with its partition. With orderBy, a rank follows that.
 	unplaced  bool
 	shuffle   *shuffle.Shuffle
 	lists     map[place]*list
 	truncated bool
 	value     []byte
+
+	// deletedKeys holds what the table's file of deleted keys is to become, or is nil if that stays.
+	deletedKeys *shuffle.Group
+	// late counts the changes that were left out for their order.
+	late int64
 }
 
 type place struct {
@@ -33,17 +41,31 @@ type list struct {
 	hasRows bool
 }
 
-// NewChanges returns no changes. Those of many tables may share a shuffle, and so its memory.
-func NewChanges(d *Definition, s *shuffle.Shuffle) *Changes {
-	return &Changes{definition: d, unplaced: d.RowsCanMove(), shuffle: s, lists: map[place]*list{}}
+// NewChanges returns no changes. Those of many tables may share a shuffle, and so its memory. strayed says
+// that the rows can move although the definition says otherwise. Without orderBy, a key's last change wins.
+func NewChanges(d *Definition, strayed bool, orderBy []string, s *shuffle.Shuffle) *Changes {
+	canMove := strayed || d.RowsCanMove()
+	return &Changes{definition: d, canMove: canMove, orderBy: orderBy, unplaced: canMove || len(orderBy) > 0, shuffle: s, lists: map[place]*list{}}
 }
 
 // Add copies a row, under the batch's schema. Without a row it deletes
 // the key, from whichever partition holds it if the table's RowsCanMove.
 func (c *Changes) Add(partition []byte, bucket int, key, row []byte) error {
+	return c.add(partition, bucket, key, nil, row)
+}
+
+// DeleteAsOf deletes a key unless its row is newer than a rank, which is in the form that Rank.Append gives.
+func (c *Changes) DeleteAsOf(partition []byte, bucket int, key, rank []byte) error {
+	return c.add(partition, bucket, key, rank, nil)
+}
+
+func (c *Changes) add(partition []byte, bucket int, key, rank, row []byte) error {
 	value := row
 	if c.unplaced {
-		c.value = append(rows.AppendText(c.value[:0], partition), row...)
+		if c.value = rows.AppendText(c.value[:0], partition); len(c.orderBy) > 0 {
+			c.value = rows.AppendText(c.value, rank)
+		}
+		c.value = append(c.value, row...)
 		partition, value = nil, c.value
 	}
 	l := c.lists[place{string(partition), bucket}]

@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,11 +16,15 @@ import (
 
 // The keys of a commit's extraMetadata.
 const (
-	extraSchema  = "schema"
-	extraOffsets = "kafka.commit.offsets"
-	extraTopic   = "streamctl.kafka.topic"
-	extraJob     = "streamctl.job"
-	extraBatch   = "streamctl.batch"
+	extraSchema      = "schema"
+	extraSchemaByID  = "latest_schema"
+	extraOffsets     = "kafka.commit.offsets"
+	extraTopic       = "streamctl.kafka.topic"
+	extraTopicID     = "streamctl.kafka.topic.id"
+	extraWriters     = "streamctl.writers"
+	extraJob         = "streamctl.job"
+	extraBatch       = "streamctl.batch"
+	extraDeletedKeys = "streamctl.deleted.keys"
 )
 
 // commit is the JSON in the timeline's file for a write or a compaction.
@@ -53,6 +58,8 @@ type writeStat struct {
 type Offsets struct {
 	// Topic is empty if the Connect sink wrote the offsets.
 	Topic string `json:"topic,omitempty"`
+	// TopicID tells the topic from a later one of its name. It is empty if it is not known.
+	TopicID string `json:"topic_id,omitempty"`
 	// Next is the offset to read next in each partition.
 	Next map[int]uint64 `json:"next,omitempty"`
 	// Lost says that the table also holds rows that no offsets account for.
@@ -71,10 +78,18 @@ func (o Offsets) store(extra map[string]string) {
 	if o.Topic != "" {
 		extra[extraTopic] = o.Topic
 	}
+	if o.TopicID != "" {
+		extra[extraTopicID] = o.TopicID
+	}
+}
+
+// Outlive reports whether the offsets are those of an earlier topic than the one with an id.
+func (o Offsets) Outlive(topicID string) bool {
+	return o.TopicID != "" && topicID != "" && o.TopicID != topicID
 }
 
 func parseOffsets(extra map[string]string) (Offsets, error) {
-	o := Offsets{Topic: extra[extraTopic], Next: map[int]uint64{}, Lost: extra[extraOffsets] == ""}
+	o := Offsets{Topic: extra[extraTopic], TopicID: extra[extraTopicID], Next: map[int]uint64{}, Lost: extra[extraOffsets] == ""}
 	for pair := range strings.FieldsFuncSeq(extra[extraOffsets], func(r rune) bool { return r == ',' }) {
 		left, right, _ := strings.Cut(pair, "=")
 		partition, err := strconv.Atoi(left)
@@ -100,38 +115,53 @@ func (t *Table) readCommit(ctx context.Context, in *instant) (c commit, _ error)
 	return c, nil
 }
 
-// readCommits finds the schema and the offsets, each in the newest commit that has them.
-func (t *Table) readCommits(ctx context.Context) error {
-	t.schema, t.offsets = nil, Offsets{}
-	schema, hasOffsets := "", false
+// readCommits finds the schema, the past and the deleted keys, each in the newest commit that has them.
+func (t *Table) readCommits(ctx context.Context) (err error) {
+	t.schema, t.past, t.deletedKeys = nil, Past{}, ""
+	var newest commit
+	hasSchema, hasPast := false, false
 	for _, in := range slices.Backward(t.timeline.writes()) {
 		c, err := t.readCommit(ctx, in)
 		if err != nil {
 			return err
 		}
-		if schema == "" {
-			schema = c.Extra[extraSchema]
+		if _, hasRows := c.fileWithRows(); !hasSchema && (hasRows || c.Extra[extraSchema] != "") {
+			newest, hasSchema = c, true
 		}
-		if !hasOffsets && c.Extra[extraOffsets]+c.Extra[extraJob] != "" {
-			if t.offsets, err = parseOffsets(c.Extra); err != nil {
+		if !hasPast {
+			if hasPast, err = t.past.read(in.time, c.Extra); err != nil {
 				return fmt.Errorf("commit %s: %w", in.time, err)
 			}
-			hasOffsets = true
+			t.deletedKeys = c.Extra[extraDeletedKeys]
 		}
-		if hasOffsets && schema != "" {
+		if hasPast && hasSchema {
 			break
 		}
 	}
-	if schema == "" {
+	if newest.Extra[extraSchemaByID] != "" {
+		return errors.New("its columns are matched by id (hoodie.schema.on.read.enable), which streamctl does not do; write to a new table")
+	}
+	withMeta, err := t.readSchema(ctx, newest.Extra[extraSchema])
+	if withMeta != nil {
+		t.schema = withMeta.WithoutMeta()
+	}
+	return err
+}
+
+// readSchema returns nil if the table has no schema yet. text is that of the newest commit, which the Connect sink leaves empty.
+func (t *Table) readSchema(ctx context.Context, text string) (*rows.Type, error) {
+	if text == "" {
+		if stored, err := t.newestSchema(ctx); stored != nil || err != nil {
+			return stored, err
+		}
 		// That of a table of ours whose first batch never came binds nobody.
-		if schema = t.properties.createSchema; schema == "" || !t.properties.foreign {
-			return nil
+		if text = t.properties.createSchema; text == "" || !t.properties.foreign {
+			return nil, nil
 		}
 	}
-	parsed, err := rows.Parse(schema)
+	parsed, err := rows.Parse(text)
 	if err != nil {
-		return fmt.Errorf("streamctl cannot write its schema: %w", err)
+		return nil, fmt.Errorf("streamctl cannot write its schema: %w", err)
 	}
-	t.schema = parsed.WithoutMeta()
-	return nil
+	return parsed, nil
 }

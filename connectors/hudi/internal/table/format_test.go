@@ -3,10 +3,12 @@ package table
 import (
 	"archive/zip"
 	"bytes"
+	"encoding/json"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,6 +58,22 @@ func FuzzPartition(f *testing.F) {
 		if got, err := d.Partition([]Part{{Text: text}}); err == nil && (!filepath.IsLocal(got) || strings.Contains("/"+got, "/.")) {
 			t.Errorf("%q gives the folder %q", text, got)
 		}
+		d.PartitionParts(text)
+		if got, err := d.Partition([]Part{{Text: text}}); err == nil && !unescaped && text != defaultPartition && d.PartitionParts(got)[0].Text != text {
+			t.Errorf("the folder %q of %q gives %v", got, text, d.PartitionParts(got))
+		}
+	})
+}
+
+func FuzzKeyParts(f *testing.F) {
+	f.Add("1,b", "x,c:y")
+	f.Add("", "a:1")
+	f.Fuzz(func(t *testing.T, a, b string) {
+		d, parts := Definition{Key: []string{"a", "b", "c"}}, []Part{{Text: a}, {Null: true}, {Text: b}}
+		d.KeyParts(a)
+		if key, err := d.RecordKey(parts); err == nil && !slices.Equal(d.KeyParts(key), parts) {
+			t.Errorf("the key %q of %v gives %v", key, parts, d.KeyParts(key))
+		}
 	})
 }
 
@@ -77,6 +95,18 @@ func TestClaimVersion1(t *testing.T) {
 	}
 	if _, err := decodeClaim([]byte(`{"version":2}`)); err == nil {
 		t.Error("a later version was read")
+	}
+}
+
+func TestPastVersion1(t *testing.T) {
+	data, err := os.ReadFile("testdata/past-v1.json")
+	must(t, err)
+	var extra map[string]string
+	must(t, json.Unmarshal(data, &extra))
+	var p Past
+	_, err = p.read("20270101100100000", extra)
+	if must(t, err); len(p.Writers) != 2 || p.Last.Stamp.Job != "second" || p.Last.Stamp.Feed.Operators != "02" || p.Offsets.Next[0] != 6 || !p.Offsets.Outlive("80") {
+		t.Errorf("it reads as %+v", p)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"streamctl/connectors/hudi/internal/rows"
-	"streamctl/connectors/hudi/internal/shuffle"
 )
 
 // KeyIndex remembers which keys the files of tables hold, so that finding the
@@ -45,32 +44,18 @@ func (x *KeyIndex) forgetTable(table string) {
 	}
 }
 
+// soughtBytes is about what a key that is sought takes, apart from its text.
+const soughtBytes = 128
+
 // sought holds changed keys by their hash.
 type sought map[uint64][]destination
 
 // destination is the partition that a key is to be in, which for a delete is none.
 type destination struct{ key, partition string }
 
-// locate gives each change its partition, and deletes its key from any other that may
-// hold it. A key stays in one bucket, so only that bucket of each partition is searched.
-func (t *Table) locate(ctx context.Context, unplaced *Changes, into *shuffle.Shuffle) (*Changes, error) {
-	placed := &Changes{definition: unplaced.definition, shuffle: into, lists: map[place]*list{}, truncated: unplaced.truncated}
-	byBucket := map[int][]*group{}
-	for g := range t.files.all {
-		if g.replaced == "" && !unplaced.truncated {
-			byBucket[g.bucket()] = append(byBucket[g.bucket()], g)
-		}
-	}
-	for at, l := range unplaced.lists {
-		if err := t.locateBucket(ctx, readLast(l), at.bucket, byBucket[at.bucket], placed); err != nil {
-			return nil, err
-		}
-	}
-	return placed, nil
-}
-
-func (t *Table) locateBucket(ctx context.Context, changes *lastChanges, bucket int, groups []*group, placed *Changes) error {
-	const entryBytes = 128
+// locate gives each change of a bucket its partition, and deletes its key from any other that
+// may hold it. A key stays in one bucket, so only that bucket of each partition is searched.
+func (t *Table) locate(ctx context.Context, changes *lastChanges, bucket int, groups []*group, placed *Changes) error {
 	keys, held := sought{}, 0
 	for changes.next() {
 		c := rows.Cursor{Rest: changes.value}
@@ -83,7 +68,7 @@ func (t *Table) locateBucket(ctx context.Context, changes *lastChanges, bucket i
 		if len(groups) > 0 {
 			hash := xxhash.Sum64(changes.key)
 			keys[hash] = append(keys[hash], destination{string(changes.key), string(partition)})
-			held += entryBytes + len(changes.key) + len(partition)
+			held += soughtBytes + len(changes.key) + len(partition)
 		}
 		if held < t.options.SortMemory && changes.ahead {
 			continue

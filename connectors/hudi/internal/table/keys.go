@@ -3,6 +3,7 @@ package table
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -23,7 +24,7 @@ type Part struct {
 
 // RecordKey returns the key for the values of the key fields.
 func (d *Definition) RecordKey(parts []Part) (string, error) {
-	if len(parts) == 1 {
+	if len(parts) == 1 && !d.NamedKey {
 		if parts[0].Text == "" {
 			return "", fmt.Errorf("its key field %q is null or empty", d.Key[0])
 		}
@@ -33,7 +34,7 @@ func (d *Definition) RecordKey(parts []Part) (string, error) {
 	hasValue := false
 	for i, part := range parts {
 		if part.Text == nullPart || part.Text == emptyPart || i+1 < len(parts) && strings.Contains(part.Text, ","+d.Key[i+1]+":") {
-			return "", fmt.Errorf("its key field %q holds %.40q, which Hudi could take for another key", d.Key[i], part.Text)
+			return "", fmt.Errorf("its key field %q holds %.40q, which Hudi could take for another key; change the value with map, or use a key of one field", d.Key[i], part.Text)
 		}
 		if i > 0 {
 			key.WriteByte(',')
@@ -45,6 +46,28 @@ func (d *Definition) RecordKey(parts []Part) (string, error) {
 		return "", fmt.Errorf("its key fields %s are all null or empty", strings.Join(d.Key, ", "))
 	}
 	return key.String(), nil
+}
+
+// KeyParts is the inverse of RecordKey. It gives nil for a text that RecordKey does not make.
+func (d *Definition) KeyParts(key string) []Part {
+	if len(d.Key) == 1 && !d.NamedKey {
+		return []Part{{Text: key}}
+	}
+	parts := make([]Part, len(d.Key))
+	rest, found := strings.CutPrefix(key, d.Key[0]+":")
+	for i := 0; i < len(parts) && found; i++ {
+		text := rest
+		if i+1 < len(parts) {
+			text, rest, found = strings.Cut(rest, ","+d.Key[i+1]+":")
+		}
+		if parts[i].Null = text == nullPart; text != nullPart && text != emptyPart {
+			parts[i].Text = text
+		}
+	}
+	if !found {
+		return nil
+	}
+	return parts
 }
 
 func (p Part) inKey() string {
@@ -91,6 +114,32 @@ func (d *Definition) Partition(parts []Part) (string, error) {
 		}
 	}
 	return string(path), nil
+}
+
+// PartitionParts is the inverse of Partition. It gives nil for a folder that Partition does not make.
+func (d *Definition) PartitionParts(partition string) []Part {
+	names := strings.Split(partition, "/")
+	if len(names) != len(d.PartitionBy) {
+		return nil
+	}
+	parts := make([]Part, len(names))
+	for i, text := range names {
+		var err error
+		named := d.BareFolders
+		if !named {
+			text, named = strings.CutPrefix(text, d.PartitionBy[i]+"=")
+		}
+		if !d.Unescaped {
+			text, err = url.PathUnescape(text)
+		}
+		if !named || err != nil {
+			return nil
+		}
+		if parts[i].Null = text == defaultPartition; !parts[i].Null {
+			parts[i].Text = text
+		}
+	}
+	return parts
 }
 
 // appendValue escapes as Hive does.

@@ -1,10 +1,15 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
+	"slices"
+
+	"streamctl/engine"
 )
 
 // Mark names a commit that a table must go on holding. Every table holds the zero Mark.
@@ -15,6 +20,8 @@ type Mark struct {
 	// Batch is the number of the job's last batch in the table, or 0 if it has none.
 	Batch   int64  `json:"batch"`
 	Instant string `json:"instant"`
+	// Accepted is the instant up to which the user has taken the table as it is, so that its files may be gone.
+	Accepted string `json:"accepted,omitempty"`
 }
 
 // LostError reports a table that no longer holds a commit.
@@ -22,12 +29,16 @@ type LostError struct {
 	// Found is what the table holds in place of Wanted.
 	Wanted, Found Mark
 	gone          bool
+	// bare is a commit whose files are gone.
+	bare string
 }
 
 func (e *LostError) Error() string {
 	switch {
 	case e.gone:
 		return fmt.Sprintf("it has been deleted or moved since commit %s", e.Wanted.Instant)
+	case e.bare != "":
+		return fmt.Sprintf("the data files of its last commit, %s, have been deleted", e.bare)
 	case e.Found.Instant == "":
 		return fmt.Sprintf("it has been emptied since commit %s", e.Wanted.Instant)
 	default:
@@ -35,16 +46,58 @@ func (e *LostError) Error() string {
 	}
 }
 
-// Verify fails with a LostError unless the table holds a commit. It judges nothing else, and changes nothing.
-func (t *Table) Verify(ctx context.Context, m Mark) error {
+// Verify returns how far the table has come, and a LostError unless it holds a commit. It judges nothing else, and changes nothing.
+func (t *Table) Verify(ctx context.Context, m Mark) (Mark, error) {
 	_, err := t.store.Size(ctx, propertiesFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = &LostError{Wanted: m, gone: true}
+		err = engine.Lost(&LostError{Wanted: m, gone: true})
 	}
 	if err == nil {
 		err = t.readHistory(ctx, m)
 	}
-	return t.explain(err)
+	if err == nil {
+		err = t.checkFiles(ctx, m)
+	}
+	return t.mark(), t.explain(err)
+}
+
+// checkFiles notices a table that was emptied around its timeline, as by rm -r table/*. Old partitions may go.
+func (t *Table) checkFiles(ctx context.Context, m Mark) error {
+	for _, in := range slices.Backward(t.timeline.writes()) {
+		if in.time <= m.Accepted || in.action == actionReplace {
+			break
+		}
+		c, err := t.readCommit(ctx, in)
+		if err == nil && len(c.Stats) == 0 {
+			continue
+		}
+		found := false
+		if err == nil {
+			found, err = t.hasFileOf(ctx, &c)
+		}
+		if found || err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		// Later commits may have come meanwhile, and cleaned or archived this one.
+		now, err := readTimeline(ctx, t.store, t.claim.Horizon)
+		if err != nil || now.newest() != t.timeline.newest() {
+			return err
+		}
+		return engine.Lost(&LostError{Wanted: m, bare: in.time})
+	}
+	return nil
+}
+
+// hasFileOf reports whether any file of a commit is there, which for a log is the base file under it.
+func (t *Table) hasFileOf(ctx context.Context, c *commit) (bool, error) {
+	for partition, stats := range c.Stats {
+		for _, stat := range stats {
+			if _, err := t.store.Size(ctx, path.Join(partition, cmp.Or(stat.BaseFile, path.Base(stat.Path)))); !errors.Is(err, fs.ErrNotExist) {
+				return err == nil, err
+			}
+		}
+	}
+	return false, nil
 }
 
 // readHistory reads the newest claim and the timeline, which must hold m.
@@ -56,7 +109,7 @@ func (t *Table) readHistory(ctx context.Context, m Mark) (err error) {
 		return err
 	}
 	if found := t.mark(); found.Batch < m.Batch || m.Instant != "" && !t.timeline.committed(m.Instant) {
-		return &LostError{Wanted: m, Found: found}
+		return engine.Lost(&LostError{Wanted: m, Found: found})
 	}
 	return nil
 }
@@ -82,9 +135,12 @@ func (t *Table) holds(ctx context.Context, b Batch) (bool, error) {
 	return false, nil
 }
 
-// mark returns how far the table has come.
+// mark returns how far the table has come, and accepts all that it lacks.
 func (t *Table) mark() Mark {
 	m := Mark{Batch: t.published()[t.options.Job]}
+	if writes := t.timeline.writes(); len(writes) > 0 {
+		m.Accepted = writes[len(writes)-1].time
+	}
 	if commits := t.commits(); len(commits) > 0 {
 		m.Instant = commits[len(commits)-1].time
 	}

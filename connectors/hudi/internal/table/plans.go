@@ -75,14 +75,27 @@ func encodeCompactionPlan(outputs []output) ([]byte, error) {
 	return encodeContainer("compaction_plan", plan)
 }
 
-func decodeCompactionPlan(data []byte) ([]compactionOperation, error) {
+// decodeCompactionPlan returns the partition and the id of each file group in a plan, whichever other fields its writer has.
+func decodeCompactionPlan(data []byte) (groups [][2]string, _ error) {
 	r, err := ocf.NewReader(bytes.NewReader(data))
 	if err != nil {
 		return nil, err
 	}
-	var plan compactionPlan
-	err = errors.Join(r.Decode(&plan), r.Close())
-	return plan.Operations, err
+	var plan map[string]any
+	if err := errors.Join(r.Decode(&plan), r.Close()); err != nil {
+		return nil, err
+	}
+	operations, _ := plan["operations"].([]any)
+	for _, operation := range operations {
+		fields, _ := operation.(map[string]any)
+		partition, _ := fields["partitionPath"].(string)
+		id, _ := fields["fileId"].(string)
+		if id == "" {
+			return nil, errors.New("an operation names no file group")
+		}
+		groups = append(groups, [2]string{partition, id})
+	}
+	return groups, nil
 }
 
 type cleanPlan struct {

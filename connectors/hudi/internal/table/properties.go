@@ -22,6 +22,10 @@ const (
 	keyName         = "hoodie.table.name"
 	keyType         = "hoodie.table.type"
 	keyVersion      = "hoodie.table.version"
+	keyLayout       = "hoodie.timeline.layout.version"
+	keyBaseFormat   = "hoodie.table.base.file.format"
+	keyMetaFields   = "hoodie.populate.meta.fields"
+	keyMerger       = "hoodie.compaction.record.merger.strategy"
 	keyRecordKey    = "hoodie.table.recordkey.fields"
 	keyPartitions   = "hoodie.table.partition.fields"
 	keyKeyGenerator = "hoodie.table.keygenerator.class"
@@ -33,6 +37,9 @@ const (
 	// keyBuckets marks a table that streamctl created. It is 0 for one that is appended to.
 	keyBuckets = "streamctl.bucket.count"
 
+	typeCopyOnWrite, typeMergeOnRead = "COPY_ON_WRITE", "MERGE_ON_READ"
+	// payloadMerger leaves merging to the payload class.
+	payloadMerger     = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5"
 	latestWinsPayload = "org.apache.hudi.common.model.OverwriteWithLatestAvroPayload"
 	connectPayload    = "org.apache.hudi.common.model.HoodieAvroPayload"
 )
@@ -48,6 +55,8 @@ type Definition struct {
 	// Another writer's table may have folders that are named by the value alone, or that are not escaped.
 	BareFolders bool `json:"bare_folders,omitempty"`
 	Unescaped   bool `json:"unescaped,omitempty"`
+	// NamedKey says that a key of one field has the field's name in it too, as some of Hudi's releases write it.
+	NamedKey bool `json:"named_key,omitempty"`
 }
 
 // Upserts reports whether a row replaces the one with its key.
@@ -72,6 +81,8 @@ type properties struct {
 	latestWins bool
 	// takesLogs says that all readers merge log files in that way.
 	takesLogs bool
+	// parquetMarkers says that a partition's marker is a Parquet file, for readers that take every file for one.
+	parquetMarkers bool
 }
 
 // readProperties returns nil if there is no table.
@@ -91,57 +102,64 @@ func parseProperties(data []byte) (*properties, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", propertiesFile, err)
 	}
-	get := func(key string) string { return strings.TrimSpace(all.GetString(key, "")) }
-	list := func(key string) []string {
-		return strings.FieldsFunc(get(key), func(r rune) bool { return r == ',' || r == ' ' })
-	}
+	s := settings{all}
 	p := &properties{
 		Definition: Definition{
-			Name: get(keyName), CopyOnWrite: get(keyType) != "MERGE_ON_READ", Key: list(keyRecordKey), PartitionBy: list(keyPartitions),
-			BareFolders: get(keyHiveStyle) != "true", Unescaped: get(keyURLEncode) != "true",
+			Name: s.get(keyName), CopyOnWrite: !s.isOneOf(keyType, typeMergeOnRead), Key: s.list(keyRecordKey),
+			BareFolders: !s.isTrue(keyHiveStyle), Unescaped: !s.isTrue(keyURLEncode),
 		},
-		createSchema: get(keyCreateSchema), foreign: get(keyBuckets) == "",
+		createSchema: s.get(keyCreateSchema), foreign: s.get(keyBuckets) == "", parquetMarkers: s.isTrue("hoodie.partition.metafile.use.base.format"),
 	}
-	p.takesLogs = slices.Contains([]string{"", latestWinsPayload}, get(keyPayload)) && get("hoodie.table.precombine.field") == ""
-	p.latestWins = p.takesLogs || get(keyPayload) == connectPayload
+	for _, field := range s.list(keyPartitions) {
+		name, _, _ := strings.Cut(field, ":") // The custom key generator adds a kind.
+		p.PartitionBy = append(p.PartitionBy, name)
+	}
+	byPayload := s.isOneOf(keyMerger, "", payloadMerger)
+	p.takesLogs = byPayload && s.isOneOf(keyPayload, "", latestWinsPayload) && s.get("hoodie.table.precombine.field") == ""
+	p.latestWins = p.takesLogs || byPayload && s.get(keyPayload) == connectPayload
 	if !p.foreign {
-		if p.Buckets, err = strconv.Atoi(get(keyBuckets)); err != nil || p.Buckets < 0 {
+		if p.Buckets, err = strconv.Atoi(s.get(keyBuckets)); err != nil || p.Buckets < 0 {
 			return nil, fmt.Errorf("%s: %s is not a count", propertiesFile, keyBuckets)
 		}
 	}
-	return p, refusal(get)
+	return p, s.refusal()
 }
 
-// refusal says why a table with such properties cannot be written.
-func refusal(get func(key string) string) error {
-	generator := get(keyKeyGenerator)
-	switch {
-	case get(keyVersion) != "6":
-		return fmt.Errorf("it has table version %q, and streamctl writes only version 6 (Hudi 0.14 and 0.15); write to a new table", get(keyVersion))
-	case get("hoodie.table.metadata.partitions")+get("hoodie.table.metadata.partitions.inflight") != "":
-		return errors.New("it has a metadata table, whose index of files would hide new ones from readers; delete that with Hudi, by writing once with hoodie.metadata.enable=false")
-	case !slices.Contains([]string{"", "PARQUET"}, get("hoodie.table.base.file.format")):
-		return errors.New("its base files are not Parquet; write to a new table")
-	case get("hoodie.populate.meta.fields") == "false":
-		return errors.New("its rows have no meta columns (hoodie.populate.meta.fields); write to a new table")
-	case get(keyDropColumns) == "true":
-		return fmt.Errorf("its files leave out the partition columns (%s); write to a new table", keyDropColumns)
-	case get("hoodie.table.cdc.enabled") == "true":
-		return errors.New("it keeps a log of changes (hoodie.table.cdc.enabled), which streamctl does not write; write to a new table")
-	case get("hoodie.bootstrap.base.path") != "":
-		return errors.New("its rows lie in another folder (hoodie.bootstrap.base.path); write to a new table")
-	case get(keyPartitions) != "" && generator != "" && !strings.Contains(generator, ".Simple") && !strings.Contains(generator, ".Complex"):
-		return fmt.Errorf("its folders are named by %s, which streamctl cannot follow; write to a new table", generator)
-	default:
-		return nil
+// refineKey takes a key of nested fields for the table's, since the Connect sink records only the columns that they are in.
+func (p *properties) refineKey(key []string) {
+	if p.foreign && slices.EqualFunc(key, p.Key, func(field, column string) bool { return strings.HasPrefix(field+".", column+".") }) {
+		p.Key = key
 	}
 }
 
+// settings is the content of the properties file.
+type settings struct{ all *javaprops.Properties }
+
+// get returns the value of the first of the keys that has one.
+func (s settings) get(keys ...string) string {
+	for _, key := range keys {
+		if text := strings.TrimSpace(s.all.GetString(key, "")); text != "" {
+			return text
+		}
+	}
+	return ""
+}
+
+func (s settings) list(key string) []string {
+	return strings.FieldsFunc(s.get(key), func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+func (s settings) isOneOf(key string, values ...string) bool {
+	return slices.ContainsFunc(values, func(v string) bool { return strings.EqualFold(s.get(key), v) })
+}
+
+func (s settings) isTrue(key string) bool { return s.isOneOf(key, "true") }
+
 func (d *Definition) encode(schema string) []byte {
 	const database = "default"
-	tableType, generator := "MERGE_ON_READ", "Complex"
+	tableType, generator := typeMergeOnRead, "Complex"
 	if d.CopyOnWrite {
-		tableType = "COPY_ON_WRITE"
+		tableType = typeCopyOnWrite
 	}
 	switch {
 	case len(d.PartitionBy) == 0:
@@ -155,11 +173,11 @@ func (d *Definition) encode(schema string) []byte {
 		{"hoodie.database.name", database},
 		{keyType, tableType},
 		{keyVersion, "6"},
-		{"hoodie.timeline.layout.version", "1"},
+		{keyLayout, "1"},
 		{"hoodie.table.timeline.timezone", "UTC"},
 		{"hoodie.archivelog.folder", "archived"},
-		{"hoodie.table.base.file.format", "PARQUET"},
-		{"hoodie.populate.meta.fields", "true"},
+		{keyBaseFormat, "PARQUET"},
+		{keyMetaFields, "true"},
 		{keyRecordKey, strings.Join(d.Key, ",")},
 		{keyPartitions, strings.Join(d.PartitionBy, ",")},
 		{keyKeyGenerator, "org.apache.hudi.keygen." + generator + "KeyGenerator"},
@@ -167,7 +185,7 @@ func (d *Definition) encode(schema string) []byte {
 		{keyURLEncode, strconv.FormatBool(!d.Unescaped)},
 		{keyDropColumns, "false"},
 		{keyPayload, latestWinsPayload},
-		{"hoodie.compaction.record.merger.strategy", "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5"},
+		{keyMerger, payloadMerger},
 		{keyCreateSchema, schema},
 		{"hoodie.table.checksum", strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(database+"."+d.Name))), 10)},
 		{keyBuckets, strconv.Itoa(d.Buckets)},

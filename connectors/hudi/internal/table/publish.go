@@ -25,6 +25,8 @@ type Batch struct {
 	Offsets Offsets
 	// Follows is the commit that the table must hold already.
 	Follows Mark
+	// Admit says why the batch must not be added to a table with some past.
+	Admit func(*Past) error
 }
 
 // Publish makes one commit of a batch, unless the table has it. It creates the table if need be.
@@ -49,27 +51,37 @@ func (t *Table) publish(ctx context.Context, b Batch) (err error) {
 				`see whether the table has rows with that _hoodie_commit_time; "streamctl checkpoint reset --from-outside" goes on from the table's offsets`, t.claim.Instant)
 		}
 		t.kept = t.mark()
+		t.kept.Accepted = b.Follows.Accepted
 		return nil
+	}
+	if b.Follows != (Mark{}) {
+		if err := t.checkFiles(ctx, b.Follows); err != nil {
+			return err
+		}
+	}
+	if err := t.load(ctx); err != nil {
+		return err
+	}
+	if err := b.Admit(&t.past); err != nil {
+		return err
 	}
 	if err := t.settle(ctx); err != nil {
 		return err
 	}
-	if t.schema != nil {
-		if err := b.Schema.Extends(t.schema); err != nil {
-			return fmt.Errorf("another writer has changed its schema while this job held rows for it: %w", err)
-		}
+	if err := t.checkSchema(b.Schema); err != nil {
+		return fmt.Errorf("another writer has changed its schema while this job held rows for it: %w", err)
 	}
 	changes := b.Changes
 	if changes.unplaced {
 		placed := shuffle.New(t.options.SortMemory)
 		defer func() { err = errors.Join(err, placed.Close()) }()
-		if changes, err = t.locate(ctx, changes, placed); err != nil {
+		if changes, err = t.place(ctx, b, placed); err != nil {
 			return err
 		}
 	}
 	if !t.resumable() {
-		c, err := t.planWrite(changes)
-		if err != nil || len(c.Outputs) == 0 && len(b.Offsets.Next) == 0 {
+		c, err := t.planWrite(changes, changes.truncated || t.retypedBy(b.Schema))
+		if err != nil || len(c.Outputs) == 0 && len(b.Offsets.Next) == 0 && changes.deletedKeys == nil {
 			return err
 		}
 		c.Batch = b.Number
@@ -81,6 +93,37 @@ func (t *Table) publish(ctx context.Context, b Batch) (err error) {
 		return fmt.Errorf("its unfinished commit %s is of batch %d, which the checkpoint does not hold; start from the job's latest checkpoint", t.claim.Instant, t.claim.Batch)
 	}
 	return t.write(ctx, b, changes)
+}
+
+func (t *Table) checkSchema(schema *rows.Type) error {
+	if t.schema == nil {
+		return nil
+	}
+	err := schema.Extends(t.schema)
+	if err == nil && t.properties.foreign && t.retypedBy(schema) {
+		return errors.New("a column has another type")
+	}
+	return err
+}
+
+// place gives each change of a batch its partition.
+func (t *Table) place(ctx context.Context, b Batch, into *shuffle.Shuffle) (*Changes, error) {
+	placed := &Changes{definition: b.Changes.definition, shuffle: into, lists: map[place]*list{}, truncated: b.Changes.truncated}
+	byBucket := map[int][]*group{}
+	for g := range t.files.all {
+		if g.replaced == "" && !placed.truncated {
+			byBucket[g.bucket()] = append(byBucket[g.bucket()], g)
+		}
+	}
+	if len(b.Changes.orderBy) > 0 {
+		return placed, t.order(ctx, b, byBucket, placed)
+	}
+	for at, l := range b.Changes.lists {
+		if err := t.locate(ctx, readLast(l), at.bucket, byBucket[at.bucket], placed); err != nil {
+			return nil, err
+		}
+	}
+	return placed, nil
 }
 
 // open makes sure that the table exists, and is what the batch was made for.
@@ -126,13 +169,25 @@ func (t *Table) write(ctx context.Context, b Batch, changes *Changes) error {
 	if err != nil {
 		return err
 	}
-	c.Extra[extraJob], c.Extra[extraBatch] = t.options.Job, strconv.FormatInt(b.Number, 10)
-	b.Offsets.store(c.Extra)
-	written := Mark{b.Number, t.claim.Instant}
-	if err := t.perform(ctx, nil, inflight, func() ([]byte, error) { return w.writeAll(ctx, c) }); err != nil {
+	c.Extra[extraBatch] = strconv.FormatInt(b.Number, 10)
+	past := t.past.with(Writer{t.claim.Instant, t.options.Job, t.options.Stamp}, b.Offsets)
+	if err := past.store(c.Extra); err != nil {
 		return err
 	}
-	t.schema, t.kept = b.Schema, written
+	written := Mark{b.Number, t.claim.Instant, b.Follows.Accepted}
+	err = t.perform(ctx, nil, inflight, func() ([]byte, error) {
+		if err := t.writeDeletedKeys(ctx, b.Changes.orderBy, changes.deletedKeys, c.Extra); err != nil {
+			return nil, err
+		}
+		return w.writeAll(ctx, c)
+	})
+	if err != nil {
+		return err
+	}
+	t.schema, t.past, t.kept, t.deletedKeys = b.Schema, past, written, c.Extra[extraDeletedKeys]
+	if changes.late > 0 {
+		t.options.Count("late_changes", changes.late)
+	}
 	t.options.Count("commits", 1)
 	t.options.Log.Debug("committed", "table", t.store.String(), "instant", t.claim.Instant, "files", len(t.claim.Outputs))
 	return nil
@@ -145,7 +200,8 @@ func (t *Table) writeAction() string {
 	return actionDeltaCommit
 }
 
-func (t *Table) planWrite(changes *Changes) (claim, error) {
+// planWrite gives every group a new base file if rewrite is set.
+func (t *Table) planWrite(changes *Changes, rewrite bool) (claim, error) {
 	c, err := t.nextClaim(t.writeAction())
 	if err != nil {
 		return c, err
@@ -158,28 +214,28 @@ func (t *Table) planWrite(changes *Changes) (claim, error) {
 			groups = t.files.live(at.partition)
 		}
 		if t.properties.Upserts() {
-			err = t.planUpserts(&c, at, groups, changes)
+			err = t.planUpserts(&c, at, groups, changes, rewrite)
 		} else {
-			t.planAppends(&c, at, groups, changes)
+			t.planAppends(&c, at, groups, changes, rewrite)
 		}
 		if err != nil {
 			return c, err
 		}
 	}
-	if changes.truncated {
-		t.planTruncate(&c)
+	if rewrite {
+		t.planRewrite(&c)
 	}
 	return c, nil
 }
 
-func (t *Table) planUpserts(c *claim, at place, groups []*group, changes *Changes) error {
+func (t *Table) planUpserts(c *claim, at place, groups []*group, changes *Changes, rewrite bool) error {
 	if i := slices.IndexFunc(groups, func(g *group) bool { return g.bucket() < 0 || g.bucket() >= t.properties.Buckets }); i >= 0 {
 		return fmt.Errorf("another writer has added the file group %s, which is no bucket, so upserts would miss its rows", groups[i].id)
 	}
 	var o output
 	switch i := slices.IndexFunc(groups, func(g *group) bool { return g.bucket() == at.bucket }); {
 	case i >= 0:
-		o = groups[i].nextOutput(c, !t.properties.CopyOnWrite && !changes.truncated)
+		o = groups[i].nextOutput(c, !t.properties.CopyOnWrite && !rewrite)
 	case changes.lists[at].hasRows:
 		o = newGroup(at.partition, fmt.Sprintf("%08d", at.bucket)).nextOutput(c, false)
 	default:
@@ -195,10 +251,10 @@ func newGroup(partition, prefix string) *group {
 }
 
 // planAppends tops up a small group with few rows, so that the number of files follows the data and not the commits.
-func (t *Table) planAppends(c *claim, at place, groups []*group, changes *Changes) {
+func (t *Table) planAppends(c *claim, at place, groups []*group, changes *Changes, rewrite bool) {
 	l, size := changes.lists[at], t.options.FileSize
 	// Readers merge a log by key, so it can take only rows whose keys are made up.
-	log := !t.properties.CopyOnWrite && t.properties.takesLogs && len(t.properties.Key) == 0 && !changes.truncated
+	log := !t.properties.CopyOnWrite && t.properties.takesLogs && len(t.properties.Key) == 0 && !rewrite
 	small := slices.IndexFunc(groups, func(g *group) bool {
 		s := g.latest()
 		return changes.truncated || s.size() < size/4 && s.Base.Name != "" && (log || len(s.Logs) == 0)
@@ -216,8 +272,9 @@ func (t *Table) planAppends(c *claim, at place, groups []*group, changes *Change
 	}
 }
 
-// planTruncate gives every other group an empty base file. Unlike a replacecommit, that shares an instant with the rows that follow.
-func (t *Table) planTruncate(c *claim) {
+// planRewrite gives every other group a new base file. After a truncate that is
+// empty, and unlike a replacecommit it shares an instant with the rows that follow.
+func (t *Table) planRewrite(c *claim) {
 	planned := map[[2]string]bool{}
 	for _, o := range c.Outputs {
 		planned[[2]string{o.Partition, o.FileID}] = true

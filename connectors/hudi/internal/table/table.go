@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"streamctl/connectors/hudi/internal/rows"
+	"streamctl/engine"
 	"streamctl/internal/objects"
 )
 
@@ -29,11 +30,16 @@ var ErrOtherWriter = errors.New("another writer is at work")
 type Options struct {
 	// Job tells this writer's batches from those of any other.
 	Job string
+	// Stamp is stored with each commit.
+	Stamp engine.Stamp
 	// CheckOwner fails once another process does the job.
 	CheckOwner func(context.Context) error
 	Log        *slog.Logger
 	// Count adds to a counter.
 	Count func(name string, n int64)
+
+	// Key is the one that the pipeline names, if any.
+	Key []string
 
 	FileSize                    int64
 	CompactAfter, RetainCommits int
@@ -55,9 +61,11 @@ type Table struct {
 	claim      claim
 
 	// These are read once, and then kept in step. files is nil when they are not to be trusted.
-	files   *view
-	schema  *rows.Type
-	offsets Offsets
+	files  *view
+	schema *rows.Type
+	past   Past
+	// deletedKeys names the file of deleted keys, if the table has one.
+	deletedKeys string
 
 	// claimed says that this process has made a claim, and so expects nobody else to.
 	claimed bool
@@ -74,9 +82,13 @@ type Summary struct {
 	// Definition is nil if there is no table, and Schema if it has none yet.
 	Definition *Definition
 	Schema     *rows.Type
-	Offsets    Offsets
+	Past
 	// Published is how far the table has come.
 	Published Mark
+	// Foreign says that another writer created the table.
+	Foreign bool
+	// KeySample shows how that writer spells a key. It is nil if nothing does.
+	KeySample []Part
 }
 
 // Inspect changes nothing. It fails, with the reason, if the table cannot be written safely.
@@ -88,7 +100,11 @@ func (t *Table) Inspect(ctx context.Context) (s Summary, err error) {
 	if err := t.readCommits(ctx); err != nil {
 		return s, err
 	}
-	return Summary{&t.properties.Definition, t.schema, t.offsets, t.mark()}, nil
+	s = Summary{Definition: &t.properties.Definition, Schema: t.schema, Past: t.past, Published: t.mark(), Foreign: t.properties.foreign}
+	if s.Foreign {
+		s.KeySample, err = t.learnConventions(ctx)
+	}
+	return s, err
 }
 
 // explain also forgets what a failed change may have left half true.
@@ -108,13 +124,14 @@ func (t *Table) refresh(ctx context.Context) (err error) {
 	}
 	if t.properties == nil {
 		if t.kept != (Mark{}) {
-			return &LostError{Wanted: t.kept, gone: true}
+			return engine.Lost(&LostError{Wanted: t.kept, gone: true})
 		}
 		if existed {
 			return errors.New("it has been deleted")
 		}
 		return t.checkVacant(ctx)
 	}
+	t.properties.refineKey(t.options.Key)
 	if err := t.readHistory(ctx, t.kept); err != nil {
 		return err
 	}

@@ -98,7 +98,7 @@ func (t *Table) takeOverCompaction(ctx context.Context, scheduled *instant) erro
 	if err != nil {
 		return err
 	}
-	operations, err := decodeCompactionPlan(data)
+	groups, err := decodeCompactionPlan(data)
 	if err != nil {
 		return fmt.Errorf("the plan of compaction %s: %w", scheduled.time, err)
 	}
@@ -107,8 +107,8 @@ func (t *Table) takeOverCompaction(ctx context.Context, scheduled *instant) erro
 		return err
 	}
 	c.Instant = scheduled.time
-	for _, op := range operations {
-		g := t.files.partitions[op.Partition][op.FileID]
+	for _, planned := range groups {
+		g := t.files.partitions[planned[0]][planned[1]]
 		if g == nil {
 			continue // All that it had was rolled back.
 		}

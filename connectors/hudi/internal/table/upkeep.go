@@ -33,6 +33,9 @@ func (t *Table) upkeep(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := t.sweepDeletedKeys(ctx); err != nil {
+		return err
+	}
 	return t.archive(ctx)
 }
 

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/internal/objects"
 )
 
@@ -230,6 +231,13 @@ func (t *Table) markPartition(ctx context.Context, partition string) error {
 	depth := 0
 	if partition != "" {
 		depth = 1 + strings.Count(partition, "/")
+	}
+	if t.properties.parquetMarkers {
+		marker, err := rows.EmptyParquet([][2]string{{"commitTime", t.claim.Instant}, {"partitionDepth", strconv.Itoa(depth)}})
+		if err != nil {
+			return err
+		}
+		return t.put(ctx, path.Join(partition, partitionMarker+".parquet"), marker)
 	}
 	return t.put(ctx, path.Join(partition, partitionMarker), fmt.Appendf(nil, "#partition metadata\ncommitTime=%s\npartitionDepth=%d\n", t.claim.Instant, depth))
 }

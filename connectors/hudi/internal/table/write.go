@@ -21,7 +21,7 @@ import (
 type fileWriter struct {
 	*Table
 	changes                  *Changes
-	withMeta                 *rows.Type
+	schema, withMeta         *rows.Type
 	schemaText, withMetaText string
 	// appended is the reader of the partition whose rows are being spread over files.
 	appended          *shuffle.Reader
@@ -30,12 +30,15 @@ type fileWriter struct {
 	// These belong to the file being written.
 	stat writeStat
 	row  rows.Row
+	// stored is withMeta, unless the file keeps columns that the table has lost. wider is then that without the meta columns.
+	stored, wider *rows.Type
+	widened       []byte
 	// seqPrefix is the length of the part of the sequence number that the file's rows share.
 	seqPrefix int
 }
 
 func (t *Table) newFileWriter(schema *rows.Type, changes *Changes) (_ *fileWriter, err error) {
-	w := &fileWriter{Table: t, changes: changes, withMeta: schema.WithMeta()}
+	w := &fileWriter{Table: t, changes: changes, schema: schema, withMeta: schema.WithMeta()}
 	if w.schemaText, err = schema.Avro(); err != nil {
 		return nil, err
 	}
@@ -125,24 +128,40 @@ func (u *unlessTaken) Write(p []byte) (int, error) {
 
 func (w *fileWriter) fill(ctx context.Context, out io.Writer, o output) error {
 	changes := w.changes.lists[place{o.Partition, o.Bucket}]
-	if isLog(o.Name) {
+	if w.wider = nil; isLog(o.Name) {
 		return w.fillLog(out, o, changes)
 	}
 	previous := o.Previous
 	if previous == nil || w.changes.truncated {
 		previous = new(slice)
 	}
-	base := rows.NewParquetWriter(out, w.withMeta, w.withMetaText, o.Partition, o.Name)
-	var err error
+	base, err := w.startBase(ctx, out, o, previous)
+	if err != nil {
+		return err
+	}
 	if o.Rows == 0 {
 		err = w.merge(ctx, base, o.Partition, previous, readLast(changes))
-	} else if err = w.readBase(ctx, o.Partition, previous, w.withMeta, func(datum []byte) error { return w.keep(base, datum) }); err == nil {
+	} else if err = w.readBase(ctx, o.Partition, previous, w.stored, func(datum []byte) error { return w.keep(base, datum) }); err == nil {
 		err = w.appendRows(base, o, changes)
 	}
 	if err != nil {
 		return err
 	}
 	return base.Close()
+}
+
+func (w *fileWriter) startBase(ctx context.Context, out io.Writer, o output, previous *slice) (_ *rows.ParquetWriter, err error) {
+	if w.stored, err = w.keeping(ctx, w.withMeta, o.Partition, previous); err != nil {
+		return nil, err
+	}
+	text := w.withMetaText
+	if w.stored != w.withMeta {
+		w.wider = w.stored.WithoutMeta()
+		if text, err = w.stored.Avro(); err != nil {
+			return nil, err
+		}
+	}
+	return rows.NewParquetWriter(out, w.stored, text, o.Partition, o.Name), nil
 }
 
 func (w *fileWriter) fillLog(out io.Writer, o output, l *list) (err error) {
@@ -166,7 +185,13 @@ func (w *fileWriter) fillLog(out io.Writer, o output, l *list) (err error) {
 type rowWriter interface{ Add(*rows.Row) error }
 
 // add writes a row of this instant. One with no key gets its sequence number for one.
-func (w *fileWriter) add(out rowWriter, key, data []byte) error {
+func (w *fileWriter) add(out rowWriter, key, data []byte) (err error) {
+	if w.wider != nil {
+		if w.widened, err = w.wider.Upgrade(w.widened[:0], w.schema, data); err != nil {
+			return err
+		}
+		data = w.widened
+	}
 	r := &w.row
 	r.SeqNo, r.Key, r.Data = strconv.AppendInt(r.SeqNo[:w.seqPrefix], w.stat.Writes, 10), key, data
 	if len(key) == 0 {
@@ -226,10 +251,10 @@ func (w *fileWriter) sortSlice(ctx context.Context, into *shuffle.Group, partiti
 			return into.Add(r.Key, value)
 		}
 	}
-	if err := w.readBase(ctx, partition, s, w.withMeta, add(fromBase)); err != nil {
+	if err := w.readBase(ctx, partition, s, w.stored, add(fromBase)); err != nil {
 		return err
 	}
-	return w.readLogs(ctx, partition, s.Logs, w.withMeta, add(fromLog), func(key []byte) error { return into.Add(key, []byte{fromLog}) })
+	return w.readLogs(ctx, partition, s.Logs, w.stored, add(fromLog), func(key []byte) error { return into.Add(key, []byte{fromLog}) })
 }
 
 // merge writes what readers see of a slice, with some changes on top, in order of key.

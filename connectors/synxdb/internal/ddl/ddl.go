@@ -22,6 +22,9 @@ var (
 	ErrSecondStatement = errors.New("the DDL holds a second statement; send one statement a message")
 	// ErrNoTable marks a change to a table that does not exist.
 	ErrNoTable = errors.New("the table does not exist")
+	// ErrDistributes marks a change to the type of a column that Greenplum distributes its table by.
+	ErrDistributes = errors.New("the table is distributed by that column, whose type cannot change; " +
+		"run ALTER TABLE with SET DISTRIBUTED RANDOMLY, then with ALTER COLUMN TYPE, then with SET DISTRIBUTED BY")
 )
 
 func unsupported(format string, args ...any) error {
@@ -57,8 +60,19 @@ type Statement struct {
 func (s *Statement) NewTable() engine.Table { return s.newTable }
 
 // Read parses a ddl record. Its value has the statement's text in "ddl" and,
-// if it comes from Debezium, may describe the table too.
+// if it comes from Debezium, may describe the table too. The result is about the columns as the job's maps leave them.
 func Read(r *engine.Record) (*Statement, error) {
+	s, err := readUnmapped(r)
+	if err == nil {
+		err = mapped{r.Value}.apply(s)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func readUnmapped(r *engine.Record) (*Statement, error) {
 	text := r.Value.Get("ddl").Text()
 	tokens, err := lex(text, namesNoSchema(r.Table))
 	if err != nil {

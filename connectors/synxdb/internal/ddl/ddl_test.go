@@ -6,13 +6,14 @@ import (
 	"strings"
 	"testing"
 
+	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/internal/valuetest"
 )
 
 var item = Target{"public", "item", []Column{
-	{"id", "integer"}, {"name", "character varying(20)"}, {"price", "numeric(10,2)"}, {"Mixed", "text"}, {"place", "point"},
+	{Name: "id", Type: "integer"}, {Name: "name", Type: "character varying(20)"}, {Name: "price", Type: "numeric(10,2)"}, {Name: "Mixed", Type: "text"}, {Name: "place", Type: "point"},
 }}
 
 func textRecord(statement string) *engine.Record { return recordOf(statement, "", "", "") }
@@ -51,6 +52,32 @@ var accepted = map[string]string{
 	`create table item (id bigint)`:                                   ``,
 	`truncate table item`:                                             `truncate: TRUNCATE TABLE "public"."item"`,
 	`drop table if exists item`:                                       `drop_table: DROP TABLE "public"."item"`,
+}
+
+func TestOwnColumnsAreMarked(t *testing.T) {
+	target := Target{"public", "item", []Column{
+		{Name: "id", Type: "integer", Distributes: true}, {Name: "day", Type: "date", Maker: coltype.FromRows},
+		{Name: "n", Type: "integer"}, {Name: "f", Type: "double precision"},
+	}}
+	s, err := Read(textRecord("alter table item add a int, modify day datetime, modify n bigint"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	steps, err := s.Plan(target)
+	if err != nil || len(steps) != 3 {
+		t.Fatalf("got %v, %v", steps, err)
+	}
+	const table = `"public"."item"`
+	for i, want := range []string{coltype.FromDDL.Comment(table, `"a"`, "integer"), coltype.FromRows.Comment(table, `"day"`, "timestamp without time zone"), ""} {
+		if got := strings.Join(steps[i].Marks, ""); got != want || steps[i].WidensOwn != (i == 1) {
+			t.Errorf("step %d is %+v, want the mark %q", i, steps[i], want)
+		}
+	}
+	for statement, want := range map[string]string{"alter table item modify id bigint": "distributed by", "alter table item modify f real": "could change its values"} {
+		if got := outcome(textRecord(statement), target); !strings.Contains(got, want) {
+			t.Errorf("%s gives %s, want %q", statement, got, want)
+		}
+	}
 }
 
 func TestAcceptedStatements(t *testing.T) {
@@ -154,7 +181,7 @@ func TestTypes(t *testing.T) {
 		"double precision": "double precision", "float(7,4)": "double precision",
 		"char": "character(1)", "varchar2(30 char)": "character varying(30)", "nvarchar(max)": "character varying", "enum('a','b')": "text",
 		"datetime(6)": "timestamp without time zone", "timestamp(3) with local time zone": "timestamp with time zone", "timetz": "time with time zone",
-		"bit": "boolean", "bit(8)": "bytea", "varbinary(9)": "bytea", "varchar(3)[]": "character varying(3)[]",
+		"bit": "boolean", "bit(8)": "bit varying", "varbinary(9)": "bytea", "varchar(3)[]": "character varying(3)[]",
 	} {
 		// The second reading is that of the catalog's spelling.
 		for _, spelling := range []string{source, want} {
@@ -202,7 +229,7 @@ func TestDebezium(t *testing.T) {
 	}{
 		{
 			described("CREATE", `"CREATE TABLE item (id int unsigned AUTO_INCREMENT COMMENT 'it\\'s; so') ENGINE=InnoDB"`, id+","+more), absent,
-			`create_table: CREATE TABLE "public"."item" ("id" bigint NOT NULL, "p" numeric(8,2), "n" numeric, "s" character varying(9), "b" bytea, "d" timestamp without time zone, PRIMARY KEY ("id"))`,
+			`create_table: CREATE TABLE "public"."item" ("id" bigint NOT NULL, "p" numeric(8,2), "n" numeric, "s" character varying(9), "b" bit varying, "d" timestamp without time zone, PRIMARY KEY ("id"))`,
 		},
 		{described("CREATE", `null`, shape), absent, `"public"."item": unsupported DDL: the type "GEOMETRY" of the column "id" has no counterpart in PostgreSQL`},
 		{described("CREATE", `null`, shape), item, ``},

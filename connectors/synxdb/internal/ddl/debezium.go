@@ -126,7 +126,9 @@ func (r redefine) apply(p *planner) error {
 		kept[i] = true
 		// A column of an altogether different type is taken to be the user's choice.
 		if old, err := parseType(p.Columns[i].Type); err == nil && d.typeErr == nil && d.typ.holds(old) && !old.holds(d.typ) {
-			p.widen(i, d.typ)
+			if err := p.widen(i, d.typ); err != nil {
+				return err
+			}
 		}
 	}
 	for i, column := range p.Columns {

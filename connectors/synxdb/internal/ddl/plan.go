@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"streamctl/connectors/synxdb/internal/coltype"
 )
 
 // Target is the table that a Statement is to change, as the catalog has it.
@@ -14,16 +16,28 @@ type Target struct {
 }
 
 // Column is a column of a Target. Type is what format_type gives.
-type Column struct{ Name, Type string }
+type Column struct {
+	Name, Type string
+	Maker      coltype.Maker
+	// Distributes says that the column decides which segment holds a row, so that its type cannot change.
+	Distributes bool
+}
 
 // Step is one SQL statement.
 type Step struct {
 	Kind Kind
 	SQL  string
+	// Marks follow SQL, and mark the columns whose types it has chosen as the sink's own.
+	Marks []string
+	// WidensOwn says that the step widens a column of the sink's own, which needs no permission.
+	WidensOwn bool
 }
 
 // Plan returns the steps that apply s to t, in order. There are none if t needs no change.
 func (s *Statement) Plan(t Target) ([]Step, error) {
+	if len(s.changes) == 0 {
+		return nil, nil
+	}
 	p := &planner{Target: t, table: quote(t.Name)}
 	p.Columns = slices.Clone(t.Columns)
 	if t.Schema != "" {
@@ -49,11 +63,19 @@ type planner struct {
 	// table is the quoted name.
 	table string
 	steps []Step
+	// marks belong to the next step.
+	marks []string
 }
 
-func (p *planner) alter(kind Kind, action string) {
-	p.steps = append(p.steps, Step{kind, "ALTER TABLE " + p.table + " " + action})
+func (p *planner) add(kind Kind, text string) {
+	p.steps, p.marks = append(p.steps, Step{Kind: kind, SQL: text, Marks: p.marks}), nil
 }
+
+func (p *planner) mark(c Column) {
+	p.marks = append(p.marks, c.Maker.Comment(p.table, quote(c.Name), c.Type))
+}
+
+func (p *planner) alter(kind Kind, action string) { p.add(kind, "ALTER TABLE "+p.table+" "+action) }
 
 // find matches a name as the fields of a row are matched: as it is, then in lower case. It returns -1 for none.
 func (p *planner) find(n name) int {
@@ -70,14 +92,24 @@ func (p *planner) declare(d definition) (string, error) {
 	if d.typeErr != nil {
 		return "", d.typeErr
 	}
-	column := Column{d.name.spelling(), d.typ.String()}
+	column := Column{Name: d.name.spelling(), Type: d.typ.String(), Maker: coltype.FromDDL}
+	p.mark(column)
 	p.Columns = append(p.Columns, column)
 	return quote(column.Name) + " " + column.Type, checkName(column.Name)
 }
 
-func (p *planner) widen(i int, to columnType) {
-	p.Columns[i].Type = to.String()
-	p.alter(WidenColumn, "ALTER COLUMN "+quote(p.Columns[i].Name)+" TYPE "+to.String())
+func (p *planner) widen(i int, to columnType) error {
+	c := &p.Columns[i]
+	if c.Distributes {
+		return fmt.Errorf("the column %q needs the wider type %s, but %w", c.Name, to, ErrDistributes)
+	}
+	own := c.Maker != coltype.User
+	if c.Type = to.String(); own {
+		p.mark(*c)
+	}
+	p.alter(WidenColumn, "ALTER COLUMN "+quote(c.Name)+" TYPE "+c.Type)
+	p.steps[len(p.steps)-1].WidensOwn = own
+	return nil
 }
 
 // change is one thing that a statement asks for.
@@ -116,12 +148,13 @@ func (c *retypeColumn) apply(p *planner) error {
 		return unsupported("the column %q becomes the primary key", c.name.text)
 	}
 	old, err := parseType(p.Columns[i].Type)
-	// Fewer decimals round the source's rows, and no change record says so.
-	rounds := old.base == numeric && c.typ.scale < old.scale && c.typ != columnType{base: numeric}
+	// A coarser type rounds the source's rows, and no change record says so.
+	rounds := old.base == numeric && c.typ.scale < old.scale && c.typ != columnType{base: numeric} ||
+		old.base != c.typ.base && slices.Contains([]baseType{float4, float8, timestamp, interval}, old.base)
 	switch {
 	case err == nil && old.holds(c.typ) && !rounds:
 	case err == nil && c.typ.holds(old):
-		p.widen(i, c.typ)
+		return p.widen(i, c.typ)
 	default:
 		return unsupported("changing the column %q from %s to %s could change its values", p.Columns[i].Name, p.Columns[i].Type, c.typ)
 	}
@@ -191,7 +224,7 @@ func (c *createTable) apply(p *planner) error {
 	if key != nil {
 		elements = append(elements, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
 	}
-	p.steps = append(p.steps, Step{CreateTable, "CREATE TABLE " + p.table + " (" + strings.Join(elements, ", ") + ")"})
+	p.add(CreateTable, "CREATE TABLE "+p.table+" ("+strings.Join(elements, ", ")+")")
 	return nil
 }
 
@@ -208,13 +241,13 @@ func (c *createTable) checkExisting(p *planner) error {
 type truncate struct{}
 
 func (truncate) apply(p *planner) error {
-	p.steps = append(p.steps, Step{Truncate, "TRUNCATE TABLE " + p.table})
+	p.add(Truncate, "TRUNCATE TABLE "+p.table)
 	return nil
 }
 
 type dropTable struct{}
 
 func (dropTable) apply(p *planner) error {
-	p.steps = append(p.steps, Step{DropTable, "DROP TABLE " + p.table})
+	p.add(DropTable, "DROP TABLE "+p.table)
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"streamctl/engine/schema"
 )
 
 // baseType is a type under the name that PostgreSQL's format_type gives it.
@@ -31,7 +33,8 @@ const (
 	uuid        baseType = "uuid"
 	json        baseType = "json"
 	jsonb       baseType = "jsonb"
-	bit         baseType = "bit" // stands for a boolean or for bytes, by its length
+	bit         baseType = "bit" // stands for a boolean or for a varbit, by its length
+	varbit      baseType = "bit varying"
 )
 
 // typeNames lists each type's names in PostgreSQL, MySQL, Oracle and SQL Server.
@@ -58,6 +61,7 @@ var typeNames = map[baseType]string{
 	json:        "json",
 	jsonb:       "jsonb",
 	bit:         "bit",
+	varbit:      "bit varying, varbit",
 }
 
 type typeName struct {
@@ -167,7 +171,7 @@ func (t columnType) normalized() columnType {
 	case t.base == bit && t.size <= 1:
 		plain.base = boolean
 	case t.base == bit:
-		plain.base = bytea
+		plain.base = varbit
 	case t.base == numeric && t.size > 0 && t.size <= maxPrecision && t.scale <= t.size:
 		return t
 	case (t.base == char || t.base == varchar) && t.size > maxLength:
@@ -180,27 +184,34 @@ func (t columnType) normalized() columnType {
 	return plain
 }
 
-var integerDigits = map[baseType]int{smallint: 5, integer: 10, bigint: 19}
+// logicalTypes lists the types whose widening the model of types decides.
+var logicalTypes = map[baseType]schema.Logical{
+	smallint: schema.LogicalInt16, integer: schema.LogicalInt32, bigint: schema.LogicalInt64, numeric: schema.LogicalDecimal,
+	float4: schema.LogicalFloat, float8: schema.LogicalDouble,
+	date: schema.LogicalDate, timestamp: schema.LogicalLocalTimestamp, timeOfDay: schema.LogicalTime, interval: schema.LogicalInterval,
+}
+
+func (t columnType) schema() *schema.Schema {
+	if t.base == numeric && t.size > 0 {
+		return schema.DecimalOf(t.size, t.scale)
+	}
+	return schema.Of(logicalTypes[t.base])
+}
 
 // holds reports whether every value of other fits t unchanged.
 func (t columnType) holds(other columnType) bool {
-	digits, isInteger := integerDigits[other.base]
 	switch {
 	case t == other:
 		return true
 	case t.array != other.array:
 		return false
-	case t.base == numeric && isInteger:
-		return t.size == 0 || t.size-t.scale >= digits
-	case t.base == numeric && other.base == numeric:
-		return t.size == 0 || other.size > 0 && t.scale >= other.scale && t.size-t.scale >= other.size-other.scale
 	case t.base == text || t.base == varchar && t.size == 0:
 		return other.base == char || other.base == varchar || other.base == text
 	case t.base == varchar && other.base == varchar, (t.base == varchar || t.base == char) && other.base == char:
 		return other.size > 0 && t.size >= other.size
-	case isInteger:
-		return integerDigits[t.base] > digits
-	default:
-		return t.base == float8 && other.base == float4
+	case logicalTypes[t.base] == "" || logicalTypes[other.base] == "":
+		return false
 	}
+	own := t.schema()
+	return schema.Widen(own, other.schema()) == own
 }

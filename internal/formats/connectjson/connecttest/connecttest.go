@@ -13,7 +13,6 @@ import (
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
 	"streamctl/internal/formats"
-	"streamctl/internal/formats/connectjson"
 )
 
 // Datum draws a schema and a value of it. The value may be null wherever the
@@ -26,16 +25,29 @@ func Datum() *rapid.Generator[formats.Datum] {
 	})
 }
 
+// The names of Debezium's semantic types that tests use.
+const (
+	DebeziumDate         = "io.debezium.time.Date"
+	DebeziumTime         = "io.debezium.time.Time"
+	MicroTime            = "io.debezium.time.MicroTime"
+	NanoTime             = "io.debezium.time.NanoTime"
+	DebeziumTimestamp    = "io.debezium.time.Timestamp"
+	MicroTimestamp       = "io.debezium.time.MicroTimestamp"
+	NanoTimestamp        = "io.debezium.time.NanoTimestamp"
+	ZonedTimestamp       = "io.debezium.time.ZonedTimestamp"
+	VariableScaleDecimal = "io.debezium.data.VariableScaleDecimal"
+)
+
 var scalars = []schema.Schema{
 	{Type: schema.Boolean}, {Type: schema.Int8}, {Type: schema.Int16}, {Type: schema.Int32}, {Type: schema.Int64},
 	{Type: schema.Float}, {Type: schema.Double}, {Type: schema.String}, {Type: schema.Bytes},
 	{Type: schema.Bytes, Name: schema.Decimal}, {Type: schema.Int32, Name: schema.Date},
 	{Type: schema.Int32, Name: schema.Time}, {Type: schema.Int64, Name: schema.Timestamp},
-	{Type: schema.Int32, Name: connectjson.DebeziumDate}, {Type: schema.Int32, Name: connectjson.DebeziumTime},
-	{Type: schema.Int64, Name: connectjson.MicroTime}, {Type: schema.Int64, Name: connectjson.NanoTime},
-	{Type: schema.Int64, Name: connectjson.DebeziumTimestamp}, {Type: schema.Int64, Name: connectjson.MicroTimestamp},
-	{Type: schema.Int64, Name: connectjson.NanoTimestamp}, {Type: schema.Int64, Name: "example.Unknown", Version: 3, Doc: "a \"note\""},
-	{Type: schema.Struct, Name: connectjson.VariableScaleDecimal, Fields: []schema.Field{
+	{Type: schema.Int32, Name: DebeziumDate}, {Type: schema.Int32, Name: DebeziumTime},
+	{Type: schema.Int64, Name: MicroTime}, {Type: schema.Int64, Name: NanoTime},
+	{Type: schema.Int64, Name: DebeziumTimestamp}, {Type: schema.Int64, Name: MicroTimestamp},
+	{Type: schema.Int64, Name: NanoTimestamp}, {Type: schema.Int64, Name: "example.Unknown", Version: 3, Doc: "a \"note\""},
+	{Type: schema.Struct, Name: VariableScaleDecimal, Fields: []schema.Field{
 		{Name: "scale", Schema: &schema.Schema{Type: schema.Int32}}, {Name: "value", Schema: &schema.Schema{Type: schema.Bytes}},
 	}},
 }
@@ -114,25 +126,25 @@ func drawScalar(t *rapid.T, s *schema.Schema) value.Value {
 	switch s.Name {
 	case schema.Decimal:
 		return drawDecimal(t, s.Parameter("scale"))
-	case connectjson.VariableScaleDecimal:
+	case VariableScaleDecimal:
 		return drawDecimal(t, strconv.Itoa(pick(t, 12)-2))
-	case schema.Date, connectjson.DebeziumDate:
+	case schema.Date, DebeziumDate:
 		return value.Date(int32(n))
 	case schema.Time:
 		return value.TimeOfDay(time.Duration(max(n, -n)%86400001) * time.Millisecond)
-	case connectjson.DebeziumTime:
+	case DebeziumTime:
 		return value.TimeOfDay(time.Duration(int32(n)) * time.Millisecond)
-	case connectjson.MicroTime:
+	case MicroTime:
 		return value.TimeOfDay(time.Duration(n).Truncate(time.Microsecond))
-	case connectjson.NanoTime:
+	case NanoTime:
 		return value.TimeOfDay(time.Duration(n))
 	case schema.Timestamp:
 		return value.DateTime(n)
-	case connectjson.DebeziumTimestamp:
+	case DebeziumTimestamp:
 		return value.LocalTime(time.UnixMilli(n))
-	case connectjson.MicroTimestamp:
+	case MicroTimestamp:
 		return value.LocalTime(time.UnixMicro(n))
-	case connectjson.NanoTimestamp:
+	case NanoTimestamp:
 		return value.LocalTime(time.Unix(0, n))
 	}
 	switch s.Type {

@@ -1,0 +1,39 @@
+package elasticsearch
+
+import (
+	"net/http"
+	"testing"
+
+	"streamctl/connectors/elasticsearch/internal/standin"
+	"streamctl/engine"
+	"streamctl/internal/acceptance"
+	"streamctl/internal/config/configtest"
+	"streamctl/internal/nametemplate"
+	"streamctl/internal/testkit"
+)
+
+func openTargetOn(t *testing.T, answers map[standin.Kind]standin.Fault) *target {
+	t.Helper()
+	server := standin.Start(t, standin.Options{OnRequest: func(r standin.Request) standin.Fault { return answers[r.Kind] }})
+	c, _ := configtest.Node(t, Sink, "urls: "+server.URL).(*config)
+	opened, err := c.openTarget(t.Context(), acceptance.Task(t), nil)
+	testkit.Must(t, err)
+	t.Cleanup(opened.Close)
+	return opened
+}
+
+func TestARebuildDoesNotSplitAnIndexWithTwoAliases(t *testing.T) {
+	x := shadowIndices{shadow: &shadow{suffix: "-new"}, target: openTargetOn(t, map[standin.Kind]standin.Fault{
+		standin.Definition: {Status: http.StatusOK, Body: `{"both":{"aliases":{"a":{},"b":{}}}}`},
+	})}
+	wantError(t, x.moveAliases(t.Context(), []string{"a-new", "b-new"}, nil), `"a" and "b" both lead to index "both"`)
+}
+
+func TestHiddenAliasesOfOneIndexCannotBeVerified(t *testing.T) {
+	_, err := openTargetOn(t, map[standin.Kind]standin.Fault{
+		standin.Refresh:    {Status: http.StatusOK, Body: `{}`},
+		standin.Definition: {Status: http.StatusForbidden},
+		standin.Search:     {Status: http.StatusOK, Body: `{"aggregations":{"indices":{"buckets":[{"key":"both"}]}}}`},
+	}).Places(t.Context(), []nametemplate.Parts{{Table: engine.Table{Name: "a"}}, {Table: engine.Table{Name: "b"}}})
+	wantError(t, err, `lead to index "both"`, "view_index_metadata")
+}

@@ -1,0 +1,8 @@
+package elasticsearch
+
+import "streamctl/internal/recipe"
+
+// RowSettings implements recipe.Shaper. The index and the format of ids are part of the Target.
+func (*config) RowSettings(given map[string]string) map[string]string {
+	return recipe.Only(given, "rename_id")
+}

@@ -1,0 +1,8 @@
+package file
+
+import "streamctl/internal/recipe"
+
+// RowSettings implements recipe.Shaper. The other keys mostly write out what would be detected.
+func (*sourceConfig) RowSettings(given map[string]string) map[string]string {
+	return recipe.Only(given, "columns")
+}

@@ -1,0 +1,288 @@
+package hudi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"streamctl/connectors/hudi/internal/rows"
+	"streamctl/connectors/hudi/internal/table"
+	"streamctl/engine"
+	"streamctl/engine/schema"
+	"streamctl/internal/mirror"
+	"streamctl/internal/nametemplate"
+	"streamctl/internal/scratch"
+)
+
+var (
+	_ mirror.Sink   = (*config)(nil)
+	_ mirror.Copier = (*readBack)(nil)
+	_ mirror.Ranker = (*readBack)(nil)
+)
+
+// readBack compares the sink's tables with records. It borrows a writer, which never spools or commits, to place and encode them.
+type readBack struct {
+	writer *writer
+	// folders holds those that places have named.
+	folders map[string]string
+	scratch *scratch.Folder
+	copies  map[string]*tableCopy
+	// outdated are the shelves of earlier copies.
+	outdated []*scratch.Shelf
+	upgraded []byte
+}
+
+// TargetTraits implements mirror.Sink.
+func (c *config) TargetTraits() mirror.TargetTraits {
+	_, folder, _ := c.locate() // Validate has passed.
+	return mirror.TargetTraits{
+		OnePlace: folder.IsFixed(),
+		Cure: "only the job may write to a Hudi table; stop it and run it once with --fill and the sink's id, " +
+			"having first deleted the sink's tables if rows are left over",
+	}
+}
+
+// OpenTarget implements mirror.Sink.
+func (c *config) OpenTarget(ctx context.Context, task engine.Task) (mirror.Target, error) {
+	if c.Operation == operationAppend {
+		return nil, mirror.Unfit("it only appends, and replaces no row by key")
+	}
+	// A job that is running has unfinished commits.
+	patient := *c
+	patient.AbandonedAfter = 0
+	tables, err := openCatalog(ctx, &patient, task, "")
+	if err != nil {
+		return nil, err
+	}
+	if tables.declared, err = c.declaredSchema(ctx); err != nil {
+		return nil, err
+	}
+	w := &writer{
+		publisher: &publisher{task: task, tables: tables}, config: c, addresser: addresser{ownKeys: len(c.Key) == 0},
+		byParts: map[nametemplate.Parts]*target{}, byFolder: map[string]*target{},
+	}
+	return &readBack{writer: w, folders: map[string]string{}, copies: map[string]*tableCopy{}}, nil
+}
+
+func (b *readBack) Server() string { return b.writer.tables.root.String() }
+func (*readBack) Close()           {}
+
+// Renew implements mirror.Copier.
+func (b *readBack) Renew(folder *scratch.Folder) {
+	for _, c := range b.copies {
+		b.outdated = append(b.outdated, c.shelf)
+	}
+	b.scratch = folder
+	clear(b.copies)
+	clear(b.writer.byFolder)
+}
+
+// targetIn returns the table in a folder as the writer would know it.
+func (b *readBack) targetIn(ctx context.Context, folder string) (*target, error) {
+	w := b.writer
+	if t := w.byFolder[folder]; t != nil {
+		return t, nil
+	}
+	s, err := w.tables.inspect(ctx, folder)
+	if err != nil {
+		return nil, err
+	}
+	if s.Definition != nil && !s.Definition.Upserts() {
+		return nil, mirror.Unfit(fmt.Sprintf("table %s is only appended to, and replaces no row by key", w.tables.label(folder)))
+	}
+	b.folders[w.tables.label(folder)] = folder
+	w.byFolder[folder] = &target{
+		folder: folder, shape: shape{s.Definition, s.Schema}, described: map[*schema.Schema]bool{}, growth: rows.Growth{Foreign: s.Foreign}, number: -1,
+	}
+	return w.byFolder[folder], nil
+}
+
+func (b *readBack) placesIn(ctx context.Context, folders map[string]bool) (places []mirror.Place, _ error) {
+	for _, folder := range slices.Sorted(maps.Keys(folders)) {
+		t, err := b.targetIn(ctx, folder)
+		if err != nil {
+			return nil, err
+		}
+		if name := b.writer.tables.label(folder); t.schema != nil {
+			places = append(places, mirror.Place{Name: name, Stores: []string{name}})
+		}
+	}
+	return places, nil
+}
+
+func (b *readBack) Places(ctx context.Context, reaching []nametemplate.Parts) ([]mirror.Place, error) {
+	folders := map[string]bool{}
+	if b.writer.tables.folder.IsFixed() {
+		reaching = []nametemplate.Parts{{}}
+	}
+	for _, parts := range reaching {
+		// A table with no usable name shows by its refused records.
+		if folder, err := b.writer.tables.folderOf(parts); err == nil {
+			folders[folder] = true
+		}
+	}
+	return b.placesIn(ctx, folders)
+}
+
+func (b *readBack) Written(ctx context.Context, state []byte) ([]mirror.Place, error) {
+	if state == nil {
+		return nil, nil
+	}
+	stored, err := decodeBatch(state)
+	if err != nil {
+		return nil, err
+	}
+	folders := map[string]bool{}
+	for folder := range stored.Committed {
+		folders[folder] = true
+	}
+	return b.placesIn(ctx, folders)
+}
+
+func (b *readBack) Place(ctx context.Context, r *engine.Record) (engine.Place, error) {
+	folder, unusable := b.writer.tables.folderOf(nametemplate.PartsOf(r))
+	if unusable != nil {
+		return engine.Place{}, nil //nolint:nilerr // Compare refuses the record for that reason.
+	}
+	if _, err := b.targetIn(ctx, folder); err != nil {
+		return engine.Place{}, err
+	}
+	return b.writer.Place(ctx, r)
+}
+
+// plan returns what the writer would do with a record. Of a record that it would reject, the change has at most the key.
+func (b *readBack) plan(ctx context.Context, t *target, r *engine.Record) (c change, refusal, err error) {
+	w := b.writer
+	r = w.branches.Of(r)
+	refusal = w.plan(ctx, t, r, &c)
+	if failure, failed := errors.AsType[*surveyError](refusal); failed {
+		return c, nil, failure.err
+	}
+	if c.definition != nil && !c.definition.Upserts() {
+		return c, nil, mirror.Unfit(fmt.Sprintf("its records are only appended to %s, and replace no row by key", w.tables.label(t.folder)))
+	}
+	if refusal == nil && r.Marks.Has(engine.Partial) {
+		refusal = errPartial
+	}
+	if refusal == nil && c.schema == t.schema {
+		t.noteDescribed(r.Schema)
+	}
+	if refusal != nil && c.at.key == "" && t.schema != nil {
+		if c.spellings, err = w.spellingsFor(ctx, t, t.shape); err != nil {
+			return c, nil, err
+		}
+		c.at, _ = w.addresser.find(c.spellings, r, r.Value, false) // The first reason is enough.
+	}
+	return c, refusal, nil
+}
+
+// Rank implements mirror.Ranker.
+func (b *readBack) Rank(ctx context.Context, r *engine.Record) (string, error) {
+	if len(b.writer.config.OrderBy) == 0 {
+		return "", nil
+	}
+	folder, unusable := b.writer.tables.folderOf(nametemplate.PartsOf(r))
+	if unusable != nil {
+		return "", nil //nolint:nilerr // Compare refuses the record for that reason.
+	}
+	t, err := b.targetIn(ctx, folder)
+	if err != nil {
+		return "", err
+	}
+	c, _, err := b.plan(ctx, t, r)
+	return string(c.rank.Append(nil)), err
+}
+
+// Older implements mirror.Ranker.
+func (*readBack) Older(a, b string) (bool, error) { return table.Older([]byte(a), []byte(b)) }
+
+func (b *readBack) Compare(ctx context.Context, records []engine.Record) ([]mirror.Comparison, error) {
+	comparisons := make([]mirror.Comparison, len(records))
+	for i := range records {
+		folder, unusable := b.writer.tables.folderOf(nametemplate.PartsOf(&records[i]))
+		if comparisons[i].Refusal = unusable; unusable != nil {
+			continue
+		}
+		if err := b.compare(ctx, folder, &records[i], &comparisons[i]); err != nil {
+			return nil, err
+		}
+	}
+	return comparisons, nil
+}
+
+func (b *readBack) compare(ctx context.Context, folder string, r *engine.Record, found *mirror.Comparison) error {
+	stored, err := b.copyOf(ctx, folder)
+	if err != nil {
+		return err
+	}
+	t, err := b.targetIn(ctx, folder)
+	if err != nil {
+		return err
+	}
+	c, refusal, err := b.plan(ctx, t, r)
+	if found.Refusal = refusal; err != nil || c.at.key == "" {
+		return err
+	}
+	if odd := c.spellings.oddKeys[c.at.key]; len(odd) > 0 {
+		c.at.key = odd[0].key
+	}
+	versions, err := stored.get(c.at.key)
+	found.Held = mirror.Held{Address: mirror.Address{Place: b.writer.tables.label(folder), Key: c.at.key}, Stamp: stampOf(versions)}
+	found.KeyChosen = len(b.writer.config.Key) > 0
+	if err != nil || refusal != nil || len(versions) != 1 || versions[0].partition != c.at.partition {
+		return err
+	}
+	row := versions[0].data
+	// The record may have fields that the table lacks, which is no difference if they are null.
+	if c.schema != stored.schema {
+		if c.schema.Extends(stored.schema) != nil {
+			return nil //nolint:nilerr // The table has been replaced since it was read, so the row differs.
+		}
+		if b.upgraded, err = c.schema.Upgrade(b.upgraded[:0], stored.schema, row); err != nil {
+			return nil //nolint:nilerr // No type holds both the record's value and the row's, so they differ.
+		}
+		row = b.upgraded
+	}
+	found.Same = c.schema.Same(row, c.row)
+	return nil
+}
+
+func (b *readBack) Scan(ctx context.Context, place string, visit func([]mirror.Held) error) error {
+	const batchRows = 5000
+	stored, err := b.copyOf(ctx, b.folders[place])
+	if err != nil {
+		return err
+	}
+	var batch []mirror.Held
+	err = stored.shelf.Each(func(key, content string) error {
+		batch = append(batch, mirror.Held{Address: mirror.Address{Place: place, Key: key}, Stamp: stampOf(decodeVersions(content))})
+		if len(batch) < batchRows {
+			return nil
+		}
+		full := batch
+		batch = batch[:0]
+		return visit(full)
+	})
+	if err != nil {
+		return err
+	}
+	return visit(batch)
+}
+
+func (b *readBack) Stamps(ctx context.Context, addresses []mirror.Address) ([]mirror.Stamp, error) {
+	stamps := make([]mirror.Stamp, len(addresses))
+	for i, at := range addresses {
+		stored, err := b.copyOf(ctx, b.folders[at.Place])
+		if err != nil {
+			return nil, err
+		}
+		versions, err := stored.get(at.Key)
+		if err != nil {
+			return nil, err
+		}
+		stamps[i] = stampOf(versions)
+	}
+	return stamps, nil
+}

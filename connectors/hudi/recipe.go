@@ -1,0 +1,11 @@
+package hudi
+
+import "streamctl/internal/recipe"
+
+// RowSettings implements recipe.Shaper. The table itself refuses other folders, another type or another operation.
+func (*config) RowSettings(given map[string]string) map[string]string {
+	return recipe.Only(given, "order_by")
+}
+
+// RowKey implements recipe.Keyed.
+func (c *config) RowKey() []string { return c.Key }

@@ -1,0 +1,76 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"streamctl/engine"
+	"streamctl/internal/mirror"
+	"streamctl/internal/retry"
+)
+
+var _ mirror.Log = (*sourceConfig)(nil)
+
+// Whole implements mirror.Log. It stops at a gap, in which the last change of a row may have been.
+func (c *sourceConfig) Whole() engine.Source {
+	whole := *c
+	whole.Start, whole.Group, whole.OnGap = startEarliest, "", "stop"
+	return &whole
+}
+
+// Lacks implements mirror.Log. Compaction drops no row, and leaves the start of a log where it is.
+func (c *sourceConfig) Lacks(ctx context.Context, task engine.Task, positions map[string][]byte) (reason string, err error) {
+	if c.Start != startEarliest {
+		return fmt.Sprintf("source %s does not start at the beginning, so the target may have got rows in another way", task.Node), nil
+	}
+	ids, err := c.Discover(ctx, task)
+	if err != nil {
+		return "", err
+	}
+	var partitions []*partition
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(ids, maps.Keys(positions))))) {
+		p, err := newPartition(engine.Split{ID: id, Position: positions[id]})
+		if err != nil {
+			return "", err
+		}
+		if c.selects(p.topic) {
+			partitions = append(partitions, p)
+		}
+	}
+	if len(partitions) == 0 {
+		return "no topic matches topic_pattern", nil
+	}
+	r, err := c.openReader(ctx, task)
+	if err != nil {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, r.Close()) }()
+	var s survey
+	err = retry.Briefly(ctx, c.Timeout, func() (err error) {
+		s, err = r.survey(ctx, partitions)
+		return err
+	})
+	for i := 0; i < len(partitions) && reason == "" && err == nil; i++ {
+		reason = s.lossIn(partitions[i])
+	}
+	return reason, err
+}
+
+// lossIn says what has gone from a partition, which has the job's position if there is one.
+func (s survey) lossIn(p *partition) string {
+	first, exists := offsetIn(s.first, p)
+	last, _ := offsetIn(s.last, p)
+	switch {
+	case !exists:
+		return fmt.Sprintf("partition %s has been deleted", p.split)
+	case p.Renewals > 0, p.Next > last, p.TopicID != "" && p.TopicID != s.topicID(p):
+		return fmt.Sprintf("partition %s has been cut back or made anew", p.split)
+	case first > 0:
+		return fmt.Sprintf("partition %s has dropped its messages before offset %d", p.split, first)
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,123 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+
+	"streamctl/engine"
+	"streamctl/engine/value"
+	"streamctl/internal/kafkaclient"
+	"streamctl/internal/nametemplate"
+	"streamctl/internal/retry"
+)
+
+// router finds the topic of each record.
+type router struct {
+	config  *sinkConfig
+	topics  *kafkaclient.Catalog
+	witness *witness
+	backoff *retry.Backoff
+	// missing holds the topics that did not exist when they were first asked for, and that no record has needed since.
+	missing map[string]*kafkaclient.Topic
+
+	// The previous record's topic, which the next one mostly shares.
+	parts nametemplate.Parts
+	topic *kafkaclient.Topic
+	// needed says that it exists and has a mark.
+	needed bool
+}
+
+func newRouter(config *sinkConfig, topics *kafkaclient.Catalog, witness *witness) *router {
+	return &router{config: config, topics: topics, witness: witness, backoff: retry.New(witness.task.Log, "looking up a topic"), missing: map[string]*kafkaclient.Topic{}}
+}
+
+func (rt *router) close() {
+	rt.topics.Close()
+	rt.witness.client.Close()
+}
+
+// mayReplace errs towards the stricter rules where a topic's settings are unknown.
+func mayReplace(t *kafkaclient.Topic) bool { return t.Compacted || t.Hidden() }
+
+// Place implements engine.Placer.
+func (rt *router) Place(ctx context.Context, r *engine.Record) (engine.Place, error) {
+	name, reason := rt.nameOf(nametemplate.PartsOf(r))
+	if reason != nil {
+		return engine.Place{}, nil //nolint:nilerr // Write rejects the record.
+	}
+	topic, err := rt.foresee(ctx, name)
+	if err != nil {
+		return engine.Place{}, err
+	}
+	// JSON spells some types alike, such as an ObjectId and its text. Bytes go out as they are.
+	return engine.Place{Name: "topic " + name, Replaces: mayReplace(topic), KeepsKeyTypes: r.Key.Kind() == value.KindRaw}, nil
+}
+
+// aim sets topic to that of r, or gives the reason to reject r. It creates the topic unless r is tentative.
+func (rt *router) aim(ctx context.Context, r *engine.Record) (reason, err error) {
+	parts, tentative := nametemplate.PartsOf(r), r.Marks.Has(engine.Tentative)
+	if rt.topic != nil && parts == rt.parts && (tentative || rt.needed) {
+		return nil, nil
+	}
+	name, reason := rt.nameOf(parts)
+	if reason != nil {
+		return reason, nil
+	}
+	if rt.parts, rt.needed = parts, !tentative; tentative {
+		rt.topic, err = rt.foresee(ctx, name)
+	} else {
+		rt.topic, err = rt.need(ctx, name)
+	}
+	return nil, err
+}
+
+// takes is false for a tentative delete that has no row to remove from the topic aimed at.
+func (rt *router) takes(r *engine.Record) bool {
+	return !r.Marks.Has(engine.Tentative) || !rt.topic.Missing && mayReplace(rt.topic)
+}
+
+func (rt *router) nameOf(parts nametemplate.Parts) (string, error) {
+	name, err := rt.config.Topic.Expand(parts)
+	if err != nil {
+		return "", err
+	}
+	if err := checkTopicName(name); err != nil {
+		return "", fmt.Errorf("%q cannot be used: %w", name, err)
+	}
+	if name == rt.config.ProgressTopic {
+		return "", fmt.Errorf("%s is the progress topic, which takes no records", name)
+	}
+	return name, nil
+}
+
+func (rt *router) foresee(ctx context.Context, name string) (topic *kafkaclient.Topic, err error) {
+	if topic = rt.missing[name]; topic != nil {
+		return topic, nil
+	}
+	err = rt.backoff.Persist(ctx, func() (err error) {
+		topic, err = rt.topics.Foresee(ctx, name)
+		return err
+	})
+	if err == nil && topic.Missing {
+		rt.missing[name] = topic
+	}
+	return topic, err
+}
+
+func (rt *router) need(ctx context.Context, name string) (topic *kafkaclient.Topic, err error) {
+	err = rt.backoff.Persist(ctx, func() (err error) {
+		if topic, err = rt.topics.LookUp(ctx, name); err != nil {
+			return err
+		}
+		return rt.witness.adopt(ctx, name)
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The engine keeps the answer of Place until the job starts again, which a passing error makes it do.
+	if foreseen := rt.missing[name]; foreseen != nil && !foreseen.Compacted && topic.Compacted {
+		return nil, engine.Passing(fmt.Errorf("topic %s has been created as a compacted one, against the brokers' default", name))
+	}
+	delete(rt.missing, name)
+	return topic, nil
+}

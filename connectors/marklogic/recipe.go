@@ -1,0 +1,17 @@
+package marklogic
+
+import (
+	"regexp"
+
+	"streamctl/internal/recipe"
+)
+
+// textOrSpacing captures a string of the Optic DSL, or else matches spacing or a comment.
+var textOrSpacing = regexp.MustCompile("(?s)('(?:[^'\\\\]|\\\\.)*'|\"(?:[^\"\\\\]|\\\\.)*\"|`[^`]*`)|\\s+|//[^\n]*|/\\*.*?\\*/")
+
+// RowSettings implements recipe.Shaper.
+func (*config) RowSettings(given map[string]string) map[string]string {
+	recipe.Respell(given, "dsl", func(dsl string) string { return textOrSpacing.ReplaceAllString(dsl, "$1") })
+	recipe.Respell(given, "plan", recipe.JSON)
+	return recipe.Only(given, "dsl", "plan", "output_format", "include_column_types", "key_column")
+}

@@ -1,0 +1,134 @@
+package value
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Dates and timestamps may be infinite, as PostgreSQL's are. They are then these strings.
+const (
+	Infinity         = "infinity"
+	NegativeInfinity = "-infinity"
+)
+
+// IsInfiniteTime reports whether v is the string Infinity or NegativeInfinity.
+func (v Value) IsInfiniteTime() bool {
+	return v.kind == KindString && (v.Text() == Infinity || v.Text() == NegativeInfinity)
+}
+
+// ParseTime reads ISO 8601, with T or a space before the time. The text decides the kind: a KindDate, a KindTimeOfDay,
+// a KindLocalTime, or with an offset a KindInstant. A year may have a sign, and a time alone may exceed a day.
+// It is not ok for any other text, for a day that does not exist, or for a fraction finer than a nanosecond.
+func ParseTime(text string) (_ Value, ok bool) {
+	s := timeScanner{rest: text}
+	negative := s.skip("-")
+	if !negative {
+		s.skip("+")
+	}
+	digits, rest := cutDigits(s.rest)
+	if strings.HasPrefix(rest, ":") {
+		const mostHours = math.MaxInt64/int64(time.Hour) - 1
+		since := s.clock(max(len(digits), 2), int(mostHours))
+		if negative {
+			since = -since
+		}
+		return TimeOfDay(since), s.done()
+	}
+	const mostYears = 999_999_999
+	year := s.number(max(len(digits), 4), mostYears)
+	if negative {
+		year = -year
+	}
+	month, day := s.after("-", 12), s.after("-", 31)
+	t := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
+	switch days := t.Unix() / secondsPerDay; {
+	case s.failed || int(t.Month()) != month || t.Day() != day:
+		return Value{}, false
+	case s.rest == "":
+		return Date(int32(days)), days == int64(int32(days))
+	case !s.skip("T") && !s.skip(" "):
+		return Value{}, false
+	}
+	if t = t.Add(s.clock(2, 23)); s.rest == "" {
+		return LocalTime(t), s.done()
+	}
+	t = t.Add(-s.offset())
+	return Instant(t), s.done()
+}
+
+// timeScanner consumes a text, and remembers whether any part was amiss.
+type timeScanner struct {
+	rest   string
+	failed bool
+}
+
+func (s *timeScanner) done() bool { return !s.failed && s.rest == "" }
+
+func (s *timeScanner) skip(prefix string) (found bool) {
+	s.rest, found = strings.CutPrefix(s.rest, prefix)
+	return found
+}
+
+func (s *timeScanner) number(width, most int) int {
+	digits, _ := cutDigits(s.rest[:min(width, len(s.rest))])
+	n, err := strconv.Atoi(digits)
+	if err != nil || len(digits) != width || n > most {
+		s.failed = true
+		return 0
+	}
+	s.rest = s.rest[width:]
+	return n
+}
+
+// after reads a separator and two digits.
+func (s *timeScanner) after(separator string, most int) int {
+	if !s.skip(separator) {
+		s.failed = true
+	}
+	return s.number(2, most)
+}
+
+func (s *timeScanner) clock(hourDigits, mostHours int) time.Duration {
+	since := time.Duration(s.number(hourDigits, mostHours))*time.Hour + time.Duration(s.after(":", 59))*time.Minute
+	if !s.skip(":") {
+		return since
+	}
+	since += time.Duration(s.number(2, 59)) * time.Second
+	if !s.skip(".") && !s.skip(",") {
+		return since
+	}
+	var fraction string
+	if fraction, s.rest = cutDigits(s.rest); fraction == "" {
+		s.failed = true
+	}
+	unit := time.Second
+	for _, digit := range fraction {
+		if unit /= 10; unit == 0 && digit != '0' {
+			s.failed = true
+		}
+		since += time.Duration(digit-'0') * unit
+	}
+	return since
+}
+
+// offset reads Z, or a sign and hours, which minutes and seconds may follow.
+func (s *timeScanner) offset() (offset time.Duration) {
+	if s.skip("Z") {
+		return 0
+	}
+	negative := s.skip("-")
+	if !negative && !s.skip("+") {
+		s.failed = true
+	}
+	offset = time.Duration(s.number(2, 23)) * time.Hour
+	for unit := time.Minute; unit >= time.Second && s.rest != ""; unit /= 60 {
+		s.skip(":")
+		offset += time.Duration(s.number(2, 59)) * unit
+	}
+	if negative {
+		return -offset
+	}
+	return offset
+}

@@ -1,0 +1,113 @@
+package expression
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"streamctl/engine/value"
+)
+
+// now stops at microseconds, which is what databases and Hudi hold.
+func now(args ...any) (any, error) {
+	t := time.Now().Truncate(time.Microsecond)
+	if len(args) == 0 {
+		return t, nil
+	}
+	zone, err := as[*time.Location](args[0])
+	if err != nil {
+		return nil, err
+	}
+	return t.In(zone), nil
+}
+
+// usualLayouts are those that Expr documents for date.
+var usualLayouts = []string{time.DateOnly, time.TimeOnly, time.DateTime, time.RFC3339, time.RFC822, time.RFC850, time.RFC1123}
+
+// date takes a text, and perhaps a layout and a zone. It also takes a time, so that one expression suits typed and untyped sources.
+func date(args ...any) (_ any, err error) {
+	layouts, zone := usualLayouts, time.UTC
+	if len(args) > 1 {
+		layouts = make([]string, 1)
+		if layouts[0], err = as[string](args[1]); err != nil {
+			return nil, err
+		}
+	}
+	if len(args) > 2 {
+		if zone, err = zoneNamed(args[2]); err != nil {
+			return nil, err
+		}
+	}
+	if t, is := load(args[0]).(time.Time); is {
+		if stored, _ := args[0].(value.Value); stored.Kind() == value.KindLocalTime || stored.Kind() == value.KindDate {
+			return time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), zone), nil
+		}
+		return t, nil
+	}
+	text, err := as[string](args[0])
+	if err != nil {
+		return nil, err
+	}
+	for _, layout := range layouts {
+		if t, err := time.ParseInLocation(layout, text, zone); err == nil {
+			return t, checkAbbreviation(t, layout, zone)
+		}
+	}
+	if len(args) > 1 {
+		return nil, errors.New("the text is not a date in that layout")
+	}
+	if v, ok := value.ParseTime(text); ok && v.Kind() != value.KindTimeOfDay {
+		return v.Time(), nil
+	}
+	return nil, errors.New(`the text is not a date in ISO 8601; give its layout, as in date(x, "02.01.2006")`)
+}
+
+func zoneNamed(x any) (*time.Location, error) {
+	name, err := as[string](x)
+	if err != nil {
+		return nil, err
+	}
+	return time.LoadLocation(name)
+}
+
+// checkAbbreviation catches a name such as EST that zone lacks, for which Go's parser assumes UTC.
+func checkAbbreviation(t time.Time, layout string, zone *time.Location) error {
+	name, _ := t.Zone()
+	if !strings.Contains(layout, "MST") || strings.Contains(layout, "07") || t.Location() == zone || name == "UTC" || name == "GMT" {
+		return nil
+	}
+	return fmt.Errorf(`the abbreviation %q does not tell the offset; give a layout and the zone, as in date(x, %q, "America/New_York")`, name, layout)
+}
+
+// checkedTime fails where the methods of time.Time overflow, as they do for dates such as 9999-12-31.
+type checkedTime struct{ time.Time }
+
+func (t checkedTime) Sub(earlier time.Time) (time.Duration, error) {
+	d := t.Time.Sub(earlier)
+	if !earlier.Add(d).Equal(t.Time) {
+		return 0, errLongDuration
+	}
+	return d, nil
+}
+
+func (t checkedTime) UnixNano() (int64, error) {
+	nanos := t.Time.UnixNano()
+	if !time.Unix(0, nanos).Equal(t.Time) {
+		return 0, errors.New("nanoseconds fit 64 bits only from 1678 to 2262; use UnixMicro")
+	}
+	return nanos, nil
+}
+
+// compareTexts orders two instants by time, since their texts may differ in offset and in the length of the fraction.
+func compareTexts(a, b string) int {
+	if x, ok := value.ParseTime(a); ok && x.Kind() == value.KindInstant {
+		if y, ok := value.ParseTime(b); ok && y.Kind() == value.KindInstant {
+			return x.Time().Compare(y.Time())
+		}
+	}
+	return strings.Compare(a, b)
+}
+
+// endsOfTime orders PostgreSQL's infinite dates and timestamps against any other time.
+var endsOfTime = map[string]int{value.NegativeInfinity: -1, value.Infinity: 1}

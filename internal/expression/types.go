@@ -1,0 +1,392 @@
+package expression
+
+import (
+	"cmp"
+	"errors"
+	"reflect"
+	"time"
+
+	"github.com/expr-lang/expr/ast"
+
+	"streamctl/engine/schema"
+	"streamctl/engine/value"
+)
+
+// Type is what an expression gives for the records of one row schema and key schema.
+type Type struct {
+	// Schema is of schema.LogicalUnknown, as a whole or in a part, where the type depends on the data.
+	Schema *schema.Schema
+	// mayOverflow says that a part of Schema is a calculated integer.
+	mayOverflow bool
+}
+
+// Type types the expression against the schemas of a row and its key. Either may be nil.
+func (e *Expression) Type(row, key *schema.Schema) Type {
+	t := typer{source: []rune(e.source), row: row, key: key, variables: map[string]*schema.Schema{}}
+	s := declared(t.of(e.checked))
+	return Type{s, t.mayOverflow}
+}
+
+// Check refuses a result that has outgrown its type.
+func (t Type) Check(result value.Value) error {
+	if t.mayOverflow && overflows(result, t.Schema) {
+		return errors.New("the result does not fit a 64-bit integer; calculate with decimals, as in decimal(a) * b")
+	}
+	return nil
+}
+
+func overflows(v value.Value, s *schema.Schema) bool {
+	if s == nil {
+		return false
+	}
+	for name, part := range v.Fields() {
+		if overflows(part, cmp.Or(s.Items, s.Field(name))) {
+			return true
+		}
+	}
+	return v.Kind() == value.KindNumber && isInteger(s)
+}
+
+// The schemas of results. While typing, nil stands for a type that depends on the data.
+var (
+	// nothing is the type of nil, and unknown is how a type that depends on the data is declared.
+	nothing, unknown = schema.Of(schema.LogicalUnknown), schema.Of(schema.LogicalUnknown)
+
+	textType, booleanType, literalInteger = &schema.Schema{Type: schema.String}, &schema.Schema{Type: schema.Boolean}, &schema.Schema{Type: schema.Int64}
+	integerType, doubleType               = schema.Of(schema.LogicalInt64), schema.Of(schema.LogicalDouble)
+	anyDecimal, instantType               = schema.Of(schema.LogicalDecimal), schema.Of(schema.LogicalInstant)
+)
+
+type typer struct {
+	source    []rune
+	row, key  *schema.Schema
+	variables map[string]*schema.Schema
+	// item is the type of # in the innermost predicate.
+	item        *schema.Schema
+	mayOverflow bool
+}
+
+func (t *typer) of(node ast.Node) *schema.Schema {
+	switch n := node.(type) {
+	case *ast.NilNode:
+		return nothing
+	case *ast.IntegerNode:
+		return literalInteger
+	case *ast.IdentifierNode:
+		return t.ofName(n)
+	case *ast.PointerNode:
+		if n.Name == "" {
+			return t.item
+		}
+	case *ast.ChainNode:
+		return Nullable(t.of(n.Node))
+	case *ast.MemberNode:
+		return t.ofMember(n)
+	case *ast.SliceNode:
+		return plain(t.of(n.Node))
+	case *ast.UnaryNode:
+		if !connectives[n.Operator] {
+			return t.ofArithmetic("*", literalInteger, t.of(n.Node))
+		}
+	case *ast.BinaryNode:
+		return t.ofBinary(n)
+	case *ast.ConditionalNode:
+		return t.ofChoice(n.Exp1, n.Exp2)
+	case *ast.VariableDeclaratorNode:
+		t.variables[n.Name] = t.of(n.Value)
+		return t.of(n.Expr)
+	case *ast.ArrayNode:
+		return arrayOf(t.ofAny(n.Nodes, func(s *schema.Schema) *schema.Schema { return s }))
+	case *ast.MapNode:
+		return t.ofObject(n)
+	case *ast.BuiltinNode:
+		return t.ofCall(n, n.Name, n.Arguments)
+	case *ast.CallNode:
+		if callee, named := n.Callee.(*ast.IdentifierNode); named {
+			return t.ofCall(n, callee.Value, n.Arguments)
+		}
+	case *ast.FloatNode:
+		return t.ofLiteral(n)
+	}
+	return asChecked(node)
+}
+
+// asChecked goes by expr's checker, which knows nothing of rows.
+func asChecked(n ast.Node) *schema.Schema {
+	switch checked := n.Type(); {
+	case checked.Kind() == reflect.String:
+		return textType
+	case checked.Kind() == reflect.Bool:
+		return booleanType
+	case checked == reflect.TypeFor[time.Time]():
+		return instantType
+	default:
+		return nil
+	}
+}
+
+func (t *typer) ofLiteral(n *ast.FloatNode) *schema.Schema {
+	literal, err := readLiteral(t.source, n)
+	if err != nil {
+		return nil
+	}
+	return schema.DecimalOf(0, literal.places)
+}
+
+func (t *typer) ofName(n *ast.IdentifierNode) *schema.Schema {
+	switch names[n.Value].input {
+	case Value:
+		return t.row
+	case Before:
+		return Nullable(t.row)
+	case Key:
+		return Nullable(t.key)
+	case Op, Place:
+		return textType
+	default:
+		return t.variables[n.Value]
+	}
+}
+
+func (t *typer) ofMember(n *ast.MemberNode) *schema.Schema {
+	parent := t.of(n.Node)
+	name, named := n.Property.(*ast.StringNode)
+	switch logical := parent.Logical(); {
+	case logical == schema.LogicalMap && parent.Keys.Type == schema.String:
+		return Nullable(parent.Values)
+	case logical != schema.LogicalStruct || !named:
+		return Nullable(itemOf(parent))
+	case parent.Optional && !isName(n.Node, "value"):
+		return Nullable(parent.Field(name.Value))
+	default:
+		return parent.Field(name.Value)
+	}
+}
+
+func (t *typer) ofBinary(n *ast.BinaryNode) *schema.Schema {
+	switch {
+	case n.Operator == "??":
+		return t.ofChoice(n.Left, n.Right)
+	case arithmetic[n.Operator] == nil:
+		return asChecked(n)
+	}
+	left, right := t.of(n.Left), t.of(n.Right)
+	_, naturalExponent := n.Right.(*ast.IntegerNode)
+	switch {
+	case n.Operator == "+" && (left.Logical() == schema.LogicalString || right.Logical() == schema.LogicalString):
+		return textType
+	case isTime(left) && n.Right.Type() == reflect.TypeFor[time.Duration]():
+		return instantType
+	case (n.Operator == "**" || n.Operator == "^") && naturalExponent && isInteger(left):
+		return t.ofArithmetic("*", left, right)
+	default:
+		return t.ofArithmetic(n.Operator, left, right)
+	}
+}
+
+// ofArithmetic gives no type where a double takes part. The result is exact, but nobody has declared it a decimal.
+func (t *typer) ofArithmetic(operator string, a, b *schema.Schema) *schema.Schema {
+	if !isExact(a) || !isExact(b) {
+		return nil
+	}
+	x, xIsFixed := scaleOf(a)
+	y, yIsFixed := scaleOf(b)
+	switch {
+	case operator == "/" || operator == "**" || operator == "^" || !xIsFixed || !yIsFixed:
+		return anyDecimal
+	case isInteger(a) && isInteger(b):
+		t.mayOverflow = true
+		return integerType
+	case operator == "*":
+		return schema.DecimalOf(0, x+y)
+	default:
+		return schema.DecimalOf(0, max(x, y))
+	}
+}
+
+func (t *typer) ofObject(n *ast.MapNode) *schema.Schema {
+	object := schema.Of(schema.LogicalStruct)
+	for _, item := range n.Pairs {
+		pair, isPair := item.(*ast.PairNode)
+		if !isPair {
+			return nil
+		}
+		name, named := pair.Key.(*ast.StringNode)
+		if !named {
+			return nil
+		}
+		object.Fields = append(object.Fields, schema.Field{Name: name.Value, Schema: declared(Nullable(t.of(pair.Value)))})
+	}
+	return object
+}
+
+var givesAnInteger = setOf("int len count indexOf lastIndexOf findIndex findLastIndex bitand bitor bitxor bitnand bitnot bitshr bitushr")
+
+func (t *typer) ofCall(call ast.Node, name string, args []ast.Node) *schema.Schema {
+	if givesAnInteger[name] {
+		return integerType
+	}
+	switch name {
+	case "float":
+		return doubleType
+	case "floor", "ceil", "round":
+		return t.ofRounding(args)
+	case "decimal":
+		if scale, fixed := scaleOf(t.of(args[0])); fixed {
+			return schema.DecimalOf(0, scale)
+		}
+		return anyDecimal
+	case "abs":
+		return t.ofArithmetic("*", literalInteger, t.of(args[0]))
+	case "sum":
+		return t.ofArithmetic("+", literalInteger, t.ofEach(args))
+	case "map":
+		return arrayOf(t.ofEach(args))
+	case "filter", "take", "reverse":
+		return plain(t.of(args[0]))
+	case "concat":
+		return t.ofAny(args, plain)
+	case "first", "last", "find", "findLast":
+		return Nullable(itemOf(t.of(args[0])))
+	case "min", "max":
+		return Nullable(t.ofAny(args, func(s *schema.Schema) *schema.Schema { return cmp.Or(itemOf(s), s) }))
+	case "split", "splitAfter", "keys":
+		return arrayOf(textType)
+	case "reduce":
+		return nil
+	default:
+		return asChecked(call)
+	}
+}
+
+func (t *typer) ofRounding(args []ast.Node) *schema.Schema {
+	if len(args) == 1 {
+		t.mayOverflow = true
+		return integerType
+	}
+	if places, literal := args[1].(*ast.IntegerNode); literal {
+		return schema.DecimalOf(0, places.Value)
+	}
+	return anyDecimal
+}
+
+// ofEach takes a list and perhaps a predicate, and types what that makes of an item.
+func (t *typer) ofEach(args []ast.Node) *schema.Schema {
+	item := itemOf(t.of(args[0]))
+	if len(args) == 1 {
+		return item
+	}
+	predicate, is := args[1].(*ast.PredicateNode)
+	if !is {
+		return nil
+	}
+	outer := t.item
+	t.item = item
+	result := t.of(predicate.Node)
+	t.item = outer
+	return result
+}
+
+// ofChoice lets an integer literal take the type of the other branch if it fits that, as in value.ratio ?? 0.
+func (t *typer) ofChoice(a, b ast.Node) *schema.Schema {
+	first, second := t.of(a), t.of(b)
+	fits := func(n ast.Node, s *schema.Schema) bool {
+		literal, is := n.(*ast.IntegerNode)
+		return is && s != nil && !s.Encoded() && schema.Cover(s, value.Int64(int64(literal.Value))) == s
+	}
+	switch {
+	case fits(b, first):
+		return Nullable(first)
+	case fits(a, second):
+		return Nullable(second)
+	default:
+		return either(first, second)
+	}
+}
+
+// ofAny returns a type that holds a part of each of the nodes.
+func (t *typer) ofAny(nodes []ast.Node, part func(*schema.Schema) *schema.Schema) *schema.Schema {
+	all := nothing
+	for _, n := range nodes {
+		all = either(all, part(t.of(n)))
+	}
+	return all
+}
+
+// either returns a type that holds the values of both.
+func either(a, b *schema.Schema) *schema.Schema {
+	switch {
+	case a == nothing:
+		return Nullable(b)
+	case b == nothing:
+		return Nullable(a)
+	case a.Logical() == schema.LogicalUnknown || b.Logical() == schema.LogicalUnknown:
+		return nil
+	case a.Name != b.Name && (a.Encoded() || b.Encoded() || a.Logical() == schema.LogicalJSON || b.Logical() == schema.LogicalJSON):
+		return nil
+	}
+	if wide := schema.Widen(a, b); wide.Logical() != schema.LogicalMixed {
+		return Nullable(wide)
+	}
+	return nil
+}
+
+// Nullable returns s as an optional type without a default, which a reader might put in the place of a null. s may be nil.
+func Nullable(s *schema.Schema) *schema.Schema {
+	if s == nil || s.Optional && s.Default.Missing() {
+		return s
+	}
+	loose := *s
+	loose.Optional, loose.Default = true, value.Value{}
+	return &loose
+}
+
+func declared(s *schema.Schema) *schema.Schema { return cmp.Or(s, unknown) }
+
+// plain returns the type of a part of a list or a text.
+func plain(s *schema.Schema) *schema.Schema {
+	switch {
+	case itemOf(s) != nil:
+		return arrayOf(s.Items)
+	case s.Logical() != schema.LogicalUnknown && s.Type == schema.String:
+		return textType
+	default:
+		return nil
+	}
+}
+
+func itemOf(s *schema.Schema) *schema.Schema {
+	if s == nil {
+		return nil
+	}
+	return s.Items
+}
+
+func arrayOf(items *schema.Schema) *schema.Schema {
+	return &schema.Schema{Type: schema.Array, Optional: true, Items: declared(Nullable(items))}
+}
+
+func isInteger(s *schema.Schema) bool {
+	switch s.Logical() {
+	case schema.LogicalInt8, schema.LogicalInt16, schema.LogicalInt32, schema.LogicalInt64, schema.LogicalYear:
+		return true
+	default:
+		return false
+	}
+}
+
+func isExact(s *schema.Schema) bool { return isInteger(s) || s.Logical() == schema.LogicalDecimal }
+
+func isTime(s *schema.Schema) bool {
+	logical := s.Logical()
+	return logical == schema.LogicalDate || logical == schema.LogicalLocalTimestamp || logical == schema.LogicalInstant
+}
+
+// scaleOf is not fixed for anything but an integer and a decimal.
+func scaleOf(s *schema.Schema) (scale int, fixed bool) {
+	if s.Logical() != schema.LogicalDecimal {
+		return 0, isInteger(s)
+	}
+	scale, fixed = s.Scale()
+	return max(scale, 0), fixed
+}

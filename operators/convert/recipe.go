@@ -1,0 +1,25 @@
+package convert
+
+import (
+	"maps"
+	"strings"
+
+	"streamctl/internal/formats/connectjson"
+	"streamctl/internal/recipe"
+)
+
+// RowSettings implements recipe.Shaper.
+func (c *config) RowSettings(given map[string]string) map[string]string {
+	maps.DeleteFunc(given, func(key, text string) bool {
+		return strings.HasPrefix(key, "registry.") || key == acceptOptionalNull || key == replaceNull || key == "delimiter" && text == ","
+	})
+	for key, nulls := range map[string]connectjson.Nulls{"read_nulls": c.Connect.readNulls(), "write_nulls": c.Connect.writeNulls()} {
+		if given[key] = string(nulls); nulls == connectjson.NullsKeepOptional {
+			delete(given, key)
+		}
+	}
+	recipe.Respell(given, "avro_schema", recipe.JSON)
+	recipe.Respell(given, "avro_key_schema", recipe.JSON)
+	recipe.Respell(given, "xml_arrays", func(string) string { return recipe.Set(c.XML.Arrays) })
+	return given
+}

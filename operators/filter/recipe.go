@@ -1,0 +1,8 @@
+package filter
+
+import "streamctl/internal/expression"
+
+// RowSettings implements recipe.Shaper.
+func (c *config) RowSettings(map[string]string) map[string]string {
+	return map[string]string{"where": expression.Spelling(c.Where)}
+}

@@ -1,0 +1,20 @@
+package mapping
+
+import (
+	"strings"
+
+	"streamctl/internal/expression"
+	"streamctl/internal/recipe"
+)
+
+// RowSettings implements recipe.Shaper.
+func (c *settings) RowSettings(given map[string]string) map[string]string {
+	recipe.Respell(given, "remove", func(string) string { return recipe.Set(c.Remove) })
+	for field := range c.Set {
+		recipe.Respell(given, "set."+field, expression.Spelling)
+	}
+	for field := range c.Cast {
+		recipe.Respell(given, "cast."+field, func(to string) string { return strings.ReplaceAll(to, " ", "") })
+	}
+	return given
+}
