@@ -51,7 +51,7 @@ lint:
 
 # Rewrites docs/reference from the config structs. "make test" fails if it is out of date.
 docs:
-	go test ./internal/pipeline -run TestReference -update
+	go test ./pipelines -run TestReference -update
 
 # Rewrites the tables in docs/performance.md, and the chart, for the workloads that it runs. It needs Linux.
 # BENCH chooses them, as in BENCH=PeersBacklog. MONSTACHE names a binary of Monstache, which is left out without it.

@@ -1,5 +1,7 @@
-// Package checkpoint defines what a sink can keep in a checkpoint besides its
-// state: work that is staged, and blobs for what is too large to hold in memory.
+// Package checkpoint decides when a job takes a checkpoint, and defines what one holds and the contract of the
+// stores that keep it. It knows nothing of connectors.
+//
+// A sink that commits in a second phase uses [Committable], [Blob] and [BlobStore]. The other names are not a stable API.
 package checkpoint
 
 import (

@@ -9,16 +9,16 @@ import (
 	"strings"
 	"testing"
 
+	"streamctl/checkpoint/stores"
 	"streamctl/connectors/file"
 	"streamctl/connectors/generate"
 	"streamctl/connectors/hudi"
 	"streamctl/connectors/stdout"
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/stores"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/internal/testkit"
-	"streamctl/internal/valuetest"
 	"streamctl/internal/vfs"
 )
 
@@ -57,10 +57,10 @@ func TestSourceAllocationsPerRecord(t *testing.T) {
 		{file.Source, "paths: rows.json", 1.5}, // It is 1, but the race detector drops a quarter of what encoding/json pools.
 		{file.Source, "paths: rows.csv", 1},
 	} {
-		source, task := configtest.Node(t, c.source, c.keys), acceptance.Task(t)
+		source, task := configtest.Node(t, c.source, c.keys), enginetest.Task(t)
 		var out engine.Output
 		wantAllocations(t, c.source.Name+" with "+c.keys, c.most, func() {
-			reader, err := acceptance.OpenReader(t, source, task, nil)
+			reader, err := enginetest.OpenReader(t, source, task, nil)
 			must(t, err)
 			for out.Records = out.Records[:0]; err == nil; {
 				err = reader.Poll(t.Context(), &out)
@@ -90,7 +90,7 @@ func TestSinkAllocationsPerRecord(t *testing.T) {
 		{file.Sink, "path: out.jsonl", 0},
 		{hudi.Sink, "path: items", 2}, // It is 1, the key's text, but under the race detector appending a make allocates too.
 	} {
-		task := acceptance.Task(t)
+		task := enginetest.Task(t)
 		task.Stdout = io.Discard
 		writer, err := configtest.Node(t, c.sink, c.keys).Open(t.Context(), task, engine.Restored{Blobs: lease.Blobs()})
 		must(t, err)

@@ -17,8 +17,8 @@ import (
 
 	"streamctl/e2e/internal/servers"
 	"streamctl/engine"
-	"streamctl/internal/formats"
-	"streamctl/internal/formats/avroformat"
+	"streamctl/formats"
+	"streamctl/formats/avro"
 )
 
 // avroOracle prints random data of a schema, as hex. It reads each back from a
@@ -77,10 +77,10 @@ func TestAvroAgreesWithApacheAvro(t *testing.T) {
 	registry := srfake.New()
 	defer registry.Close()
 	registry.SeedSchema("in", 1, 100, sr.Schema{Schema: avroSchema})
-	config := avroformat.Config{Registry: avroformat.Registry{URL: engine.Secret(registry.URL())}}
-	decoder, err := avroformat.NewDecoder(config, formats.Value, slog.Default())
+	config := avro.Config{Registry: avro.Registry{URL: engine.Secret(registry.URL())}}
+	decoder, err := avro.NewDecoder(config, formats.Value, slog.Default())
 	must(t, err)
-	encoder, err := avroformat.NewEncoder(config, formats.Value, slog.Default())
+	encoder, err := avro.NewEncoder(config, formats.Value, slog.Default())
 	must(t, err)
 
 	oracle := java.Command(t.Context(), source, avroSchema, fmt.Sprint(messages))

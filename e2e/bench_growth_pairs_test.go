@@ -18,11 +18,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"streamctl/connectors/hudi/huditest"
+	"streamctl/connectors/marklogic/marklogictest"
 	"streamctl/e2e/internal/orders"
 	"streamctl/e2e/internal/results"
 	"streamctl/e2e/internal/servers"
-	"streamctl/internal/huditest"
-	"streamctl/internal/marklogicfake"
 )
 
 var growthPairs = []growthPair{
@@ -175,11 +175,11 @@ sinks:
 }
 
 func growthMarkLogic(b *testing.B) growthInput {
-	server := marklogicfake.StartForTest(b, marklogicfake.Options{})
+	server := marklogictest.StartForTest(b, marklogictest.Options{})
 	return func(n int) func() results.Run {
 		view, note := fmt.Sprint("orders", n), func(i int) string { return fmt.Sprintf("Leave parcel %0100x with the neighbours", i) }
-		server.CreateView("shop", view, marklogicfake.Column{Name: "id", Type: "long"}, marklogicfake.Column{Name: "note", Type: "string"}).
-			Generate(n, func(i int) marklogicfake.Row { return marklogicfake.Row{strconv.Itoa(i), note(i)} })
+		server.CreateView("shop", view, marklogictest.Column{Name: "id", Type: "long"}, marklogictest.Column{Name: "note", Type: "string"}).
+			Generate(n, func(i int) marklogictest.Row { return marklogictest.Row{strconv.Itoa(i), note(i)} })
 		var want growthTally
 		for i := range n {
 			want.add(fmt.Appendf(nil, `{"shop.%[1]s.id":%[2]d,"shop.%[1]s.note":%[3]q}`, view, i, note(i)))

@@ -18,13 +18,13 @@ import (
 	"testing"
 	"time"
 
+	"streamctl/checkpoint/stores"
+	"streamctl/checkpoint/stores/storetest"
 	"streamctl/e2e/internal/servers"
 	"streamctl/engine"
 	"streamctl/internal/objects"
 	_ "streamctl/internal/objects/cloud"
 	"streamctl/internal/objects/objectstest"
-	"streamctl/internal/stores"
-	"streamctl/internal/stores/storetest"
 )
 
 // startS3 also sets the server's key in this process, and so in the jobs that it starts.

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"streamctl/connectors/hudi/huditest"
+	"streamctl/connectors/marklogic/marklogictest"
 	"streamctl/e2e/internal/servers"
-	"streamctl/internal/huditest"
-	"streamctl/internal/marklogicfake"
 )
 
 const clusterLakePipeline = `
@@ -112,10 +112,10 @@ func clusterSharesHudiCommits(t *testing.T, b broker, _ warehouse) {
 
 // The worker dies in the middle of a result, and of rows that share a time.
 func clusterMarkLogicFailsOver(t *testing.T, b broker, _ warehouse) {
-	server := marklogicfake.StartForTest(t, marklogicfake.Options{})
+	server := marklogictest.StartForTest(t, marklogictest.Options{})
 	orders, last := marklogicOrders(server), 0
 	insert := func() {
-		var rows []marklogicfake.Row
+		var rows []marklogictest.Row
 		for range 60 {
 			last++
 			rows = append(rows, marklogicOrder(last, (last-1)/20))
@@ -146,10 +146,10 @@ func clusterMarkLogicFailsOver(t *testing.T, b broker, _ warehouse) {
 		return nil
 	}
 	inserted := make(chan struct{})
-	server.Inject(marklogicfake.Rows, marklogicfake.Fault{Kind: marklogicfake.Stall, Release: inserted})
+	server.Inject(marklogictest.Rows, marklogictest.Fault{Kind: marklogictest.Stall, Release: inserted})
 	c.await(met)
 	insert()
-	server.Inject(marklogicfake.Rows, marklogicfake.Fault{}, marklogicfake.Fault{}, marklogicfake.Fault{Kind: marklogicfake.Stall, AfterRows: 3})
+	server.Inject(marklogictest.Rows, marklogictest.Fault{}, marklogictest.Fault{}, marklogictest.Fault{Kind: marklogictest.Stall, AfterRows: 3})
 	close(inserted)
 	c.await(met)
 	if strings.Contains(standby.stderr.String(), "running") {

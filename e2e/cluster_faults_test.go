@@ -18,7 +18,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"streamctl/internal/huditest"
+	"streamctl/connectors/hudi/huditest"
 )
 
 var clusterRounds = flag.Int("cluster.rounds", 1, "how often TestCluster goes through its faults")

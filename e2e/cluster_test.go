@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/e2e/internal/servers"
-	"streamctl/internal/huditest"
 )
 
 // TestCluster shares its servers. Its parts mostly wait for timeouts, so they run side by side.

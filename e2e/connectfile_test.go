@@ -21,9 +21,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"software.sslmate.com/src/go-pkcs12"
 
+	"streamctl/connectors/marklogic/marklogictest"
 	"streamctl/e2e/internal/hudiread"
 	"streamctl/e2e/internal/servers"
-	"streamctl/internal/marklogicfake"
 )
 
 // connectJob runs the sample worker with one sample connector, as connect-standalone.sh would.
@@ -32,7 +32,7 @@ func connectJob(b broker, connector string, edits ...string) *job {
 	j := &job{t: b.t, dir: b.t.TempDir()}
 	replacer := strings.NewReplacer(append(edits, "localhost:9092", b.addr)...)
 	for _, name := range []string{"connect-standalone.properties", connector} {
-		sample, err := os.ReadFile(filepath.Join("../internal/connectfile/testdata/samples", name))
+		sample, err := os.ReadFile(filepath.Join("../pipelines/connect/testdata/samples", name))
 		must(b.t, err)
 		must(b.t, os.WriteFile(j.path(name), []byte(replacer.Replace(string(sample))), 0o600))
 		j.files = append(j.files, j.path(name))
@@ -49,8 +49,8 @@ func (j *job) imported(env ...string) *job {
 	return yaml
 }
 
-func connectMarkLogic(b broker, edits ...string) (*job, *marklogicfake.Server, *marklogicfake.View) {
-	server := marklogicfake.StartForTest(b.t, marklogicfake.Options{})
+func connectMarkLogic(b broker, edits ...string) (*job, *marklogictest.Server, *marklogictest.View) {
+	server := marklogictest.StartForTest(b.t, marklogictest.Options{})
 	address, err := url.Parse(server.URL)
 	must(b.t, err)
 	edits = append(edits, "host=localhost", "host="+address.Hostname(), "port=8000", "port="+address.Port())
@@ -61,11 +61,11 @@ func TestConnectFilesForMarkLogic(t *testing.T) {
 	const stateURI = "/état/orders.json"
 	b := startKafkaStandIn(t)
 	files, server, orders := connectMarkLogic(b)
-	yaml := files.imported("MARKLOGIC_PASSWORD=" + marklogicfake.Password)
+	yaml := files.imported("MARKLOGIC_PASSWORD=" + marklogictest.Password)
 
 	orders.Insert(marklogicOrder(1, 0), marklogicOrder(2, 0), marklogicOrder(3, 0))
 	running := files.start("-daemon")
-	var first marklogicfake.Document
+	var first marklogictest.Document
 	running.await(func() error {
 		if first, _ = server.Document(stateURI); !strings.Contains(first.Content, "marklogicKafkaConstraintLastValue") {
 			return fmt.Errorf("the state document is %q", first.Content)

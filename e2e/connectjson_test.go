@@ -13,9 +13,9 @@ import (
 	"streamctl/e2e/internal/servers"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/formats/connectjson"
-	"streamctl/internal/formats/connectjson/connecttest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
+	"streamctl/formats/connectjson"
+	"streamctl/formats/connectjson/connecttest"
 )
 
 // connectCall is one request to the oracle, which testdata/ConnectOracle.java describes.

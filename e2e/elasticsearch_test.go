@@ -23,9 +23,9 @@ import (
 	"streamctl/connectors/elasticsearch"
 	"streamctl/e2e/internal/servers"
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
 	"streamctl/internal/testkit"
 )
 
@@ -137,7 +137,7 @@ func (x *esIndex) sink(keys string) (engine.Sink, engine.Task) {
 	if !strings.Contains(keys, "index:") {
 		keys += "\nindex: " + x.name
 	}
-	task := acceptance.Task(x.t)
+	task := enginetest.Task(x.t)
 	task.Log = slog.New(slog.NewTextHandler(&x.log, nil))
 	return configtest.Node(x.t, elasticsearch.Sink, keys), task
 }

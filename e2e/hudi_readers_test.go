@@ -16,12 +16,12 @@ import (
 	"time"
 
 	"streamctl/connectors/hudi"
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/e2e/internal/hudiread"
 	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/huditest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 // hudiCases are tables that the sink has written in this process, and what a reader must find in them.

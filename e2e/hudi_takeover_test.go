@@ -14,12 +14,12 @@ import (
 	"testing"
 
 	"streamctl/connectors/hudi"
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/e2e/internal/hudiread"
 	"streamctl/e2e/internal/servers"
 	"streamctl/engine"
-	"streamctl/internal/huditest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/internal/testkit"
-	"streamctl/internal/valuetest"
 )
 
 // connectRun is a start of Hudi's Connect sink, as testdata/HudiConnectSink.java plays it.

@@ -16,10 +16,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"streamctl/connectors/hudi"
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/e2e/internal/hudiread"
 	"streamctl/e2e/internal/servers"
 	"streamctl/engine"
-	"streamctl/internal/huditest"
 )
 
 func readHudi(t *testing.T, env []string, paths ...string) []hudiread.Table {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"streamctl/connectors/marklogic/marklogictest"
 	"streamctl/e2e/internal/servers"
-	"streamctl/internal/marklogicfake"
 )
 
 // nodeConnection is the argument of the Node client's createDatabaseClient.
@@ -32,12 +32,12 @@ type nodeConnection struct {
 // The cloud login is missing because the client sends its key to port 443 only.
 func TestMarkLogicNodeClient(t *testing.T) {
 	connections := map[string]nodeConnection{}
-	for name, opts := range map[string]marklogicfake.Options{
+	for name, opts := range map[string]marklogictest.Options{
 		"digest":                 {MaxChunk: 7},
 		"base path and database": {BasePath: "/ml/app", Database: "Orders DB"},
-		"basic":                  {Auth: marklogicfake.Basic, TLS: true},
-		"oauth":                  {Auth: marklogicfake.OAuth},
-		"certificate":            {Auth: marklogicfake.Certificate},
+		"basic":                  {Auth: marklogictest.Basic, TLS: true},
+		"oauth":                  {Auth: marklogictest.OAuth},
+		"certificate":            {Auth: marklogictest.Certificate},
 	} {
 		_, connections[name] = startMarkLogicForNode(t, opts)
 	}
@@ -45,7 +45,7 @@ func TestMarkLogicNodeClient(t *testing.T) {
 }
 
 func TestMarkLogicNodeClientReadsTheStateDocument(t *testing.T) {
-	server, connection := startMarkLogicForNode(t, marklogicfake.Options{})
+	server, connection := startMarkLogicForNode(t, marklogictest.Options{})
 	newJob(t, `
 sources:
   orders:
@@ -57,7 +57,7 @@ sources:
     constraint: {column: id, state_uri: /state/orders.json}
 sinks:
   screen: {type: print, inputs: [orders]}
-`, server.URL, marklogicfake.Username, marklogicfake.Password).spawn(nil, "run", "--once").wantExit(0)
+`, server.URL, marklogictest.Username, marklogictest.Password).spawn(nil, "run", "--once").wantExit(0)
 
 	const script = `
 const db = require("marklogic").createDatabaseClient(JSON.parse(process.argv[1]).state);
@@ -71,16 +71,16 @@ db.documents.read("/state/orders.json").result(([{ content }]) => {
 }
 
 // startMarkLogicForNode starts a stand-in whose view demo.orders got three rows in two commits.
-func startMarkLogicForNode(t *testing.T, opts marklogicfake.Options) (*marklogicfake.Server, nodeConnection) {
+func startMarkLogicForNode(t *testing.T, opts marklogictest.Options) (*marklogictest.Server, nodeConnection) {
 	t.Helper()
-	server := marklogicfake.StartForTest(t, opts)
+	server := marklogictest.StartForTest(t, opts)
 	orders := server.CreateView("demo", "orders",
-		marklogicfake.Column{Name: "id", Type: "long"}, marklogicfake.Column{Name: "name", Type: "string"},
-		marklogicfake.Column{Name: "price", Type: "decimal"}, marklogicfake.Column{Name: "at", Type: "dateTime"})
+		marklogictest.Column{Name: "id", Type: "long"}, marklogictest.Column{Name: "name", Type: "string"},
+		marklogictest.Column{Name: "price", Type: "decimal"}, marklogictest.Column{Name: "at", Type: "dateTime"})
 	orders.Insert(
-		marklogicfake.Row{"1", "Ada", "9.5", "2024-03-01T09:00:00Z"},
-		marklogicfake.Row{"2", `a,"b" <c> & é 😀`, "0.25", "2024-03-01T09:00:00.5+01:00"})
-	orders.Insert(marklogicfake.Row{"3", marklogicfake.Null, "7", "2024-03-02T00:00:00"})
+		marklogictest.Row{"1", "Ada", "9.5", "2024-03-01T09:00:00Z"},
+		marklogictest.Row{"2", `a,"b" <c> & é 😀`, "0.25", "2024-03-01T09:00:00.5+01:00"})
+	orders.Insert(marklogictest.Row{"3", marklogictest.Null, "7", "2024-03-02T00:00:00"})
 
 	address, err := url.Parse(server.URL)
 	if err != nil {
@@ -91,14 +91,14 @@ func startMarkLogicForNode(t *testing.T, opts marklogicfake.Options) (*marklogic
 		SSL: address.Scheme == "https", CA: string(server.Certificates.CA),
 	}
 	switch opts.Auth {
-	case marklogicfake.OAuth:
-		c.AuthType, c.OAuthToken = "oauth", marklogicfake.OAuthToken
-	case marklogicfake.Certificate:
+	case marklogictest.OAuth:
+		c.AuthType, c.OAuthToken = "oauth", marklogictest.OAuthToken
+	case marklogictest.Certificate:
 		c.AuthType, c.Cert, c.Key = "certificate", string(server.Certificates.ClientCert), string(server.Certificates.ClientKey)
-	case marklogicfake.Basic:
-		c.AuthType, c.User, c.Password = "basic", marklogicfake.Username, marklogicfake.Password
+	case marklogictest.Basic:
+		c.AuthType, c.User, c.Password = "basic", marklogictest.Username, marklogictest.Password
 	default:
-		c.AuthType, c.User, c.Password = "digest", marklogicfake.Username, marklogicfake.Password
+		c.AuthType, c.User, c.Password = "digest", marklogictest.Username, marklogictest.Password
 	}
 	return server, c
 }

@@ -20,7 +20,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"streamctl/internal/marklogicfake"
+	"streamctl/connectors/marklogic/marklogictest"
 )
 
 const marklogicSource = `
@@ -34,18 +34,18 @@ sinks:
   console: {type: print, inputs: [orders]}
 `
 
-func marklogicOrders(server *marklogicfake.Server) *marklogicfake.View {
+func marklogicOrders(server *marklogictest.Server) *marklogictest.View {
 	return server.CreateView("shop", "orders",
-		marklogicfake.Column{Name: "id", Type: "long"},
-		marklogicfake.Column{Name: "customer", Type: "string"},
-		marklogicfake.Column{Name: "total", Type: "decimal"},
-		marklogicfake.Column{Name: "updated_at", Type: "dateTime"})
+		marklogictest.Column{Name: "id", Type: "long"},
+		marklogictest.Column{Name: "customer", Type: "string"},
+		marklogictest.Column{Name: "total", Type: "decimal"},
+		marklogictest.Column{Name: "updated_at", Type: "dateTime"})
 }
 
 // marklogicOrder returns a row that was updated so many seconds into a day.
-func marklogicOrder(id, second int) marklogicfake.Row {
+func marklogicOrder(id, second int) marklogictest.Row {
 	at := time.Date(2024, 3, 1, 0, 0, second, 0, time.FixedZone("", 3600))
-	return marklogicfake.Row{strconv.Itoa(id), `O'Hara, "Café" <1>`, "1234567890.123456789", at.Format(time.RFC3339)}
+	return marklogictest.Row{strconv.Itoa(id), `O'Hara, "Café" <1>`, "1234567890.123456789", at.Format(time.RFC3339)}
 }
 
 func marklogicBroker(t *testing.T) broker {
@@ -79,16 +79,16 @@ func TestMarkLogicExactlyOnce(t *testing.T) {
 	} {
 		t.Run(keys, func(t *testing.T) {
 			random, faults := rand.New(rand.NewPCG(uint64(seed), 1)), rand.New(rand.NewPCG(uint64(seed), 2))
-			server := marklogicfake.StartForTest(t, marklogicfake.Options{Seed: uint64(seed), MaxChunk: 500, NonceUses: 20})
+			server := marklogictest.StartForTest(t, marklogictest.Options{Seed: uint64(seed), MaxChunk: 500, NonceUses: 20})
 			orders, b := marklogicOrders(server), marklogicBroker(t)
 			var cuts atomic.Int64
-			server.InjectFunc(func(r marklogicfake.Request) marklogicfake.Fault {
-				if r.Endpoint != marklogicfake.Rows || faults.IntN(4) > 0 {
-					return marklogicfake.Fault{}
+			server.InjectFunc(func(r marklogictest.Request) marklogictest.Fault {
+				if r.Endpoint != marklogictest.Rows || faults.IntN(4) > 0 {
+					return marklogictest.Fault{}
 				}
 				cuts.Add(1)
-				kinds := []marklogicfake.FaultKind{marklogicfake.CutMidRow, marklogicfake.CutAtRow}
-				return marklogicfake.Fault{Kind: kinds[faults.IntN(len(kinds))], AfterRows: faults.IntN(12)}
+				kinds := []marklogictest.FaultKind{marklogictest.CutMidRow, marklogictest.CutAtRow}
+				return marklogictest.Fault{Kind: kinds[faults.IntN(len(kinds))], AfterRows: faults.IntN(12)}
 			})
 			b.createTopic("orders", 2, nil)
 			j := newJob(t, marklogicSource+"sinks:\n  topic: {type: kafka, inputs: [orders], brokers: %q, topic: orders, delivery: exactly_once}",
@@ -118,7 +118,7 @@ func TestMarkLogicExactlyOnce(t *testing.T) {
 }
 
 func TestMarkLogicExampleGoesOnFromItsStateDocument(t *testing.T) {
-	server, b := marklogicfake.StartForTest(t, marklogicfake.Options{}), marklogicBroker(t)
+	server, b := marklogictest.StartForTest(t, marklogictest.Options{}), marklogicBroker(t)
 	orders := marklogicOrders(server)
 	example, err := os.ReadFile("../pipelines/marklogic-to-kafka.yaml")
 	must(t, err)
@@ -140,7 +140,7 @@ func TestMarkLogicExampleGoesOnFromItsStateDocument(t *testing.T) {
 }
 
 func TestMarkLogicRowsThroughConvert(t *testing.T) {
-	server := marklogicfake.StartForTest(t, marklogicfake.Options{})
+	server := marklogictest.StartForTest(t, marklogictest.Options{})
 	marklogicOrders(server).Insert(marklogicOrder(1, 0))
 	for _, keys := range []string{
 		"output_format: json", "output_format: json, include_column_types: true",
@@ -167,7 +167,7 @@ sinks:
 }
 
 func TestMarkLogicQueryErrors(t *testing.T) {
-	server := marklogicfake.StartForTest(t, marklogicfake.Options{})
+	server := marklogictest.StartForTest(t, marklogictest.Options{})
 	j := newJob(t, marklogicPrinting, server.URL, "")
 	j.wantFailure("orders", "SQL-TABLENOTFOUND")
 	j.spawn(nil, "validate", "--connect").wantExit(1)
@@ -202,9 +202,9 @@ func TestMarkLogicQueryErrors(t *testing.T) {
 }
 
 func TestMarkLogicStopsWhileItWaitsForTheStateDocument(t *testing.T) {
-	server := marklogicfake.StartForTest(t, marklogicfake.Options{})
-	server.InjectFunc(func(marklogicfake.Request) marklogicfake.Fault {
-		return marklogicfake.Fault{Kind: marklogicfake.Refuse, Code: "XDMP-FORESTERR", Message: "no forest"}
+	server := marklogictest.StartForTest(t, marklogictest.Options{})
+	server.InjectFunc(func(marklogictest.Request) marklogictest.Fault {
+		return marklogictest.Fault{Kind: marklogictest.Refuse, Code: "XDMP-FORESTERR", Message: "no forest"}
 	})
 	p := newJob(t, marklogicPrinting, server.URL, "on_error: retry, constraint: {column: id, state_uri: /state.json}").spawn(nil, "run")
 	p.awaitLog("XDMP-FORESTERR")
@@ -223,8 +223,8 @@ func (c *marklogicLineCounter) Write(p []byte) (int, error) {
 
 // BenchmarkMarkLogicResponse reads one large response in each format, which must take less than 100 MiB.
 func BenchmarkMarkLogicResponse(b *testing.B) {
-	server, rows := marklogicfake.StartForTest(b, marklogicfake.Options{}), *marklogicBenchRows
-	marklogicOrders(server).Generate(rows, func(i int) marklogicfake.Row { return marklogicOrder(i, i) })
+	server, rows := marklogictest.StartForTest(b, marklogictest.Options{}), *marklogicBenchRows
+	marklogicOrders(server).Generate(rows, func(i int) marklogictest.Row { return marklogicOrder(i, i) })
 	for _, format := range []string{"json", "xml", "csv"} {
 		b.Run(format, func(b *testing.B) {
 			j := newJob(b, strings.NewReplacer("20ms", "5s", "5ms", "1h").Replace(marklogicPrinting),

@@ -15,8 +15,8 @@ import (
 
 	"streamctl/connectors/mongodb"
 	"streamctl/e2e/internal/servers"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 )
 
 func TestMongoReplicaSet(t *testing.T) {
@@ -45,7 +45,7 @@ func mongoAcceptance(t *testing.T, d deployment) {
 			if keys == "emit: entries" {
 				records++ // the create command
 			}
-			acceptance.Source(t, configtest.Node(t, mongodb.Source, fmt.Sprintf("{uri: %q, include: accept.*, %s}", d.URI, keys)), records, heartbeats)
+			enginetest.Source(t, configtest.Node(t, mongodb.Source, fmt.Sprintf("{uri: %q, include: accept.*, %s}", d.URI, keys)), records, heartbeats)
 		})
 	}
 }

@@ -159,7 +159,7 @@ func TestMonitorTapCommand(t *testing.T) {
 }
 
 func TestMonitorDashboard(t *testing.T) {
-	const folder = "../internal/monitor/dashboard"
+	const folder = "../pipelines/monitor/dashboard"
 	chromium, err := exec.LookPath("chromium")
 	if _, npmErr := exec.LookPath("npm"); err != nil || npmErr != nil {
 		requireStarted(t, fmt.Errorf("the dashboard's tests are left out: their tools %w by the tests; put chromium and npm on the PATH", servers.ErrNotInstallable))

@@ -23,8 +23,8 @@ import (
 	"streamctl/connectors/synxdb"
 	"streamctl/e2e/internal/pgproxy"
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 )
 
 func TestSynxDB(t *testing.T) {
@@ -430,7 +430,7 @@ func (s replaying) Open(ctx context.Context, task engine.Task, from engine.Resto
 func synxdbAcceptance(t *testing.T, w warehouse) {
 	for _, mode := range []string{"offsets", "checkpoints"} {
 		t.Run(mode, func(t *testing.T) {
-			acceptance.Sink(t, func(t *testing.T) acceptance.Target {
+			enginetest.Sink(t, func(t *testing.T) enginetest.Target {
 				w := w
 				w.t = t
 				w.exec("DROP TABLE IF EXISTS items, streamctl_test_node; CREATE TABLE items (id int, seq int, arrival serial)")
@@ -438,7 +438,7 @@ func synxdbAcceptance(t *testing.T, w warehouse) {
 				if mode == "offsets" {
 					sink = replaying{sink}
 				}
-				return acceptance.Target{Sink: sink, Seqs: func() (seqs []int64) {
+				return enginetest.Target{Sink: sink, Seqs: func() (seqs []int64) {
 					for text := range strings.SplitSeq(w.rows("SELECT string_agg(seq::text, ' ' ORDER BY arrival) FROM items")[0], " ") {
 						seq, err := strconv.ParseInt(text, 10, 64)
 						must(t, err)

@@ -16,8 +16,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/e2e/internal/servers"
-	"streamctl/internal/huditest"
 )
 
 // mishapTarget is a sink's target, with the ways to harm it.

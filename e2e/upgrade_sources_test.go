@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"streamctl/internal/marklogicfake"
+	"streamctl/connectors/marklogic/marklogictest"
 )
 
 // itemChange is a change of the item with the number n. Every source spells it in its own way, with further fields of other types.
@@ -210,16 +210,16 @@ func (u *upgrade) csvFile() upgradeSource {
 }
 
 func (u *upgrade) marklogicView() upgradeSource {
-	server := marklogicfake.StartForTest(u.t, marklogicfake.Options{})
-	view := server.CreateView("shop", "items", marklogicfake.Column{Name: "n", Type: "long"}, marklogicfake.Column{Name: "v", Type: "string"})
+	server := marklogictest.StartForTest(u.t, marklogictest.Options{})
+	view := server.CreateView("shop", "items", marklogictest.Column{Name: "n", Type: "long"}, marklogictest.Column{Name: "v", Type: "string"})
 	return upgradeSource{
 		source: fmt.Sprintf(`type: marklogic, url: %q, username: reader, password: example, poll_interval: 20ms, dsl: "op.fromView('shop', 'items', '')",
     constraint: {column: n, state_uri: /state.json}`, server.URL),
 		operators: parsedJSON, events: true,
 		send: func(changes []itemChange) {
-			var rows []marklogicfake.Row
+			var rows []marklogictest.Row
 			for _, c := range changes {
-				rows = append(rows, marklogicfake.Row{fmt.Sprint(c.n), c.v})
+				rows = append(rows, marklogictest.Row{fmt.Sprint(c.n), c.v})
 			}
 			view.Insert(rows...)
 		},

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"streamctl/internal/huditest"
+	"streamctl/connectors/hudi/huditest"
 )
 
 // upgradeTarget is a sink, and the way to read what it has written.

@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/operators/cdcmerge"
 	"streamctl/operators/convert"
 	"streamctl/operators/filter"
@@ -49,7 +49,7 @@ func TestAllocationsPerRecord(t *testing.T) {
 		for i := range batch {
 			batch[i] = engine.Record{Op: engine.OpInsert, Key: c.parse(fmt.Sprintf(`{"_id":%d}`, i)), Value: c.parse(fmt.Sprintf(c.text, i))}
 		}
-		p, err := configtest.Node(t, c.operator, c.keys).Open(t.Context(), acceptance.Task(t), nil)
+		p, err := configtest.Node(t, c.operator, c.keys).Open(t.Context(), enginetest.Task(t), nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -8,12 +8,11 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"gopkg.in/yaml.v3"
 
-	"streamctl/internal/pipeline"
 	"streamctl/pipelines"
 )
 
 func TestSchemaAgreesWithTheLoader(t *testing.T) {
-	text, err := pipeline.Schema()
+	text, err := pipelines.Schema()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamctl/internal/pipeline"
-	"streamctl/internal/positions"
 	"streamctl/internal/suggest"
+	"streamctl/pipelines"
+	"streamctl/pipelines/admin/positions"
 )
 
 func newCheckpoint() *cobra.Command {
@@ -41,8 +41,8 @@ and only preview their effect until you add --yes.`,
 // withPositions makes cmd take a pipeline, and print what action returns.
 func withPositions(cmd *cobra.Command, action func(context.Context, *positions.Job) (fmt.Stringer, error)) *cobra.Command {
 	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
-	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
-		options := pipeline.Options{Log: logs.logger(os.Stderr), Stdin: strings.NewReader(""), Stdout: output{os.Stdout}}
+	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
+		options := pipelines.Options{Log: logs.logger(os.Stderr), Stdin: strings.NewReader(""), Stdout: output{os.Stdout}}
 		job, err := p.Positions(options)
 		if err != nil {
 			return err

@@ -14,16 +14,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"streamctl/internal/huditest"
-	"streamctl/internal/marklogicfake"
+	"streamctl/connectors/hudi/huditest"
+	"streamctl/connectors/marklogic/marklogictest"
 )
 
 // TestPositions gives each script a Kafka with the topic "in" of two partitions, and a MarkLogic with the rows 1 to 3.
 func TestPositions(t *testing.T) {
-	marklogic := marklogicfake.StartForTest(t, marklogicfake.Options{})
-	orders := marklogic.CreateView("shop", "orders", marklogicfake.Column{Name: "id", Type: "long"})
+	marklogic := marklogictest.StartForTest(t, marklogictest.Options{})
+	orders := marklogic.CreateView("shop", "orders", marklogictest.Column{Name: "id", Type: "long"})
 	for _, id := range []string{"1", "2", "3"} {
-		orders.Insert(marklogicfake.Row{id})
+		orders.Insert(marklogictest.Row{id})
 	}
 	testscript.Run(t, testscript.Params{
 		Setup: func(env *testscript.Env) error {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamctl/internal/pipeline"
+	"streamctl/pipelines"
 )
 
 func newDrain() *cobra.Command {
@@ -20,10 +20,10 @@ func newDrain() *cobra.Command {
 For a cluster, stop every worker first. The records between its stages are delivered, and its tasks'
 checkpoints become one. The job can then start in one process, or with other stages.`,
 	}
-	var options pipeline.Options
+	var options pipelines.Options
 	addEditFlags(cmd, &options)
 	logs := addLogFlags(cmd)
-	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
+	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
 		options.Log, options.Stdin, options.Stdout = logs.logger(os.Stderr), strings.NewReader(""), recordOutput()
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
@@ -35,7 +35,7 @@ checkpoints become one. The job can then start in one process, or with other sta
 }
 
 // addEditFlags adds the flags with which the user agrees to what an edit of the pipeline loses.
-func addEditFlags(cmd *cobra.Command, options *pipeline.Options) {
+func addEditFlags(cmd *cobra.Command, options *pipelines.Options) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&options.DropState, "drop-state", nil, "drop the saved state of node `ID`, which is gone or has changed its type (repeatable)")
 	flags.StringSliceVar(&options.AcceptGap, "accept-gap", nil, "let node `ID` go on without records that it lacks and that were already read (repeatable)")

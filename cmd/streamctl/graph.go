@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"streamctl/internal/pipeline"
+	"streamctl/pipelines"
 )
 
 func newGraph() *cobra.Command {
@@ -12,7 +12,7 @@ func newGraph() *cobra.Command {
 		Short: "Show a pipeline's compiled graph",
 	}
 	format := cmd.Flags().String("format", "text", "`FORMAT` of the graph: text, mermaid or dot")
-	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
+	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
 		drawing, err := p.Graph(*format)
 		if err != nil {
 			return err

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamctl/engine"
-	"streamctl/internal/monitor"
-	"streamctl/internal/monitor/address"
-	"streamctl/internal/pipeline"
+	"streamctl/pipelines"
+	"streamctl/pipelines/monitor"
+	"streamctl/pipelines/monitor/address"
 )
 
 // httpFlags are the flags of a command that can serve the dashboard.
@@ -31,7 +31,7 @@ func addHTTPFlags(cmd *cobra.Command) *httpFlags {
 func httpToken() engine.Secret { return engine.Secret(os.Getenv(monitor.TokenVariable)) }
 
 // resolve lets the flag win over the file. A rehearsal leaves the file's address to the real job, which may be running.
-func (f *httpFlags) resolve(p *pipeline.Pipeline, rehearsal bool) error {
+func (f *httpFlags) resolve(p *pipelines.Pipeline, rehearsal bool) error {
 	if !f.cmd.Flags().Changed("http") && !rehearsal {
 		f.address = address.Address(p.HTTP())
 	}
@@ -42,7 +42,7 @@ func (f *httpFlags) resolve(p *pipeline.Pipeline, rehearsal bool) error {
 }
 
 // serve calls run, and serves the tasks meanwhile if there is an address.
-func (f *httpFlags) serve(p *pipeline.Pipeline, tasks func() []monitor.Task, log *slog.Logger, run func() error) error {
+func (f *httpFlags) serve(p *pipelines.Pipeline, tasks func() []monitor.Task, log *slog.Logger, run func() error) error {
 	if f.address == "" {
 		return run()
 	}
@@ -56,7 +56,7 @@ func (f *httpFlags) serve(p *pipeline.Pipeline, tasks func() []monitor.Task, log
 	return errors.Join(run(), server.Close())
 }
 
-func tasksOf(job pipeline.Job) func() []monitor.Task {
+func tasksOf(job *pipelines.Job) func() []monitor.Task {
 	return func() (tasks []monitor.Task) {
 		for _, t := range job.Tasks() {
 			task := monitor.Task{Name: t.Name, Owner: t.Owner}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamctl/internal/pipeline"
+	"streamctl/pipelines"
 )
 
 func newImport() *cobra.Command {
@@ -19,7 +19,7 @@ It is the job that "streamctl run" makes of those files, and goes on from the sa
 wherever it is saved. Passwords become environment variables, which are listed.`,
 		Example: "  streamctl import connect-standalone.properties orders.properties > orders.yaml",
 	}
-	return withPipeline(cmd, func(files string, p *pipeline.Pipeline) error {
+	return withPipeline(cmd, func(files string, p *pipelines.Pipeline) error {
 		job := p.Imported()
 		if job == nil {
 			return fmt.Errorf("%s is a pipeline file already; import takes Kafka Connect's .properties and .json files", files)

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamctl/internal/terminal"
-	"streamctl/internal/verify"
+	"streamctl/pipelines/admin/verify"
 )
 
 // The exit codes.

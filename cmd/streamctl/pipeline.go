@@ -9,20 +9,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamctl/internal/connectfile"
-	"streamctl/internal/pipeline"
 	"streamctl/internal/terminal"
+	"streamctl/pipelines"
+	"streamctl/pipelines/connect"
 )
 
 // withPipeline makes cmd take a pipeline file or Kafka Connect files, and calls action once
 // they have passed their checks. The action's first argument names the files in messages.
-func withPipeline(cmd *cobra.Command, action func(files string, p *pipeline.Pipeline) error) *cobra.Command {
+func withPipeline(cmd *cobra.Command, action func(files string, p *pipelines.Pipeline) error) *cobra.Command {
 	daemon := addDaemonFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return fmt.Errorf("%s takes a pipeline file or Kafka Connect files, but got none", cmd.Name())
 		}
-		p, err := pipeline.Load(args...)
+		p, err := pipelines.Load(args...)
 		if err != nil {
 			return fileProblems{err}
 		}
@@ -40,7 +40,7 @@ func withPipeline(cmd *cobra.Command, action func(files string, p *pipeline.Pipe
 	return cmd
 }
 
-var remarkLevels = map[connectfile.Severity]slog.Level{connectfile.Note: slog.LevelInfo, connectfile.Warning: slog.LevelWarn}
+var remarkLevels = map[connect.Severity]slog.Level{connect.Note: slog.LevelInfo, connect.Warning: slog.LevelWarn}
 
 // remarksOf returns a function that writes a line to standard error, heeding cmd's log flags if it has any.
 func remarksOf(cmd *cobra.Command) func(slog.Level, string) {

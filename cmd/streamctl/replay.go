@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamctl/engine"
-	"streamctl/internal/pipeline"
-	"streamctl/internal/replay"
-	"streamctl/internal/seek"
+	"streamctl/engine/seek"
+	"streamctl/pipelines"
+	"streamctl/pipelines/admin/replay"
 )
 
 func newReplay() *cobra.Command {
@@ -50,7 +50,7 @@ passed has changed, and a change that could undo a newer one is rejected again.`
 	cmd.MarkFlagsMutuallyExclusive("file", "topic")
 	cmd.MarkFlagsMutuallyExclusive("file", "since")
 	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
-	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) (err error) {
+	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) (err error) {
 		if *topic != "" {
 			request.Letters, err = p.LettersInTopic(*topic, cmp.Or(seek.Target(*since), seek.Earliest))
 		} else {
@@ -62,7 +62,7 @@ passed has changed, and a change that could undo a newer one is rejected again.`
 		log := logs.logger(os.Stderr)
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		report, err := p.Replay(pipeline.Options{Log: log, Stdin: os.Stdin, Stdout: recordOutput()}).Run(ctx, request)
+		report, err := p.Replay(pipelines.Options{Log: log, Stdin: os.Stdin, Stdout: recordOutput()}).Run(ctx, request)
 		if err == nil || len(report.Passes) > 0 {
 			if printErr := printResult(report, *asJSON); !errors.Is(printErr, errOutputClosed) {
 				err = errors.Join(err, printErr)
@@ -86,5 +86,5 @@ func lettersInFile(path string) (engine.Source, error) {
 	case err == nil && info.IsDir():
 		return nil, fmt.Errorf("%s is a folder; --file takes a file, or a pattern in quotes", path)
 	}
-	return pipeline.LettersInFile(path)
+	return pipelines.LettersInFile(path)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamctl/internal/pipeline"
+	"streamctl/pipelines"
 )
 
 const (
@@ -28,7 +28,7 @@ func newRun() *cobra.Command {
 
 The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exits at once.`,
 	}
-	var options pipeline.Options
+	var options pipelines.Options
 	flags := cmd.Flags()
 	flags.BoolVar(&options.Once, "once", false, "read what exists now, commit it, and exit")
 	flags.BoolVar(&options.Print, "print", false, "print what each sink would get, from a fresh start, and change nothing")
@@ -40,14 +40,14 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 	}
 	addEditFlags(cmd, &options)
 	logs, web := addLogFlags(cmd), addHTTPFlags(cmd)
-	return withPipeline(cmd, func(_ string, p *pipeline.Pipeline) error {
+	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
 		if err := web.resolve(p, options.Print); err != nil {
 			return err
 		}
 		screen := newConsole(os.Stderr, logs.format.value == formatText)
 		options.Log = logs.logger(screen.stderr())
 		options.Stdin, options.Stdout = screen.stdin(os.Stdin), output{screen.stdout(os.Stdout)}
-		var job pipeline.Job
+		var job *pipelines.Job
 		serve := func(run func() error) error { return web.serve(p, tasksOf(job), options.Log, run) }
 		throughout, afterRebuild := serve, justRun
 		if *rebuild && !flags.Changed("http") {
@@ -69,7 +69,7 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 
 func justRun(run func() error) error { return run() }
 
-func newJob(p *pipeline.Pipeline, options pipeline.Options, rebuild bool, afterRebuild func(run func() error) error) (pipeline.Job, error) {
+func newJob(p *pipelines.Pipeline, options pipelines.Options, rebuild bool, afterRebuild func(run func() error) error) (*pipelines.Job, error) {
 	if rebuild {
 		return p.NewRebuild(options, afterRebuild)
 	}
@@ -77,7 +77,7 @@ func newJob(p *pipeline.Pipeline, options pipeline.Options, rebuild bool, afterR
 }
 
 // supervise runs job, passes signals on to it, and shows its status.
-func supervise(job pipeline.Job, screen *console, log *slog.Logger) error {
+func supervise(job *pipelines.Job, screen *console, log *slog.Logger) error {
 	signals := stopSignals()
 	done := make(chan error, 1)
 	go func() { done <- job.Run(context.Background()) }()

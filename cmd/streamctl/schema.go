@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"streamctl/internal/pipeline"
+	"streamctl/pipelines"
 )
 
 func newSchema() *cobra.Command {
@@ -18,7 +18,7 @@ func newSchema() *cobra.Command {
   # yaml-language-server: $schema=streamctl.schema.json`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			schema, err := pipeline.Schema()
+			schema, err := pipelines.Schema()
 			if err != nil {
 				return failure{err}
 			}

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"streamctl/internal/dataflow"
+	"streamctl/engine/dataflow"
 )
 
 // rateWindow is how far back the rate looks, so that it does not jump with each batch.

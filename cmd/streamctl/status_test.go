@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"streamctl/internal/dataflow"
+	"streamctl/engine/dataflow"
 )
 
 func TestStatusLine(t *testing.T) {

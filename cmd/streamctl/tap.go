@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamctl/internal/monitor"
-	"streamctl/internal/monitor/address"
-	"streamctl/internal/pipeline"
 	"streamctl/internal/terminal"
+	"streamctl/pipelines"
+	"streamctl/pipelines/monitor"
+	"streamctl/pipelines/monitor/address"
 )
 
 type tapFlags struct {
@@ -59,7 +59,7 @@ func (f *tapFlags) resolve(files []string) error {
 		return fmt.Errorf("--rate must be from 1 to %d", monitor.HighestTapRate)
 	}
 	if f.address == "" && len(files) > 0 {
-		p, err := pipeline.Load(files...)
+		p, err := pipelines.Load(files...)
 		if err != nil {
 			return fileProblems{err}
 		}

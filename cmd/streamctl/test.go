@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamctl/internal/pipeline"
-	"streamctl/internal/pipetest"
+	"streamctl/pipelines"
+	"streamctl/pipelines/cases"
 )
 
 func newTest() *cobra.Command {
@@ -56,7 +56,7 @@ func splitIntoJobs(paths []string) [][]string {
 // suite is the cases of one job.
 type suite struct {
 	name  string
-	cases []*pipetest.Case
+	cases []*cases.Case
 }
 
 func loadSuite(files []string, casesPath string) (s suite, err error) {
@@ -64,11 +64,11 @@ func loadSuite(files []string, casesPath string) (s suite, err error) {
 	if err := checkTestable(s.name); err != nil {
 		return s, err
 	}
-	cases, err := pipetest.Read(cmp.Or(casesPath, pipetest.CasesOf(s.name)))
+	cases, err := cases.Read(cmp.Or(casesPath, cases.CasesOf(s.name)))
 	if err != nil {
 		return s, err
 	}
-	p, err := pipeline.Loader{Variables: cases.Variables()}.Load(files...)
+	p, err := pipelines.Loader{Variables: cases.Variables()}.Load(files...)
 	if err != nil {
 		return s, err
 	}
@@ -86,7 +86,7 @@ func checkTestable(path string) error {
 		return fmt.Errorf("%s: is a directory; name the pipeline files in it, as in %s", path, filepath.Join(path, "*.yaml"))
 	}
 	owner := filepath.Join(path, "..", "..", filepath.Base(path))
-	if _, err := os.Stat(owner); err == nil && pipetest.CasesOf(owner) == filepath.Clean(path) {
+	if _, err := os.Stat(owner); err == nil && cases.CasesOf(owner) == filepath.Clean(path) {
 		return fmt.Errorf("%s: holds the cases of %s; name that file instead", path, owner)
 	}
 	return nil

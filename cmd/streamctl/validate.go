@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamctl/internal/dataflow"
-	"streamctl/internal/pipeline"
+	"streamctl/engine/dataflow"
 	"streamctl/internal/terminal"
+	"streamctl/pipelines"
 )
 
 func newValidate() *cobra.Command {
@@ -22,11 +22,11 @@ If there is none, show what each path to a sink guarantees across a crash.`,
 	}
 	connect := cmd.Flags().Bool("connect", false, "also try each server and permission, changing nothing")
 	logs := addLogFlags(cmd)
-	return withPipeline(cmd, func(path string, p *pipeline.Pipeline) error {
+	return withPipeline(cmd, func(path string, p *pipelines.Pipeline) error {
 		if err := printf("%s is valid.\n\n%s%s%s", path, p.Guarantees(), p.Stores(), p.Stages()); err != nil || !*connect {
 			return err
 		}
-		return reportChecks(p.Check(cmd.Context(), pipeline.Options{Log: logs.logger(os.Stderr), Stdin: strings.NewReader(""), Stdout: io.Discard}))
+		return reportChecks(p.Check(cmd.Context(), pipelines.Options{Log: logs.logger(os.Stderr), Stdin: strings.NewReader(""), Stdout: io.Discard}))
 	})
 }
 

@@ -5,14 +5,14 @@ import (
 	"testing"
 
 	"streamctl/connectors/elasticsearch/internal/standin"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 )
 
 func TestAcceptance(t *testing.T) {
-	acceptance.Sink(t, func(t *testing.T) acceptance.Target {
+	enginetest.Sink(t, func(t *testing.T) enginetest.Target {
 		server := standin.Start(t, standin.Options{})
-		return acceptance.Target{
+		return enginetest.Target{
 			Sink: configtest.Node(t, Sink, "urls: "+server.URL),
 			Seqs: func() (seqs []int64) {
 				for _, d := range server.Documents("shop.items") {

@@ -4,7 +4,7 @@ import (
 	"strconv"
 
 	"streamctl/engine"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 )
 
 // verb is the name of an action in a bulk request.

@@ -6,9 +6,9 @@ import (
 
 	"streamctl/connectors/elasticsearch/internal/standin"
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
+	"streamctl/engine/kit/nametemplate"
 	"streamctl/internal/testkit"
 )
 
@@ -16,7 +16,7 @@ func openTargetOn(t *testing.T, answers map[standin.Kind]standin.Fault) *target 
 	t.Helper()
 	server := standin.Start(t, standin.Options{OnRequest: func(r standin.Request) standin.Fault { return answers[r.Kind] }})
 	c, _ := configtest.Node(t, Sink, "urls: "+server.URL).(*config)
-	opened, err := c.openTarget(t.Context(), acceptance.Task(t), nil)
+	opened, err := c.openTarget(t.Context(), enginetest.Task(t), nil)
 	testkit.Must(t, err)
 	t.Cleanup(opened.Close)
 	return opened

@@ -12,8 +12,8 @@ import (
 
 	"streamctl/connectors/elasticsearch/internal/standin"
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/internal/testkit"
 )
 
@@ -26,7 +26,7 @@ func BenchmarkStart(b *testing.B) {
 	server := standin.Start(b, standin.Options{})
 	own := os.Getenv("STREAMCTL_ELASTICSEARCH_URL")
 	c, _ := configtest.Node(b, Sink, fmt.Sprintf("urls: %q", cmp.Or(own, server.URL))).(*config)
-	t, err := c.openTarget(b.Context(), acceptance.Task(b), nil)
+	t, err := c.openTarget(b.Context(), enginetest.Task(b), nil)
 	testkit.Must(b, err)
 	defer t.Close()
 
@@ -55,7 +55,7 @@ func BenchmarkStart(b *testing.B) {
 	for name, state := range map[string][]byte{"none": nil, "thousand": known} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				w, err := c.Open(b.Context(), acceptance.Task(b), engine.Restored{State: state, Drained: true})
+				w, err := c.Open(b.Context(), enginetest.Task(b), engine.Restored{State: state, Drained: true})
 				testkit.Must(b, err)
 				_, err = w.Prepare(b.Context(), engine.Barrier{}, new(engine.Rejects))
 				testkit.Must(b, cmp.Or(err, w.Close()))

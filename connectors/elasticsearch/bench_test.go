@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 )
 
 // BenchmarkWrite measures the sink's own cost per record, against a server that only acknowledges.
@@ -30,7 +30,7 @@ func BenchmarkWrite(b *testing.B) {
 		}
 	}))
 	defer server.Close()
-	w, err := configtest.Node(b, Sink, "urls: "+server.URL).Open(b.Context(), acceptance.Task(b), engine.Restored{})
+	w, err := configtest.Node(b, Sink, "urls: "+server.URL).Open(b.Context(), enginetest.Task(b), engine.Restored{})
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 )
 
 // stateVersion is that of the sink's state in a checkpoint. testdata holds a sample of each.

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
-	"streamctl/internal/tlsconfig"
+	"streamctl/engine/kit/nametemplate"
+	"streamctl/engine/kit/tlsconfig"
 )
 
 //go:embed doc.md

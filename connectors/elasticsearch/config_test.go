@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"streamctl/engine"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
 )
 
 func TestConfigProblems(t *testing.T) {

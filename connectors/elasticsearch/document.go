@@ -8,7 +8,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 )
 
 // idField is the name under which the server keeps a document's id. No document may have such a field.

@@ -12,9 +12,9 @@ import (
 
 	"streamctl/connectors/elasticsearch/internal/standin"
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
 	"streamctl/internal/testkit"
 )
 
@@ -22,12 +22,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // observer keeps a task's log and counters.
 type observer struct {
-	monitor acceptance.Monitor
+	monitor enginetest.Monitor
 	log     testkit.Transcript
 }
 
 func observe(t testing.TB) (*observer, engine.Task) {
-	o, task := new(observer), acceptance.Task(t)
+	o, task := new(observer), enginetest.Task(t)
 	task.Monitor, task.Log = &o.monitor, slog.New(slog.NewTextHandler(&o.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	return o, task
 }

@@ -11,9 +11,9 @@ import (
 	"unicode/utf8"
 
 	"streamctl/engine"
+	"streamctl/engine/keys"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
-	"streamctl/internal/keys"
+	"streamctl/engine/value/jsonvalue"
 )
 
 // Ids are a stored format: a change to anything in this file would leave every

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"streamctl/engine"
+	"streamctl/engine/keys"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
-	"streamctl/internal/keys"
+	"streamctl/engine/value/jsonvalue"
 )
 
 func vectors[T any](t *testing.T, name string) (all []T) {

@@ -11,7 +11,7 @@ import (
 
 	"streamctl/connectors/elasticsearch/internal/standin"
 	"streamctl/engine"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
 )
 
 func TestReplacedOwnerSendsNothing(t *testing.T) {

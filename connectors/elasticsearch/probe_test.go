@@ -10,7 +10,7 @@ import (
 
 	"streamctl/connectors/elasticsearch/internal/standin"
 	"streamctl/engine"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
 )
 
 func closedAddress() string {

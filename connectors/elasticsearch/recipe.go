@@ -1,6 +1,6 @@
 package elasticsearch
 
-import "streamctl/internal/recipe"
+import "streamctl/checkpoint/recipe"
 
 // RowSettings implements recipe.Shaper. The index and the format of ids are part of the Target.
 func (*config) RowSettings(given map[string]string) map[string]string {

@@ -12,7 +12,7 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/internal/mirror"
+	"streamctl/engine/mirror"
 )
 
 // currentVersion finds in a conflict the version that won. Nothing else shows that of a deleted document.

@@ -15,7 +15,7 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/internal/mirror"
+	"streamctl/engine/mirror"
 )
 
 var _ mirror.Rebuilder = (*config)(nil)

@@ -13,7 +13,7 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 )
 
 // sighting is what stands behind a name. One without members is missing.

@@ -14,7 +14,7 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/internal/mirror"
+	"streamctl/engine/mirror"
 )
 
 // succession is one index that a switch puts to use, and the one that it replaces.

@@ -10,7 +10,7 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/internal/mirror"
+	"streamctl/engine/mirror"
 )
 
 // Herald implements mirror.Shadow.

@@ -4,7 +4,7 @@ import (
 	"sync"
 
 	"streamctl/engine"
-	"streamctl/internal/seek"
+	"streamctl/engine/seek"
 )
 
 // tallies counts what must not happen in silence, and logs the first case of each kind in a run. It is safe for concurrent use.

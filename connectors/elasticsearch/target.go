@@ -15,8 +15,8 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/internal/mirror"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
+	"streamctl/engine/mirror"
 )
 
 // routingMark joins an id and a routing in a key. It occurs in no UTF-8 text.

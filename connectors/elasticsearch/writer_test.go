@@ -10,9 +10,9 @@ import (
 
 	"streamctl/connectors/elasticsearch/internal/standin"
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/placement"
 	"streamctl/engine/value"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/placement"
 	"streamctl/internal/testkit"
 )
 

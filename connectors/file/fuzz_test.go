@@ -16,7 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"streamctl/engine"
-	"streamctl/internal/proptest"
+	"streamctl/internal/testkit"
 )
 
 // decode feeds input in chunks. With resume, it starts afresh from the stored position after each.
@@ -150,7 +150,7 @@ func TestFingerprintOfAFileEqualsThatOfItsBytes(t *testing.T) {
 	for i := range content {
 		content[i] = byte(i % 251)
 	}
-	proptest.Check(t, func(t *rapid.T) {
+	testkit.Check(t, func(t *rapid.T) {
 		length := rapid.IntRange(1, 4).Draw(t, "blocks")*blockSize + rapid.OneOf(rapid.IntRange(-1, 1), rapid.IntRange(1-blockSize, 0)).Draw(t, "extra")
 		var grown fingerprint
 		for chunk := range slices.Chunk(content[:length], rapid.IntRange(100, 3*blockSize).Draw(t, "chunk")) {

@@ -20,10 +20,10 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 	"streamctl/internal/testkit"
 )
 
@@ -91,7 +91,7 @@ type job struct {
 
 func newJob(t *testing.T) *job {
 	t.Chdir(t.TempDir())
-	j := &job{t: t, task: acceptance.Task(t)}
+	j := &job{t: t, task: enginetest.Task(t)}
 	j.task.Log = slog.New(slog.NewTextHandler(&j.logs, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	return j
 }
@@ -117,7 +117,7 @@ func newSourceJob(t *testing.T, config string) *sourceJob {
 }
 
 func (j *sourceJob) open() (err error) {
-	j.reader, err = acceptance.OpenReader(j.t, configtest.Node(j.t, Source, j.config), j.task, j.stored)
+	j.reader, err = enginetest.OpenReader(j.t, configtest.Node(j.t, Source, j.config), j.task, j.stored)
 	return err
 }
 

@@ -1,6 +1,6 @@
 package file
 
-import "streamctl/internal/recipe"
+import "streamctl/checkpoint/recipe"
 
 // RowSettings implements recipe.Shaper. The other keys mostly write out what would be detected.
 func (*sourceConfig) RowSettings(given map[string]string) map[string]string {

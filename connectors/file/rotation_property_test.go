@@ -17,9 +17,9 @@ import (
 	"pgregory.net/rapid"
 
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/proptest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
+	"streamctl/internal/testkit"
 )
 
 // logFile is the model of one generation of a log.
@@ -177,7 +177,7 @@ func (w *world) deleteOldest() {
 
 func (w *world) start() {
 	var err error
-	if w.reader, err = acceptance.OpenReader(w.t, w.source, w.task, w.stored); err != nil {
+	if w.reader, err = enginetest.OpenReader(w.t, w.source, w.task, w.stored); err != nil {
 		w.r.Fatal(err)
 	}
 	w.checkpoint()
@@ -288,8 +288,8 @@ func (w *world) finish(coversRotated bool) {
 
 func TestEveryLineThatStillExistsIsReadOnce(t *testing.T) {
 	dir := t.TempDir()
-	proptest.Check(t, func(r *rapid.T) {
-		w := &world{t: t, r: r, dir: filepath.Join(dir, "logs"), task: acceptance.Task(t), now: time.Now(), excused: map[string]bool{}}
+	testkit.Check(t, func(r *rapid.T) {
+		w := &world{t: t, r: r, dir: filepath.Join(dir, "logs"), task: enginetest.Task(t), now: time.Now(), excused: map[string]bool{}}
 		must(t, os.RemoveAll(w.dir))
 		w.task.Log = slog.New(slog.DiscardHandler)
 		w.naming = rapid.SampledFrom([]string{"app.log.%d", "app.log-203001%02d", "app-2030-01-%02d.log", "app.%d.log", "old/app.log.%d"}).Draw(r, "naming")

@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 
 	"streamctl/engine"
+	"streamctl/engine/seek"
 	"streamctl/engine/value"
-	"streamctl/internal/seek"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"streamctl/engine"
-	"streamctl/internal/lineformat"
+	"streamctl/formats/lineformat"
 )
 
 const stdoutPath = "/dev/stdout"

@@ -7,16 +7,16 @@ import (
 	"testing"
 
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 )
 
 func TestSinkAcceptance(t *testing.T) {
-	acceptance.Sink(t, func(t *testing.T) acceptance.Target {
+	enginetest.Sink(t, func(t *testing.T) enginetest.Target {
 		t.Chdir(t.TempDir())
-		return acceptance.Target{
+		return enginetest.Target{
 			Sink: configtest.Node(t, Sink, "path: new/folder/out.jsonl"),
 			Seqs: func() (seqs []int64) {
 				for line := range strings.Lines(contentOf(t, "new/folder/out.jsonl")) {

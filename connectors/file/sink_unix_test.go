@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
 	"streamctl/engine/value"
-	"streamctl/internal/config/configtest"
 )
 
 func TestRotationWhileWriting(t *testing.T) {

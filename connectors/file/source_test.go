@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 )
 
 func TestSourceAcceptance(t *testing.T) {
@@ -36,7 +36,7 @@ func TestSourceAcceptance(t *testing.T) {
 			t.Chdir(t.TempDir())
 			put(t, "a", c.content)
 			put(t, "b", c.content)
-			acceptance.Source(t, configtest.Node(t, Source, "paths: '*'\n"+c.config), 2*perFile)
+			enginetest.Source(t, configtest.Node(t, Source, "paths: '*'\n"+c.config), 2*perFile)
 		})
 	}
 }

@@ -2,7 +2,7 @@ package generate
 
 import (
 	"streamctl/engine"
-	"streamctl/internal/seek"
+	"streamctl/engine/seek"
 )
 
 var _ seek.Bounded = (*config)(nil)

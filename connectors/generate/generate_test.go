@@ -14,19 +14,19 @@ import (
 
 	"streamctl/connectors/generate"
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 	"streamctl/internal/testkit"
 )
 
 var must = testkit.Must
 
 func open(t testing.TB, config string, from []engine.Split) (engine.Reader, error) {
-	task := acceptance.Task(t)
+	task := enginetest.Task(t)
 	task.Once = true
-	return acceptance.OpenReader(t, configtest.Node(t, generate.Source, config), task, from)
+	return enginetest.OpenReader(t, configtest.Node(t, generate.Source, config), task, from)
 }
 
 func readAll(t *testing.T, config string, from []engine.Split) ([]engine.Record, []engine.Split) {
@@ -45,7 +45,7 @@ func readAll(t *testing.T, config string, from []engine.Split) ([]engine.Record,
 }
 
 func TestAcceptance(t *testing.T) {
-	acceptance.Source(t, configtest.Node(t, generate.Source, "count: 3000"), 3000)
+	enginetest.Source(t, configtest.Node(t, generate.Source, "count: 3000"), 3000)
 }
 
 func TestEveryChangeFitsTheOnesBefore(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
-	"streamctl/internal/seek"
-	"streamctl/internal/versioned"
+	"streamctl/engine/seek"
 )
 
 var _ seek.Source = (*config)(nil)

@@ -11,7 +11,7 @@ import (
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/formats/plaintext"
+	"streamctl/engine/value/plaintext"
 )
 
 // address is where a row lies.

@@ -14,10 +14,10 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
+	"streamctl/checkpoint/stores"
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/huditest"
-	"streamctl/internal/stores"
 	"streamctl/internal/vfs"
 )
 

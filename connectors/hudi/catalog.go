@@ -15,7 +15,7 @@ import (
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 	"streamctl/internal/objects"
 	"streamctl/internal/retry"
 )

@@ -7,8 +7,8 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"streamctl/internal/huditest"
-	"streamctl/internal/valuetest"
+	"streamctl/connectors/hudi/huditest"
+	"streamctl/engine/value/valuetest"
 )
 
 // foreignTable returns another writer's table with one row. Later properties replace earlier ones.

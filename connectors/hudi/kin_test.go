@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/engine"
-	"streamctl/internal/huditest"
-	"streamctl/internal/seek"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/seek"
+	"streamctl/engine/value/valuetest"
 )
 
 func wantFault(t *testing.T, err error, fault engine.TargetFault, text string) {

@@ -11,10 +11,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/engine"
-	"streamctl/internal/huditest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/internal/objects"
-	"streamctl/internal/valuetest"
 )
 
 // backUp returns a function that puts a table back as it is now.

@@ -8,7 +8,7 @@ import (
 
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 )
 
 // kafkaPartition takes apart the name that the kafka source gives a split.

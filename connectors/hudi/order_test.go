@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"streamctl/connectors/hudi/huditest"
 	tables "streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
-	"streamctl/internal/huditest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 func TestOrderBy(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 )
 
 var _ engine.Placer = (*writer)(nil)

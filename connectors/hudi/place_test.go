@@ -4,9 +4,9 @@ import (
 	"reflect"
 	"testing"
 
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/engine"
-	"streamctl/internal/huditest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 func TestPlace(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"streamctl/checkpoint"
+	"streamctl/connectors/hudi/internal/extsort"
 	"streamctl/connectors/hudi/internal/rows"
-	"streamctl/connectors/hudi/internal/shuffle"
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
 	"streamctl/internal/retry"
@@ -128,7 +128,7 @@ func (p *publisher) Commit(ctx context.Context, staged checkpoint.Committable, _
 	if err := p.awaitUpkeep(ctx); err != nil {
 		return err
 	}
-	sorter := shuffle.New(p.tables.options.SortMemory)
+	sorter := extsort.New(p.tables.options.SortMemory)
 	defer func() { err = errors.Join(err, sorter.Close()) }()
 	sorted, err := p.sort(ctx, &b, staged.Blobs, sorter)
 	if err != nil {
@@ -179,7 +179,7 @@ type sortedTable struct {
 }
 
 // sort reads all the blobs before anything is published.
-func (p *publisher) sort(ctx context.Context, b *batch, blobs []checkpoint.Blob, sorter *shuffle.Shuffle) ([]sortedTable, error) {
+func (p *publisher) sort(ctx context.Context, b *batch, blobs []checkpoint.Blob, sorter *extsort.Shuffle) ([]sortedTable, error) {
 	tables := make([]sortedTable, len(b.Tables))
 	for i := range b.Tables {
 		stored := &b.Tables[i]

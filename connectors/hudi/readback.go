@@ -10,10 +10,10 @@ import (
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
+	"streamctl/engine/kit/nametemplate"
+	"streamctl/engine/kit/scratch"
+	"streamctl/engine/mirror"
 	"streamctl/engine/schema"
-	"streamctl/internal/mirror"
-	"streamctl/internal/nametemplate"
-	"streamctl/internal/scratch"
 )
 
 var (

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"streamctl/connectors/hudi/internal/rows"
-	"streamctl/internal/mirror"
+	"streamctl/engine/kit/scratch"
+	"streamctl/engine/mirror"
 	"streamctl/internal/retry"
-	"streamctl/internal/scratch"
 )
 
 // tableCopy is the rows of one commit by their keys, since a table has no way to look one up.

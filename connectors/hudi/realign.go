@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 
 	"streamctl/engine"
-	"streamctl/internal/seek"
+	"streamctl/engine/seek"
 )
 
 var _ seek.Sink = (*config)(nil)

@@ -1,6 +1,6 @@
 package hudi
 
-import "streamctl/internal/recipe"
+import "streamctl/checkpoint/recipe"
 
 // RowSettings implements recipe.Shaper. The table itself refuses other folders, another type or another operation.
 func (*config) RowSettings(given map[string]string) map[string]string {

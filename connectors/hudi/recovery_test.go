@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"streamctl/checkpoint"
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/engine"
-	"streamctl/internal/durable"
-	"streamctl/internal/huditest"
 	"streamctl/internal/objects"
 	"streamctl/internal/objects/objectstest"
 )
@@ -93,7 +93,7 @@ func TestWokenProcessesDoNoHarm(t *testing.T) {
 	timeline := table.Commits()
 	for _, s := range sleepers {
 		close(s.wake)
-		if err := <-s.ended; !errors.Is(err, durable.ErrFenced) {
+		if err := <-s.ended; !errors.Is(err, checkpoint.ErrFenced) {
 			t.Fatalf("a woken process ended with %v", err)
 		}
 		huditest.Want(t, table.Rows(huditest.Columns...), huditest.Model(batches[:25])...)

@@ -15,7 +15,7 @@ import (
 
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 	"streamctl/internal/objects"
 )
 

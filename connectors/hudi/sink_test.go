@@ -14,15 +14,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"streamctl/connectors/hudi/huditest"
 	tables "streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/schema"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/huditest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/internal/objects/objectstest"
 	"streamctl/internal/testkit"
-	"streamctl/internal/valuetest"
 )
 
 var must = testkit.Must
@@ -62,9 +62,9 @@ func commits(lines ...string) (batches [][]engine.Record) {
 }
 
 func TestAcceptance(t *testing.T) {
-	acceptance.Sink(t, func(t *testing.T) acceptance.Target {
+	enginetest.Sink(t, func(t *testing.T) enginetest.Target {
 		j, table := newJob(t, "operation: append\ncommit_interval: 0s")
-		return acceptance.Target{Sink: j.Sink, Seqs: func() (seqs []int64) {
+		return enginetest.Target{Sink: j.Sink, Seqs: func() (seqs []int64) {
 			for _, row := range table.Rows("seq") {
 				seqs = append(seqs, valuetest.JSON(row).Int())
 			}

@@ -6,12 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/connectors/hudi/internal/rows"
 	tables "streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/huditest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/connectors/hudi/internal/table"
-	"streamctl/internal/staging"
+	"streamctl/engine/kit/staging"
 )
 
 // batchVersion covers a batch and its blobs. Each version has only added to the one before, so all are read alike.

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/engine"
-	"streamctl/internal/huditest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/internal/objects"
 	"streamctl/internal/objects/objectstest"
-	"streamctl/internal/valuetest"
 )
 
 func edit(t *testing.T, table huditest.Table, name, pattern, replacement string) {

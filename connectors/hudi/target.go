@@ -8,9 +8,9 @@ import (
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
+	"streamctl/engine/kit/nametemplate"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/nametemplate"
 )
 
 var errNoKey = errors.New("it has no key to upsert by; set key, or operation: append")

@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"streamctl/connectors/hudi/huditest"
 	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/huditest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/internal/objects/objectstest"
-	"streamctl/internal/valuetest"
 )
 
 // rowOf returns an event with an id and a field v, which has a schema if of is not nil.

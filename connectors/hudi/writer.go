@@ -13,9 +13,9 @@ import (
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
+	"streamctl/engine/kit/nametemplate"
 	"streamctl/engine/schema"
-	"streamctl/internal/formats/avroformat"
-	"streamctl/internal/nametemplate"
+	"streamctl/formats/avro"
 )
 
 // writer spools records, and stages the spool when a commit is due.
@@ -36,7 +36,7 @@ type writer struct {
 	// alarm asks for a checkpoint when the batch is due. It is nil while the batch is empty.
 	alarm *time.Timer
 
-	branches  avroformat.ShortBranches
+	branches  avro.ShortBranches
 	encoder   rows.Encoder
 	addresser addresser
 }

@@ -2,7 +2,7 @@ package kafka
 
 import (
 	"streamctl/engine"
-	"streamctl/internal/seek"
+	"streamctl/engine/seek"
 )
 
 var (

@@ -8,17 +8,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 )
 
 func TestGroupOffsetsCountForOneAudienceAndTopic(t *testing.T) {
 	r := &reading{cluster: newCluster(t)}
 	source := configtest.Node(t, Source, r.keys("topics: in, group: g"))
 	firstStart := func(audience string, acceptsGap bool) ([]string, error) {
-		task := acceptance.Task(t)
+		task := enginetest.Task(t)
 		task.Once, task.Audience, task.AcceptsGap = true, audience, acceptsGap
-		opened, err := acceptance.OpenReader(t, source, task, nil)
+		opened, err := enginetest.OpenReader(t, source, task, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/internal/retry"
 )
 
@@ -111,7 +111,7 @@ func (g *growingTopic) wantEntangled(want bool) {
 	for number := len(splits); number < g.partitions; number++ {
 		splits = append(splits, engine.Split{ID: fmt.Sprint("growing/", number)})
 	}
-	sets, err := source.Entangled(g.t.Context(), acceptance.Task(g.t), splits)
+	sets, err := source.Entangled(g.t.Context(), enginetest.Task(g.t), splits)
 	must(g.t, err)
 	if got := len(sets) > 0; got != want || got && len(sets[0]) != g.partitions {
 		g.t.Fatalf("the entangled sets are %v; want all partitions in one: %v", sets, want)
@@ -198,7 +198,7 @@ func TestSlotStopsBehindAGrownTopic(t *testing.T) {
 			for range 8 {
 				g.round()
 			}
-			task := acceptance.Task(t)
+			task := enginetest.Task(t)
 			task.Slots = 4
 			slot, err := configtest.Node(t, Source, g.keys(growing)).Open(t.Context(), task)
 			must(t, err)
@@ -236,7 +236,7 @@ func TestSlotStopsBehindAGrownTopic(t *testing.T) {
 func TestNewClusterRefusesAGrownBacklog(t *testing.T) {
 	g := newGrowingTopic(t, javaPartitioner, 2)
 	start := func(keys string) error {
-		task := acceptance.Task(t)
+		task := enginetest.Task(t)
 		task.Slots = 4
 		reader, err := configtest.Node(t, Source, g.keys(keys)).Open(t.Context(), task)
 		must(t, err)

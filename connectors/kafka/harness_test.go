@@ -15,8 +15,8 @@ import (
 	"go.uber.org/goleak"
 
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/internal/testkit"
 )
 
@@ -135,9 +135,9 @@ type reading struct {
 }
 
 func (r *reading) open(keys string, once bool) (engine.Reader, error) {
-	task := acceptance.Task(r.t)
+	task := enginetest.Task(r.t)
 	task.Once = once
-	return acceptance.OpenReader(r.t, configtest.Node(r.t, Source, r.keys(keys)), task, r.position)
+	return enginetest.OpenReader(r.t, configtest.Node(r.t, Source, r.keys(keys)), task, r.position)
 }
 
 // poll reads until it has n values, the reader ends, or it fails.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 )
 
 // Feeds implements engine.Feeder. Where names depend on a pattern or on the records' tables, it goes by examples.

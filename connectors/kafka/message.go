@@ -11,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
+	"streamctl/engine/kit/kafkaclient"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
-	"streamctl/internal/kafkaclient"
+	"streamctl/engine/value/jsonvalue"
 )
 
 // What a batch of one message takes at most, besides its key, value and headers.

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
-	"streamctl/internal/kafkaclient"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/kit/kafkaclient"
+	"streamctl/engine/value/valuetest"
 )
 
 func rowsOfLength(lengths ...int) (batch []engine.Record) {

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"streamctl/engine"
-	"streamctl/internal/mirror"
+	"streamctl/engine/mirror"
 	"streamctl/internal/retry"
 )
 

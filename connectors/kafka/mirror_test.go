@@ -7,9 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/mirror"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
+	"streamctl/engine/mirror"
 )
 
 func TestWhatALogLacks(t *testing.T) {
@@ -32,7 +32,7 @@ func TestWhatALogLacks(t *testing.T) {
 		{"topic_pattern: none", "whole/0", `{"version":1,"next":1}`, "no topic matches"},
 	} {
 		source, _ := configtest.Node(t, Source, c.keys(want.keys)).(mirror.Log)
-		task := acceptance.Task(t)
+		task := enginetest.Task(t)
 		reason, err := source.Lacks(t.Context(), task, map[string][]byte{want.split: []byte(want.position)})
 		if err != nil || !strings.Contains(reason, want.reason) || (reason == "") != (want.reason == "") {
 			t.Errorf("%+v: got %q and %v", want, reason, err)

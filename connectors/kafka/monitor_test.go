@@ -9,14 +9,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 )
 
-func openMonitored(t *testing.T, c cluster, keys string) (engine.Reader, *acceptance.Monitor) {
-	task, monitor := acceptance.Task(t), new(acceptance.Monitor)
+func openMonitored(t *testing.T, c cluster, keys string) (engine.Reader, *enginetest.Monitor) {
+	task, monitor := enginetest.Task(t), new(enginetest.Monitor)
 	task.Monitor = monitor
-	reader, err := acceptance.OpenReader(t, configtest.Node(t, Source, c.keys(keys)), task, nil)
+	reader, err := enginetest.OpenReader(t, configtest.Node(t, Source, c.keys(keys)), task, nil)
 	must(t, err)
 	t.Cleanup(func() { must(t, reader.Close()) })
 	return reader, monitor

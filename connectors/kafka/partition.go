@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
-	"streamctl/internal/versioned"
 )
 
 const (

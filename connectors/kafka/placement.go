@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"streamctl/internal/kafkaclient"
+	"streamctl/engine/kit/kafkaclient"
 )
 
 var errGap = errors.New("messages are lost")

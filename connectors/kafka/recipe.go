@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"streamctl/internal/recipe"
+	"streamctl/checkpoint/recipe"
 )
 
 var _ recipe.Selector = (*sourceConfig)(nil)

@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"streamctl/engine"
+	"streamctl/engine/kit/kafkaclient"
+	"streamctl/engine/kit/nametemplate"
 	"streamctl/engine/value"
-	"streamctl/internal/kafkaclient"
-	"streamctl/internal/nametemplate"
 	"streamctl/internal/retry"
 )
 

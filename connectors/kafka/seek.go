@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"streamctl/engine"
+	"streamctl/engine/seek"
 	"streamctl/internal/retry"
-	"streamctl/internal/seek"
 )
 
 var (

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/kafkaclient"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/kafkaclient"
+	"streamctl/engine/kit/nametemplate"
 )
 
 //go:embed sink.md

@@ -18,12 +18,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"streamctl/checkpoint"
+	"streamctl/checkpoint/stores"
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/stores"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/internal/vfs"
 )
 
@@ -40,7 +40,7 @@ type writing struct {
 func newWriting(c cluster) *writing {
 	lease, err := stores.NewFolder(vfs.NewMemory(), "store", 1).Acquire(c.t.Context(), "task")
 	must(c.t, err)
-	w := &writing{cluster: c, task: acceptance.Task(c.t), stored: engine.Restored{Blobs: lease.Blobs()}}
+	w := &writing{cluster: c, task: enginetest.Task(c.t), stored: engine.Restored{Blobs: lease.Blobs()}}
 	c.t.Cleanup(w.close)
 	return w
 }
@@ -122,9 +122,9 @@ func eachDelivery(t *testing.T, test func(t *testing.T, delivery string)) {
 func TestSinkAcceptance(t *testing.T) {
 	eachDelivery(t, func(t *testing.T, delivery string) {
 		for _, versions := range []*kversion.Versions{kversion.Stable(), kversion.V3_9_0()} {
-			acceptance.Sink(t, func(t *testing.T) acceptance.Target {
+			enginetest.Sink(t, func(t *testing.T) enginetest.Target {
 				c := newCluster(t, kfake.MaxVersions(versions))
-				return acceptance.Target{Sink: configtest.Node(t, Sink, c.keys(`topic: "{{db}}.{{table}}"`+delivery)), Seqs: func() (seqs []int64) {
+				return enginetest.Target{Sink: configtest.Node(t, Sink, c.keys(`topic: "{{db}}.{{table}}"`+delivery)), Seqs: func() (seqs []int64) {
 					for _, v := range c.values("shop.items") {
 						seqs = append(seqs, valuetest.JSON(v).Get("seq").Int())
 					}
@@ -330,7 +330,7 @@ func TestUnfitTopics(t *testing.T) {
 
 func TestStoredFormat1(t *testing.T) {
 	sample := func(name string) []byte {
-		data, err := os.ReadFile("../../internal/kafkaclient/testdata/" + name)
+		data, err := os.ReadFile("../../engine/kit/kafkaclient/testdata/" + name)
 		must(t, err)
 		return data
 	}

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/kafkaclient"
+	"streamctl/engine/kit/kafkaclient"
 )
 
 //go:embed source.md

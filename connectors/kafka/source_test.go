@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 )
 
 const in = "topics: in"
@@ -26,7 +26,7 @@ func TestSourceAcceptance(t *testing.T) {
 		all = append(all, messages("wide", int32(i%3), fmt.Sprint(i))...)
 	}
 	c.produce(all...)
-	acceptance.Source(t, configtest.Node(t, Source, c.keys("topics: wide")), len(all), standIn...)
+	enginetest.Source(t, configtest.Node(t, Source, c.keys("topics: wide")), len(all), standIn...)
 }
 
 func TestOnceEndsBehindMarkersAndAbortedMessages(t *testing.T) {

@@ -3,7 +3,7 @@ package kafka
 import (
 	"encoding/json"
 
-	"streamctl/internal/versioned"
+	"streamctl/checkpoint/versioned"
 )
 
 const stateVersion = 2

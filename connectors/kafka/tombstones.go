@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
-	"streamctl/internal/kafkaclient"
+	"streamctl/engine/kit/kafkaclient"
 )
 
 // Compaction removes a tombstone once it is delete.retention.ms old, and leaves only a hole in the offsets, as it

@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 )
 
 func TestAHoleIsAGapOnceTombstonesCanHaveExpired(t *testing.T) {
@@ -35,9 +35,9 @@ func TestAHoleIsAGapOnceTombstonesCanHaveExpired(t *testing.T) {
 				return &kgo.Record{Topic: "rows", Key: []byte(key), Value: []byte(value)}
 			}
 			once := func() ([]string, error) {
-				task := acceptance.Task(t)
+				task := enginetest.Task(t)
 				task.Once, task.Upserted = true, !c.appends
-				reader, err := acceptance.OpenReader(t, configtest.Node(t, Source, r.keys("topics: rows"+c.keys)), task, r.position)
+				reader, err := enginetest.OpenReader(t, configtest.Node(t, Source, r.keys("topics: rows"+c.keys)), task, r.position)
 				must(t, err)
 				defer func() { must(t, reader.Close()) }()
 				values, err := r.poll(reader, 1<<30)

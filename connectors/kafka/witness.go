@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"streamctl/engine"
-	"streamctl/internal/kafkaclient"
+	"streamctl/engine/kit/kafkaclient"
 	"streamctl/internal/retry"
 )
 

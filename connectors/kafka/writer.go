@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
-	"streamctl/internal/kafkaclient"
+	"streamctl/engine/kit/kafkaclient"
 )
 
 var (

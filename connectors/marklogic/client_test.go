@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
+	fake "streamctl/connectors/marklogic/marklogictest"
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	fake "streamctl/internal/marklogicfake"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 )
 
 // tlsFiles returns the keys that trust the stand-in, and those that present its client certificate.
@@ -33,7 +33,7 @@ func check(t *testing.T, source engine.Source) error {
 	if !ok {
 		t.Fatal("the source is no Checker")
 	}
-	return checker.Check(t.Context(), acceptance.Task(t))
+	return checker.Check(t.Context(), enginetest.Task(t))
 }
 
 func TestLogins(t *testing.T) {
@@ -128,7 +128,7 @@ func TestAResponseThatKeepsBreakingOffStopsTheSource(t *testing.T) {
 	for keys, kind := range map[string]fake.FaultKind{"": fake.CutAtRow, "constraint: {column: at, look_back: 0s}": fake.CutMidRow, "output_format: xml": fake.EndEarly} {
 		s.InjectFunc(func(fake.Request) fake.Fault { return fake.Fault{Kind: kind, AfterRows: 1} })
 		c, _ := s.source("%s", keys).(*config)
-		p, err := newPoller(c, acceptance.Task(t))
+		p, err := newPoller(c, enginetest.Task(t))
 		must(t, err)
 		t.Cleanup(p.client.close)
 		p.batches = make(chan batch, 100)

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"streamctl/engine"
+	"streamctl/engine/kit/tlsconfig"
 	"streamctl/internal/suggest"
-	"streamctl/internal/tlsconfig"
 )
 
 type authMethod string

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
 )
 
 func TestConfigProblems(t *testing.T) {

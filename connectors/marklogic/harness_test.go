@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
+	fake "streamctl/connectors/marklogic/marklogictest"
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	fake "streamctl/internal/marklogicfake"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/internal/testkit"
 )
 
@@ -128,10 +128,10 @@ type run struct {
 }
 
 func open(t testing.TB, source engine.Source, from []engine.Split, once bool) (*run, error) {
-	r, task := &run{t: t, log: new(transcript)}, acceptance.Task(t)
+	r, task := &run{t: t, log: new(transcript)}, enginetest.Task(t)
 	task.Once, task.Log = once, slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	var err error
-	if r.reader, err = acceptance.OpenReader(t, source, task, from); err != nil {
+	if r.reader, err = enginetest.OpenReader(t, source, task, from); err != nil {
 		return r, err
 	}
 	r.close = sync.OnceFunc(func() { must(t, r.reader.Close()) })

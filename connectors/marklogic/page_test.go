@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	fake "streamctl/connectors/marklogic/marklogictest"
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	fake "streamctl/internal/marklogicfake"
+	"streamctl/engine/enginetest"
 )
 
 func TestAcceptance(t *testing.T) {
@@ -19,8 +19,8 @@ func TestAcceptance(t *testing.T) {
 	for i := range 60 {
 		s.add(strconv.Itoa(i / 4))
 	}
-	acceptance.Source(t, s.source("row_limit: 7, constraint: {column: at}"), 60)
-	acceptance.Source(t, s.source(`key_column: "", row_limit: 7, constraint: {column: at, tiebreak: id}`), 60)
+	enginetest.Source(t, s.source("row_limit: 7, constraint: {column: at}"), 60)
+	enginetest.Source(t, s.source(`key_column: "", row_limit: 7, constraint: {column: at, tiebreak: id}`), 60)
 }
 
 func TestPagesComeInOrderAndThenOnlyNewRows(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	fake "streamctl/connectors/marklogic/marklogictest"
 	"streamctl/engine"
-	fake "streamctl/internal/marklogicfake"
 )
 
 func TestStoredPositionsOfVersion1(t *testing.T) {

@@ -3,7 +3,7 @@ package marklogic
 import (
 	"regexp"
 
-	"streamctl/internal/recipe"
+	"streamctl/checkpoint/recipe"
 )
 
 // textOrSpacing captures a string of the Optic DSL, or else matches spacing or a comment.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"streamctl/engine"
+	"streamctl/engine/seek"
 	"streamctl/engine/value"
-	"streamctl/internal/seek"
 )
 
 var (

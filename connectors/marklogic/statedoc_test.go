@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"streamctl/internal/acceptance"
-	fake "streamctl/internal/marklogicfake"
+	fake "streamctl/connectors/marklogic/marklogictest"
+	"streamctl/engine/enginetest"
 )
 
 const (
@@ -189,9 +189,9 @@ func TestAnotherJobsDocumentStartsNoJob(t *testing.T) {
 	s := newShop(t, "int", fake.Options{})
 	s.add("1")
 	start := func(audience string, acceptsGap bool) (*run, error) {
-		task := acceptance.Task(t)
+		task := enginetest.Task(t)
 		task.Audience, task.AcceptsGap = audience, acceptsGap
-		reader, err := acceptance.OpenReader(t, s.source(withState), task, nil)
+		reader, err := enginetest.OpenReader(t, s.source(withState), task, nil)
 		if err == nil {
 			t.Cleanup(func() { must(t, reader.Close()) })
 		}

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"streamctl/internal/config/configtest"
-	fake "streamctl/internal/marklogicfake"
+	fake "streamctl/connectors/marklogic/marklogictest"
+	"streamctl/engine/config/configtest"
 )
 
 func readVectors(t *testing.T, name string, into any) {

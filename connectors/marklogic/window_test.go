@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
+	fake "streamctl/connectors/marklogic/marklogictest"
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	fake "streamctl/internal/marklogicfake"
-	"streamctl/internal/seek"
+	"streamctl/engine/enginetest"
+	"streamctl/engine/seek"
 )
 
 var nine = time.Date(2024, 3, 1, 9, 0, 0, 0, time.UTC)
@@ -118,7 +118,7 @@ func TestNoLookBackGoesBelowAnInheritedPosition(t *testing.T) {
 		},
 		"checkpoint set": func(s *shop, source engine.Source) []engine.Split {
 			c, _ := source.(*config)
-			splits, err := c.Seek(s.t.Context(), acceptance.Task(s.t), []engine.Split{{ID: splitID}}, seek.Latest)
+			splits, err := c.Seek(s.t.Context(), enginetest.Task(s.t), []engine.Split{{ID: splitID}}, seek.Latest)
 			must(s.t, err)
 			return splits
 		},
@@ -159,7 +159,7 @@ func TestAFullWindowHoldsRowsBackUntilItsOwnHaveSettled(t *testing.T) {
 	s := newShop(t, "dateTime", fake.Options{})
 	s.addAt(time.RFC3339, 0)
 	c, _ := s.source("constraint: {column: at, tiebreak: id}").(*config)
-	p, err := newPoller(c, acceptance.Task(t))
+	p, err := newPoller(c, enginetest.Task(t))
 	must(t, err)
 	t.Cleanup(p.client.close)
 	p.batches = make(chan batch, 10)

@@ -2,7 +2,7 @@ package mongodb
 
 import (
 	"streamctl/engine"
-	"streamctl/internal/seek"
+	"streamctl/engine/seek"
 )
 
 var (

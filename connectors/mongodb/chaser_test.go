@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 	"streamctl/internal/retry"
 )
 

@@ -13,7 +13,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 )
 
 const (

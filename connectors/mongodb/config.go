@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/tlsconfig"
+	"streamctl/engine/kit/tlsconfig"
 )
 
 //go:embed doc.md

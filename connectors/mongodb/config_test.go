@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"streamctl/engine"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
 )
 
 func TestProblems(t *testing.T) {

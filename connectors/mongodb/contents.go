@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"streamctl/engine"
+	"streamctl/engine/mirror"
 	"streamctl/engine/value"
-	"streamctl/internal/mirror"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 	"streamctl/internal/retry"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"streamctl/engine/value"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 	"streamctl/internal/retry"
 )
 

@@ -9,7 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"streamctl/engine/value"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 )
 
 var errDuplicateID = errors.New("two shards hold a document with this _id, which is unique only per shard unless it is the shard key; give one of them another _id")

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 )
 
 // emit delivers changes, which are in order of time, in pieces that end between

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"streamctl/engine"
+	"streamctl/engine/patch"
 	"streamctl/engine/value"
-	"streamctl/internal/oplog"
-	"streamctl/internal/patch"
+	"streamctl/formats/oplog"
 )
 
 // appendEvent appends the changes that a change stream's event stands for.

@@ -9,9 +9,9 @@ import (
 	"pgregory.net/rapid"
 
 	"streamctl/engine"
-	"streamctl/internal/oplog"
-	"streamctl/internal/proptest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
+	"streamctl/formats/oplog"
+	"streamctl/internal/testkit"
 )
 
 // simulation writes the logs of two shards, and knows in which order their changes took effect.
@@ -99,7 +99,7 @@ func simulate(t *rapid.T) (*simulation, oplog.Time) {
 
 // However the shards' entries arrive, and wherever the job restarts, each change comes once, in the order of effect.
 func TestMergeAcrossRestarts(t *testing.T) {
-	proptest.Check(t, func(t *rapid.T) {
+	testkit.Check(t, func(t *rapid.T) {
 		s, end := simulate(t)
 		var got []effect
 		resume := [2]oplog.OpTime{s.logs[0][0].OpTime, s.logs[1][0].OpTime}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 	"streamctl/internal/retry"
 )
 

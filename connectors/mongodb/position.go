@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"streamctl/engine"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 )
 
 const positionVersion = 1

@@ -11,7 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"streamctl/engine"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 	"streamctl/internal/retry"
 )
 

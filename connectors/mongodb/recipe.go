@@ -3,8 +3,8 @@ package mongodb
 import (
 	"slices"
 
-	"streamctl/internal/oplog"
-	"streamctl/internal/recipe"
+	"streamctl/checkpoint/recipe"
+	"streamctl/formats/oplog"
 )
 
 var _ recipe.Selector = (*config)(nil)

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 
 	"streamctl/engine"
+	"streamctl/engine/seek"
 	"streamctl/engine/value"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 	"streamctl/internal/retry"
-	"streamctl/internal/seek"
 )
 
 var _ seek.Rereader = (*config)(nil)

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/oplog"
-	"streamctl/internal/seek"
+	"streamctl/engine/seek"
+	"streamctl/formats/oplog"
 )
 
 var _ seek.Source = (*config)(nil)

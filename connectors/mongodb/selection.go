@@ -9,7 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"streamctl/engine"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 )
 
 // selection says which collections a job reads. Checkpoints keep it, to tell which ones an edit adds.

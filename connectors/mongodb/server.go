@@ -14,7 +14,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 )
 
 // goodbyeTimeout bounds the courtesies of closing, which a frozen server never answers.

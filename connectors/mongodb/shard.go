@@ -16,7 +16,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 )
 
 // shard is the direct connections to the members of one replica set. It is safe for concurrent use.

@@ -10,7 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"streamctl/engine"
-	"streamctl/internal/oplog"
+	"streamctl/formats/oplog"
 )
 
 // transactionMargin is how long before a given start time the log is read, to

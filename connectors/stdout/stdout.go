@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"streamctl/engine"
-	"streamctl/internal/lineformat"
+	"streamctl/formats/lineformat"
 )
 
 //go:embed sink.md

@@ -8,15 +8,15 @@ import (
 
 	"streamctl/connectors/stdout"
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
+	"streamctl/engine/value/jsonvalue"
 )
 
 func TestAcceptance(t *testing.T) {
-	acceptance.Sink(t, func(t *testing.T) acceptance.Target {
+	enginetest.Sink(t, func(t *testing.T) enginetest.Target {
 		var printed strings.Builder
-		return acceptance.Target{
+		return enginetest.Target{
 			Sink:   configtest.Node(t, stdout.Sink, "format: value"),
 			Stdout: &printed,
 			Seqs: func() (seqs []int64) {
@@ -34,7 +34,7 @@ func TestAcceptance(t *testing.T) {
 }
 
 func TestFailedWriteIsReported(t *testing.T) {
-	task := acceptance.Task(t)
+	task := enginetest.Task(t)
 	reading, writing := io.Pipe()
 	task.Stdout = writing
 	writer, err := configtest.Node(t, stdout.Sink, "{}").Open(t.Context(), task, engine.Restored{})

@@ -7,7 +7,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 func FuzzTextRows(f *testing.F) {

@@ -5,7 +5,7 @@ import (
 
 	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 func TestAnEmptyCellIsNullUnlessItsColumnHoldsText(t *testing.T) {

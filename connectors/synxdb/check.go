@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 )
 
 // Check implements engine.Checker. It leaves nothing behind, and fences no running job.

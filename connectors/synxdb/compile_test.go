@@ -10,7 +10,7 @@ import (
 	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/greenplum.sql")

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"streamctl/engine"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/kit/nametemplate"
 )
 
 func newConfig(t testing.TB, keys string) *config {

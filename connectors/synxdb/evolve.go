@@ -11,10 +11,10 @@ import (
 
 	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
+	"streamctl/engine/kit/nametemplate"
+	"streamctl/engine/patch"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/nametemplate"
-	"streamctl/internal/patch"
 )
 
 // field is a column that a record asks for.

@@ -9,7 +9,7 @@ import (
 
 	"streamctl/connectors/synxdb/internal/ddl"
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 )
 
 var (

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"streamctl/engine"
-	"streamctl/internal/seek"
+	"streamctl/engine/seek"
 )
 
 var (

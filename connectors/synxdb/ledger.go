@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"streamctl/engine"
-	"streamctl/internal/recordcodec"
+	"streamctl/engine/kit/recordcodec"
 )
 
 const rejectsSuffix = "_rejects"

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"streamctl/engine"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 // scheduled takes words such as "7" for a row, and "1>2" and "2<1" for the delete and the row of a move from 1 to 2.

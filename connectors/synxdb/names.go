@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 )
 
 const (

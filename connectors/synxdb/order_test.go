@@ -5,7 +5,7 @@ import (
 	"testing"
 	"unique"
 
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 func wantSteps(t *testing.T, c *config, changes []change, want ...string) {

@@ -14,7 +14,7 @@ import (
 	"github.com/klauspost/compress/snappy"
 
 	"streamctl/engine"
-	"streamctl/internal/recordcodec"
+	"streamctl/engine/kit/recordcodec"
 )
 
 // A parcel is stored in rows of the rejects table whose seq is its own with a minus sign. These are their values of n.

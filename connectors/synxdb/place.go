@@ -8,8 +8,8 @@ import (
 
 	"streamctl/connectors/synxdb/internal/ddl"
 	"streamctl/engine"
+	"streamctl/engine/kit/nametemplate"
 	"streamctl/engine/value"
-	"streamctl/internal/nametemplate"
 )
 
 var (

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"streamctl/engine"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 func TestPlace(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 	"streamctl/internal/retry"
 )
 

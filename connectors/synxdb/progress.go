@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"maps"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
-	"streamctl/internal/versioned"
 )
 
 // formatVersion is that of the progress and the state. Format 2 has only added members.

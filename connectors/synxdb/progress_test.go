@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
+	"streamctl/engine/enginetest"
 	"streamctl/internal/testkit"
 )
 
@@ -75,7 +75,7 @@ func TestOffsetsAreTakenUpOnlyAfterADrain(t *testing.T) {
 
 func TestWhatWasLoadedByOffsetsIsNotStagedAgain(t *testing.T) {
 	for generation, want := range map[string][]bool{"g": {true, false, true, true, false}, "anew": {false, false, false, false, false}} {
-		task := acceptance.Task(t)
+		task := enginetest.Task(t)
 		task.Generation = func(context.Context, string, string) (string, error) { return generation, nil }
 		s, err := restoreState(task, engine.Restored{State: sample(t, "state-v1.json")})
 		must(t, err)
@@ -145,7 +145,7 @@ func TestWhatIsDroppedAsARepeat(t *testing.T) {
 		"a rewind to the same position":   {offset{}, offset{Next: 1}, []arrival{{0, row, false}, {0, row, false}}, []bool{true, false}},
 		"a rewind behind the checkpoint ": {offset{Next: 7}, offset{Next: 9}, []arrival{{2, row, false}}, []bool{false}},
 	} {
-		task := acceptance.Task(t)
+		task := enginetest.Task(t)
 		task.Generation = func(context.Context, string, string) (string, error) { return "new", nil }
 		s := split{seen: c.seen, taken: c.taken}
 		var dropped []bool

@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"streamctl/engine"
-	"streamctl/internal/seek"
+	"streamctl/engine/seek"
 )
 
 var _ seek.Sink = (*config)(nil)

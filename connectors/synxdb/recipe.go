@@ -1,6 +1,6 @@
 package synxdb
 
-import "streamctl/internal/recipe"
+import "streamctl/checkpoint/recipe"
 
 // RowSettings implements recipe.Shaper.
 func (c *config) RowSettings(given map[string]string) map[string]string {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"streamctl/internal/mirror"
+	"streamctl/engine/mirror"
 )
 
 // Repair keeps other writers out of one table for a moment, and only then asks whether the source

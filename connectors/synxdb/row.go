@@ -7,8 +7,8 @@ import (
 
 	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
+	"streamctl/engine/patch"
 	"streamctl/engine/value"
-	"streamctl/internal/patch"
 )
 
 // row is a record's value, spread over the columns of a table. It is reused from record to record.

@@ -9,8 +9,8 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
-	"streamctl/internal/recordcodec"
-	"streamctl/internal/staging"
+	"streamctl/engine/kit/recordcodec"
+	"streamctl/engine/kit/staging"
 )
 
 // largestEntry leaves room for a key, a value and a value before that have grown since their source.

@@ -10,8 +10,8 @@ import (
 
 	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
-	"streamctl/internal/mirror"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
+	"streamctl/engine/mirror"
 	"streamctl/internal/retry"
 )
 

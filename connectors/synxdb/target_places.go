@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"streamctl/engine"
-	"streamctl/internal/mirror"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
+	"streamctl/engine/mirror"
 )
 
 var _ mirror.Peeker = (*readBack)(nil)

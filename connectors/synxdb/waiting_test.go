@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 const parkedLines = `

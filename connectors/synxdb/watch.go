@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 )
 
 // watchPause is the time between looks at all tables, for the sake of those that get no rows.

@@ -12,7 +12,7 @@ import (
 	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/connectors/synxdb/internal/ddl"
 	"streamctl/engine"
-	"streamctl/internal/nametemplate"
+	"streamctl/engine/kit/nametemplate"
 )
 
 // tableColumn names a column across changes of its table.

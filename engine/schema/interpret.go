@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 )
 
 // Encoded reports whether Interpret can change a value of s. s may be nil.

@@ -9,8 +9,8 @@ import (
 	"pgregory.net/rapid"
 
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
-	"streamctl/internal/proptest"
+	"streamctl/engine/value/jsonvalue"
+	"streamctl/internal/testkit"
 )
 
 func parse(t *testing.T, text string) value.Value {
@@ -142,7 +142,7 @@ func TestWideningComesToRest(t *testing.T) {
 	} {
 		types = append(types, Of(logical))
 	}
-	proptest.Check(t, func(t *rapid.T) {
+	testkit.Check(t, func(t *rapid.T) {
 		seen := rapid.SliceOfN(rapid.SampledFrom(types), 1, 4).Draw(t, "types")
 		var all *Schema
 		for _, s := range seen {

@@ -10,7 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"pgregory.net/rapid"
 
-	"streamctl/internal/proptest"
+	"streamctl/internal/testkit"
 )
 
 func drawDecimal(t *rapid.T) (Decimal, *big.Rat) {
@@ -24,7 +24,7 @@ func drawDecimal(t *rapid.T) (Decimal, *big.Rat) {
 }
 
 func TestEveryFormOfADecimalIsTheSameNumber(t *testing.T) {
-	proptest.Check(t, func(t *rapid.T) {
+	testkit.Check(t, func(t *rapid.T) {
 		d, want := drawDecimal(t)
 		if again, err := DecimalFromBytes(d.Bytes(rapid.IntRange(0, 30).Draw(t, "size")), d.Scale()); err != nil || again != d {
 			t.Fatalf("its bytes give %v, %v", again, err)
@@ -48,7 +48,7 @@ func TestEveryFormOfADecimalIsTheSameNumber(t *testing.T) {
 }
 
 func TestDecimalsRoundAndCompareAsFractionsDo(t *testing.T) {
-	proptest.Check(t, func(t *rapid.T) {
+	testkit.Check(t, func(t *rapid.T) {
 		a, exactA := drawDecimal(t)
 		b, exactB := drawDecimal(t)
 		if got, want := a.Compare(b), exactA.Cmp(exactB); got != want {
@@ -63,7 +63,7 @@ func TestDecimalsRoundAndCompareAsFractionsDo(t *testing.T) {
 }
 
 func TestADecimal128IsReadAsMongoDBReadsIt(t *testing.T) {
-	proptest.Check(t, func(t *rapid.T) {
+	testkit.Check(t, func(t *rapid.T) {
 		high, low := rapid.Uint64().Draw(t, "high"), rapid.Uint64().Draw(t, "low")
 		v := FromPayload(KindDecimal128, string(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, low), high)))
 		theirs := bson.NewDecimal128(high, low)

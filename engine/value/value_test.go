@@ -7,9 +7,9 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"streamctl/engine/keys"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
-	"streamctl/internal/keys"
+	"streamctl/engine/value/jsonvalue"
 )
 
 func everyType(t testing.TB) []byte {

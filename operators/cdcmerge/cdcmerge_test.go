@@ -9,12 +9,12 @@ import (
 	"pgregory.net/rapid"
 
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
+	"streamctl/engine/patch"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/patch"
-	"streamctl/internal/proptest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
+	"streamctl/internal/testkit"
 	"streamctl/operators/cdcmerge"
 )
 
@@ -24,7 +24,7 @@ func open(t *testing.T, config string) engine.Processor {
 	if operator.Traits().Stateful {
 		state = valuetest.State{}
 	}
-	p, err := operator.Open(t.Context(), acceptance.Task(t), state)
+	p, err := operator.Open(t.Context(), enginetest.Task(t), state)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -140,7 +140,7 @@ func TestMergingKeepsTheFinalState(t *testing.T) {
 			rows[r.Key] = r.Value
 		}
 	}
-	proptest.Check(t, func(rt *rapid.T) {
+	testkit.Check(t, func(rt *rapid.T) {
 		want, got := map[value.Value]value.Value{}, map[value.Value]value.Value{}
 		var records []engine.Record
 		for n := range rapid.IntRange(0, 60).Draw(rt, "changes") {

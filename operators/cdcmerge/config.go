@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/rows"
+	"streamctl/engine/rows"
 )
 
 //go:embed doc.md

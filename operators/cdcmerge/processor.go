@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"streamctl/engine"
+	"streamctl/engine/rows"
 	"streamctl/engine/value"
-	"streamctl/internal/merge"
-	"streamctl/internal/rows"
+	"streamctl/operators/cdcmerge/internal/merge"
 )
 
 type processor struct {

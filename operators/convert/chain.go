@@ -2,7 +2,7 @@ package convert
 
 import (
 	"streamctl/engine"
-	"streamctl/internal/formats/debezium"
+	"streamctl/formats/debezium"
 )
 
 // chain joins a reader to a writer, neither of which has anything to flush.

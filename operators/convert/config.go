@@ -9,12 +9,12 @@ import (
 	"strings"
 
 	"streamctl/engine"
-	"streamctl/internal/formats/avroformat"
-	"streamctl/internal/formats/connectjson"
-	"streamctl/internal/formats/debezium"
-	"streamctl/internal/formats/delimited"
-	"streamctl/internal/formats/opticrow"
-	"streamctl/internal/formats/xmlformat"
+	"streamctl/formats/avro"
+	"streamctl/formats/connectjson"
+	"streamctl/formats/debezium"
+	"streamctl/formats/delimited"
+	"streamctl/formats/opticrow"
+	"streamctl/formats/xml"
 )
 
 type config struct {
@@ -24,12 +24,12 @@ type config struct {
 	KeyTo   string `yaml:"key_to" enum:"json,extended_json,connect_json,delimited,xml,avro" doc:"Format in which keys leave as bytes."`
 	As      string `yaml:"as" enum:"upserts" doc:"With upserts, reads a keyed topic as a table: each message is the whole row of its key, and a tombstone deletes that row."`
 
-	Connect   connectConfig     `yaml:",inline"`
-	Debezium  debezium.Config   `yaml:",inline"`
-	Delimited delimited.Config  `yaml:",inline"`
-	XML       xmlformat.Config  `yaml:",inline"`
-	MarkLogic opticrow.Config   `yaml:",inline"`
-	Avro      avroformat.Config `yaml:",inline"`
+	Connect   connectConfig    `yaml:",inline"`
+	Debezium  debezium.Config  `yaml:",inline"`
+	Delimited delimited.Config `yaml:",inline"`
+	XML       xml.Config       `yaml:",inline"`
+	MarkLogic opticrow.Config  `yaml:",inline"`
+	Avro      avro.Config      `yaml:",inline"`
 }
 
 // slot is one of the four keys that choose a format.

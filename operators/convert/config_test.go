@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	configfile "streamctl/internal/config"
-	"streamctl/internal/config/configtest"
+	configfile "streamctl/engine/config"
+	"streamctl/engine/config/configtest"
 )
 
 func TestTagsAgreeWithTheFormats(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/formats"
+	"streamctl/formats"
 )
 
 //go:embed doc.md

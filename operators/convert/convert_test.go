@@ -6,15 +6,15 @@ import (
 	"testing"
 
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/operators/convert"
 )
 
 func open(t *testing.T, config string, state engine.State) engine.Processor {
-	p, err := configtest.Node(t, convert.Operator, config).Open(t.Context(), acceptance.Task(t), state)
+	p, err := configtest.Node(t, convert.Operator, config).Open(t.Context(), enginetest.Task(t), state)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,8 +2,8 @@ package convert
 
 import (
 	"streamctl/engine"
+	"streamctl/engine/keys"
 	"streamctl/engine/value"
-	"streamctl/internal/keys"
 )
 
 // exit stands in front of a writer. A record that has become bytes has left the job, so what

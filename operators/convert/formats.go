@@ -5,16 +5,16 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/extjson"
-	"streamctl/internal/formats"
-	"streamctl/internal/formats/avroformat"
-	"streamctl/internal/formats/connectjson"
-	"streamctl/internal/formats/debezium"
-	"streamctl/internal/formats/delimited"
-	"streamctl/internal/formats/opticrow"
-	"streamctl/internal/formats/synxcdc"
-	"streamctl/internal/formats/xmlformat"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/extjson"
+	"streamctl/engine/value/jsonvalue"
+	"streamctl/formats"
+	"streamctl/formats/avro"
+	"streamctl/formats/connectjson"
+	"streamctl/formats/debezium"
+	"streamctl/formats/delimited"
+	"streamctl/formats/opticrow"
+	"streamctl/formats/synxcdc"
+	"streamctl/formats/xml"
 )
 
 // use is a set of the things that a format can be chosen for.
@@ -145,13 +145,13 @@ var allFormats = []format{
 		},
 	},
 	{
-		name: "xml", doc: xmlformat.Doc,
+		name: "xml", doc: xml.Doc,
 		keys: map[string]use{"xml_root": forValues, "xml_key_root": forKeys, "xml_arrays": always},
 		decoder: func(s *setup, part formats.Part) (formats.Decoder, error) {
-			return xmlformat.NewDecoder(s.XML, part), nil
+			return xml.NewDecoder(s.XML, part), nil
 		},
 		encoder: func(s *setup, part formats.Part) (formats.Encoder, error) {
-			return xmlformat.NewEncoder(s.XML, part), nil
+			return xml.NewEncoder(s.XML, part), nil
 		},
 	},
 	{
@@ -160,7 +160,7 @@ var allFormats = []format{
 		decoder: func(s *setup, _ formats.Part) (formats.Decoder, error) { return opticrow.NewDecoder(s.MarkLogic), nil },
 	},
 	{
-		name: "avro", doc: avroformat.Doc, fillsIn: true,
+		name: "avro", doc: avro.Doc, fillsIn: true,
 		keys: map[string]use{"registry": always, "avro_schema": writeValues, "avro_key_schema": writeKeys, "avro_missing_as_null": writing, unavailableValue: readValues},
 		check: func(c *config) []engine.Problem {
 			if c.Avro.Registry.URL != "" {
@@ -169,10 +169,10 @@ var allFormats = []format{
 			return []engine.Problem{{Key: "registry", Message: `avro needs a Schema Registry; add registry: {url: "http://..."}`}}
 		},
 		decoder: func(s *setup, part formats.Part) (formats.Decoder, error) {
-			return avroformat.NewDecoder(s.Avro, part, s.task.Log)
+			return avro.NewDecoder(s.Avro, part, s.task.Log)
 		},
 		encoder: func(s *setup, part formats.Part) (formats.Encoder, error) {
-			return avroformat.NewEncoder(s.Avro, part, s.task.Log)
+			return avro.NewEncoder(s.Avro, part, s.task.Log)
 		},
 	},
 }

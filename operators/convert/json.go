@@ -5,10 +5,10 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/extjson"
-	"streamctl/internal/formats"
-	"streamctl/internal/formats/connectjson"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/extjson"
+	"streamctl/engine/value/jsonvalue"
+	"streamctl/formats"
+	"streamctl/formats/connectjson"
 )
 
 // jsonDecoder is the parser of a dialect of JSON that has no schema.

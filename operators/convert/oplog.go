@@ -6,8 +6,8 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/extjson"
-	"streamctl/internal/oplog"
+	"streamctl/engine/value/extjson"
+	"streamctl/formats/oplog"
 )
 
 // The entries of open transactions are kept under one key, as an object of arrays named by stream.

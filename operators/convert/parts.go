@@ -7,8 +7,8 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/formats"
-	"streamctl/internal/formats/debezium"
+	"streamctl/formats"
+	"streamctl/formats/debezium"
 )
 
 var errStructured = errors.New("it is structured already, so there are no bytes to read")

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"strings"
 
-	"streamctl/internal/formats/connectjson"
-	"streamctl/internal/recipe"
+	"streamctl/checkpoint/recipe"
+	"streamctl/formats/connectjson"
 )
 
 // RowSettings implements recipe.Shaper.

@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/operators/convert"
 )
 
@@ -117,7 +117,7 @@ func TestFaultsOfTheRegistryRejectNothing(t *testing.T) {
 	}
 
 	ctx, stop := context.WithCancel(t.Context())
-	p, err := configtest.Node(t, convert.Operator, config).Open(ctx, acceptance.Task(t), nil)
+	p, err := configtest.Node(t, convert.Operator, config).Open(ctx, enginetest.Task(t), nil)
 	if stop(); err != nil {
 		t.Fatal(err)
 	}

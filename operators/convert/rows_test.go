@@ -7,7 +7,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 // The messages have no Kafka key, so a table sink must find all that it needs in the rows.

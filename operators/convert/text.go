@@ -7,7 +7,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/formats"
+	"streamctl/formats"
 )
 
 // textDecoder reads a whole message as one string.

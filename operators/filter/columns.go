@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"strings"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
-	"streamctl/internal/versioned"
 )
 
 const columnsVersion = 1

@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"streamctl/engine"
-	"streamctl/internal/expression"
+	"streamctl/operators/internal/expression"
 )
 
 //go:embed doc.md

@@ -8,16 +8,16 @@ import (
 	"pgregory.net/rapid"
 
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/proptest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
+	"streamctl/internal/testkit"
 	"streamctl/operators/filter"
 )
 
-func open(t *testing.T, config string) (engine.Processor, *acceptance.Monitor) {
-	task, monitor := acceptance.Task(t), new(acceptance.Monitor)
+func open(t *testing.T, config string) (engine.Processor, *enginetest.Monitor) {
+	task, monitor := enginetest.Task(t), new(enginetest.Monitor)
 	task.Monitor = monitor
 	p, err := configtest.Node(t, filter.Operator, config).Open(t.Context(), task, nil)
 	if err != nil {
@@ -91,7 +91,7 @@ func (m mirror) apply(r engine.Record) {
 }
 
 func TestFilteredMirrorEqualsFilterOfMirror(t *testing.T) {
-	proptest.Check(t, func(rt *rapid.T) {
+	testkit.Check(t, func(rt *rapid.T) {
 		upserts := rapid.Bool().Draw(rt, "upserts")
 		p, _ := open(t, fmt.Sprintf("where: key != 0 && value.a > 1.5\nupserts: %t", upserts))
 		full, filtered := mirror{}, mirror{}

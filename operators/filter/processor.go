@@ -6,7 +6,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/expression"
+	"streamctl/operators/internal/expression"
 )
 
 type processor struct {

@@ -1,6 +1,6 @@
 package filter
 
-import "streamctl/internal/expression"
+import "streamctl/operators/internal/expression"
 
 // RowSettings implements recipe.Shaper.
 func (c *config) RowSettings(map[string]string) map[string]string {

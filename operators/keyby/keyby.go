@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"streamctl/engine"
-	"streamctl/internal/rows"
+	"streamctl/engine/rows"
 )
 
 //go:embed doc.md

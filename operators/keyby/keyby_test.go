@@ -3,9 +3,9 @@ package keyby_test
 import (
 	"testing"
 
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/operators/keyby"
 )
 
@@ -28,7 +28,7 @@ func TestKeys(t *testing.T) {
 		"unknown old key":     {`fields: a`, `update - {"a":2} {"id":1}`, `update {"a":2} {"a":2} {"id":1}`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p, err := configtest.Node(t, keyby.Operator, c.config).Open(t.Context(), acceptance.Task(t), nil)
+			p, err := configtest.Node(t, keyby.Operator, c.config).Open(t.Context(), enginetest.Task(t), nil)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"sync"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
+	"streamctl/engine/keys"
+	"streamctl/engine/rows"
 	"streamctl/engine/value"
-	"streamctl/internal/keys"
-	"streamctl/internal/rows"
-	"streamctl/internal/versioned"
 )
 
 const membersVersion = 1

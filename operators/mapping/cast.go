@@ -16,7 +16,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 	"streamctl/internal/suggest"
 )
 

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"streamctl/engine"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 func TestOnlyAnEmptyCellIsCastToNull(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"streamctl/engine"
+	"streamctl/engine/config"
 	"streamctl/engine/value"
-	"streamctl/internal/config"
-	"streamctl/internal/expression"
+	"streamctl/operators/internal/expression"
 )
 
 //go:embed doc.md

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"streamctl/internal/ddlnote"
+	"streamctl/formats/ddlnote"
 )
 
 // note tells sinks what becomes of the columns that a ddl record may name. An edit within a

@@ -4,9 +4,9 @@ import (
 	"testing"
 
 	"streamctl/engine"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/operators/convert"
 )
 
@@ -29,7 +29,7 @@ func TestMappedRowsSurviveAFormatWithASchema(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			out := valuetest.Process(t, open(t, c.config), c.in)
 			for _, step := range []string{"to: connect_json", "from: connect_json"} {
-				p, err := configtest.Node(t, convert.Operator, step).Open(t.Context(), acceptance.Task(t), nil)
+				p, err := configtest.Node(t, convert.Operator, step).Open(t.Context(), enginetest.Task(t), nil)
 				if err != nil {
 					t.Fatal(err)
 				}

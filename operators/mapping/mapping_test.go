@@ -8,16 +8,16 @@ import (
 	"pgregory.net/rapid"
 
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
 	"streamctl/engine/value"
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
-	"streamctl/internal/proptest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
+	"streamctl/internal/testkit"
 	"streamctl/operators/mapping"
 )
 
 func open(t *testing.T, config string) engine.Processor {
-	p, err := configtest.Node(t, mapping.Operator, config).Open(t.Context(), acceptance.Task(t), nil)
+	p, err := configtest.Node(t, mapping.Operator, config).Open(t.Context(), enginetest.Task(t), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -158,7 +158,7 @@ func TestUntouchedFieldsKeepTheirBytes(t *testing.T) {
 		rapid.Map(rapid.Int64(), value.DateTime), rapid.Map(rapid.Int32(), value.Date), rapid.Map(rapid.String(), value.Binary),
 		rapid.SampledFrom([]value.Value{value.Null(), value.Number("1.0E+400"), valuetest.Extended(`{"z":[{"$numberDecimal":"1.10"}],"a":{}}`)}),
 	)
-	proptest.Check(t, func(rt *rapid.T) {
+	testkit.Check(t, func(rt *rapid.T) {
 		var in, want value.Builder
 		in.BeginObject("")
 		want.BeginObject("")

@@ -6,7 +6,7 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/expression"
+	"streamctl/operators/internal/expression"
 )
 
 // outline is to a schema what a node is to a value. One whose schema is nil is gone, or of no known type.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"streamctl/engine/value"
-	"streamctl/internal/expression"
+	"streamctl/operators/internal/expression"
 )
 
 // product is a top-level field that the map writes or writes into. A partial row replaces each

@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"streamctl/engine"
+	"streamctl/engine/patch"
 	"streamctl/engine/value"
-	"streamctl/internal/ddlnote"
-	"streamctl/internal/expression"
-	"streamctl/internal/patch"
+	"streamctl/formats/ddlnote"
+	"streamctl/operators/internal/expression"
 )
 
 type processor struct {

@@ -3,8 +3,8 @@ package mapping
 import (
 	"strings"
 
-	"streamctl/internal/expression"
-	"streamctl/internal/recipe"
+	"streamctl/checkpoint/recipe"
+	"streamctl/operators/internal/expression"
 )
 
 // RowSettings implements recipe.Shaper.

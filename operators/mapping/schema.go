@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"streamctl/engine/schema"
-	"streamctl/internal/expression"
+	"streamctl/operators/internal/expression"
 )
 
 // mostSchemas bounds each cache of schemas.

@@ -7,7 +7,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/schema"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 func structOf(namesAndSchemas ...any) *schema.Schema {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 )
 
 // node is a part of a row, taken apart only if an edit goes into it. One whose value is missing is gone.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
 )
 
 func wantInOrder(t *testing.T, records []engine.Record) {

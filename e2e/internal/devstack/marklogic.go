@@ -12,21 +12,21 @@ import (
 	"syscall"
 	"time"
 
+	"streamctl/connectors/marklogic/marklogictest"
 	"streamctl/e2e/internal/servers"
-	"streamctl/internal/marklogicfake"
 )
 
 const markLogicOrderInterval = 2 * time.Second
 
 // markLogic is the stand-in, which runs in this process. Its view shop.orders keeps growing.
 type markLogic struct {
-	server       *marklogicfake.Server
+	server       *marklogictest.Server
 	stopOrdering context.CancelFunc
 	ordering     sync.WaitGroup
 }
 
 func startMarkLogic(ctx context.Context, port int) (*markLogic, error) {
-	server, err := marklogicfake.Start(marklogicfake.Options{Port: port})
+	server, err := marklogictest.Start(marklogictest.Options{Port: port})
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("start the MarkLogic stand-in: port %d: %w", port, servers.ErrPortBusy)
 	}
@@ -34,11 +34,11 @@ func startMarkLogic(ctx context.Context, port int) (*markLogic, error) {
 		return nil, err
 	}
 	orders := server.CreateView("shop", "orders",
-		marklogicfake.Column{Name: "id", Type: "long"},
-		marklogicfake.Column{Name: "customer", Type: "string"},
-		marklogicfake.Column{Name: "status", Type: "string"},
-		marklogicfake.Column{Name: "total", Type: "decimal"},
-		marklogicfake.Column{Name: "updated_at", Type: "dateTime"},
+		marklogictest.Column{Name: "id", Type: "long"},
+		marklogictest.Column{Name: "customer", Type: "string"},
+		marklogictest.Column{Name: "status", Type: "string"},
+		marklogictest.Column{Name: "total", Type: "decimal"},
+		marklogictest.Column{Name: "updated_at", Type: "dateTime"},
 	)
 	for id := 1; id <= sampleOrders; id++ {
 		orders.Insert(markLogicOrder(id))
@@ -58,9 +58,9 @@ func startMarkLogic(ctx context.Context, port int) (*markLogic, error) {
 	return m, nil
 }
 
-func markLogicOrder(id int) marklogicfake.Row {
+func markLogicOrder(id int) marklogictest.Row {
 	cents := (1 + rand.IntN(3)) * pick(products).cents
-	return marklogicfake.Row{
+	return marklogictest.Row{
 		strconv.Itoa(id),
 		pick(customers).Name,
 		pick([]string{"placed", "paid", "shipped"}),

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"streamctl/connectors/marklogic/marklogictest"
 	"streamctl/e2e/internal/servers"
-	"streamctl/internal/marklogicfake"
 )
 
 const dataDirPrefix = "streamctl-devstack-"
@@ -139,7 +139,7 @@ func (s *stack) addresses() string {
 	}
 	if s.markLogic != nil {
 		text += fmt.Sprintf("  MarkLogic   %s  (a stand-in; user %s, password %s; view shop.orders)\n",
-			s.markLogic.server.URL, marklogicfake.Username, marklogicfake.Password)
+			s.markLogic.server.URL, marklogictest.Username, marklogictest.Password)
 	}
 	return text
 }

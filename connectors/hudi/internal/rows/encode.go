@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 
 	"streamctl/engine/value"
-	"streamctl/internal/formats/plaintext"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
+	"streamctl/engine/value/plaintext"
 )
 
 var (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 // Each row is stored under the schema of its time, which is read back from its text, and then upgraded to the last.

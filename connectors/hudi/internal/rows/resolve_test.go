@@ -3,8 +3,8 @@ package rows
 import (
 	"testing"
 
+	"streamctl/engine/value/valuetest"
 	"streamctl/internal/testkit"
-	"streamctl/internal/valuetest"
 )
 
 func TestFilesAreResolvedByName(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"streamctl/engine/value"
-	"streamctl/internal/proptest"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
+	"streamctl/internal/testkit"
 )
 
 type failer interface {
@@ -87,7 +87,7 @@ func grown(t *Type) *Type {
 }
 
 func TestRowsSurviveParquetAndNewColumns(t *testing.T) {
-	proptest.Check(t, func(t *rapid.T) {
+	testkit.Check(t, func(t *rapid.T) {
 		older := Empty("t").withFields([]field{{name: "v", Type: drawType(t, 0)}, {name: "w", Type: drawType(t, 2)}})
 		newer := grown(older)
 		must(t, newer.Extends(older))

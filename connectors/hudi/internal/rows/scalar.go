@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"streamctl/engine/value"
-	"streamctl/internal/formats/plaintext"
+	"streamctl/engine/value/plaintext"
 )
 
 func isNumber(v value.Value) bool {

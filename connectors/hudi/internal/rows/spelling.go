@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 )
 
 // Style is one way to spell a time or a decimal as text. The zero Style is plain ISO 8601 with no zone, or the fewest digits.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"streamctl/connectors/hudi/internal/extsort"
 	"streamctl/connectors/hudi/internal/rows"
-	"streamctl/connectors/hudi/internal/shuffle"
 )
 
 // Changes collects what a batch does to one table.
@@ -19,13 +19,13 @@ type Changes struct {
 	orderBy []string
 	// unplaced says that the lists are by bucket alone, and that each value starts with its partition. With orderBy, a rank follows that.
 	unplaced  bool
-	shuffle   *shuffle.Shuffle
+	shuffle   *extsort.Shuffle
 	lists     map[place]*list
 	truncated bool
 	value     []byte
 
 	// deletedKeys holds what the table's file of deleted keys is to become, or is nil if that stays.
-	deletedKeys *shuffle.Group
+	deletedKeys *extsort.Group
 	// late counts the changes that were left out for their order.
 	late int64
 }
@@ -37,13 +37,13 @@ type place struct {
 
 // list holds the changes of a place. An empty row is a delete.
 type list struct {
-	*shuffle.Group
+	*extsort.Group
 	hasRows bool
 }
 
 // NewChanges returns no changes. Those of many tables may share a shuffle, and so its memory. strayed says
 // that the rows can move although the definition says otherwise. Without orderBy, a key's last change wins.
-func NewChanges(d *Definition, strayed bool, orderBy []string, s *shuffle.Shuffle) *Changes {
+func NewChanges(d *Definition, strayed bool, orderBy []string, s *extsort.Shuffle) *Changes {
 	canMove := strayed || d.RowsCanMove()
 	return &Changes{definition: d, canMove: canMove, orderBy: orderBy, unplaced: canMove || len(orderBy) > 0, shuffle: s, lists: map[place]*list{}}
 }
@@ -89,7 +89,7 @@ func (c *Changes) places() []place {
 
 // lastChanges goes through a sorted list, giving each key's last change. With no list it is at its end.
 type lastChanges struct {
-	reader *shuffle.Reader
+	reader *extsort.Reader
 	// ahead says that the reader is at an entry of the next key.
 	ahead      bool
 	key, value []byte

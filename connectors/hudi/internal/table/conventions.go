@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"streamctl/connectors/hudi/internal/rows"
-	"streamctl/internal/formats/plaintext"
+	"streamctl/engine/value/plaintext"
 )
 
 // A table's properties do not tell all about its keys and folders. The Connect sink leaves out a key

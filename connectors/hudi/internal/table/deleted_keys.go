@@ -12,11 +12,11 @@ import (
 	"slices"
 	"strings"
 
+	"streamctl/connectors/hudi/internal/extsort"
 	"streamctl/connectors/hudi/internal/rows"
-	"streamctl/connectors/hudi/internal/shuffle"
 	"streamctl/engine"
+	"streamctl/engine/kit/staging"
 	"streamctl/internal/objects"
-	"streamctl/internal/staging"
 )
 
 // A table that is ordered remembers how new each delete was, so that an older row cannot undo it. That is one file, named
@@ -45,11 +45,11 @@ type deletedKeyMerger struct {
 	next *deletedKey
 	// taken is the rank that take last gave.
 	taken   []byte
-	into    *shuffle.Group
+	into    *extsort.Group
 	changed bool
 }
 
-func (t *Table) mergeDeletedKeys(ctx context.Context, changes *Changes, into *shuffle.Group) (_ *deletedKeyMerger, err error) {
+func (t *Table) mergeDeletedKeys(ctx context.Context, changes *Changes, into *extsort.Group) (_ *deletedKeyMerger, err error) {
 	m := &deletedKeyMerger{into: into, changed: t.deletedKeys != ""}
 	if t.deletedKeys == "" || changes.truncated {
 		return m, nil
@@ -124,7 +124,7 @@ func (m *deletedKeyMerger) put(bucket int, key []byte, rank Rank) error {
 }
 
 // finish returns the list, or nil if the file has the same.
-func (m *deletedKeyMerger) finish() (*shuffle.Group, error) {
+func (m *deletedKeyMerger) finish() (*extsort.Group, error) {
 	if !m.changed {
 		return nil, nil
 	}
@@ -144,7 +144,7 @@ func (m *deletedKeyMerger) close() error {
 }
 
 // writeDeletedKeys gives the newest claim's commit its file of deleted keys. Without a list, that is the one before.
-func (t *Table) writeDeletedKeys(ctx context.Context, orderBy []string, list *shuffle.Group, extra map[string]string) error {
+func (t *Table) writeDeletedKeys(ctx context.Context, orderBy []string, list *extsort.Group, extra map[string]string) error {
 	if list == nil && len(orderBy) > 0 && t.deletedKeys != "" {
 		extra[extraDeletedKeys] = t.deletedKeys
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"streamctl/connectors/hudi/internal/extsort"
 	"streamctl/connectors/hudi/internal/rows"
-	"streamctl/connectors/hudi/internal/shuffle"
 )
 
 // ordering leaves out the changes that are older than what a table has for their key.
@@ -113,7 +113,7 @@ func (o *ordering) findRows(ctx context.Context, g *group, keys sought, stored m
 }
 
 // orderKey decides the key that changes is at, and moves that on to the next.
-func (o *ordering) orderKey(bucket int, changes *shuffle.Reader, stored []copyOfRow) error {
+func (o *ordering) orderKey(bucket int, changes *extsort.Reader, stored []copyOfRow) error {
 	key := bytes.Clone(changes.Key)
 	newest, err := o.deletedKeys.take(bucket, key)
 	if err != nil {

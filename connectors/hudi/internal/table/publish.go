@@ -11,8 +11,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"streamctl/connectors/hudi/internal/extsort"
 	"streamctl/connectors/hudi/internal/rows"
-	"streamctl/connectors/hudi/internal/shuffle"
 	"streamctl/internal/objects"
 )
 
@@ -73,7 +73,7 @@ func (t *Table) publish(ctx context.Context, b Batch) (err error) {
 	}
 	changes := b.Changes
 	if changes.unplaced {
-		placed := shuffle.New(t.options.SortMemory)
+		placed := extsort.New(t.options.SortMemory)
 		defer func() { err = errors.Join(err, placed.Close()) }()
 		if changes, err = t.place(ctx, b, placed); err != nil {
 			return err
@@ -107,7 +107,7 @@ func (t *Table) checkSchema(schema *rows.Type) error {
 }
 
 // place gives each change of a batch its partition.
-func (t *Table) place(ctx context.Context, b Batch, into *shuffle.Shuffle) (*Changes, error) {
+func (t *Table) place(ctx context.Context, b Batch, into *extsort.Shuffle) (*Changes, error) {
 	placed := &Changes{definition: b.Changes.definition, shuffle: into, lists: map[place]*list{}, truncated: b.Changes.truncated}
 	byBucket := map[int][]*group{}
 	for g := range t.files.all {

@@ -13,8 +13,8 @@ import (
 	"path"
 	"strconv"
 
+	"streamctl/connectors/hudi/internal/extsort"
 	"streamctl/connectors/hudi/internal/rows"
-	"streamctl/connectors/hudi/internal/shuffle"
 )
 
 // fileWriter writes the outputs of the newest claim. The same claim and changes give the same rows.
@@ -24,7 +24,7 @@ type fileWriter struct {
 	schema, withMeta         *rows.Type
 	schemaText, withMetaText string
 	// appended is the reader of the partition whose rows are being spread over files.
-	appended          *shuffle.Reader
+	appended          *extsort.Reader
 	appendedPartition string
 
 	// These belong to the file being written.
@@ -239,7 +239,7 @@ const (
 )
 
 // sortSlice lists by key the rows of a slice's base file, and then its logs' rows and deletes.
-func (w *fileWriter) sortSlice(ctx context.Context, into *shuffle.Group, partition string, s *slice) error {
+func (w *fileWriter) sortSlice(ctx context.Context, into *extsort.Group, partition string, s *slice) error {
 	var value []byte
 	add := func(from byte) func([]byte) error {
 		return func(datum []byte) error {
@@ -259,7 +259,7 @@ func (w *fileWriter) sortSlice(ctx context.Context, into *shuffle.Group, partiti
 
 // merge writes what readers see of a slice, with some changes on top, in order of key.
 func (w *fileWriter) merge(ctx context.Context, out *rows.ParquetWriter, partition string, s *slice, changes *lastChanges) (err error) {
-	sorter := shuffle.New(w.options.SortMemory)
+	sorter := extsort.New(w.options.SortMemory)
 	defer func() { err = errors.Join(err, sorter.Close()) }()
 	sorted := sorter.NewGroup(true)
 	if err := w.sortSlice(ctx, sorted, partition, s); err != nil {
@@ -303,7 +303,7 @@ func (w *fileWriter) apply(out *rows.ParquetWriter, change *lastChanges, existed
 // storedRows goes through a sorted slice. An entry from a log replaces the one before
 // it with the same key, and rows that share a key in the base file all stay.
 type storedRows struct {
-	reader *shuffle.Reader
+	reader *extsort.Reader
 	ahead  bool
 	// datum is empty for a key that is deleted.
 	key, datum []byte

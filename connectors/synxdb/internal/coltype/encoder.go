@@ -9,7 +9,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 )
 
 // NullField is how the TEXT format writes null.

@@ -12,7 +12,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 // column reads a type as name, name:modifier or name[].

@@ -9,7 +9,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 )
 
 var errStringOrJSON = errors.New("the string could be meant as a string or as the text of a JSON document; " +

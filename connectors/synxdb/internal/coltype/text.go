@@ -10,7 +10,7 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 	"streamctl/internal/words"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/internal/jsonvalue"
+	"streamctl/engine/value/jsonvalue"
 )
 
 var (

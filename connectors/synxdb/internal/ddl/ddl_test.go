@@ -9,7 +9,7 @@ import (
 	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/valuetest"
+	"streamctl/engine/value/valuetest"
 )
 
 var item = Target{"public", "item", []Column{

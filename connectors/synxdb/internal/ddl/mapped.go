@@ -2,7 +2,7 @@ package ddl
 
 import (
 	"streamctl/engine/value"
-	"streamctl/internal/ddlnote"
+	"streamctl/formats/ddlnote"
 )
 
 // mapped is a ddl record's value, which tells what the maps in front do to the source's columns.

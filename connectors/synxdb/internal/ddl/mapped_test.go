@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"streamctl/internal/acceptance"
-	"streamctl/internal/config/configtest"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/enginetest"
+	"streamctl/engine/value/valuetest"
 	"streamctl/internal/testkit"
-	"streamctl/internal/valuetest"
 	"streamctl/operators/mapping"
 )
 
@@ -37,7 +37,7 @@ func TestStatementsFollowTheMapsInFront(t *testing.T) {
 			target.Columns = nil
 		}
 		for config := range strings.SplitSeq(c.maps, "\n") {
-			p, err := configtest.Node(t, mapping.Operator, config).Open(t.Context(), acceptance.Task(t), nil)
+			p, err := configtest.Node(t, mapping.Operator, config).Open(t.Context(), enginetest.Task(t), nil)
 			testkit.Must(t, err)
 			r = valuetest.Process(t, p, r).Records[0]
 		}

@@ -13,13 +13,13 @@ import (
 
 	"pgregory.net/rapid"
 
-	"streamctl/internal/proptest"
+	"streamctl/internal/testkit"
 )
 
 func TestSegmentsShareEachBatchOnRowBoundaries(t *testing.T) {
 	s := start(t, Config{})
 	l := s.NewLocation()
-	proptest.Check(t, func(rt *rapid.T) {
+	testkit.Check(t, func(rt *rapid.T) {
 		s.blockSize = rapid.IntRange(1, 200).Draw(rt, "block size")
 		lines := rapid.SliceOfN(rapid.StringMatching(`[a-z\t\\é]{0,60}\n`), 0, 40).Draw(rt, "rows")
 		responses := make([]string, rapid.IntRange(1, 5).Draw(rt, "segments"))

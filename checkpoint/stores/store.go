@@ -1,0 +1,215 @@
+// Package stores keeps checkpoints in folders and buckets.
+//
+// The stored format, retention and the handling of damage are the same everywhere. Two parts
+// vary: where the files lie, and the Authority that says who owns them and which count.
+package stores
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"syscall"
+
+	"streamctl/checkpoint"
+)
+
+// Authority decides who owns a task, and which of its manifest files are checkpoints.
+// Its errors wrap checkpoint.ErrLocked or checkpoint.ErrFenced where they apply, and
+// then complete the phrase "checkpoint store X is".
+type Authority interface {
+	// Take shuts out every earlier owner, and only then reads which checkpoints count.
+	Take(ctx context.Context, task string) (Tenure, error)
+	// Current returns the checkpoints that count, oldest first, and changes nothing.
+	Current(ctx context.Context, task string) ([]Ref, error)
+}
+
+// Tenure is one owner's hold on a task.
+type Tenure interface {
+	// Owner grows with every Take.
+	Owner() int64
+	// Inherited returns the checkpoints that counted at Take, oldest first.
+	// The store deletes every other manifest and blob of earlier owners.
+	Inherited() []Ref
+	// Ref names the manifest of a new checkpoint. Unless earlier owners cannot write at all, it must carry Owner.
+	Ref(id uint64) Ref
+	// Confirm makes the last of retained current, whose files are durable by now. If it
+	// succeeds, the next owner must inherit that one. The store then deletes what is not retained.
+	Confirm(ctx context.Context, retained []Ref) error
+	// Check fails once another owner has taken over. It may be called from any goroutine.
+	Check(ctx context.Context) error
+	Close() error
+}
+
+// files is the folder of one task.
+type files interface {
+	// list returns nothing for a missing folder.
+	list(ctx context.Context) ([]string, error)
+	open(ctx context.Context, name string) (io.ReadCloser, error)
+	create(ctx context.Context, name string) (newFile, error)
+	// flush makes the names of committed files durable.
+	flush() error
+	// publish makes a file appear durably, whole or not at all.
+	publish(ctx context.Context, name string, data []byte) error
+	// remove accepts a file that is already gone.
+	remove(ctx context.Context, name string) error
+	// path names a file in messages.
+	path(name string) string
+}
+
+type newFile interface {
+	io.Writer
+	Commit() error
+	Discard() error
+}
+
+// Store implements checkpoint.Store. It touches nothing before it is used.
+type Store struct {
+	name      string
+	files     func(ctx context.Context, task string) (files, error)
+	authority Authority
+	retain    int
+}
+
+func (s *Store) String() string { return s.name }
+
+// Acquire implements checkpoint.Store.
+func (s *Store) Acquire(ctx context.Context, task string) (checkpoint.Lease, error) {
+	l, err := s.take(ctx, task)
+	if err != nil {
+		return nil, err
+	}
+	if err = l.load(ctx); err == nil {
+		err = l.sweep(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(s.explain(err), l.Close())
+	}
+	return l, nil
+}
+
+// take returns a lease that has read nothing yet.
+func (s *Store) take(ctx context.Context, task string) (*lease, error) {
+	folder, err := s.files(ctx, task)
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	tenure, err := s.authority.Take(ctx, task)
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	return &lease{store: s, files: folder, tenure: tenure}, nil
+}
+
+// Stored is a retained checkpoint.
+type Stored struct {
+	ID uint64
+	// Path names the manifest's file.
+	Path string
+	// Manifest is nil if Damage says what is wrong with it.
+	Manifest *checkpoint.Manifest
+	Damage   error
+}
+
+// Retained returns a task's checkpoints, oldest first, without checking their blobs.
+// It takes no lock and changes nothing, so the job may be running.
+func (s *Store) Retained(ctx context.Context, task string) ([]Stored, error) {
+	stored, err := s.retained(ctx, task)
+	return stored, s.explain(err)
+}
+
+// NewestWhole returns the newest of some retained checkpoints that can be read, or nil.
+func NewestWhole(stored []Stored) *checkpoint.Manifest {
+	for _, c := range slices.Backward(stored) {
+		if c.Manifest != nil {
+			return c.Manifest
+		}
+	}
+	return nil
+}
+
+func (s *Store) retained(ctx context.Context, task string) ([]Stored, error) {
+	folder, err := s.files(ctx, task)
+	if err != nil {
+		return nil, err
+	}
+	refs, err := s.authority.Current(ctx, task)
+	for err == nil {
+		var stored []Stored
+		if stored, err = readManifests(ctx, folder, refs); err != nil {
+			break
+		}
+		if !slices.ContainsFunc(stored, func(c Stored) bool { return errors.Is(c.Damage, errMissing) }) {
+			return stored, nil
+		}
+		// A file is missing. That is damage only if the job has not moved on and deleted it.
+		before := refs
+		if refs, err = s.authority.Current(ctx, task); err == nil && slices.Equal(refs, before) {
+			return stored, nil
+		}
+	}
+	return nil, err
+}
+
+var errMissing = fmt.Errorf("%w: it is missing", checkpoint.ErrDamaged)
+
+func readManifests(ctx context.Context, folder files, refs []Ref) ([]Stored, error) {
+	stored := make([]Stored, len(refs))
+	for i, ref := range refs {
+		c := &stored[i]
+		c.ID, c.Path = ref.ID, folder.path(ref.name())
+		data, err := readFile(ctx, folder, ref.name())
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			err = errMissing
+		case err != nil:
+			return nil, err
+		default:
+			c.Manifest, err = decode[checkpoint.Manifest](data)
+		}
+		if err := c.note(err); err != nil {
+			return nil, err
+		}
+	}
+	return stored, nil
+}
+
+// note records err if it is damage, and returns it if it is anything else.
+func (c *Stored) note(err error) error {
+	if err == nil {
+		return nil
+	}
+	if err = fmt.Errorf("%s is %w", c.Path, err); !errors.Is(err, checkpoint.ErrDamaged) {
+		return err
+	}
+	c.Damage = err
+	return nil
+}
+
+func readFile(ctx context.Context, folder files, name string) ([]byte, error) {
+	f, err := folder.open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(f)
+	return data, errors.Join(err, f.Close())
+}
+
+func (s *Store) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, checkpoint.ErrLocked):
+		return fmt.Errorf("checkpoint store %s is %w; stop that process, or give this pipeline another checkpoint.store", s, err)
+	case errors.Is(err, checkpoint.ErrFenced):
+		return fmt.Errorf("checkpoint store %s is %w", s, err)
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return fmt.Errorf("checkpoint store %s: %w; free some space and run again: the last checkpoint is intact", s, err)
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS), errors.Is(err, syscall.ENOTDIR):
+		return fmt.Errorf("checkpoint store %s: %w; set checkpoint.store to a folder that this user may write to", s, err)
+	default:
+		return fmt.Errorf("checkpoint store %s: %w", s, err)
+	}
+}

@@ -1,0 +1,153 @@
+package shuffle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"streamctl/engine"
+	"streamctl/engine/kit/kafkaclient"
+)
+
+const (
+	splitID      = "partition"
+	pollMessages = 2
+	fetchBytes   = 1 << 20
+	// endInterval is how often a reader that gets nothing asks whether more can come.
+	endInterval = 200 * time.Millisecond
+	noEnd       = -1
+)
+
+// Inbox is the source through which each task of a stage reads its partition of the stage's topic.
+type Inbox struct {
+	Connection *kafkaclient.Connection
+	Topic      string
+	// SourceSlots has the number of slots of each of the job's sources.
+	SourceSlots map[string]int
+	// SendersEnded reports that every task which writes to the topic has ended, with all of it published.
+	SendersEnded func() bool
+}
+
+// Traits implements engine.Source.
+func (*Inbox) Traits() engine.SourceTraits { return engine.SourceTraits{} }
+
+// Discover implements engine.Source.
+func (*Inbox) Discover(context.Context, engine.Task) ([]string, error) { return []string{splitID}, nil }
+
+// Open implements engine.Source.
+func (i *Inbox) Open(_ context.Context, task engine.Task) (engine.Reader, error) {
+	return &inboxReader{Inbox: i, task: task, partition: int32(task.Slot), end: noEnd}, nil
+}
+
+type inboxReader struct {
+	*Inbox
+	task      engine.Task
+	partition int32
+	client    *kafkaclient.Client
+	aligner   *aligner
+	// cursor is the offset that the client gives next, and end where the partition ends once that is known.
+	cursor, end int64
+	// needed is the first offset that the last snapshot needs, and trimmed the first that the partition still has.
+	needed, trimmed int64
+}
+
+func (r *inboxReader) Add(ctx context.Context, splits []engine.Split) (err error) {
+	if r.aligner, err = newAligner(splits[0].Position, r.SourceSlots); err != nil {
+		return err
+	}
+	r.cursor = r.aligner.resume()
+	r.client, err = r.Connection.Connect(ctx, r.task.Log,
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.Topic: {r.partition: kgo.NoResetOffset().At(r.cursor)}}),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
+		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxWait(kafkaclient.FetchWait))
+	if err == nil {
+		r.client.WarnOfOutages()
+	}
+	return err
+}
+
+func (r *inboxReader) Poll(ctx context.Context, out *engine.Output) error {
+	if r.end == noEnd && r.SendersEnded() {
+		// The next barrier must not cut the question short, or frequent ones would never let it finish.
+		end, err := r.client.EndOffset(context.WithoutCancel(ctx), r.Topic, r.partition, kgo.ReadUncommitted())
+		if err != nil {
+			return err
+		}
+		r.end = end
+	}
+	if r.end != noEnd && r.cursor >= r.end {
+		return io.EOF
+	}
+	waiting, cancel := context.WithTimeout(ctx, endInterval)
+	defer cancel()
+	fetches := r.client.PollRecords(waiting, pollMessages)
+	for _, failure := range fetches.Errors() {
+		if waiting.Err() == nil || !errors.Is(failure.Err, waiting.Err()) {
+			return r.explain(failure.Err)
+		}
+	}
+	var lag time.Duration
+	for m := range fetches.RecordsAll() {
+		value := m.Value
+		if m.Attrs.IsControl() {
+			value = nil
+		}
+		if err := r.aligner.take(m.Offset, value, out); err != nil {
+			return fmt.Errorf("the message at offset %d of %s/%d cannot be read: %w", m.Offset, r.Topic, r.partition, err)
+		}
+		if r.cursor, lag = m.Offset+1, time.Since(m.Timestamp); r.aligner.behind {
+			r.cursor = r.aligner.resume()
+			r.client.RemoveConsumePartitions(map[string][]int32{r.Topic: {r.partition}})
+			r.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{r.Topic: {r.partition: kgo.NoResetOffset().At(r.cursor)}})
+			break
+		}
+	}
+	if ctx.Err() == nil {
+		r.task.Monitor.SetLag(lag)
+	}
+	return nil
+}
+
+func (r *inboxReader) explain(err error) error {
+	if errors.As(err, new(*kgo.ErrDataLoss)) || errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, kerr.UnknownTopicID) {
+		return fmt.Errorf("records on their way between two stages are lost from %s/%d, at offset %d: %w; the job must start over with streamctl checkpoint reset", r.Topic, r.partition, r.cursor, err)
+	}
+	return r.client.Explain("reading "+r.Topic, err)
+}
+
+func (r *inboxReader) Snapshot() ([]engine.Split, error) {
+	r.needed = r.aligner.oldest(true)
+	stored, err := r.aligner.position()
+	return []engine.Split{{ID: splitID, Position: stored}}, err
+}
+
+// Durable implements engine.DurableReader. No task goes back to an older checkpoint, so what the last one has read can go.
+func (r *inboxReader) Durable(ctx context.Context, _ []engine.Split) {
+	if r.needed == r.trimmed {
+		return
+	}
+	offsets := kadm.Offsets{}
+	offsets.AddOffset(r.Topic, r.partition, r.needed, -1)
+	err := r.client.Ask(ctx, "trimming "+r.Topic, func(ctx context.Context) error {
+		replies, err := r.client.Admin.DeleteRecords(ctx, offsets)
+		return errors.Join(err, replies.Error())
+	})
+	if err == nil {
+		r.trimmed = r.needed
+	} else if ctx.Err() == nil {
+		r.task.Log.Warn("records that have been read stay in their topic for now", "error", err)
+	}
+}
+
+func (r *inboxReader) Close() error {
+	if r.client != nil {
+		r.client.Close()
+	}
+	return nil
+}

@@ -1,0 +1,188 @@
+// Package cluster runs one pipeline on many workers.
+//
+// The plan is cut into stages, and each slot of a stage is a task: a dataflow job with checkpoints
+// of its own. Kafka's group coordinator deals the tasks to the workers, its transactions shut
+// out a task's earlier owner, and its topics carry the records from stage to stage.
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"streamctl/engine/dataflow"
+)
+
+// Stage is a part of a plan whose records stay in one process.
+type Stage struct {
+	// Number counts from 1. A stage comes after those that it reads.
+	Number int
+	Slots  int
+	// Steps are those of the whole plan, in its order.
+	Steps []*dataflow.Step
+	// Inputs are the edges that reach the stage through its topic. A stage with sources has none.
+	Inputs []dataflow.Edge
+}
+
+// Layout is a plan cut into stages.
+type Layout struct {
+	Stages []*Stage
+	// Uncut, if set, says why the plan is one task although it has more slots.
+	Uncut string
+
+	plan    *dataflow.Plan
+	stageOf map[*dataflow.Step]*Stage
+}
+
+// NewLayout cuts a plan so that each stage which can be spread has the given number of slots.
+func NewLayout(plan *dataflow.Plan, slots int) *Layout {
+	l := &Layout{plan: plan, stageOf: map[*dataflow.Step]*Stage{}}
+	for _, step := range plan.Steps {
+		if slots == 1 {
+			break
+		}
+		l.stageOf[step] = l.place(step, slots)
+		if source := l.rejoined(step); source != nil {
+			// The two copies of a truncate would not be known for one.
+			l.Uncut = fmt.Sprintf("the records of %s would reach %s through more than one stage", source.ID, step.ID)
+			slots = 1
+		}
+	}
+	if slots == 1 {
+		only := &Stage{Slots: 1}
+		for _, step := range plan.Steps {
+			l.stageOf[step] = only
+		}
+	}
+	l.Stages = nil
+	for _, step := range plan.Steps {
+		stage := l.stageOf[step]
+		if stage.Steps = append(stage.Steps, step); len(stage.Steps) == 1 {
+			l.Stages = append(l.Stages, stage)
+			stage.Number = len(l.Stages)
+		}
+	}
+	return l
+}
+
+// StageOf returns the stage of a step of the plan.
+func (l *Layout) StageOf(step *dataflow.Step) *Stage { return l.stageOf[step] }
+
+func (l *Layout) place(step *dataflow.Step, slots int) *Stage {
+	if !spreads(step) {
+		slots = 1
+	}
+	if step.Source != nil {
+		return &Stage{Slots: slots}
+	}
+	if upstream := l.stagesOf(step.Edges); canStay(step, upstream, slots) {
+		for s, stage := range l.stageOf {
+			if slices.Contains(upstream, stage) {
+				l.stageOf[s] = upstream[0]
+			}
+		}
+		return upstream[0]
+	}
+	sameEdge := func(a, b dataflow.Edge) bool { return a.From == b.From && a.Errors == b.Errors }
+	for _, stage := range l.Stages {
+		if stage.Slots == slots && slices.EqualFunc(stage.Inputs, step.Edges, sameEdge) {
+			return stage
+		}
+	}
+	l.Stages = append(l.Stages, &Stage{Slots: slots, Inputs: step.Edges})
+	return l.Stages[len(l.Stages)-1]
+}
+
+// spreads reports whether a step can run in several slots.
+func spreads(step *dataflow.Step) bool {
+	switch {
+	case step.Source != nil:
+		return step.Source.Traits().Parallel
+	case step.Sink != nil:
+		return step.Sink.Traits().Parallel
+	default:
+		return step.Operator.Traits().Keyed || !step.Operator.Traits().Stateful
+	}
+}
+
+// canStay reports whether a step that wants so many slots can run with its inputs, whose stages then become one.
+//
+// The changes to one key come from one split, so they are in one slot until an operator gives them new keys.
+// That keeps their order. Keyed state needs more: to be filed by key group, so that it can move.
+func canStay(step *dataflow.Step, upstream []*Stage, slots int) bool {
+	has := upstream[0].Slots
+	if len(upstream) > 1 && slices.ContainsFunc(upstream, func(s *Stage) bool { return s.Inputs != nil || s.Slots != has }) {
+		return false
+	}
+	if slots == 1 {
+		return has == 1
+	}
+	rekeyed := slices.ContainsFunc(step.Edges, func(e dataflow.Edge) bool {
+		return !e.Errors && e.From.Operator != nil && e.From.Operator.Traits().Rekeys
+	})
+	return !rekeyed && (has == 1 || step.Operator == nil || !step.Operator.Traits().Stateful)
+}
+
+func (l *Layout) stagesOf(edges []dataflow.Edge) (stages []*Stage) {
+	for _, e := range edges {
+		if stage := l.stageOf[e.From]; !slices.Contains(stages, stage) {
+			stages = append(stages, stage)
+		}
+	}
+	return stages
+}
+
+// inOrder reports whether a stage gets each split's records in the order in which they were read.
+func (l *Layout) inOrder(stage *Stage) bool {
+	return stage.Slots == 1 && !slices.ContainsFunc(l.stagesOf(stage.Inputs), func(from *Stage) bool { return from.Inputs != nil && !l.inOrder(from) })
+}
+
+// rejoined returns a source whose records reach a step from two stages, or nil.
+func (l *Layout) rejoined(step *dataflow.Step) *dataflow.Step {
+	through := map[*dataflow.Step]*Stage{}
+	for _, e := range step.Edges {
+		if e.Errors {
+			continue
+		}
+		for _, source := range e.From.Sources() {
+			if earlier := through[source]; earlier != nil && earlier != l.stageOf[e.From] {
+				return source
+			}
+			through[source] = l.stageOf[e.From]
+		}
+	}
+	return nil
+}
+
+// shape describes what the topics and the tasks' checkpoints depend on.
+func (l *Layout) shape() string {
+	var stages []string
+	for _, stage := range l.Stages {
+		text := fmt.Sprintf("stage %d in %d slots", stage.Number, stage.Slots)
+		for _, from := range l.stagesOf(stage.Inputs) {
+			text += fmt.Sprintf(" after stage %d", from.Number)
+		}
+		stages = append(stages, text)
+	}
+	return strings.Join(stages, "; ")
+}
+
+// task is one slot of one stage.
+type task struct {
+	stage *Stage
+	slot  int
+	// partition is the task's own in the topic of tasks.
+	partition int32
+}
+
+func (t task) name() string { return fmt.Sprintf("stage%d-slot%d", t.stage.Number, t.slot) }
+
+// tasks returns all tasks, each at the place of its partition.
+func (l *Layout) tasks() (tasks []task) {
+	for _, stage := range l.Stages {
+		for slot := range stage.Slots {
+			tasks = append(tasks, task{stage, slot, int32(len(tasks))})
+		}
+	}
+	return tasks
+}

@@ -1,0 +1,293 @@
+package dataflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/engine/internal/keyedstate"
+)
+
+// attempt is one life of a job's goroutines, from a checkpoint to the end or to a fault.
+type attempt struct {
+	job   *Job
+	lease checkpoint.Lease
+	from  *checkpoint.Manifest
+
+	stages  []*stage // in the plan's order
+	workers []*worker
+	sources []*sourceNode
+	sinks   []*sinkNode
+	spaces  []*keyedstate.Space
+
+	// ctx ends with the attempt. Its cause is the first fault.
+	ctx        context.Context
+	fail       context.CancelCauseFunc
+	goroutines sync.WaitGroup
+
+	// Both have room for every sender, so that no worker waits for the coordinator.
+	snapshots chan snapshot
+	ended     chan struct{}
+	// redeal holds an assigner's request to drain and start again.
+	redeal chan struct{}
+}
+
+type snapshot struct {
+	stage *stage
+	node  checkpoint.Node
+}
+
+func newAttempt(job *Job, lease checkpoint.Lease, from *checkpoint.Manifest) *attempt {
+	a := &attempt{job: job, lease: lease, from: from}
+	a.wire()
+	a.snapshots = make(chan snapshot, len(a.stages))
+	a.ended = make(chan struct{}, len(a.stages))
+	a.redeal = make(chan struct{}, 1)
+	return a
+}
+
+func (a *attempt) run(ctx context.Context) error {
+	a.ctx, a.fail = context.WithCancelCause(ctx)
+	defer a.job.meters.attemptEnded()
+	for _, s := range a.stages {
+		s.begin()
+	}
+	err := a.open()
+	if err == nil {
+		for _, w := range a.workers {
+			a.spawn(func() error { return w.run(w.head.ctx) })
+		}
+		err = a.coordinate()
+	}
+	if a.ctx.Err() != nil && err != nil {
+		err = context.Cause(a.ctx)
+	}
+	a.fail(nil)
+	a.goroutines.Wait()
+	closeErr := a.close()
+	if err == nil {
+		return closeErr
+	}
+	if closeErr != nil {
+		a.job.options.Log.Debug("closing after a fault failed too", "error", closeErr)
+	}
+	return err
+}
+
+func (a *attempt) spawn(work func() error) {
+	a.goroutines.Go(func() {
+		if err := work(); err != nil {
+			a.fail(err)
+		}
+	})
+}
+
+func (a *attempt) task(step *Step) engine.Task {
+	task := a.withLease(a.job.task(step))
+	task.Forgetful = step.Forgetful
+	return task
+}
+
+// incomplete reports whether records have passed a step that its state knows nothing of, and the user has
+// not accepted that. kept says whether the checkpoint comes from a run in which the step kept such state.
+func (a *attempt) incomplete(step *Step, kept bool) bool {
+	switch {
+	case a.job.acceptsState(a.from, step):
+		return false
+	case kept:
+		return a.from.Nodes[step.ID].Incomplete
+	default:
+		sources := step.Sources()
+		return a.job.options.Interlude || slices.ContainsFunc(sources, func(source *Step) bool { return a.from.Nodes[source.ID].Started }) ||
+			slices.ContainsFunc(a.sources, func(n *sourceNode) bool { return n.emitted && slices.Contains(sources, n.stage.step) })
+	}
+}
+
+// withLease adds to a task what only the owner of the checkpoint knows.
+func (a *attempt) withLease(task engine.Task) engine.Task {
+	task.Owner, task.CheckOwner = a.from.OwnerBase+a.lease.Owner(), a.lease.Check
+	stored, resumed := a.from.Nodes[task.Node]
+	task.Lineage, task.Resumed, task.Edits = cmp.Or(stored.Lineage, a.from.Lineage), resumed, stored.Edits
+	task.AcceptsGap = task.AcceptsGap || a.job.Accepts(a.from, task.Node)
+	return task
+}
+
+// open goes from the sources to the sinks, so that a source which cannot start leaves no output file behind.
+func (a *attempt) open() error {
+	stopWatching := context.AfterFunc(a.job.draining, func() { a.fail(errStoppedEarly) })
+	defer stopWatching()
+	for stages := a.stages; len(stages) > 0; stages = stages[stages[0].step.Subtasks:] {
+		step := stages[0].step
+		open := a.openSink
+		switch {
+		case step.Source != nil:
+			open = a.openSource
+		case step.Operator != nil:
+			open = a.openOperator
+		}
+		if err := open(step, stages[:step.Subtasks]); err != nil {
+			return step.blame(err)
+		}
+	}
+	return nil
+}
+
+func (a *attempt) close() error {
+	var errs []error
+	for _, s := range a.stages {
+		if s.node != nil {
+			errs = append(errs, s.step.blame(s.node.close()))
+		}
+	}
+	for _, space := range a.spaces {
+		errs = append(errs, space.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// blame names the node that an error came from.
+func (s *Step) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	if err = fmt.Errorf("%s %s: %w", s.Role(), s.ID, err); s.Sink != nil {
+		return sinkError{err, s}
+	}
+	return err
+}
+
+// coordinate feeds events to the coordinator and does what it says.
+func (a *attempt) coordinate() error {
+	options := &a.job.options
+	c := newCoordinator(a.from.ID, len(a.stages), len(a.sources))
+	interval, overdue := time.NewTimer(options.Interval), time.NewTicker(options.Timeout)
+	defer interval.Stop()
+	defer overdue.Stop()
+	draining := a.job.draining.Done()
+	var collected []snapshot
+	again := false
+
+	// The first checkpoint stores where each source starts, before any of them is polled.
+	c.stopping = options.Share.Halted
+	next := c.tick()
+	for {
+		switch next {
+		case doTrigger:
+			collected = collected[:0]
+			a.job.meters.checkpointBegun()
+			interval.Reset(options.Interval)
+			overdue.Reset(options.Timeout)
+			barrier := c.barrier
+			barrier.Ended = barrier.Ended && !options.Interlude && !options.Unended
+			for _, source := range a.sources {
+				source.inject(barrier)
+			}
+		case doStore:
+			overdue.Stop()
+			if err := a.store(c, collected); err != nil {
+				return err
+			}
+			next = c.stored()
+			continue
+		case doFinish:
+			if again && a.job.draining.Err() == nil {
+				return errRestart
+			}
+			return nil
+		case doNothing:
+		}
+
+		next = doNothing
+		select {
+		case s := <-a.snapshots:
+			collected = append(collected, s)
+			next = c.acknowledged(len(s.node.Pending)+len(s.node.Delayed) > 0)
+		case <-interval.C:
+			next = c.tick()
+		case <-a.job.checkpointWanted:
+			next = c.tick()
+		case <-a.ended:
+			next = c.readerEnded()
+		case <-draining:
+			draining, next = nil, c.drain()
+		case <-a.redeal:
+			again, next = !options.Share.Halted, c.drain()
+		case <-overdue.C:
+			options.Log.Warn("a checkpoint is overdue; the job goes on waiting for it",
+				"checkpoint", c.barrier.ID, "timeout", options.Timeout, "waiting_for", a.missing(collected))
+		case <-a.ctx.Done():
+			return a.ctx.Err()
+		}
+	}
+}
+
+func (a *attempt) missing(collected []snapshot) []string {
+	var ids []string
+	for _, s := range a.stages {
+		if !slices.ContainsFunc(collected, func(c snapshot) bool { return c.stage == s }) {
+			ids = append(ids, s.step.ID)
+		}
+	}
+	return slices.Compact(ids)
+}
+
+// store makes a checkpoint durable, and only then tells the nodes.
+func (a *attempt) store(c *coordinator, collected []snapshot) error {
+	job := a.job
+	m := &checkpoint.Manifest{
+		ID: c.barrier.ID, Pipeline: job.options.Pipeline, Lineage: a.from.Lineage, OwnerBase: a.from.OwnerBase,
+		Time: time.Now().UTC(), Drained: c.drained(), Spent: job.spentAfter(a.from), Nodes: a.mergeSubtasks(collected),
+	}
+	if err := a.lease.Commit(a.ctx, m); err != nil {
+		return err
+	}
+	job.meters.checkpointed(m)
+	job.options.Log.Debug("checkpoint stored", "checkpoint", m.ID)
+	switch {
+	case !job.started:
+		job.started = true
+		job.options.Log.Info("running", "pipeline", m.Pipeline, "resumed", len(a.from.Nodes) > 0)
+	case m.ID > a.from.ID+1:
+		job.backoff.Succeeded()
+	}
+
+	for _, sink := range a.sinks {
+		sink.startCommit()
+		sink.releaseDelayed()
+	}
+	for _, source := range a.sources {
+		source.announceDurable(m.Drained)
+	}
+	return nil
+}
+
+func (a *attempt) mergeSubtasks(collected []snapshot) map[string]checkpoint.Node {
+	slices.SortFunc(collected, func(a, b snapshot) int { return cmp.Compare(a.stage.subtask, b.stage.subtask) })
+	nodes := map[string]checkpoint.Node{}
+	for _, s := range collected {
+		node, seen := nodes[s.stage.step.ID]
+		if seen {
+			maps.Copy(node.Splits, s.node.Splits)
+			node.Started = node.Started || s.node.Started
+			node.Keyed = append(node.Keyed, s.node.Keyed...)
+		} else {
+			node = s.node
+			node.Type = s.stage.step.storedType()
+			if s.stage.step.Operator != nil && node.Splits != nil {
+				// A split that has been quiet since the restore is in no subtask's snapshot.
+				node.Splits = map[string][]byte{}
+				maps.Copy(node.Splits, a.from.Nodes[s.stage.step.ID].Splits)
+				maps.Copy(node.Splits, s.node.Splits)
+			}
+		}
+		nodes[s.stage.step.ID] = node
+	}
+	return nodes
+}

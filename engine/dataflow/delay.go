@@ -1,0 +1,116 @@
+package dataflow
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/engine/kit/recordcodec"
+	"streamctl/engine/kit/staging"
+)
+
+// delayedWait is how long delayed records wait before they ask for a checkpoint.
+const delayedWait = 250 * time.Millisecond
+
+// delay keeps records from a sink that writes ahead of the checkpoint, until a checkpoint holds them.
+//
+// That is for records which depend on state. After a crash the inputs interleave differently, and a source may
+// skip versions, so a row that was written under some key may never come again, and nothing would delete it.
+type delay struct {
+	blobs             checkpoint.BlobStore
+	requestCheckpoint func()
+
+	open    staging.Buffer
+	encoder *recordcodec.Encoder // nil while no record has come since the last barrier
+	entry   []byte
+	due     *time.Timer
+
+	// sealed is part of the last checkpoint. The coordinator sets durable once that is stored.
+	sealed  []checkpoint.Blob
+	durable atomic.Bool
+}
+
+// holds reports whether any record waits. Later ones must then wait behind it.
+func (d *delay) holds() bool { return d.encoder != nil || len(d.sealed) > 0 }
+
+func (d *delay) add(ctx context.Context, records []engine.Record) error {
+	if d.encoder == nil {
+		d.encoder, d.due = new(recordcodec.Encoder), time.AfterFunc(delayedWait, d.requestCheckpoint)
+	}
+	for i := range records {
+		d.entry = d.encoder.Append(d.entry[:0], &records[i])
+		d.open.Data = staging.AppendEntry(d.open.Data, d.entry)
+	}
+	return d.open.Spill(ctx, d.blobs)
+}
+
+// seal returns what the checkpoint must hold.
+func (d *delay) seal(ctx context.Context) ([]checkpoint.Blob, error) {
+	d.stopTimer()
+	blobs, err := d.open.Seal(ctx, d.blobs)
+	d.sealed, d.encoder = append(d.sealed[:len(d.sealed):len(d.sealed)], blobs...), nil
+	d.durable.Store(false)
+	return d.sealed, err
+}
+
+// release passes on what a stored checkpoint holds.
+func (d *delay) release(ctx context.Context, write func([]engine.Record) error) error {
+	if !d.durable.Load() {
+		return nil
+	}
+	for _, blob := range d.sealed {
+		stored, err := d.blobs.Open(ctx, blob)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(readDelayed(stored, write), stored.Close()); err != nil {
+			return err
+		}
+	}
+	d.sealed = nil
+	return nil
+}
+
+// readDelayed gives fences a batch of their own, and keeps the records that share a position in one.
+func readDelayed(blob io.Reader, write func([]engine.Record) error) error {
+	// A record may hold a key, a row and a row before of the largest size.
+	entries := staging.NewReader(blob, 4*engine.MaxRecordSize)
+	var decoder recordcodec.Decoder
+	var batch []engine.Record
+	for size := 0; ; {
+		entry, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return write(batch)
+		}
+		if err != nil {
+			return err
+		}
+		r, err := decoder.Decode(string(entry))
+		if err != nil {
+			return err
+		}
+		batch = append(batch, r)
+		if last := len(batch) - 2; last >= 0 && (r.Op.IsFence() || batch[last].Op.IsFence() || size >= batchBytes && !Continues(batch, last) && r.Move == nil) {
+			if err := write(batch[:last+1]); err != nil {
+				return err
+			}
+			batch, size = append(batch[:0], r), 0
+		}
+		size += r.Size()
+	}
+}
+
+func (d *delay) stopTimer() {
+	if d.due != nil {
+		d.due.Stop()
+	}
+}
+
+func (d *delay) close() error {
+	d.stopTimer()
+	return d.open.Discard()
+}

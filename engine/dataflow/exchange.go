@@ -1,0 +1,76 @@
+package dataflow
+
+import (
+	"context"
+
+	"streamctl/engine"
+	"streamctl/engine/internal/keyedstate"
+	"streamctl/engine/keys"
+)
+
+// batchBytes is the size at which a batch is full.
+const batchBytes = 256 << 10
+
+// exchange is one subtask's end of an edge that leaves its goroutine. With
+// several channels it routes by key group.
+type exchange struct {
+	channels []*channel
+	filling  []*batch // per channel; empty between calls
+	key      []byte
+	// whole keeps the records that share a position in one batch.
+	whole bool
+}
+
+func (e *exchange) push(ctx context.Context, records []engine.Record) error {
+	for i := range records {
+		r := &records[i]
+		target := e.target(r)
+		if e.filling[target] == nil {
+			e.filling[target] = newBatch()
+		}
+		b := e.filling[target]
+		b.records = append(b.records, *r)
+		if b.bytes += r.Size(); b.bytes >= batchBytes && (!e.whole || !Continues(records, i)) {
+			if err := e.dispatch(ctx, target); err != nil {
+				return err
+			}
+		}
+	}
+	for target := range e.filling {
+		if err := e.dispatch(ctx, target); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Continues reports whether the record after records[i] was read at the same place.
+func Continues(records []engine.Record, i int) bool {
+	return i+1 < len(records) && records[i+1].Origin.Position == records[i].Origin.Position && records[i+1].Origin.Split == records[i].Origin.Split
+}
+
+func (e *exchange) target(r *engine.Record) int {
+	if len(e.channels) == 1 {
+		return 0
+	}
+	e.key = keys.AppendRoute(e.key[:0], r.Key, r.Origin.Split)
+	return keyedstate.Owner(keys.Group(e.key), len(e.channels))
+}
+
+func (e *exchange) dispatch(ctx context.Context, target int) error {
+	b := e.filling[target]
+	if b == nil {
+		return nil
+	}
+	e.filling[target] = nil
+	return e.channels[target].send(ctx, message{batch: b})
+}
+
+func (e *exchange) broadcast(ctx context.Context, m message) error {
+	for _, c := range e.channels {
+		if err := c.send(ctx, m); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,214 @@
+// Package dataflow is the runtime: it turns a graph of nodes into goroutines
+// joined by bounded channels, and runs them with barrier checkpoints.
+package dataflow
+
+import (
+	"slices"
+
+	"streamctl/checkpoint/recipe"
+	"streamctl/engine"
+)
+
+// Node is one source, operator or sink. Exactly one of the three is set.
+type Node struct {
+	ID, Type string
+	Inputs   []Input
+	Source   engine.Source
+	Operator engine.Operator
+	Sink     engine.Sink
+	// Relay says that the source or sink stands in for an edge to another stage of a cluster's job.
+	Relay bool
+	// Added says that the compiler made the operator, to keep the rows of its sole input.
+	Added bool
+	// Forgetful is engine.Task.Forgetful.
+	Forgetful bool
+	// Digest stands for the config of a source, or for the address of a sink.
+	Digest string
+	// Meaning stands for what an operator does to rows. It is empty if it leaves them as they are.
+	Meaning string
+	// Recipe is set for sinks and for operators with state.
+	Recipe *recipe.Recipe
+}
+
+// Role returns "source", "operator" or "sink".
+func (n *Node) Role() string {
+	switch {
+	case n.Source != nil:
+		return "source"
+	case n.Operator != nil:
+		return "operator"
+	default:
+		return "sink"
+	}
+}
+
+// storedType is what a node must still be to own the state that is filed under its id.
+func (n *Node) storedType() string { return n.Role() + " " + n.Type }
+
+// Input names the output of another node: its records, or what it rejects.
+type Input struct {
+	Node   string
+	Errors bool
+}
+
+// Route says how records cross an edge.
+type Route uint8
+
+// The routes. None deals records round-robin, so changes to one key stay in order.
+const (
+	// Chained is a function call within one goroutine.
+	Chained Route = iota
+	// Forward sends all records of one subtask to one subtask.
+	Forward
+	// ByKey sends each record to the subtask that owns its key group.
+	ByKey
+)
+
+// Edge is an input of a Step.
+type Edge struct {
+	From   *Step
+	Errors bool
+	Route  Route
+}
+
+// Step is a node with its place in a plan.
+type Step struct {
+	Node
+	Subtasks int
+	Edges    []Edge
+
+	// rekeyed and upserted say that the step's records reach an operator that Rekeys, and a sink that Upserts.
+	rekeyed, upserted bool
+	// errorsRead and getsLetters are as in engine.Task.
+	errorsRead, getsLetters bool
+}
+
+// Plan is a graph that is ready to run.
+type Plan struct {
+	// Steps come after their inputs, and otherwise in the order given.
+	Steps []*Step
+	byID  map[string]*Step
+}
+
+// NewPlan decides subtasks, routes and chains. The nodes must form a valid
+// acyclic graph, and parallelism must be from 1 to keys.Groups.
+func NewPlan(nodes []Node, parallelism int) *Plan {
+	byID := make(map[string]*Step, len(nodes))
+	for _, node := range nodes {
+		byID[node.ID] = &Step{Node: node}
+	}
+	plan := &Plan{byID: byID}
+	var place func(step *Step)
+	place = func(step *Step) {
+		if step.Subtasks > 0 {
+			return
+		}
+		for _, input := range step.Inputs {
+			place(byID[input.Node])
+			step.Edges = append(step.Edges, Edge{From: byID[input.Node], Errors: input.Errors})
+		}
+		step.Subtasks = step.countSubtasks(parallelism)
+		for i := range step.Edges {
+			step.Edges[i].Route = step.route(step.Edges[i])
+		}
+		plan.Steps = append(plan.Steps, step)
+	}
+	for _, node := range nodes {
+		place(byID[node.ID])
+	}
+	plan.relate()
+	return plan
+}
+
+// relate notes in each step what lies before and behind it, in one pass each way.
+func (p *Plan) relate() {
+	for _, s := range p.Steps {
+		s.getsLetters = slices.ContainsFunc(s.Edges, func(e Edge) bool { return e.Errors || e.From.getsLetters })
+	}
+	for _, s := range slices.Backward(p.Steps) {
+		rekeys := s.rekeyed || s.Operator != nil && s.Operator.Traits().Rekeys
+		upserts := s.upserted || s.Sink != nil && s.Sink.Traits().Upserts
+		for _, e := range s.Edges {
+			if e.Errors {
+				e.From.errorsRead = true
+			} else {
+				e.From.rekeyed, e.From.upserted = e.From.rekeyed || rekeys, e.From.upserted || upserts
+			}
+		}
+	}
+}
+
+// GetsLetters reports whether dead letters, or records made of them, reach s.
+func (s *Step) GetsLetters() bool { return s.getsLetters }
+
+func (s *Step) countSubtasks(parallelism int) int {
+	if s.Source != nil && s.Source.Traits().Parallel {
+		return parallelism
+	}
+	if s.Operator == nil {
+		return 1
+	}
+	if traits := s.Operator.Traits(); traits.Stateful && !traits.Keyed {
+		return 1
+	}
+	if s.Added && s.Edges[0].From.Subtasks == 1 {
+		return 1 // Spreading the rows would mix up their order.
+	}
+	subtasks := 1
+	for _, edge := range s.Edges {
+		if s.wantsKeys(edge) {
+			return parallelism
+		}
+		subtasks = max(subtasks, edge.From.Subtasks)
+	}
+	return subtasks
+}
+
+func (s *Step) wantsKeys(edge Edge) bool {
+	shuffled := !edge.Errors && edge.From.Operator != nil && edge.From.Operator.Traits().Shuffles
+	return shuffled || s.Operator.Traits().Keyed
+}
+
+func (s *Step) route(edge Edge) Route {
+	switch {
+	case s.Subtasks > 1 && s.wantsKeys(edge):
+		return ByKey
+	case len(s.Edges) == 1 && s.Subtasks == edge.From.Subtasks:
+		return Chained
+	default:
+		return Forward
+	}
+}
+
+// Sources returns the sources whose records reach s without being rejected on the way.
+func (s *Step) Sources() []*Step {
+	var sources []*Step
+	seen := map[*Step]bool{}
+	var visit func(step *Step)
+	visit = func(step *Step) {
+		seen[step] = true
+		if step.Source != nil {
+			sources = append(sources, step)
+		}
+		for _, edge := range step.Edges {
+			if !edge.Errors && !seen[edge.From] {
+				visit(edge.From)
+			}
+		}
+	}
+	visit(s)
+	return sources
+}
+
+// downstream returns the steps that the records of a step reach without being rejected on the way.
+func (p *Plan) downstream(step *Step) (steps []*Step) {
+	reached := map[*Step]bool{step: true}
+	for _, s := range p.Steps {
+		if slices.ContainsFunc(s.Edges, func(e Edge) bool { return reached[e.From] && !e.Errors }) {
+			reached[s], steps = true, append(steps, s)
+		}
+	}
+	return steps
+}
+
+func (p *Plan) step(id string) *Step { return p.byID[id] }

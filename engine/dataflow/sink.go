@@ -1,0 +1,217 @@
+package dataflow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/engine/internal/keyedstate"
+	"streamctl/engine/placement"
+)
+
+// sinkNode is a sink's writer, and the second phase of its commits.
+type sinkNode struct {
+	stage  *stage
+	writer engine.Writer
+	traits engine.SinkTraits
+	// lasting is the part of a snapshot that never changes.
+	lasting checkpoint.Node
+
+	// guard and state are nil for a relay, whose records stay within the job.
+	guard      *placement.Guard
+	state      *keyedstate.State
+	errorsRead bool
+	// writesAhead says that the target may get records that no checkpoint covers yet.
+	writesAhead bool
+	delay       delay
+	// delayed says that the last snapshot has delayed records.
+	delayed bool
+
+	// pending stays in every checkpoint until it is committed and its rejects have gone downstream.
+	pending []checkpoint.Committable
+	// committed delivers the rejects once pending is committed. It is nil if no commit was started.
+	committed chan []engine.Reject
+}
+
+// Sifter is a Writer that keeps some records from the sink before they can leave a trace in its state.
+type Sifter interface {
+	// Sift returns the records that may go on, and rejects the others.
+	Sift(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) ([]engine.Record, error)
+}
+
+var cures = map[engine.Op]string{
+	engine.OpPatch:  "it holds only part of a row; put a cdc_merge with materialize: true in front, and start the source with a first copy",
+	engine.OpUpdate: "it would be added as a new row; give the sink a key, or put a key_by in front",
+	engine.OpDelete: "there is no key to delete by; give the sink a key, or put a key_by in front",
+	engine.OpDDL:    "make the same change in the target by hand",
+}
+
+func (a *attempt) openSink(step *Step, stages []*stage) error {
+	stored := a.from.Nodes[step.ID]
+	restored := engine.Restored{State: stored.State, Held: stored.Held, Pending: stored.Pending, Drained: a.from.Drained, Blobs: a.lease.Blobs()}
+	restored.AcceptGap = a.job.Accepts(a.from, step.ID)
+	task := a.task(step)
+	writer, err := step.Sink.Open(stages[0].ctx, task, restored)
+	if err != nil {
+		return err
+	}
+	n := &sinkNode{stage: stages[0], writer: writer, traits: step.Sink.Traits(), pending: stored.Pending, lasting: a.pastOf(step)}
+	n.lasting.Sources, n.lasting.Target, n.lasting.Guarantee = a.job.options.Share.sourcesOf(step), n.traits.Target, string(n.traits.Guarantee)
+	n.stage.node, n.stage.consumer = n, n
+	a.sinks = append(a.sinks, n)
+	n.errorsRead, n.writesAhead = task.ErrorsRead, n.traits.Guarantee != engine.ExactlyOnce || task.Replays
+	n.delay = delay{blobs: restored.Blobs, requestCheckpoint: task.RequestCheckpoint, sealed: stored.Delayed}
+	if step.Relay {
+		return nil
+	}
+	return n.openGuard(task, &stored)
+}
+
+func (n *sinkNode) openGuard(task engine.Task, stored *checkpoint.Node) (err error) {
+	a := n.stage.attempt
+	n.lasting.Incomplete = n.traits.Upserts && a.incomplete(n.stage.step, stored.Places != nil)
+	// For a sink that is new, the flag only means that it may lack earlier records. A choice says nothing of what comes later in the run.
+	task.Incomplete, task.AcceptsGap = n.lasting.Incomplete, task.Resumed && slices.Contains(a.job.options.AcceptGap, task.Node)
+	space := keyedstate.NewSpace(a.job.options.WorkingDir, 1, task.Slots, task.Log)
+	a.spaces = append(a.spaces, space)
+	if n.state, err = space.Open(n.stage.ctx, keyedstate.Share(task.Slot, task.Slots), a.lease.Blobs(), stored.Keyed); err != nil {
+		return err
+	}
+	setup := placement.Setup{
+		Task: task, Traits: n.traits, Writer: n.writer, State: n.state, Stored: stored.Places,
+		FirstClaim: a.job.options.Share.FirstClaim, Overwrites: slices.Contains(a.job.options.Overwriting, task.Node),
+	}
+	n.guard, err = placement.NewGuard(setup)
+	return err
+}
+
+func (n *sinkNode) process(records []engine.Record, out *engine.Output) error {
+	start := 0
+	for i := range records {
+		r := &records[i]
+		if !slices.Contains(n.traits.Refuses, r.Op) {
+			continue
+		}
+		if !r.Marks.Has(engine.Advisory) {
+			out.Reject(r, refusalOf(r.Op))
+		}
+		if err := n.admit(records[start:i], out); err != nil {
+			return err
+		}
+		start = i + 1
+	}
+	return n.admit(records[start:], out)
+}
+
+func refusalOf(op engine.Op) error {
+	reason := fmt.Errorf("this sink cannot apply the operation %s", op)
+	if cure := cures[op]; cure != "" {
+		return fmt.Errorf("%w: %s", reason, cure)
+	}
+	return reason
+}
+
+func (n *sinkNode) admit(records []engine.Record, out *engine.Output) (err error) {
+	if n.guard == nil {
+		return n.write(records, out)
+	}
+	if sifter, sifts := n.writer.(Sifter); sifts {
+		if records, err = sifter.Sift(n.stage.ctx, records, &out.Rejects); err != nil {
+			return err
+		}
+	}
+	batch, err := n.guard.Admit(n.stage.ctx, records, &out.Rejects)
+	switch {
+	case err != nil || len(batch.Records) == 0:
+		return err
+	case !n.errorsRead && slices.ContainsFunc(out.Rejected, isReal):
+		return nil // The job is about to stop, and a sink that keeps positions must not get past the reject.
+	case batch.Derived && n.writesAhead || n.delay.holds():
+		return n.delay.add(n.stage.ctx, batch.Records)
+	default:
+		return n.write(batch.Records, out)
+	}
+}
+
+func (n *sinkNode) write(records []engine.Record, out *engine.Output) error {
+	if len(records) == 0 {
+		return nil
+	}
+	return n.writer.Write(n.stage.ctx, records, &out.Rejects)
+}
+
+func (n *sinkNode) flush(out *engine.Output) error {
+	return n.delay.release(n.stage.ctx, func(records []engine.Record) error { return n.write(records, out) })
+}
+
+// releaseDelayed is called by the coordinator as startCommit is. If the next barrier comes first, its flush does the work.
+func (n *sinkNode) releaseDelayed() {
+	if n.delay.durable.Store(true); n.delayed {
+		n.stage.worker.post(n.stage.flush)
+	}
+}
+
+func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpoint.Node, error) {
+	ctx := n.stage.ctx
+	if n.committed != nil {
+		select {
+		case rejected := <-n.committed:
+			out.Rejected = append(out.Rejected, rejected...)
+			n.pending, n.committed = nil, nil
+		case <-ctx.Done():
+			return checkpoint.Node{}, ctx.Err()
+		}
+	}
+	barrier.Ended = barrier.Ended && !n.delay.holds()
+	prepared, err := n.writer.Prepare(ctx, barrier, &out.Rejects)
+	if err != nil {
+		return checkpoint.Node{}, err
+	}
+	n.pending = slices.Concat(n.pending, prepared.Staged)
+	if _, commits := n.writer.(engine.Committer); len(n.pending) > 0 && !commits {
+		return checkpoint.Node{}, errors.New("there is staged output, but the sink has no way to commit it")
+	}
+	saved := n.lasting
+	saved.State, saved.Held, saved.Pending = prepared.State, prepared.Held, n.pending
+	if n.guard == nil {
+		return saved, nil
+	}
+	var errs [3]error
+	saved.Delayed, errs[0] = n.delay.seal(ctx)
+	saved.Keyed, errs[1] = n.state.Save()
+	saved.Places, errs[2] = n.guard.Snapshot()
+	n.delayed = len(saved.Delayed) > 0
+	return saved, errors.Join(errs[:]...)
+}
+
+// startCommit is called by the coordinator between a checkpoint's storing and
+// the next barrier, when the worker touches neither pending nor committed.
+func (n *sinkNode) startCommit() {
+	committer, commits := n.writer.(engine.Committer)
+	if !commits || len(n.pending) == 0 {
+		return
+	}
+	a, pending, committed := n.stage.attempt, n.pending, make(chan []engine.Reject, 1)
+	n.committed = committed
+	a.spawn(func() error {
+		var rejects engine.Rejects
+		for _, staged := range pending {
+			if err := committer.Commit(n.stage.ctx, staged, &rejects); err != nil {
+				return n.stage.step.blame(err)
+			}
+		}
+		committed <- rejects.Rejected
+		return nil
+	})
+}
+
+func (n *sinkNode) close() error {
+	err := errors.Join(n.writer.Close(), n.delay.close())
+	if n.state != nil {
+		err = errors.Join(err, n.state.Close())
+	}
+	return err
+}

@@ -1,0 +1,354 @@
+package keyedstate
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"streamctl/checkpoint"
+	"streamctl/checkpoint/stores"
+	"streamctl/engine"
+	"streamctl/engine/keys"
+	"streamctl/engine/value"
+	"streamctl/internal/testkit"
+	"streamctl/internal/vfs"
+)
+
+type fataler interface {
+	Helper()
+	Fatal(...any)
+}
+
+func must(t fataler, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// operator is the subtasks of one operator, with a store that keeps only the last checkpoint.
+type operator struct {
+	t      *testing.T
+	lease  checkpoint.Lease
+	id     uint64
+	stored []checkpoint.KeyedState
+	space  *Space
+	states []*State
+}
+
+func newOperator(t *testing.T) *operator {
+	lease, err := stores.NewFolder(vfs.NewMemory(), "store", 1).Acquire(t.Context(), "main")
+	must(t, err)
+	return &operator{t: t, lease: lease}
+}
+
+// start begins from the last checkpoint, with the memory of one subtask.
+func (o *operator) start(folder string, subtasks, memoryBytes int) {
+	o.stop()
+	o.space, o.states = NewSpace(folder, subtasks, 1, slog.New(slog.DiscardHandler)), nil
+	o.space.memoryBytes, o.space.changeBytes = memoryBytes, min(memoryBytes, 100<<10)
+	for i := range subtasks {
+		state, err := o.space.Open(o.t.Context(), Share(i, subtasks), o.lease.Blobs(), o.stored)
+		must(o.t, err)
+		o.states = append(o.states, state)
+	}
+}
+
+func (o *operator) stop() {
+	for _, state := range o.states {
+		must(o.t, state.Close())
+	}
+	if o.space != nil {
+		must(o.t, o.space.Close())
+	}
+}
+
+func (o *operator) owner(key int) (*State, value.Value) {
+	v := value.Int64(int64(key))
+	return o.states[Owner(keys.Group(keys.Append(nil, v)), len(o.states))], v
+}
+
+func (o *operator) put(table string, key int, v value.Value) {
+	state, k := o.owner(key)
+	must(o.t, state.Put(engine.Table{Name: table}, k, v))
+}
+
+func (o *operator) get(table string, key int) value.Value {
+	state, k := o.owner(key)
+	v, err := state.Get(engine.Table{Name: table}, k)
+	must(o.t, err)
+	return v
+}
+
+// checkpoint returns the size of the blobs that are new in it.
+func (o *operator) checkpoint() (written int64) {
+	known := map[string]bool{}
+	for _, part := range o.stored {
+		known[part.Blob.Name] = true
+	}
+	o.stored = nil
+	for _, state := range o.states {
+		parts, err := state.Save()
+		must(o.t, err)
+		o.stored = append(o.stored, parts...)
+	}
+	for _, part := range o.stored {
+		if !known[part.Blob.Name] {
+			written += part.Blob.Size
+		}
+	}
+	o.commit()
+	return written
+}
+
+func (o *operator) commit() {
+	o.id++
+	must(o.t, o.lease.Commit(o.t.Context(), &checkpoint.Manifest{ID: o.id, Nodes: map[string]checkpoint.Node{"op": {Keyed: o.stored}}}))
+}
+
+func text(n, size int) value.Value { return value.Raw(fmt.Sprint(n, strings.Repeat(".", size))) }
+
+func TestStateEqualsAMapThroughRestarts(t *testing.T) {
+	type row struct {
+		table string
+		key   int
+	}
+	const keyCount = 40
+	tables, folder := []string{"a", "b"}, t.TempDir()
+	testkit.Check(t, func(rt *rapid.T) {
+		o, model, saved, serial := newOperator(t), map[row]value.Value{}, map[row]value.Value{}, 0
+		memory := rapid.SampledFrom([]int{1 << 30, 1 << 30, 1 << 30, 1 << 30, 1 << 30, 1 << 30, 40 << 10, 1 << 30}).Draw(rt, "memory")
+		o.start(folder, 1, memory)
+		defer o.stop()
+		restart := func(rt *rapid.T) {
+			o.start(folder, rapid.SampledFrom([]int{len(o.states), len(o.states), 1, 2, 3}).Draw(rt, "subtasks"), memory)
+			model = maps.Clone(saved)
+		}
+		change := func(rt *rapid.T) {
+			table, first := rapid.SampledFrom(tables).Draw(rt, "table"), rapid.IntRange(0, keyCount).Draw(rt, "first")
+			end := min(keyCount, first+rapid.SampledFrom([]int{2, 10, keyCount}).Draw(rt, "rows"))
+			for key := first; key < end; key++ {
+				var v value.Value
+				if serial++; serial%5 > 0 {
+					v = text(serial, 4000)
+				}
+				o.put(table, key, v)
+				model[row{table, key}] = v
+			}
+		}
+		save := func(*rapid.T) { o.checkpoint(); saved = maps.Clone(model) }
+		rt.Repeat(map[string]func(*rapid.T){
+			"change": change, "checkpoint": save, "restart": restart,
+			"change and checkpoint": func(rt *rapid.T) { change(rt); save(rt) },
+			"clear": func(rt *rapid.T) {
+				table := rapid.SampledFrom(tables).Draw(rt, "table")
+				for _, state := range o.states {
+					must(rt, state.Clear(engine.Table{Name: table}))
+				}
+				maps.DeleteFunc(model, func(r row, _ value.Value) bool { return r.table == table })
+			},
+			"extract": func(rt *rapid.T) {
+				var copies []checkpoint.KeyedState
+				for slot := range 2 {
+					parts, err := Extract(t.Context(), o.lease.Blobs(), o.lease.Blobs(), o.stored, Share(slot, 2))
+					must(rt, err)
+					copies = append(copies, parts...)
+				}
+				o.stored = copies
+				o.commit()
+				restart(rt)
+			},
+			"": func(rt *rapid.T) {
+				for _, table := range tables {
+					for key := range keyCount {
+						if got, want := o.get(table, key), model[row{table, key}]; got != want {
+							rt.Fatalf("%s/%d is %.8q, want %.8q", table, key, got.Payload(), want.Payload())
+						}
+					}
+				}
+			},
+		})
+	})
+}
+
+func TestCheckpointsCostWhatChanged(t *testing.T) {
+	const keyCount, size, rounds, changes = 10_000, 400, 160, 60
+	o, folder := newOperator(t), t.TempDir()
+	o.start(folder, 1, 1<<30)
+	defer o.stop()
+	for key := range keyCount {
+		o.put("a", key, text(0, size))
+	}
+	o.checkpoint()
+	if written := o.checkpoint(); written != 0 {
+		t.Errorf("a checkpoint with no change wrote %d bytes", written)
+	}
+	for round := range rounds {
+		if round == rounds/2 {
+			o.start(folder, 1, 1<<30) // A pass must outlast a restart.
+		}
+		for i := range changes {
+			o.put("a", round*changes+i, text(round, size))
+		}
+		// The blobs of a whole pass, which is the most that can be absorbed, stay far from being rewritten each time.
+		if o.checkpoint(); len(o.stored) > 40 || sizeOf(o.stored) > 4*keyCount*size {
+			t.Fatalf("in round %d, %d rows take %d bytes in %d blobs", round, keyCount, sizeOf(o.stored), len(o.stored))
+		}
+	}
+	var total int64
+	for round := range rounds {
+		o.put("a", round, text(round, size))
+		total += o.checkpoint()
+	}
+	if mean := total / rounds; mean > keyCount*size/20 {
+		t.Errorf("a checkpoint of one change writes %d bytes on average, with %d bytes of state", mean, keyCount*size)
+	}
+}
+
+func TestStateThatHasAllChangedIsWrittenOnce(t *testing.T) {
+	const keyCount, size = 100, 400
+	o, folder := newOperator(t), t.TempDir()
+	o.start(folder, 1, 1<<30)
+	defer o.stop()
+	for round := range 3 {
+		for key := range keyCount {
+			o.put("a", key, text(round, size))
+		}
+		if written := o.checkpoint(); written > keyCount*size*11/10 || len(o.stored) != 1 {
+			t.Errorf("in round %d, %d bytes were written, and the state is %d blobs", round, written, len(o.stored))
+		}
+	}
+	if o.start(folder, 2, 1<<30); o.get("a", 7) != text(2, size) {
+		t.Errorf("got %v", o.get("a", 7))
+	}
+}
+
+func TestOnlyLargeStateGoesToDisk(t *testing.T) {
+	folder := t.TempDir()
+	folders := func() []string {
+		names, err := filepath.Glob(filepath.Join(folder, "*"))
+		must(t, err)
+		return names
+	}
+	fill := func(o *operator, rows int) {
+		for key := range rows {
+			o.put("a", key, text(key, 100))
+		}
+		o.checkpoint()
+	}
+	first := newOperator(t)
+	first.start(folder, 1, 10<<10)
+	if fill(first, 10); len(folders()) != 0 {
+		t.Fatalf("ten rows have made %q", folders())
+	}
+	fill(first, 1000)
+	live := folders()
+	must(t, os.CopyFS(filepath.Join(folder, folderPrefix+"killed"), os.DirFS(live[0])))
+
+	second := newOperator(t)
+	second.start(folder, 1, 10<<10)
+	fill(second, 1000)
+	second.stop()
+	if left := folders(); len(left) != 1 || left[0] != live[0] {
+		t.Errorf("got %q, want only the running operator's %q", left, live)
+	}
+	if first.stop(); len(folders()) != 0 {
+		t.Errorf("%q is left", folders())
+	}
+}
+
+type ignoring struct{}
+
+func (ignoring) row(engine.Table, string, value.Value) error { return nil }
+func (ignoring) clear(engine.Table) error                    { return nil }
+
+func FuzzLog(f *testing.F) {
+	f.Add([]byte("\x00\x00\x01a\x02\x01k\x02\x41v\x01l\x00\x00\x00\x01a\x00"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r := &logReader{in: bufio.NewReader(bytes.NewReader(data)), size: uint64(len(data))}
+		if err := r.replay(Share(0, 1), ignoring{}); err == nil && r.more() {
+			t.Error("the end was not read")
+		}
+	})
+}
+
+func TestKeyGroupsAreCoveredOnce(t *testing.T) {
+	for owners := 1; owners <= keys.Groups; owners++ {
+		for group := range keys.Groups {
+			if share := Share(Owner(group, owners), owners); !share.holds(group) {
+				t.Fatalf("of %d owners, that of group %d has %v", owners, group, share)
+			}
+		}
+	}
+}
+
+// The sample must never be rewritten. It puts keys 1 and 2 of a and key 1 of b, removes key 2 of a, and clears b.
+func TestReadsTheLogOfFormat2(t *testing.T) {
+	data, err := os.ReadFile("testdata/log-v2.bin")
+	must(t, err)
+	o := newOperator(t)
+	w, err := o.lease.Blobs().Create(t.Context())
+	must(t, err)
+	_, err = w.Write(data)
+	must(t, err)
+	blob, err := w.Seal()
+	must(t, err)
+	o.stored = []checkpoint.KeyedState{{Last: keys.Groups - 1, Blob: blob, Uncopied: 100}}
+	o.start(t.TempDir(), 2, 1<<20)
+	defer o.stop()
+	if o.get("a", 1) != value.Raw("one") || !o.get("a", 2).Missing() || !o.get("b", 1).Missing() {
+		t.Errorf("got %v, %v and %v", o.get("a", 1), o.get("a", 2), o.get("b", 1))
+	}
+}
+
+func TestAllocationsInMemory(t *testing.T) {
+	o := newOperator(t)
+	o.start(t.TempDir(), 1, 1<<30)
+	defer o.stop()
+	o.put("a", 1, text(1, 100))
+	o.checkpoint()
+	state, key := o.owner(1)
+	table := engine.Table{Name: "a"}
+	allocations := testing.AllocsPerRun(100, func() {
+		row, err := state.Get(table, key)
+		must(t, err)
+		must(t, state.Put(table, key, row))
+	})
+	if allocations > 2 {
+		t.Errorf("reading and writing a row allocates %v times, want only the copies of its key and its value", allocations)
+	}
+}
+
+func TestAllocationsOnDisk(t *testing.T) {
+	const keyCount = 1000
+	o := newOperator(t)
+	o.start(t.TempDir(), 1, 10<<10)
+	defer o.stop()
+	for key := range keyCount {
+		o.put("a", key, text(1, 100))
+	}
+	o.checkpoint()
+	state, table := o.states[0], engine.Table{Name: "a"}
+	if _, onDisk := state.rows.(*diskRows); !onDisk {
+		t.Fatal("the state is in memory")
+	}
+	// A row that is found takes 1, for its copy. The race detector adds to that, since it drops a part of what Pebble pools.
+	for key, most := range map[value.Value]float64{value.Int64(1): 3, value.Int64(keyCount): 0} {
+		allocations := testing.AllocsPerRun(1000, func() {
+			if _, err := state.Get(table, key); err != nil {
+				t.Fatal(err)
+			}
+		})
+		if allocations > most {
+			t.Errorf("reading the key %v allocates %v times, want at most %v", key.Int(), allocations, most)
+		}
+	}
+}

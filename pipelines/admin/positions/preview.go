@@ -1,0 +1,136 @@
+package positions
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/engine/dataflow"
+	"streamctl/engine/seek"
+)
+
+// Preview is what a change does, or would do.
+type Preview struct {
+	Moves   []Move   `json:"moves"`
+	Effects []Effect `json:"effects"`
+	// Undoable says that the checkpoint before the change is kept for Undo.
+	Undoable bool `json:"undoable"`
+	// Applied says that the change is stored, as the checkpoint with the given id.
+	Applied    bool   `json:"applied"`
+	Checkpoint uint64 `json:"checkpoint,omitempty"`
+}
+
+// Move is a split whose position changes.
+type Move struct {
+	Source string     `json:"source"`
+	Split  string     `json:"split"`
+	From   seek.Place `json:"from"`
+	To     seek.Place `json:"to"`
+	seek.Distance
+}
+
+// Effect is what a change means for a node.
+type Effect struct {
+	Node string `json:"node"`
+	// Text continues a sentence that begins with the node's id.
+	Text string `json:"text"`
+}
+
+func (e *edit) tell(node, text string) {
+	e.preview.Effects = append(e.preview.Effects, Effect{node, text})
+}
+
+// noteMoves lists the splits that differ between the current and the next checkpoint.
+func (e *edit) noteMoves() {
+	for _, step := range e.Runtime.Plan().Steps {
+		if step.Source == nil {
+			continue
+		}
+		before, _ := nodeOf(e.current, step)
+		after, _ := nodeOf(e.next, step)
+		ids := slices.Concat(slices.Collect(maps.Keys(before.Splits)), slices.Collect(maps.Keys(after.Splits)))
+		slices.SortFunc(ids, compareSplits)
+		for _, id := range slices.Compact(ids) {
+			from, to := engine.Split{ID: id, Position: before.Splits[id]}, engine.Split{ID: id, Position: after.Splits[id]}
+			if distance := distanceOf(step.Source, from, to); distance.Direction != seek.Stays {
+				e.preview.Moves = append(e.preview.Moves, Move{step.ID, id, describe(step.Source, from), describe(step.Source, to), distance})
+			}
+		}
+	}
+}
+
+// distanceOf takes a position that cannot be read for a jump, so that a reset can get rid of it.
+func distanceOf(source engine.Source, from, to engine.Split) seek.Distance {
+	movable, canCompare := source.(seek.Source)
+	switch {
+	case bytes.Equal(from.Position, to.Position):
+		return seek.Distance{Direction: seek.Stays}
+	case to.Position == nil:
+		return seek.Distance{Direction: seek.Rewinds}
+	case from.Position != nil && canCompare:
+		if distance, err := movable.Compare(from, to); err == nil {
+			return distance
+		}
+	}
+	return seek.Distance{Direction: seek.Jumps}
+}
+
+// changeFor returns the moves that reach a step, and whether one of them may skip records.
+func (e *edit) changeFor(step *dataflow.Step) (change seek.Change, skips bool) {
+	change.Drained = e.current.Drained
+	sources := step.Sources()
+	for _, move := range e.preview.Moves {
+		if slices.ContainsFunc(sources, func(s *dataflow.Step) bool { return s.ID == move.Source }) {
+			change.Moved = append(change.Moved, seek.Moved{Source: move.Source, Split: move.Split, Next: move.To.Next, Direction: move.Direction})
+			change.Repeats, skips = change.Repeats || move.Direction != seek.Skips, skips || move.Direction != seek.Rewinds
+		}
+	}
+	return change, skips
+}
+
+// realign has a sink take what comes after a change, and returns its node.
+func (e *edit) realign(ctx context.Context, step *dataflow.Step, node checkpoint.Node, change seek.Change) (checkpoint.Node, error) {
+	sink, hasSay := step.Sink.(seek.Sink)
+	switch guarantee := step.Sink.Traits().Guarantee; {
+	case hasSay:
+		realigned, err := sink.Realign(ctx, e.Runtime.TaskOf(step, cmp.Or(node.Lineage, e.next.Lineage)), node.State, change)
+		if err != nil {
+			return node, blame(step, err)
+		}
+		node.State = realigned.State
+		for _, text := range realigned.Effects {
+			e.tell(step.ID, text)
+		}
+	case !change.Repeats:
+	case guarantee == engine.Converges:
+		e.tell(step.ID, "writes repeated records again, except where it holds a newer version of the document, which it counts in version_conflicts")
+	case guarantee == engine.ExactlyOnce:
+		e.tell(step.ID, "keeps what it has delivered, and delivers repeated records a second time: exactly once holds from the new position on")
+	default:
+		e.tell(step.ID, "delivers repeated records a second time")
+	}
+	return node, nil
+}
+
+const missesSkipped = "never gets the records that are skipped"
+
+// keepState deals with an operator whose state is not that of its sources' new positions.
+func (e *edit) keepState(step *dataflow.Step) error {
+	change, _ := e.changeFor(step)
+	switch stored, _ := nodeOf(e.current, step); {
+	case !step.Operator.Traits().Stateful || len(change.Moved) == 0 || e.describesTargets(step.ID) && change.Repeats:
+	case change.Repeats && step.Operator.Traits().Gives == engine.Changes && len(stored.Keyed) > 0:
+		return fmt.Errorf("operator %s keeps the rows as they are now, so a repeated change would be applied to, or compared with, a newer row than its own. "+
+			"Restore a savepoint that has its state too, or read everything again with streamctl run --repair SINK, or with run --fill SINK into an empty target", step.ID)
+	case change.Repeats:
+		e.tell(step.ID, "keeps its state as it is now, so repeated records meet newer state; a savepoint takes the state back too")
+	default:
+		e.tell(step.ID, "keeps its state as it is now, so its rows lack the changes that are skipped")
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package positions
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/engine/dataflow"
+	"streamctl/engine/seek"
+)
+
+// Reset makes the job start over. With fromOutside, sources go on from positions that are kept
+// outside the checkpoint, as on a first start. Unless apply is set, it only previews.
+func (j *Job) Reset(ctx context.Context, fromOutside, apply bool) (Preview, error) {
+	return j.change(ctx, apply, func(e *edit) error {
+		e.next = &checkpoint.Manifest{Pipeline: j.Name, Lineage: rand.Text(), Drained: true, OwnerBase: e.current.OwnerBase, Nodes: map[string]checkpoint.Node{}}
+		e.next.Spent = dataflow.Spend(e.current.Spent, j.Runtime.Choices()...) // They were meant for the past that ends here.
+		if e.current.Cluster != nil {
+			if err := e.leaveCluster(ctx); err != nil {
+				return err
+			}
+		}
+		for _, id := range stagedIn(e.current) {
+			e.tell(id, `loses the output that it has not committed yet; "streamctl drain" would deliver it`)
+		}
+		for _, step := range j.Runtime.Plan().Steps {
+			var err error
+			switch {
+			case step.Source != nil && fromOutside:
+				e.tell(step.ID, "goes on from a position that a sink's target, its group or its state document keeps, and else from its configured start")
+			case step.Source != nil:
+				err = e.restartSource(ctx, step)
+			case step.Sink != nil:
+				err = e.restartSink(ctx, step, fromOutside)
+			case step.Operator.Traits().Stateful:
+				e.tell(step.ID, "loses its state")
+			}
+			if err != nil {
+				return err
+			}
+		}
+		e.noteMoves()
+		return nil
+	})
+}
+
+func (e *edit) leaveCluster(ctx context.Context) error {
+	if e.Cluster == nil {
+		return errors.New("the job is spread over a cluster; reset it with the cluster's file")
+	}
+	remains, err := e.Cluster.Abandon(ctx, e.current)
+	e.next.ID, e.next.OwnerBase, e.afterwards = remains.LastID, max(e.next.OwnerBase, remains.LastOwner), remains.Erase
+	e.tell("cluster", "loses its topics, its tasks' checkpoints, and the records on their way between stages")
+	return err
+}
+
+func (e *edit) restartSource(ctx context.Context, step *dataflow.Step) error {
+	e.tell(step.ID, "begins at its configured start")
+	source, looksOutside := step.Source.(seek.Restarter)
+	if !looksOutside {
+		return nil
+	}
+	inTarget := false
+	for _, later := range e.Runtime.Plan().Downstream(step) {
+		inTarget = inTarget || keepsPositions(later)
+	}
+	start, err := source.Restart(ctx, e.Runtime.TaskOf(step, e.next.Lineage), inTarget)
+	if start == nil || err != nil {
+		return blame(step, err)
+	}
+	node := step.Blank()
+	node.Splits = map[string][]byte{}
+	for _, split := range start.Splits {
+		node.Splits[split.ID] = split.Position
+	}
+	e.next.Nodes[step.ID] = node
+	e.tell(step.ID, "ignores the positions that are kept outside the checkpoint; --from-outside would go on from them")
+	return nil
+}
+
+func keepsPositions(step *dataflow.Step) bool {
+	_, keeps := step.Sink.(engine.PositionKeeper)
+	return keeps && step.Replays()
+}
+
+func (e *edit) restartSink(ctx context.Context, step *dataflow.Step, fromOutside bool) error {
+	if fromOutside && keepsPositions(step) {
+		e.tell(step.ID, "goes on with the positions in its target")
+		e.next.Nodes[step.ID] = step.Blank()
+		return nil
+	}
+	node, err := e.realign(ctx, step, step.Blank(), seek.Change{Reset: true, Repeats: true, Drained: true})
+	e.next.Nodes[step.ID] = node // A sink that is there without State takes its target as it finds it.
+	if target := step.Sink.Traits().Target; target != "" && len(node.Sources) > 0 {
+		e.tell(step.ID, "does not empty its target ("+target+"), so rows that the source has deleted meanwhile stay unless you do")
+	}
+	return err
+}

@@ -1,0 +1,142 @@
+package rebuild
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/engine/dataflow"
+	"streamctl/engine/mirror"
+	"streamctl/pipelines/admin/verify"
+)
+
+// printerID has a dot, which no id in a pipeline file may have.
+const printerID = "rebuild.rejected"
+
+// scope says what a rebuild means for each node.
+type scope struct {
+	sinks []rebuilt
+	// copying are the nodes of the rebuild's job.
+	copying []dataflow.Node
+	// Other sinks that share a source with the rebuilt ones either skip to where the
+	// rebuild ends, or are in keeping. If any is, the ordinary job keeps its own positions.
+	keeping  []string
+	skipping []*dataflow.Step
+	// ownKeepers are the added nodes that keep, for rebuilt sinks alone, under which keys those have each row.
+	ownKeepers []string
+	// unfit says, for each of unfitSinks, why it cannot be rebuilt although its type can.
+	unfit      []string
+	unfitSinks []*dataflow.Step
+}
+
+type rebuilt struct {
+	*verify.Path
+	rebuilder mirror.Rebuilder
+	shadow    mirror.Shadow
+	// sources are by their ids.
+	sources map[string]mirror.Source
+}
+
+func stepsOf(path *verify.Path) []*dataflow.Step {
+	return slices.Concat(path.Sources, path.Operators, []*dataflow.Step{path.Sink})
+}
+
+func (r *Rebuild) newScope(generation string, home *checkpoint.Manifest) (*scope, error) {
+	s, plan := new(scope), dataflow.NewPlan(r.Nodes, r.Parallelism)
+	inside := map[string]dataflow.Node{}
+	for _, step := range plan.Steps {
+		if sink, ok := step.Sink.(mirror.Rebuilder); ok {
+			if err := s.add(plan, step, sink, generation, formerState(step, home), inside); err != nil {
+				s.unfit = append(s.unfit, fmt.Sprintf("%s: %v", step.ID, err))
+				s.unfitSinks = append(s.unfitSinks, step)
+			}
+		}
+	}
+	if len(s.sinks) == 0 {
+		return nil, errors.New(strings.Join(append([]string{"nothing can be rebuilt: that takes an elasticsearch sink with only mongodb sources"}, s.unfit...), "; "))
+	}
+	printer := r.Printer
+	printer.ID = printerID
+	isInside := func(step *dataflow.Step) bool { return inside[step.ID].ID != "" }
+	for _, step := range plan.Steps {
+		if isInside(step) {
+			s.copying = append(s.copying, inside[step.ID])
+			continue
+		}
+		for _, input := range step.Inputs {
+			if input.Errors && inside[input.Node].ID != "" && !slices.Contains(printer.Inputs, input) {
+				printer.Inputs = append(printer.Inputs, input)
+			}
+		}
+		switch {
+		case step.Sink == nil || !slices.ContainsFunc(step.Sources(), isInside):
+		case step.Type == printer.Type || slices.Contains(r.Options.AcceptGap, step.ID):
+			s.skipping = append(s.skipping, step)
+		default:
+			s.keeping = append(s.keeping, step.ID)
+		}
+	}
+	for _, step := range plan.Steps {
+		outside := func(later *dataflow.Step) bool { return !isInside(later) }
+		if step.Added && isInside(step) && step.Operator.Traits().Gives != engine.Changes && !slices.ContainsFunc(plan.Downstream(step), outside) {
+			s.ownKeepers = append(s.ownKeepers, step.ID)
+		}
+	}
+	s.addReaders(printer)
+	return s, nil
+}
+
+// addReaders adds the nodes that print and count the rejects, where the ordinary job has a reader for them.
+func (s *scope) addReaders(printer dataflow.Node) {
+	readers := []dataflow.Node{printer}
+	for _, sink := range s.sinks {
+		readers = append(readers, counterFor(sink.Path, printer.Inputs))
+	}
+	s.copying = append(s.copying, slices.DeleteFunc(readers, func(n dataflow.Node) bool { return len(n.Inputs) == 0 })...)
+}
+
+// add notes a sink to rebuild, and puts the nodes of its path into inside, as the rebuild runs them.
+func (s *scope) add(plan *dataflow.Plan, step *dataflow.Step, sink mirror.Rebuilder, generation string, former []byte, inside map[string]dataflow.Node) error {
+	path, err := verify.PathTo(plan, step)
+	if err != nil {
+		return err
+	}
+	shadow, err := sink.Shadow(generation, former)
+	if err != nil {
+		return err
+	}
+	sources := map[string]mirror.Source{}
+	for _, member := range stepsOf(path) {
+		node := member.Node
+		if source, ok := node.Source.(mirror.Source); ok {
+			sources[node.ID] = source
+			if node.Source, err = source.Afresh(); err != nil {
+				return err
+			}
+		}
+		if member == step {
+			node.Sink = shadow
+		}
+		inside[node.ID] = node
+	}
+	s.sinks = append(s.sinks, rebuilt{path, sink, shadow, sources})
+	return nil
+}
+
+func (s *scope) sinkIDs() (ids []string) {
+	for _, sink := range s.sinks {
+		ids = append(ids, sink.Sink.ID)
+	}
+	return ids
+}
+
+func (s *scope) announce(log *slog.Logger) {
+	log.Info("rebuilding", "sinks", strings.Join(s.sinkIDs(), ","))
+	for _, reason := range s.unfit {
+		log.Warn("a sink cannot be rebuilt, and stays as it is", "reason", reason)
+	}
+}

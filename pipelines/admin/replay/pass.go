@@ -1,0 +1,140 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"sync/atomic"
+
+	"streamctl/engine"
+	"streamctl/engine/dataflow"
+	"streamctl/engine/seek"
+)
+
+// feedID has a dot, so that no node of the user's has it.
+const feedID = "replay.letters"
+
+// passID is what the letters of one pass have in common.
+type passID struct {
+	way
+	// reread says that entry is a source, whose rows are read again and take the letters' place.
+	reread bool
+	// vouched says that the source has shown that the letters' rows have not left the target.
+	vouched bool
+}
+
+// pass is a Pass with its letters.
+type pass struct {
+	Pass
+	passID
+	letters *spool
+	// rows is open while a pass that reads rows again runs.
+	rows     seek.RowReader
+	withheld atomic.Int64
+}
+
+func (s *session) run(ctx context.Context, p *pass) (err error) {
+	if p.reread {
+		if p.rows, err = s.openRereader(ctx, p.entry); err != nil {
+			return err
+		}
+		defer p.rows.Close()
+	}
+	plan := dataflow.NewPlan(s.nodesOf(p), s.Parallelism)
+	store := &partialStore{Lease: s.lease, session: s, pass: p, plan: plan}
+	options := s.Options
+	options.Store, options.Interval, options.ErrorBudget = store, math.MaxInt64, dataflow.ErrorBudget{}
+	options.Interlude, options.Whole = true, s.whole.Plan()
+	job := dataflow.NewJob(plan, options)
+	err = job.Run(ctx)
+	// The first checkpoint precedes the letters, and the second covers them all.
+	if p.Done = store.commits > 1; p.Done {
+		status := job.Status()
+		p.Rejected, p.Withheld = status.Rejected, p.withheld.Load()
+		for _, node := range status.Nodes {
+			p.Outdated += node.Counters[seek.VersionConflicts]
+		}
+	}
+	switch {
+	case err == nil, store.commits == 0:
+		return err
+	case p.Done:
+		return fmt.Errorf(`%w. The letters for %s are in the checkpoint: run "streamctl drain" to deliver them, and do not replay them again`, err, p.Node)
+	default:
+		return fmt.Errorf(`%w. The replay is abandoned; run "streamctl drain" before you try again`, err)
+	}
+}
+
+// nodesOf returns the part of the pipeline that a pass reaches, errors outputs included.
+func (s *session) nodesOf(p *pass) []dataflow.Node {
+	plan := s.whole.Plan()
+	head := dataflow.Node{ID: feedID, Type: "replay", Relay: true, Source: &feed{pass: p}}
+	if p.entry.Source != nil {
+		head.ID = p.entry.ID
+	}
+	onWay := map[*dataflow.Step]bool{p.entry: true}
+	for _, step := range between(plan, p.entry, p.node) {
+		onWay[step] = true
+	}
+	nodes, reached := []dataflow.Node{head}, map[string]bool{head.ID: true}
+	for _, step := range plan.Steps {
+		var inputs []dataflow.Input
+		for _, edge := range step.Edges {
+			leavesWay := onWay[edge.From] && edge.From != p.node && !onWay[step]
+			if reached[edge.From.ID] && (edge.Errors || !leavesWay) {
+				inputs = append(inputs, dataflow.Input{Node: edge.From.ID, Errors: edge.Errors})
+			}
+		}
+		if step == p.entry && head.ID == feedID {
+			inputs = []dataflow.Input{{Node: feedID}}
+		}
+		if len(inputs) > 0 {
+			node := s.adapt(step, p)
+			node.Inputs, reached[step.ID] = inputs, true
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// feed is the source, and its own reader, that emits a pass's letters. As a relay it keeps their origins.
+type feed struct {
+	pass *pass
+	// ctx lasts until the task stops, unlike that of a Poll.
+	ctx context.Context
+}
+
+func (*feed) Traits() engine.SourceTraits                             { return engine.SourceTraits{Ephemeral: true} }
+func (*feed) Discover(context.Context, engine.Task) ([]string, error) { return nil, nil }
+func (*feed) Add(context.Context, []engine.Split) error               { return nil }
+func (*feed) Snapshot() ([]engine.Split, error)                       { return nil, nil }
+func (*feed) Close() error                                            { return nil }
+
+func (f *feed) Open(ctx context.Context, _ engine.Task) (engine.Reader, error) {
+	f.ctx = ctx
+	return f, nil
+}
+
+func (f *feed) Poll(_ context.Context, out *engine.Output) error {
+	batch, err := f.pass.letters.read()
+	if err == nil && len(batch) == 0 {
+		return io.EOF
+	}
+	if err == nil && f.pass.rows != nil {
+		batch, err = f.pass.rows.Reread(f.ctx, batch)
+	}
+	screener, screens := f.pass.entry.Source.(seek.Screener)
+	for i := range batch {
+		var reason error
+		if screens && !f.pass.reread {
+			reason = screener.Screen(&batch[i])
+		}
+		if reason != nil {
+			out.Reject(&batch[i], reason)
+		} else {
+			out.Emit(&batch[i])
+		}
+	}
+	return err
+}

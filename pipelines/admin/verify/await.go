@@ -1,0 +1,121 @@
+package verify
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"streamctl/checkpoint"
+	"streamctl/internal/retry"
+)
+
+// jobState is what a wait has shown of the job.
+type jobState struct {
+	// stopped is its last checkpoint, if it is not at work.
+	stopped *checkpoint.Manifest
+	// behind says that it has stopped before some change that was read.
+	behind bool
+}
+
+// pulse is when the job was last seen to take a checkpoint, and which.
+type pulse struct {
+	id uint64
+	at time.Time
+}
+
+// awaitJob returns once the job has delivered every change that was read to this sink and its neighbours, or is not going to.
+func (c *check) awaitJob(ctx context.Context) (err error) {
+	defer c.renewCopy()
+	if c.job, err = c.awaitDelivery(ctx); err != nil {
+		return err
+	}
+	for _, other := range c.neighbours.known {
+		if other.job, err = other.awaitDelivery(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *check) awaitDelivery(ctx context.Context) (jobState, error) {
+	log := c.Log.With("node", c.path.Sink.ID)
+	log.Info("some keys differ; giving the job time to deliver them")
+	var way transit
+	settled := false
+	for {
+		c.progress("waiting for the job to deliver")
+		seen, err := c.sight(ctx)
+		if err != nil {
+			return jobState{}, err
+		}
+		latest, pause := seen.Manifest, 200*time.Millisecond
+		if len(seen.parts) == 0 {
+			log.Info("no checkpoint tells how far the job has come, so it gets a fixed time", "settle", c.Settle)
+			return jobState{}, retry.Sleep(ctx, c.Settle)
+		}
+		if latest.ID != c.pulse.id || c.pulse.at.IsZero() {
+			c.pulse = pulse{latest.ID, time.Now()}
+		}
+		emitted, err := c.emitted(latest)
+		// Records on their way between the stages of a cluster show in no position.
+		spread := latest.Cluster != nil
+		if spread {
+			pause = time.Second
+		}
+		switch {
+		case err != nil:
+			return jobState{}, err
+		case latest.Drained:
+			log.Info("the job is stopped, so changes since then count as differences")
+			return jobState{latest, !emitted || spread}, nil
+		case latest.Fill != nil && c.Filled: // The job waits for this very repair.
+			return jobState{latest, !emitted}, nil
+		case time.Since(c.pulse.at) > c.Interval+c.Settle:
+			log.Warn("the job takes no checkpoints; it seems to be down or stuck, so changes that it has not delivered count as differences")
+			return jobState{latest, !emitted || spread}, nil
+		case emitted && spread && !settled:
+			pause, settled = c.Settle, true
+		case emitted && way.arrived(latest.Nodes[c.path.Sink.ID], latest.ID):
+			return jobState{}, nil
+		}
+		if err := retry.Sleep(ctx, pause); err != nil {
+			return jobState{}, err
+		}
+	}
+}
+
+func (c *check) emitted(latest *checkpoint.Manifest) (bool, error) {
+	for _, t := range c.truths {
+		if emitted, err := t.emitted(latest); !emitted {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// transit follows records that the sources have emitted through a sink's checkpoints.
+// They may first be delayed, then held, and then pending.
+type transit struct {
+	// since is the checkpoint in which they were last seen, or zero.
+	since   uint64
+	delayed bool
+	held    []checkpoint.Blob
+}
+
+// arrived takes checkpoints that the sources have emitted the records before, and reports whether the target has them.
+func (t *transit) arrived(sink checkpoint.Node, id uint64) bool {
+	if id == t.since {
+		return false
+	}
+	if t.since == 0 || t.delayed {
+		t.delayed, t.held, t.since = t.since == 0 && len(sink.Delayed) > 0, sink.Held, id
+		return !t.delayed && len(sink.Held)+len(sink.Pending) == 0
+	}
+	// What one checkpoint stages is committed before the next.
+	t.since = id
+	waiting := sink.Held
+	for _, staged := range sink.Pending {
+		waiting = slices.Concat(waiting, staged.Blobs)
+	}
+	return !slices.ContainsFunc(t.held, func(blob checkpoint.Blob) bool { return slices.Contains(waiting, blob) })
+}

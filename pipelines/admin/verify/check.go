@@ -1,0 +1,170 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/engine/dataflow"
+	"streamctl/engine/kit/nametemplate"
+	"streamctl/engine/kit/scratch"
+	"streamctl/engine/mirror"
+)
+
+// check is the verification of one sink.
+type check struct {
+	*session
+	path         *Path
+	target       mirror.Target
+	traits       mirror.TargetTraits
+	mergesTables bool
+	placer       *placer
+	folder       *scratch.Folder
+	truths       []truth
+	// places are where rows go now, and former where the sink has written.
+	places, former []mirror.Place
+	neighbours     neighbours
+	job            jobState
+	tally          tally
+	loggedAt       time.Time
+}
+
+func (s *session) openCheck(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step) (*check, error) {
+	path, sink, err := checkedPathTo(plan, step)
+	if err != nil {
+		return nil, err
+	}
+	c := &check{session: s, path: path, traits: sink.TargetTraits(), mergesTables: step.Sink.Traits().MergesTables, loggedAt: time.Now()}
+	if c.target, err = sink.OpenTarget(ctx, s.taskOf(step)); err != nil {
+		return nil, err
+	}
+	if err := c.open(ctx); err != nil {
+		if closeErr := c.close(); closeErr != nil {
+			return nil, closeErr
+		}
+		return nil, err
+	}
+	return c, nil
+}
+
+func (s *session) taskOf(sink *dataflow.Step) engine.Task {
+	task := Task(sink.ID, s.Log)
+	task.Pipeline = s.Pipeline
+	return task
+}
+
+// written returns the places that a sink with several has written to.
+func (s *session) written(ctx context.Context, step *dataflow.Step, target mirror.Target) (all []mirror.Place, _ error) {
+	states := s.began.statesOf(step.ID, step.Sink.Traits().Target)
+	if states == nil {
+		return target.Written(ctx, nil)
+	}
+	for _, state := range states {
+		places, err := target.Written(ctx, state)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, places...)
+	}
+	return all, nil
+}
+
+func (c *check) open(ctx context.Context) (err error) {
+	if c.folder, err = scratch.Open(c.WorkingDir, "streamctl-verify-", c.Log); err != nil {
+		return err
+	}
+	c.placer = &placer{target: c.target, known: map[route]engine.Place{}}
+	c.renewCopy()
+	// This goes first, so that the source's tables include any that the job has begun to write meanwhile.
+	if !c.traits.OnePlace {
+		if c.former, err = c.written(ctx, c.path.Sink, c.target); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(c.path.Sources, func(s *dataflow.Step) bool { return !isLog(s) }) {
+		rows, err := c.path.openCollections(ctx, c.Log, c.placer)
+		if err != nil {
+			return err
+		}
+		c.truths = append(c.truths, rows)
+	}
+	if slices.ContainsFunc(c.path.Sources, isLog) {
+		changes, err := c.openLogs(ctx)
+		if err != nil {
+			return err
+		}
+		c.truths = append(c.truths, changes)
+	}
+	var reaching []nametemplate.Parts
+	for _, t := range c.truths {
+		reaching = append(reaching, t.reaching()...)
+	}
+	c.places, err = c.target.Places(ctx, reaching)
+	return err
+}
+
+func (c *check) renewCopy() {
+	if copier, ok := c.target.(mirror.Copier); ok {
+		copier.Renew(c.folder)
+	}
+}
+
+func (c *check) close() (err error) {
+	c.target.Close()
+	for _, t := range c.truths {
+		err = errors.Join(err, t.close())
+	}
+	if c.folder != nil {
+		err = errors.Join(err, c.folder.Close())
+	}
+	return err
+}
+
+func (c *check) run(ctx context.Context) error {
+	found := c.newLedger()
+	if err := c.scanTarget(ctx, found); err != nil {
+		return err
+	}
+	if err := c.scanSources(ctx, found); err != nil {
+		return err
+	}
+	if err := c.scanNeighbours(ctx); err != nil {
+		return err
+	}
+	for n := 1; found != nil; n++ {
+		r := &round{check: c, number: n}
+		if err := r.settleAll(ctx, found); err != nil {
+			return err
+		}
+		found = r.next
+	}
+	if err := c.reportFormer(ctx); err != nil {
+		return err
+	}
+	return c.reportTally()
+}
+
+func (c *check) newLedger() *ledger { return &ledger{shelf: c.folder.NewShelf()} }
+
+// gaps sums up those of the truths.
+func (c *check) gaps() (all gaps) {
+	for _, t := range c.truths {
+		g := t.gaps()
+		all = gaps{cmp.Or(all.unseen, g.unseen), cmp.Or(all.unsure, g.unsure), all.passed + g.passed, all.rejected + g.rejected}
+	}
+	return all
+}
+
+// progress also logs now and then, for those who see no status line.
+func (c *check) progress(format string, args ...any) {
+	const logInterval = 10 * time.Second
+	text := fmt.Sprintf(format, args...)
+	if c.Progress(text); time.Since(c.loggedAt) > logInterval {
+		c.loggedAt = time.Now()
+		c.Log.Info(text, "node", c.path.Sink.ID)
+	}
+}

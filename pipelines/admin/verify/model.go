@@ -1,0 +1,405 @@
+package verify
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"streamctl/engine"
+	"streamctl/engine/keys"
+	"streamctl/engine/kit/nametemplate"
+	"streamctl/engine/kit/scratch"
+	"streamctl/engine/mirror"
+	"streamctl/engine/patch"
+	"streamctl/engine/rows"
+	"streamctl/engine/value"
+	"streamctl/engine/value/plaintext"
+)
+
+// model is the rows that a stream of changes leaves. A row that its source tells apart has an entry of its own,
+// even if the target's key is coarser. Any other is filed under the target's key, as the target would.
+type model struct {
+	rows   *rowShelf
+	places *placer
+	ranker mirror.Ranker // nil unless the target skips late changes
+	traits mirror.TargetTraits
+	// blocked has, by the key of messages, the last that was rejected.
+	blocked    *scratch.Shelf
+	anyBlocked bool
+
+	tables map[tableID]*tableNotes
+	// redefined is the step of the last ddl record that named no table.
+	redefined uint64
+	// step counts the changes, and size the entries.
+	step uint64
+	size int64
+	// next has the offset that follows in each split. sparse says that some were skipped, as compaction does.
+	next   map[string]uint64
+	sparse bool
+
+	builder value.Builder
+	buffer  []byte
+}
+
+type tableID struct {
+	source string
+	nametemplate.Parts
+}
+
+// tableNotes is what has happened to a table as a whole.
+type tableNotes struct {
+	// prefix starts the keys of its rows.
+	prefix string
+	// arrives says that it has had more than ddl records.
+	arrives bool
+	// truncate is the last one, and truncated its step. redefined is the step of the last ddl record.
+	truncate             engine.Record
+	truncated, redefined uint64
+	// inserts says that new rows come as such. The others say that an update or a part of a row has come for a row that had not.
+	inserts, strayUpdate, strayPart bool
+}
+
+func newModel(folder *scratch.Folder, places *placer, traits mirror.TargetTraits) *model {
+	m := &model{
+		rows: newRowShelf(folder), places: places, traits: traits, blocked: folder.NewShelf(),
+		tables: map[tableID]*tableNotes{}, next: map[string]uint64{},
+	}
+	m.ranker, _ = places.target.(mirror.Ranker)
+	return m
+}
+
+func (m *model) notesOf(r *engine.Record) *tableNotes {
+	id := tableID{r.Origin.Source, nametemplate.PartsOf(r)}
+	notes := m.tables[id]
+	if notes == nil {
+		id.Parts, notes = cloneParts(id.Parts), &tableNotes{prefix: strconv.Itoa(len(m.tables)) + "/"}
+		m.tables[id] = notes
+	}
+	return notes
+}
+
+func (m *model) reaching() (parts []nametemplate.Parts) {
+	for id, notes := range m.tables {
+		if notes.arrives {
+			parts = append(parts, id.Parts)
+		}
+	}
+	return parts
+}
+
+// signOfEarlierRows returns nil unless the changes show that their table had rows before they began.
+func (m *model) signOfEarlierRows() error {
+	for id, notes := range m.tables {
+		if notes.strayPart || notes.strayUpdate && notes.inserts && !m.sparse {
+			return fmt.Errorf("topic %s updates rows that it has never inserted, so it does not begin with a copy of all rows", id.Topic)
+		}
+	}
+	return nil
+}
+
+// senderOf is the same for the messages of one topic and key, and zero for those without a key.
+func senderOf(message *engine.Record) uint64 {
+	if message.Key.Missing() {
+		return 0
+	}
+	return xxhash.Sum64String(message.Origin.Topic) ^ xxhash.Sum64String(message.Key.Payload())
+}
+
+// block notes that a message was rejected, so that the row of its key is behind.
+func (m *model) block(message *engine.Record, reason error) error {
+	if message.Key.Missing() {
+		return nil
+	}
+	m.step, m.anyBlocked = m.step+1, true
+	text := fmt.Sprintf("its last message is at offset %d of %s, and %v", message.Origin.Position, message.Origin.Split, reason)
+	return m.blocked.Put(strconv.FormatUint(senderOf(message), 16), append(binary.BigEndian.AppendUint64(nil, m.step), text...))
+}
+
+// apply takes what the sink gets for a message.
+func (m *model) apply(ctx context.Context, message *engine.Record, arrived []engine.Record) error {
+	m.sparse = m.sparse || m.next[message.Origin.Split] != message.Origin.Position
+	m.next[message.Origin.Split] = message.Origin.Position + 1
+	for i := range arrived {
+		r := &arrived[i]
+		m.step++
+		switch notes := m.notesOf(r); {
+		case r.Op == engine.OpDDL && r.Marks.Has(engine.Advisory):
+		case r.Op == engine.OpDDL:
+			m.redefine(r.Table)
+		case r.Op == engine.OpTruncate:
+			notes.arrives, notes.truncated = true, m.step
+			notes.truncate = engine.Record{Time: r.Time, Origin: r.Origin}
+		default:
+			notes.arrives = true
+			if err := m.change(ctx, notes, r, senderOf(message)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// redefine goes by the table's bare name, since ddl records may come by another topic than its rows.
+func (m *model) redefine(table engine.Table) {
+	if table.Name == "" {
+		m.redefined = m.step
+	}
+	for id, notes := range m.tables {
+		if strings.EqualFold(id.Table.Name, table.Name) {
+			notes.redefined = m.step
+		}
+	}
+}
+
+// keyOf returns where the row that is in r, or was before it, is filed. It is empty if r does not tell.
+func (m *model) keyOf(notes *tableNotes, place *engine.Place, r *engine.Record, row value.Value) string {
+	if r.ChangesRow() || place.Key == nil {
+		if r.Key.Missing() || r.Marks.Has(engine.LooseKey) {
+			return ""
+		}
+		m.buffer = keys.Append(append(m.buffer[:0], notes.prefix...), keys.OfRow(r))
+		return string(m.buffer)
+	}
+	m.buffer = append(m.buffer[:0], place.Name...)
+	for _, name := range place.Key {
+		field := fieldOf(r, row, name)
+		text, err := plaintext.Of(field)
+		if field.Missing() || err != nil {
+			return ""
+		}
+		m.buffer = append(append(m.buffer, 0), text...)
+	}
+	return string(m.buffer)
+}
+
+func (m *model) change(ctx context.Context, notes *tableNotes, r *engine.Record, sender uint64) error {
+	place, err := m.places.placeOf(ctx, r)
+	removes := r.Op == engine.OpDelete || r.Value.Missing()
+	switch {
+	case err != nil:
+		return err
+	case place.Name != "" && !place.Replaces && !removes:
+		return mirror.Unfit(fmt.Sprintf("it only adds rows to %s, and replaces none by key", place.Name))
+	case place.Name != "" && place.Key == nil && (r.Key.Missing() || r.Marks.Has(engine.LooseKey)) && !removes:
+		return mirror.Unfit("its records have no key")
+	case removes:
+		return m.remove(ctx, m.keyOf(notes, &place, r, r.Before), &place, r, sender)
+	}
+	key := m.keyOf(notes, &place, r, r.Value)
+	if key == "" {
+		key = r.Origin.String() // The target is going to refuse it.
+	}
+	earlier, err := m.get(key)
+	if err != nil {
+		return err
+	}
+	if earlier == nil {
+		m.size++
+	}
+	base := earlier
+	if old := m.keyOf(notes, &place, r, r.Before); !r.ChangesRow() && !r.Before.Missing() && old != "" && old != key {
+		if base, err = m.get(old); err == nil {
+			err = m.remove(ctx, old, &place, r, sender)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	row := &storedRow{record: *r, step: m.step, sender: sender}
+	if late, err := m.rank(ctx, row, r, earlier); late || err != nil {
+		return err
+	}
+	notes.noteChange(r, base != nil)
+	m.complete(row, base)
+	row.contest(earlier)
+	return m.rows.put(key, row)
+}
+
+// rank gives row the rank of r, and reports whether that is below the rank of an earlier state, which may be nil.
+func (m *model) rank(ctx context.Context, row *storedRow, r *engine.Record, earlier *storedRow) (late bool, err error) {
+	if m.ranker == nil {
+		return false, nil
+	}
+	if row.rank, err = m.ranker.Rank(ctx, r); err != nil || earlier == nil {
+		return false, err
+	}
+	return m.ranker.Older(row.rank, earlier.rank)
+}
+
+func (n *tableNotes) noteChange(r *engine.Record, known bool) {
+	switch {
+	case r.Op == engine.OpInsert || r.Op == engine.OpRead:
+		n.inserts = true
+	case known || r.Move != nil || r.Op == engine.OpAppend:
+	case r.Op == engine.OpPatch || r.Marks.Has(engine.Partial):
+		n.strayPart = true
+	default:
+		n.strayUpdate = true
+	}
+}
+
+// complete makes row as whole as base allows, which is the same row's earlier state or nil.
+func (m *model) complete(row, base *storedRow) {
+	r := &row.record
+	inPart := r.Marks.Has(engine.Partial) || r.Op == engine.OpAppend && m.traits.EventsArePartial
+	known := base != nil && base.flags&(removed|unknown) == 0
+	switch {
+	case r.Op == engine.OpPatch:
+		steps, err := patch.AppendSteps(nil, r.Value)
+		if known && err == nil {
+			r.Value, err = patch.Apply(base.record.Value, steps)
+			r.Marks |= base.record.Marks & engine.Partial
+		}
+		if !known || err != nil {
+			r.Value, row.flags = value.Value{}, unknown
+		}
+	case inPart && known:
+		rows.Complete(&m.builder, r, base.record.Value)
+		r.Marks, row.flags = r.Marks|base.record.Marks&engine.Partial, base.flags&contested
+	}
+	if r.Op != engine.OpAppend {
+		r.Op = engine.OpUpdate
+	}
+}
+
+// contest notes that two senders have written a row in no order.
+func (row *storedRow) contest(earlier *storedRow) {
+	if earlier == nil {
+		return
+	}
+	if earlier.record.Origin.Split != row.record.Origin.Split && (earlier.sender != row.sender || row.sender == 0) && row.rank == "" {
+		row.flags |= contested
+	} else if earlier.sender != row.sender || row.sender == 0 {
+		row.flags |= earlier.flags & contested
+	}
+}
+
+// remove keeps the entry, which shows that a row in the target is left over, and what it takes to find that row.
+func (m *model) remove(ctx context.Context, key string, place *engine.Place, r *engine.Record, sender uint64) error {
+	if key == "" {
+		return nil
+	}
+	earlier, err := m.get(key)
+	if err != nil {
+		return err
+	}
+	removal := *r
+	if earlier == nil {
+		m.size++
+	} else if !earlier.record.Value.Missing() {
+		removal.Before, removal.Schema = earlier.record.Value, earlier.record.Schema
+		// The engine lets an event's tombstone delete only where the keys of events give those of the rows.
+		if r.IsTombstone() && !rows.KeyGives(earlier.record.Key, earlier.record.Value, place.Key) {
+			return nil
+		}
+	}
+	row := &storedRow{record: finderOf(&removal, place.Key), step: m.step, sender: sender, flags: removed}
+	row.record.Identity, row.record.Time = r.Identity, r.Time
+	if r.Value.Missing() {
+		late, err := m.rank(ctx, row, r, earlier)
+		if err != nil {
+			return err
+		}
+		if late && earlier.flags&removed != 0 {
+			row.rank = earlier.rank
+		}
+	}
+	row.contest(earlier)
+	return m.rows.put(key, row)
+}
+
+// get returns nil for a row that no change has named.
+func (m *model) get(key string) (*storedRow, error) {
+	row, err := m.rows.get(key)
+	if row != nil {
+		m.applyTruncate(row)
+	}
+	return row, err
+}
+
+// applyTruncate goes by time across splits, which are read in no order.
+func (m *model) applyTruncate(row *storedRow) {
+	r := &row.record
+	notes := m.notesOf(r)
+	if notes.truncated == 0 || row.flags&removed != 0 {
+		return
+	}
+	sameSplit := r.Origin.Split == notes.truncate.Origin.Split
+	if sameSplit && row.step < notes.truncated || !sameSplit && !r.Time.After(notes.truncate.Time) {
+		row.flags, row.step, row.rank, r.Origin = row.flags&^unknown|removed|truncated, notes.truncated, "", notes.truncate.Origin
+	}
+	if !sameSplit && r.Time.Equal(notes.truncate.Time) {
+		row.flags |= contested
+	}
+}
+
+var (
+	errUnknownRow = errors.New("the topic has only patches of this row")
+	errContested  = errors.New("its changes lie in several partitions, so which of them the job applied last is unknown")
+	errRedefined  = errors.New("a ddl record has followed its last change, and what that did to the row is unknown")
+	errOnlyPart   = errors.New("the topic has only a part of this row")
+	errTruncated  = errors.New("its table was truncated, which the sink does not apply; set on_truncate: apply to have such rows deleted")
+)
+
+func (m *model) expectationFor(ctx context.Context, key string) (expectation, error) {
+	row, err := m.rows.get(key)
+	if err != nil {
+		return expectation{}, err
+	}
+	return m.expectationOf(ctx, key, row)
+}
+
+func (m *model) expectationOf(ctx context.Context, key string, row *storedRow) (expectation, error) {
+	m.applyTruncate(row)
+	r := &row.record
+	e := expectation{
+		claim:  claim{KeyKind: value.KindRaw, Key: key, Digest: row.step, Size: r.Size(), Absent: row.flags&(removed|unknown) != 0, Shared: r.Identity != nil},
+		record: *r, of: origin{r.Origin.Source, nametemplate.PartsOf(r), r.Key}, ceiling: ceilingOf(r),
+	}
+	switch {
+	case row.flags&unknown != 0:
+		e.record, e.doubt = finderOf(r, nil), errUnknownRow
+	case row.flags&contested != 0:
+		e.doubt = errContested
+	case row.step < max(m.redefined, m.notesOf(r).redefined) && !e.Absent:
+		e.doubt = errRedefined
+	case row.flags&truncated != 0:
+		place, err := m.places.placeOf(ctx, r)
+		if err != nil {
+			return e, err
+		}
+		if !place.AppliesTruncate {
+			e.hold = errTruncated
+		}
+	}
+	// With a key that only chose a partition, other rows have the same sender.
+	if !m.anyBlocked || row.sender == 0 || r.Marks.Has(engine.LooseKey) {
+		return e, nil
+	}
+	const stepSize = 8
+	blocked, err := m.blocked.Get(strconv.FormatUint(row.sender, 16))
+	if blocked != "" && binary.BigEndian.Uint64([]byte(blocked[:stepSize])) > row.step {
+		e.rejection = errors.New(blocked[stepSize:])
+	}
+	return e, err
+}
+
+func (m *model) each(ctx context.Context, visit func([]expectation) error) error {
+	batch := batcher[expectation]{visit: visit}
+	err := m.rows.each(func(key string, row *storedRow) error {
+		e, err := m.expectationOf(ctx, key, row)
+		if err != nil {
+			return err
+		}
+		return batch.add(e, e.Size)
+	})
+	if err != nil {
+		return err
+	}
+	return batch.flush()
+}

@@ -1,0 +1,99 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"streamctl/engine/dataflow"
+	"streamctl/engine/kit/nametemplate"
+	"streamctl/engine/mirror"
+)
+
+// Occupied returns the places that have rows, of those that a sink has written to or that the collections of its sources lead to.
+// It leaves out the places of the sinks in apart, and returns none for a target that is no mirror.Peeker.
+func Occupied(ctx context.Context, plan *dataflow.Plan, sinkID string, apart []string, options Options) (occupied []string, err error) {
+	s, sink := &session{Options: options}, plan.Step(sinkID)
+	if s.began, err = s.sight(ctx); err != nil {
+		return nil, err
+	}
+	target, places, err := s.peek(ctx, plan, sink)
+	if target == nil {
+		return nil, err
+	}
+	defer target.Close()
+	for _, id := range apart {
+		step := plan.Step(id)
+		if step.Type != sink.Type {
+			continue
+		}
+		other, theirs, err := s.peek(ctx, plan, step)
+		if err != nil {
+			return nil, err
+		}
+		if other != nil {
+			places = slices.DeleteFunc(places, func(p mirror.Place) bool {
+				return other.Server() == target.Server() && overlap([]mirror.Place{p}, theirs)
+			})
+			other.Close()
+		}
+	}
+	for _, place := range places {
+		hasRows, err := target.HasRows(ctx, place.Name)
+		if err != nil {
+			return nil, err
+		}
+		if hasRows {
+			occupied = append(occupied, place.Name)
+		}
+	}
+	slices.Sort(occupied)
+	return slices.Compact(occupied), nil
+}
+
+// peek returns a sink's target, which is nil if that is no mirror.Peeker, and the places that can be found without reading a log.
+func (s *session) peek(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step) (mirror.Peeker, []mirror.Place, error) {
+	sink, readable := step.Sink.(mirror.Sink)
+	if !readable || sink.TargetTraits().Cure != "" {
+		return nil, nil, nil
+	}
+	target, err := sink.OpenTarget(ctx, s.taskOf(step))
+	if err != nil {
+		return nil, nil, unlessUnfit(err)
+	}
+	peeker, peeks := target.(mirror.Peeker)
+	if peeks {
+		var places []mirror.Place
+		if places, err = s.placesOf(ctx, plan, step, target); err == nil {
+			return peeker, places, nil
+		}
+	}
+	target.Close()
+	return nil, nil, err
+}
+
+func (s *session) placesOf(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step, target mirror.Target) ([]mirror.Place, error) {
+	written, err := s.written(ctx, step, target)
+	if err != nil {
+		return nil, err
+	}
+	var reaching []nametemplate.Parts
+	if path, unfit := PathTo(plan, step); unfit == nil {
+		tables, err := path.Tables(ctx, s.Log)
+		if err != nil {
+			return nil, err
+		}
+		for _, table := range tables {
+			reaching = append(reaching, nametemplate.Parts{Table: table})
+		}
+	}
+	reached, err := target.Places(ctx, reaching)
+	return append(written, reached...), unlessUnfit(err)
+}
+
+func unlessUnfit(err error) error {
+	if errors.As(err, new(mirror.Unfit)) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,153 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"streamctl/engine"
+	"streamctl/engine/dataflow"
+	"streamctl/engine/mirror"
+)
+
+// Path is a sink with its sources and the operators between them.
+type Path struct {
+	Sink    *dataflow.Step
+	Sources []*dataflow.Step
+	// Operators come after their inputs.
+	Operators []*dataflow.Step
+}
+
+// PathTo fails with a mirror.Unfit unless all that reaches sink comes from mirror.Sources that can be read afresh.
+func PathTo(plan *dataflow.Plan, sink *dataflow.Step) (*Path, error) {
+	p, err := trace(plan, sink)
+	if err != nil {
+		return nil, err
+	}
+	for _, step := range p.Sources {
+		if err := checkReadable(step, "only mongodb can be read as it is now"); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+func trace(plan *dataflow.Plan, sink *dataflow.Step) (*Path, error) {
+	p := &Path{Sink: sink, Sources: sink.Sources()}
+	upstream := map[*dataflow.Step]bool{sink: true}
+	for _, step := range slices.Backward(plan.Steps) {
+		if !upstream[step] {
+			continue
+		}
+		for _, edge := range step.Edges {
+			if upstream[edge.From] = true; edge.Errors {
+				return nil, mirror.Unfit(fmt.Sprintf("it gets the records that %s rejects", edge.From.ID))
+			}
+		}
+		if step.Operator != nil {
+			p.Operators = append(p.Operators, step)
+		}
+	}
+	slices.Reverse(p.Operators)
+	return p, nil
+}
+
+func checkReadable(step *dataflow.Step, rule string) error {
+	source, ok := step.Source.(mirror.Source)
+	if !ok {
+		return mirror.Unfit(fmt.Sprintf("source %s is of type %s, and %s", step.ID, step.Type, rule))
+	}
+	if _, err := source.Afresh(); err != nil {
+		return fmt.Errorf("source %s: %w", step.ID, err)
+	}
+	return nil
+}
+
+func isLog(step *dataflow.Step) bool {
+	_, ok := step.Source.(mirror.Log)
+	return ok
+}
+
+// checkedPathTo fails with a mirror.Unfit if the pipeline file shows that a sink cannot be verified.
+func checkedPathTo(plan *dataflow.Plan, step *dataflow.Step) (*Path, mirror.Sink, error) {
+	sink, ok := step.Sink.(mirror.Sink)
+	if !ok {
+		return nil, nil, mirror.Unfit(fmt.Sprintf("a %s sink cannot be read back by key", step.Type))
+	}
+	p, err := trace(plan, step)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, source := range p.Sources {
+		if isLog(source) {
+			continue
+		}
+		if err := checkReadable(source, "only mongodb and kafka can tell what the target should hold"); err != nil {
+			return nil, nil, err
+		}
+	}
+	return p, sink, p.checkRepeatable()
+}
+
+// Mendable returns why a sink cannot be repaired, as far as the pipeline file shows that. It does no I/O.
+func Mendable(plan *dataflow.Plan, step *dataflow.Step) error {
+	_, sink, err := checkedPathTo(plan, step)
+	if err == nil && sink.TargetTraits().Cure != "" {
+		return fmt.Errorf("only the job may write to a %s sink's target", step.Type)
+	}
+	return err
+}
+
+// These operators hold records back, but what a row ends as depends on that row alone.
+const (
+	mergeType    = "cdc_merge"
+	throttleType = "throttle"
+)
+
+// checkRepeatable fails with a mirror.Unfit if an operator may give something else for a row than it gave the job.
+func (p *Path) checkRepeatable() error {
+	for _, step := range p.Operators {
+		traits := step.Operator.Traits()
+		readsBefore := traits.Takes == engine.Changes && traits.FieldsBefore == nil
+		// A log is read again from its beginning, which fills state as the job has.
+		refilled := traits.Stateful && !slices.ContainsFunc(step.Sources(), func(s *dataflow.Step) bool { return !isLog(s) })
+		if readsBefore || !traits.Pointwise && !refilled && !step.Added && step.Type != mergeType && step.Type != throttleType {
+			return mirror.Unfit(fmt.Sprintf("what operator %s gives depends on the clock or on earlier records", step.ID))
+		}
+	}
+	return nil
+}
+
+// Tables returns the tables whose rows can reach the sink, as they are named there.
+func (p *Path) Tables(ctx context.Context, log *slog.Logger) (tables []engine.Table, err error) {
+	c, err := p.openCollections(ctx, log, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, parts := range c.reaching() {
+		tables = append(tables, parts.Table)
+	}
+	return tables, c.close()
+}
+
+// Task returns the task of a node that works outside a job.
+func Task(node string, log *slog.Logger) engine.Task {
+	return engine.Task{
+		Node: node, Slots: 1, Log: log.With("node", node), Monitor: noMonitor{}, Stdin: strings.NewReader(""), Stdout: io.Discard,
+		TopicsApart: func(string) bool { return false },
+	}
+}
+
+type noMonitor struct{}
+
+func (noMonitor) SetLag(time.Duration)              {}
+func (noMonitor) SetSplitLag(string, time.Duration) {}
+func (noMonitor) SetHeadroom(string, time.Duration) {}
+func (noMonitor) DropSplit(string)                  {}
+func (noMonitor) SetFault(error)                    {}
+func (noMonitor) SetCopy(int64, int64)              {}
+func (noMonitor) Count(string, int64)               {}

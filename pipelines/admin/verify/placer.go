@@ -1,0 +1,63 @@
+package verify
+
+import (
+	"context"
+	"strings"
+
+	"streamctl/engine"
+	"streamctl/engine/keys"
+	"streamctl/engine/kit/nametemplate"
+	"streamctl/engine/mirror"
+	"streamctl/engine/rows"
+	"streamctl/engine/value"
+)
+
+// placer remembers where a target puts records.
+type placer struct {
+	target mirror.Target
+	known  map[route]engine.Place
+	form   keys.Form
+}
+
+// route is all that the place of a record may depend on.
+type route struct {
+	source string
+	nametemplate.Parts
+	event    bool
+	keyNames string
+}
+
+func cloneParts(p nametemplate.Parts) nametemplate.Parts {
+	return nametemplate.Parts{Table: p.Table.Clone(), Topic: strings.Clone(p.Topic)}
+}
+
+func (p *placer) placeOf(ctx context.Context, r *engine.Record) (engine.Place, error) {
+	p.form.Read(r.Key)
+	id := route{r.Origin.Source, nametemplate.PartsOf(r), r.Op == engine.OpAppend, string(p.form.Names)}
+	if place, known := p.known[id]; known {
+		return place, nil
+	}
+	place, err := p.target.Place(ctx, r)
+	// Only a row shows whether a missing table would be made for it.
+	if err == nil && (place.Name != "" || !r.Value.Missing()) {
+		id.Parts = cloneParts(id.Parts)
+		p.known[id] = place
+	}
+	return place, err
+}
+
+// fieldOf returns a field by which a place finds rows. It is taken from row, which belongs to r, or else from the key of r.
+func fieldOf(r *engine.Record, row value.Value, name string) value.Value {
+	if field := row.Get(name); !field.Missing() && field.Kind() != value.KindNull {
+		return field
+	}
+	for other, field := range row.Fields() {
+		if strings.EqualFold(other, name) && field.Kind() != value.KindNull {
+			return field
+		}
+	}
+	if r.Marks.Has(engine.KeyApart | engine.LooseKey) {
+		return value.Value{}
+	}
+	return rows.KeyMember(r.Key, name)
+}

@@ -1,0 +1,76 @@
+package pipelines
+
+import (
+	"fmt"
+
+	"streamctl/engine"
+)
+
+// feed says that a source reads what a sink makes of another source's records, or of its own.
+type feed struct {
+	sink, reader *node
+	target       string
+}
+
+// checkLoops reports the sinks by which records would leave the job and come back to where they were read.
+func (g *graph) checkLoops() {
+	var sources []*node
+	for _, n := range g.nodes {
+		if n.sound && n.Source != nil {
+			sources = append(sources, n)
+		}
+	}
+	feeds := map[*node][]feed{}
+	for _, n := range g.nodes {
+		sink, tells := n.Sink.(engine.Feeder)
+		if !tells || !n.sound {
+			continue
+		}
+		upstream := reachable(n, (*node).inputs)
+		for _, from := range sources {
+			for i := 0; i < len(sources) && upstream[from]; i++ {
+				if target, fed := sink.Feeds(from.Source, sources[i].Source); fed {
+					feeds[from] = append(feeds[from], feed{n, sources[i], target})
+				}
+			}
+		}
+	}
+	g.reportLoops(sources, feeds)
+}
+
+func (g *graph) reportLoops(sources []*node, feeds map[*node][]feed) {
+	readers := func(source *node) (next []*node) {
+		for _, f := range feeds[source] {
+			next = append(next, f.reader)
+		}
+		return next
+	}
+	for _, from := range sources {
+		for _, f := range feeds[from] {
+			if reachable(f.reader, readers)[from] {
+				g.doc.Report(f.sink.entry.Position, f.sink.entry.Path, fmt.Sprintf(
+					"source %s would read %s, which this sink writes, so records would go round without end; write to another place, or narrow what the source reads", f.reader.ID, f.target))
+			}
+		}
+	}
+}
+
+func (n *node) inputs() (inputs []*node) {
+	for _, e := range n.edges {
+		inputs = append(inputs, e.from)
+	}
+	return inputs
+}
+
+// reachable returns start and all nodes that next leads to from it.
+func reachable(start *node, next func(*node) []*node) map[*node]bool {
+	reached := map[*node]bool{start: true}
+	for queue := []*node{start}; len(queue) > 0; queue = queue[1:] {
+		for _, n := range next(queue[0]) {
+			if !reached[n] {
+				reached[n], queue = true, append(queue, n)
+			}
+		}
+	}
+	return reached
+}

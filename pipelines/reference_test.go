@@ -1,0 +1,43 @@
+package pipelines
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+
+	"streamctl/pipelines/internal/refdoc"
+)
+
+var update = flag.Bool("update", false, "rewrite the reference pages and the expected output in testdata")
+
+func TestReference(t *testing.T) {
+	const dir = "../docs/reference"
+	pages := refdoc.Pages(reflect.TypeFor[settings](), slices.Concat(
+		refdoc.Components(string(roleSource), builtin.sources),
+		refdoc.Components(string(roleOperator), builtin.operators),
+		refdoc.Components(string(roleSink), builtin.sinks),
+	))
+	for name, want := range pages {
+		path := filepath.Join(dir, name)
+		if *update {
+			if err := os.WriteFile(path, []byte(want), 0o666); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got, err := os.ReadFile(path); err != nil || string(got) != want {
+			t.Errorf(`%s is out of date; run "make docs"`, path)
+		}
+	}
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, file := range files {
+		if _, generated := pages[file.Name()]; !generated {
+			t.Errorf("%s belongs to no node type; delete it", filepath.Join(dir, file.Name()))
+		}
+	}
+}
