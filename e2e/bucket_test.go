@@ -21,7 +21,6 @@ import (
 	"streamctl/checkpoint/stores"
 	"streamctl/checkpoint/stores/storetest"
 	"streamctl/e2e/internal/servers"
-	"streamctl/engine"
 	"streamctl/internal/objects"
 	_ "streamctl/internal/objects/cloud"
 	"streamctl/internal/objects/objectstest"
@@ -42,7 +41,7 @@ func startS3(t *testing.T) *servers.S3 {
 
 func bucketLocation(t *testing.T, url string) objects.Location {
 	t.Helper()
-	location, err := objects.Parse(engine.Path{Given: url})
+	location, err := objects.Parse(url, "")
 	must(t, err)
 	return location
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"time"
@@ -161,19 +160,3 @@ func (o *Output) Emit(r *Record) *Record {
 	o.Records[n] = *r
 	return &o.Records[n]
 }
-
-type passingError struct{ error }
-
-func (e passingError) Unwrap() error { return e.error }
-
-// Passing marks err as a fault that may go away, such as a lost connection.
-// A job that has been running then restarts from its last checkpoint instead of stopping.
-func Passing(err error) error {
-	if err == nil {
-		return nil
-	}
-	return passingError{err}
-}
-
-// IsPassing reports whether err or an error that it wraps was marked by Passing.
-func IsPassing(err error) bool { return errors.As(err, new(passingError)) }

@@ -15,6 +15,7 @@ import (
 	"streamctl/engine/cluster"
 	"streamctl/engine/config"
 	"streamctl/engine/dataflow"
+	"streamctl/formats/deadletter"
 	"streamctl/internal/terminal"
 )
 
@@ -132,6 +133,7 @@ func (p *Pipeline) plan() *dataflow.Plan { return dataflow.NewPlan(p.nodes, p.se
 func (p *Pipeline) runtimeOptions(options Options) dataflow.Options {
 	saving := &p.settings.Checkpoint
 	runtime := dataflow.Options{
+		Letter:     deadletter.New,
 		Pipeline:   p.settings.Name,
 		Store:      saving.newStore(options),
 		WorkingDir: saving.WorkingDir.Resolved,

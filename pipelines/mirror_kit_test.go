@@ -18,6 +18,7 @@ import (
 	"streamctl/engine/dataflow"
 	"streamctl/engine/value"
 	"streamctl/engine/value/valuetest"
+	"streamctl/formats/deadletter"
 	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
 )
@@ -75,7 +76,7 @@ func (w *world) run(t testing.TB, c chain) error {
 
 // options take one checkpoint after another.
 func (w *world) options(c chain) dataflow.Options {
-	return dataflow.Options{Pipeline: "test", Store: w.store, Interval: time.Nanosecond, Timeout: time.Hour, AcceptGap: c.acceptGap, Log: slog.New(slog.DiscardHandler)}
+	return dataflow.Options{Letter: deadletter.New, Pipeline: "test", Store: w.store, Interval: time.Nanosecond, Timeout: time.Hour, AcceptGap: c.acceptGap, Log: slog.New(slog.DiscardHandler)}
 }
 
 func (w *world) nodes(t testing.TB, c chain) []dataflow.Node {

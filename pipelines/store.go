@@ -30,7 +30,7 @@ type checkpointSettings struct {
 // Validate implements engine.Validator.
 func (c *checkpointSettings) Validate() []engine.Problem {
 	var err error
-	if c.location, err = objects.Parse(c.Store); err != nil {
+	if c.location, err = objects.Parse(c.Store.Given, c.Store.Resolved); err != nil {
 		return []engine.Problem{{Key: "store", Message: err.Error()}}
 	}
 	return nil

@@ -14,8 +14,8 @@ import (
 	"slices"
 	"sync"
 
-	"streamctl/engine"
 	"streamctl/internal/objects"
+	"streamctl/internal/retry"
 )
 
 // NewBucket returns a store that keeps the newest retain checkpoints of each
@@ -145,7 +145,7 @@ type sharedFile struct{ objects.Writer }
 func (f sharedFile) Commit() error {
 	err := f.Writer.Commit()
 	if errors.Is(err, fs.ErrExist) {
-		return engine.Passing(fmt.Errorf("the reply to a write was lost: %w", err))
+		return retry.Transient(fmt.Errorf("the reply to a write was lost: %w", err))
 	}
 	return err
 }

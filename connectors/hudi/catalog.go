@@ -29,7 +29,7 @@ const (
 
 // locate splits the path into the folder that holds all tables, and the template of a table's folder in it.
 func (c *config) locate() (root objects.Location, folder nametemplate.Template, err error) {
-	if root, err = objects.Parse(c.Path); err != nil {
+	if root, err = objects.Parse(c.Path.Given, c.Path.Resolved); err != nil {
 		return root, folder, err
 	}
 	// The template is parsed whole first, for its messages about single braces.

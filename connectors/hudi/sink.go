@@ -71,7 +71,7 @@ var (
 // Traits implements engine.Sink.
 func (c *config) Traits() engine.SinkTraits {
 	path, _, _ := strings.Cut(c.Path.Given, "?")
-	if _, err := objects.Parse(c.Path); err != nil {
+	if _, err := objects.Parse(c.Path.Given, c.Path.Resolved); err != nil {
 		path = "" // It may hold a password.
 	}
 	if !c.Table.IsFixed() && !strings.Contains(path, "{{") {

@@ -16,6 +16,7 @@ import (
 	"streamctl/e2e/internal/results"
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
+	"streamctl/formats/deadletter"
 	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
 )
@@ -69,6 +70,7 @@ func newJob(folder string, interval time.Duration, nodes ...dataflow.Node) *data
 		nodes[i].Inputs = []dataflow.Input{{Node: nodes[i-1].ID}}
 	}
 	return dataflow.NewJob(dataflow.NewPlan(nodes, runtime.GOMAXPROCS(0)), dataflow.Options{
+		Letter:   deadletter.New,
 		Pipeline: "bench", Store: stores.NewFolder(vfs.Disk{}, folder, 3), WorkingDir: folder,
 		Interval: interval, Timeout: time.Hour, Log: slog.New(slog.DiscardHandler),
 	})

@@ -28,6 +28,7 @@ import (
 	"streamctl/engine/dataflow"
 	"streamctl/engine/kit/kafkaclient"
 	"streamctl/engine/value"
+	"streamctl/formats/deadletter"
 	"streamctl/internal/objects"
 	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
@@ -129,6 +130,7 @@ func (s *site) definition(slots int, once bool) Definition {
 		},
 		Parallelism: 2, Store: store, Location: objects.Location{Folder: folder}, Keys: map[string]string{"sources.in.topics": "in"},
 		Options: dataflow.Options{
+			Letter:   deadletter.New,
 			Pipeline: "test", Store: store, Interval: 100 * time.Millisecond, Timeout: time.Hour, Once: once,
 			Log: slog.New(slog.NewTextHandler(s.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})), Stdout: io.Discard,
 		},

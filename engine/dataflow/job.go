@@ -1,7 +1,6 @@
 package dataflow
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +31,8 @@ type Options struct {
 	WorkingDir string
 	// Rehearsal keeps sources from telling the outside how far they have come.
 	Rehearsal bool
+	// Letter makes the dead letter for a record that a node has rejected. passed lists the operators that the record has been through.
+	Letter func(node string, passed []string, reject *engine.Reject) engine.Record
 	// BareLetters leaves out of dead letters which operators they have passed, so that a test case need not hold digests.
 	BareLetters bool
 	// Interlude says that the run passes a few records through a job whose sources go on later, as a replay does.
@@ -169,79 +170,6 @@ func holdsStagedOutput(m *checkpoint.Manifest) bool {
 		}
 	}
 	return false
-}
-
-// task returns what a step of the plan is told.
-func (j *Job) task(step *Step) engine.Task {
-	share := &j.options.Share
-	task := j.taskOf(step, step, share.replays(step))
-	task.Slot, task.Slots, task.Moves = share.Slot, share.Slots, share.inCluster()
-	return task
-}
-
-// taskOf returns what a step is told that has all its splits or keys. In a cluster it
-// may belong to another stage, so it reports to the meter of host, a step of this plan.
-func (j *Job) taskOf(step, host *Step, replays bool) engine.Task {
-	share := &j.options.Share
-	task := engine.Task{
-		Pipeline:   j.options.Pipeline,
-		Node:       step.ID,
-		Slots:      1,
-		Rekeyed:    !step.Relay && share.inWhole(step).rekeyed,
-		Upserted:   !step.Relay && share.inWhole(step).upserted,
-		AcceptsGap: slices.Contains(j.options.AcceptGap, step.ID),
-		Once:       j.options.Once,
-		Replays:    replays,
-		Log:        j.options.Log.With("node", step.ID),
-		Monitor:    j.meters.nodes[host.ID].subtasks[0],
-		Stdin:      j.options.Stdin,
-		Stdout:     j.options.Stdout,
-
-		RequestCheckpoint: func() {
-			if !j.options.Interlude {
-				signal(j.checkpointWanted)
-			}
-		},
-		TopicsApart: func(id string) bool {
-			source := cmp.Or(j.options.Whole, share.Whole).step(id)
-			return source != nil && source.Source != nil && source.Source.Traits().TopicsApart
-		},
-	}
-	if inWhole := share.inWhole(step); inWhole != nil {
-		task.ErrorsRead = inWhole.errorsRead
-	}
-	task.Generation = j.generationFor(host)
-	whole := cmp.Or(j.options.Whole, share.Whole)
-	switch own := whole.step(step.ID); {
-	case own == nil:
-	case own.Sink != nil:
-		task.GetsLetters = own.getsLetters
-		task.Feed, task.Leads = own.Feed(), whole.leads(own)
-	case own.Source != nil && !j.options.Rehearsal:
-		task.Audience = whole.audienceOf(own)
-	}
-	return task
-}
-
-// CheckResult is the outcome of trying one node's servers.
-type CheckResult struct {
-	Node string
-	Err  error
-}
-
-// Check tries every node that is an engine.Checker. It leaves the checkpoint store alone.
-func (j *Job) Check(ctx context.Context) []CheckResult {
-	var results []CheckResult
-	for _, step := range j.plan.Steps {
-		checker, ok := step.Source.(engine.Checker)
-		if !ok {
-			checker, ok = step.Sink.(engine.Checker)
-		}
-		if ok {
-			results = append(results, CheckResult{step.ID, checker.Check(ctx, j.task(step))})
-		}
-	}
-	return results
 }
 
 // Locked returns a writer whose calls do not overlap. Jobs that are given such a writer share its lock.

@@ -22,6 +22,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/engine/value/valuetest"
+	"streamctl/formats/deadletter"
 	"streamctl/internal/vfs"
 )
 
@@ -298,6 +299,7 @@ func listOf(lines string) *listSource {
 // eagerOptions takes one checkpoint after another.
 func eagerOptions(fsys vfs.FS) Options {
 	return Options{
+		Letter:   deadletter.New,
 		Pipeline: "test", Store: stores.NewFolder(fsys, "store", 3),
 		Interval: time.Nanosecond, Timeout: time.Hour, Log: slog.New(slog.DiscardHandler),
 	}

@@ -11,7 +11,6 @@ import (
 	"streamctl/engine/rows"
 	"streamctl/engine/value"
 	"streamctl/engine/value/jsonvalue"
-	"streamctl/formats/deadletter"
 	"streamctl/internal/retry"
 )
 
@@ -201,7 +200,7 @@ func (s *stage) deliverRejects() error {
 	s.attempt.job.logRejects(s.step.ID, rejected)
 	letters := make([]engine.Record, len(rejected))
 	for i := range rejected {
-		letters[i] = deadletter.New(s.step.ID, s.passed(rejected[i].Record.Origin.Source), &rejected[i])
+		letters[i] = s.attempt.job.options.Letter(s.step.ID, s.passed(rejected[i].Record.Origin.Source), &rejected[i])
 	}
 	s.meter.node.errors.offer(letters)
 	return s.errors.push(s.attempt.ctx, letters)

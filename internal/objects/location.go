@@ -11,8 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"streamctl/engine"
 )
 
 // urlOptions lists what each kind of bucket takes after the "?". None of it is secret.
@@ -38,15 +36,15 @@ type Location struct {
 }
 
 // Parse reads a folder, a file:// URL, or a URL such as s3://bucket/folder?region=eu-west-1.
-// It uses no network. Its errors suit an engine.Problem and quote nothing that may be secret.
-func Parse(path engine.Path) (Location, error) {
-	scheme, rest, isURL := strings.Cut(path.Given, "://")
+// resolved is the folder to use if given is no URL. Parse uses no network. Its errors follow the name of a key, and quote nothing that may be secret.
+func Parse(given, resolved string) (Location, error) {
+	scheme, rest, isURL := strings.Cut(given, "://")
 	if scheme = strings.ToLower(scheme); scheme == "s3a" { // Hadoop's name
 		scheme = "s3"
 	}
 	switch {
 	case !isURL:
-		return Location{Folder: path.Resolved}, nil
+		return Location{Folder: resolved}, nil
 	case scheme == "file" && strings.HasPrefix(rest, "/"):
 		return Location{Folder: filepath.FromSlash(rest)}, nil
 	case urlOptions[scheme] == nil:

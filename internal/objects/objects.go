@@ -19,7 +19,7 @@ import (
 // Store holds objects under a root. It is safe for concurrent use and needs no closing.
 //
 // A name is a relative path with forward slashes; see CheckName. A missing object is
-// fs.ErrNotExist. A fault that may go away is marked with engine.Passing. A write that
+// fs.ErrNotExist. A fault that may go away is marked with retry.Transient. A write that
 // fails in that way may have taken effect, or may still.
 type Store interface {
 	// Create starts an object that appears, whole and durable, at Commit. Ending ctx abandons it.

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"streamctl/engine"
 	"streamctl/internal/objects"
 	"streamctl/internal/objects/objectstest"
 	"streamctl/internal/testkit"
@@ -118,7 +117,7 @@ var locations = map[string]string{
 
 func TestParse(t *testing.T) {
 	for given, want := range locations {
-		l, err := objects.Parse(engine.Path{Given: given, Resolved: "/job/" + given})
+		l, err := objects.Parse(given, "/job/"+given)
 		if part, fails := strings.CutPrefix(want, "error: "); !fails && (err != nil || l.String() != want) {
 			t.Errorf("%s: got %s, %v", given, l, err)
 		} else if fails && (err == nil || !strings.Contains(err.Error(), part) || strings.Contains(err.Error(), "hunter2")) {
@@ -132,11 +131,11 @@ func FuzzParse(f *testing.F) {
 		f.Add(given)
 	}
 	f.Fuzz(func(t *testing.T, given string) {
-		l, err := objects.Parse(engine.Path{Given: given})
+		l, err := objects.Parse(given, "")
 		if err != nil || l.Scheme == "" {
 			return
 		}
-		if again, err := objects.Parse(engine.Path{Given: l.String()}); err != nil || again.Bucket != l.Bucket || again.Folder != l.Folder {
+		if again, err := objects.Parse(l.String(), ""); err != nil || again.Bucket != l.Bucket || again.Folder != l.Folder {
 			t.Errorf("%q is %q, and that is %q, %v", given, l, again, err)
 		}
 	})

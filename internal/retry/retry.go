@@ -7,8 +7,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"time"
-
-	"streamctl/engine"
 )
 
 const (
@@ -91,7 +89,7 @@ func (b *Backoff) Persist(ctx context.Context, try func() error) error {
 		if err == nil {
 			b.Succeeded()
 		}
-		if !engine.IsPassing(err) {
+		if !IsTransient(err) {
 			return err
 		}
 		if err := b.Wait(ctx, err); err != nil {
@@ -106,7 +104,7 @@ func Briefly(ctx context.Context, limit time.Duration, try func() error) error {
 	const pause = 100 * time.Millisecond
 	for deadline := time.Now().Add(limit); ; {
 		err := try()
-		if !engine.IsPassing(err) || time.Now().After(deadline) {
+		if !IsTransient(err) || time.Now().After(deadline) {
 			return err
 		}
 		if err := Sleep(ctx, pause); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"streamctl/checkpoint/stores"
 	"streamctl/engine/dataflow"
+	"streamctl/formats/deadletter"
 	"streamctl/internal/vfs"
 )
 
@@ -121,6 +122,7 @@ func (w *world) run(ctx context.Context, f *fuse) error {
 	}
 	disk := vfs.Faulty{FS: w.disk, Before: func() error { return f.step("storing a checkpoint") }}
 	return dataflow.NewJob(dataflow.NewPlan(nodes, 1), dataflow.Options{
+		Letter:   deadletter.New,
 		Pipeline: "test", Store: stores.NewFolder(disk, "store", 2), Interval: time.Hour, Timeout: time.Hour, BareLetters: true,
 		Log: slog.New(slog.DiscardHandler), Stdin: strings.NewReader(""), Stdout: io.Discard,
 	}).Run(ctx)

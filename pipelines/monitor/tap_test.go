@@ -20,6 +20,7 @@ import (
 	"streamctl/engine/config/configtest"
 	"streamctl/engine/dataflow"
 	"streamctl/engine/value"
+	"streamctl/formats/deadletter"
 	"streamctl/internal/vfs"
 )
 
@@ -29,7 +30,8 @@ func generating(t *testing.T, keys string) (Task, *dataflow.Job) {
 		{ID: "orders", Type: "generate", Source: configtest.Node(t, generate.Source, keys)},
 		{ID: "console", Type: "print", Sink: configtest.Node(t, stdout.Sink, "{}"), Inputs: []dataflow.Input{{Node: "orders"}}},
 	}, 1), dataflow.Options{
-		Store: stores.NewFolder(vfs.NewMemory(), "store", 1), Interval: time.Second, Timeout: time.Hour, Log: slog.New(slog.DiscardHandler), Stdout: io.Discard,
+		Letter: deadletter.New,
+		Store:  stores.NewFolder(vfs.NewMemory(), "store", 1), Interval: time.Second, Timeout: time.Hour, Log: slog.New(slog.DiscardHandler), Stdout: io.Discard,
 	})
 	return Task{Name: keys, Job: job}, job
 }

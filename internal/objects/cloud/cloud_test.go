@@ -32,7 +32,7 @@ func connect(t *testing.T, scheme, name string, server *httptest.Server) *bucket
 		t.Setenv(name, value)
 	}
 	options := map[string]string{"s3": "?endpoint=" + server.URL, "azblob": "?protocol=http&localemu=true&domain=" + host}
-	location, err := objects.Parse(engine.Path{Given: scheme + "://" + name + "/root" + options[scheme]})
+	location, err := objects.Parse(scheme+"://"+name+"/root"+options[scheme], "")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"streamctl/internal/retry"
+
 	"cloud.google.com/go/compute/metadata"
 	"cloud.google.com/go/storage"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -23,8 +25,6 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/oauth2"
 	"google.golang.org/api/googleapi"
-
-	"streamctl/engine"
 )
 
 var (
@@ -60,7 +60,7 @@ func (r *request) do(call func() error) error {
 	case err == nil, err == io.EOF && r.verb == "read": //nolint:errorlint // A wrapped EOF is a broken connection.
 		return err
 	case errors.Is(context.Cause(r.ctx), errSilent):
-		err = engine.Passing(fmt.Errorf("%w in %s", errSilent, r.bucket.patience))
+		err = retry.Transient(fmt.Errorf("%w in %s", errSilent, r.bucket.patience))
 	case r.ctx.Err() != nil:
 		err = r.ctx.Err()
 	default:
@@ -83,7 +83,7 @@ func (r *request) interpret(err error) error {
 	case status == http.StatusRequestedRangeNotSatisfiable:
 		return errPastEnd
 	case isPassing(status), slices.Contains(passingCodes, reply.code):
-		return engine.Passing(reply)
+		return retry.Transient(reply)
 	case status == http.StatusNotFound && (r.verb == "list" || r.verb == "write" || reply.code == "NoSuchBucket" || reply.code == "ContainerNotFound"):
 		return fmt.Errorf("there is no bucket %s; create it, or correct the URL", r.bucket.location.Bucket)
 	case status == http.StatusNotFound:
@@ -164,7 +164,7 @@ func describe(err error) error {
 	passing = passing || strings.Contains(err.Error(), "stream error") || strings.Contains(err.Error(), "http2: ")
 	described := errors.New(strings.Join(strings.Fields(withoutQueries(err.Error())), " "))
 	if passing {
-		return engine.Passing(described)
+		return retry.Transient(described)
 	}
 	return described
 }

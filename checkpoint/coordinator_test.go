@@ -1,13 +1,13 @@
-package dataflow
+package checkpoint
 
 import (
 	"slices"
 	"testing"
 )
 
-// model is the world around a coordinator with two stages and two readers. It checks each action against what has happened.
+// model is the world around a coordinator with two subtasks and two readers. It checks each action against what has happened.
 type model struct {
-	c                             coordinator
+	c                             Coordinator
 	ticks, readers, staging, acks int
 	mayDrain                      bool
 	inFlight, storing, finished   bool
@@ -15,20 +15,20 @@ type model struct {
 	lastID                        uint64
 }
 
-func (m *model) react(t *testing.T, next action, trail []string) {
+func (m *model) react(t *testing.T, next Action, trail []string) {
 	stopAsked := !m.mayDrain || m.readers == 0
 	ok := true
 	switch next {
-	case doTrigger:
+	case DoTrigger:
 		ok = !m.inFlight && m.c.barrier.ID == m.lastID+1 && m.c.barrier.Final == stopAsked
 		m.inFlight, m.acks, m.holdsStaged, m.lastID = true, 0, false, m.c.barrier.ID
-	case doStore:
+	case DoStore:
 		ok = m.acks == 2 && !m.storing
 		m.storing = true
-	case doFinish:
+	case DoFinish:
 		ok = m.c.barrier.Final && !m.holdsStaged && !m.inFlight
 		m.finished = true
-	case doNothing:
+	case DoNothing:
 		ok = m.inFlight || !stopAsked
 	}
 	if !ok {
@@ -37,32 +37,32 @@ func (m *model) react(t *testing.T, next action, trail []string) {
 }
 
 func TestCoordinatorInEveryOrder(t *testing.T) {
-	events := map[string]func(m *model) (action, bool){
-		"tick": func(m *model) (action, bool) {
+	events := map[string]func(m *model) (Action, bool){
+		"tick": func(m *model) (Action, bool) {
 			m.ticks--
-			return m.c.tick(), m.ticks >= 0
+			return m.c.Tick(), m.ticks >= 0
 		},
-		"drain": func(m *model) (action, bool) {
+		"drain": func(m *model) (Action, bool) {
 			possible := m.mayDrain
 			m.mayDrain = false
-			return m.c.drain(), possible
+			return m.c.Drain(), possible
 		},
-		"reader ends": func(m *model) (action, bool) {
+		"reader ends": func(m *model) (Action, bool) {
 			m.readers--
-			return m.c.readerEnded(), m.readers >= 0
+			return m.c.ReaderEnded(), m.readers >= 0
 		},
-		"ack": func(m *model) (action, bool) {
+		"ack": func(m *model) (Action, bool) {
 			m.acks++
-			return m.c.acknowledged(false), m.inFlight && m.acks <= 2
+			return m.c.Acknowledged(false), m.inFlight && m.acks <= 2
 		},
-		"ack with staged work": func(m *model) (action, bool) {
+		"ack with staged work": func(m *model) (Action, bool) {
 			m.acks, m.staging, m.holdsStaged = m.acks+1, m.staging-1, true
-			return m.c.acknowledged(true), m.inFlight && m.acks <= 2 && m.staging >= 0
+			return m.c.Acknowledged(true), m.inFlight && m.acks <= 2 && m.staging >= 0
 		},
-		"stored": func(m *model) (action, bool) {
+		"stored": func(m *model) (Action, bool) {
 			possible := m.storing
 			m.inFlight, m.storing = false, false
-			return m.c.stored(), possible
+			return m.c.Stored(), possible
 		},
 	}
 	seen := map[model]bool{}
@@ -86,6 +86,6 @@ func TestCoordinatorInEveryOrder(t *testing.T) {
 			t.Fatalf("the job never finishes after %v", trail)
 		}
 	}
-	explore(model{c: *newCoordinator(7, 2, 2), lastID: 7, ticks: 3, readers: 2, staging: 3, mayDrain: true}, nil)
+	explore(model{c: *NewCoordinator(7, 2, 2), lastID: 7, ticks: 3, readers: 2, staging: 3, mayDrain: true}, nil)
 	t.Logf("%d states", len(seen))
 }

@@ -1,0 +1,60 @@
+package dataflow
+
+import (
+	"cmp"
+	"slices"
+
+	"streamctl/engine"
+)
+
+// task returns what a step of the plan is told.
+func (j *Job) task(step *Step) engine.Task {
+	share := &j.options.Share
+	task := j.taskOf(step, step, share.replays(step))
+	task.Slot, task.Slots, task.Moves = share.Slot, share.Slots, share.inCluster()
+	return task
+}
+
+// taskOf returns what a step is told that has all its splits or keys. In a cluster it
+// may belong to another stage, so it reports to the meter of host, a step of this plan.
+func (j *Job) taskOf(step, host *Step, replays bool) engine.Task {
+	share := &j.options.Share
+	task := engine.Task{
+		Pipeline:   j.options.Pipeline,
+		Node:       step.ID,
+		Slots:      1,
+		Rekeyed:    !step.Relay && share.inWhole(step).rekeyed,
+		Upserted:   !step.Relay && share.inWhole(step).upserted,
+		AcceptsGap: slices.Contains(j.options.AcceptGap, step.ID),
+		Once:       j.options.Once,
+		Replays:    replays,
+		Log:        j.options.Log.With("node", step.ID),
+		Monitor:    j.meters.nodes[host.ID].subtasks[0],
+		Stdin:      j.options.Stdin,
+		Stdout:     j.options.Stdout,
+
+		RequestCheckpoint: func() {
+			if !j.options.Interlude {
+				signal(j.checkpointWanted)
+			}
+		},
+		TopicsApart: func(id string) bool {
+			source := cmp.Or(j.options.Whole, share.Whole).step(id)
+			return source != nil && source.Source != nil && source.Source.Traits().TopicsApart
+		},
+	}
+	if inWhole := share.inWhole(step); inWhole != nil {
+		task.ErrorsRead = inWhole.errorsRead
+	}
+	task.Generation = j.generationFor(host)
+	whole := cmp.Or(j.options.Whole, share.Whole)
+	switch own := whole.step(step.ID); {
+	case own == nil:
+	case own.Sink != nil:
+		task.GetsLetters = own.getsLetters
+		task.Feed, task.Leads = own.Feed(), whole.leads(own)
+	case own.Source != nil && !j.options.Rehearsal:
+		task.Audience = whole.audienceOf(own)
+	}
+	return task
+}

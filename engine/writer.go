@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"context"
+
+	"streamctl/checkpoint"
+)
+
+// Restored is what a sink left in the checkpoint that the job starts from.
+type Restored struct {
+	// State is nil on a sink's first start.
+	State []byte
+	// Held is what the Prepare that gave State listed.
+	Held []checkpoint.Blob
+	// Pending is the staged work that the engine is about to commit, perhaps for the second time.
+	Pending []checkpoint.Committable
+	// Drained says that the job stopped cleanly: it wrote nothing after that checkpoint.
+	Drained bool
+	// AcceptGap says that the user lets the sink go on although its target lacks earlier records.
+	AcceptGap bool
+	// Blobs stores staged output that is too large for a Committable's own data.
+	Blobs checkpoint.BlobStore
+}
+
+// Barrier announces a checkpoint.
+type Barrier = checkpoint.Barrier
+
+// Prepared is what a sink adds to a checkpoint, in versioned formats of its own.
+type Prepared struct {
+	State []byte
+	// Held lists the blobs that State refers to. One that a later Prepare leaves out may be deleted.
+	Held []checkpoint.Blob
+	// Staged is new work for Commit. Only a Committer may return any.
+	Staged []checkpoint.Committable
+}
+
+// Writer delivers records. The engine calls it from one goroutine, and calls
+// Prepare once before the first record. By the time of a Prepare, the checkpoint
+// of the Prepare before it is durable.
+type Writer interface {
+	// Write may buffer, but sends without waiting for the next call. It blocks
+	// while its buffers are full. It must neither change batch nor keep it.
+	Write(ctx context.Context, batch []Record, rejects *Rejects) error
+	// Prepare returns once every earlier record is durable, staged or rejected.
+	Prepare(ctx context.Context, barrier Barrier, rejects *Rejects) (Prepared, error)
+	// Close returns promptly, waits for the writer's goroutines, and never discards staged work.
+	Close() error
+}
+
+// Committer is a Writer that publishes in a second phase.
+type Committer interface {
+	Writer
+	// Commit publishes staged work once its checkpoint is durable. Calls come in
+	// order, on a goroutine of their own, and may overlap Write. The next
+	// Prepare waits for them, which bounds the work that is staged.
+	// Recovery repeats the call: work that is already published counts as
+	// success, and must give the same rejects again.
+	Commit(ctx context.Context, staged checkpoint.Committable, rejects *Rejects) error
+}
