@@ -43,7 +43,7 @@ func BenchmarkGrowth(b *testing.B) {
 		Description: fmt.Sprintf("Each job runs with `--once` and default settings, from the start of its process to its exit, and its output is then checked. "+
 			"The first three figures are those of the larger input, and each growth divides one by that of the smaller. The smaller input is sized to fill the bounded buffers, unless noted. "+
 			"Memory counts as not growing below %g×: the peak depends on where garbage collections fall, and a longer run has more chances of a high one.", growthMostMemory),
-		Targets: []results.Target{
+		Targets: []results.Goal{
 			{Measure: results.TimeGrowth, Under: growthMostTime, Each: true}, {Measure: results.MemoryGrowth, Under: growthMostMemory, Each: true},
 		},
 	}

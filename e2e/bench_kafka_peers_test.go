@@ -131,7 +131,7 @@ sinks:
 	compare(b, results.Workload{
 		Title: "MongoDB to Kafka", Order: 40,
 		Description: fmt.Sprintf("%s They go to Kafka %s at least once, as Debezium events without schemas. %s", description, servers.KafkaVersion, catchUpMethod),
-		Targets:     []results.Target{{Measure: results.Rate, Peer: "Debezium", Times: 3}, {Measure: results.Memory, Peer: "Debezium", Times: 10}},
+		Targets:     []results.Goal{{Measure: results.Rate, Peer: "Debezium", Times: 3}, {Measure: results.Memory, Peer: "Debezium", Times: 10}},
 	}, true,
 		entrant{"streamctl", "", "`mongodb` → `convert` → `kafka`, with `write_envelope: false` and otherwise default settings.", measure(streamctl)},
 		entrant{"Debezium", servers.DebeziumMongoVersion, fmt.Sprintf("Kafka Connect %s, standalone, on Java 17 with %s; %s. The first 20%% of the input warm it up, and do not count in its rate.",
@@ -242,7 +242,7 @@ sinks:
 		Title: "Kafka to Kafka merge, exactly once", Order: 50,
 		Description: f.describe("without schemas") + " They are decoded, keyed, merged within 50 ms and written as rows. " +
 			"Both contenders publish at a checkpoint, every 5 s, so the rate and the start-up include a wait for that.",
-		Targets: []results.Target{{Measure: results.CPU, Peer: "Flink", Times: 3}, {Measure: results.Memory, Peer: "Flink", Times: 10}},
+		Targets: []results.Goal{{Measure: results.CPU, Peer: "Flink", Times: 3}, {Measure: results.Memory, Peer: "Flink", Times: 10}},
 	}, false,
 		entrant{"streamctl", "", "`kafka` → `convert` → `key_by` → `cdc_merge` → `kafka`, with `delivery: exactly_once` and otherwise default settings.", measure(streamctl)},
 		entrant{"Flink", flinkVersion, fmt.Sprintf("A [DataStream job](../e2e/testdata/peers/FlinkMerge.java) in one JVM, on Java 17 with %s, and Kafka connector %s. "+
@@ -335,7 +335,7 @@ func BenchmarkPeersPostgreSQL(b *testing.B) {
 	compare(b, results.Workload{
 		Title: "Debezium changes into PostgreSQL", Order: 60,
 		Description: load.describe(),
-		Targets:     []results.Target{{Measure: results.Rate, Peer: peer, Times: 5}},
+		Targets:     []results.Goal{{Measure: results.Rate, Peer: peer, Times: 5}},
 	}, false,
 		entrant{"streamctl", "", tableLoadSettings, load.measure(load.rightAtOnce, load.streamctl)},
 		entrant{peer, servers.DebeziumSinkVersion, fmt.Sprintf("At least once. Kafka Connect %s, standalone, on Java 17 with %s; %s.",

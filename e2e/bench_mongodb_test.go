@@ -250,7 +250,7 @@ func BenchmarkPeersBacklog(b *testing.B) {
 	compare(b, results.Workload{
 		Title: "MongoDB backlog", Order: 10,
 		Description: description + " They go, at least once and with versions, to a bulk endpoint that only counts. " + catchUpMethod,
-		Targets: []results.Target{
+		Targets: []results.Goal{
 			{Measure: results.Rate, Peer: "Monstache", Times: 5}, {Measure: results.CPU, Peer: "Monstache", Times: 5}, {Measure: results.Memory, Under: 200},
 		},
 	}, true, append(o.searchEntrants(o.intoSearch(changes, since), monstacheThroughput...), bare)...)
@@ -268,7 +268,7 @@ func BenchmarkPeersFirstCopy(b *testing.B) {
 	compare(b, results.Workload{
 		Title: "MongoDB first copy", Order: 20,
 		Description: fmt.Sprintf("%s documents of about 600 bytes, from %s to a bulk endpoint that only counts. %s", grouped(len(inserts)), o.describe(), catchUpMethod),
-		Targets:     []results.Target{{Measure: results.Rate, Peer: "Monstache", Times: 3}},
+		Targets:     []results.Goal{{Measure: results.Rate, Peer: "Monstache", Times: 3}},
 	}, true, append(o.searchEntrants(o.intoSearch(inserts, time.Time{}), tuning...), bare)...)
 }
 
@@ -289,7 +289,7 @@ func BenchmarkPeersLatency(b *testing.B) {
 			Description: fmt.Sprintf("From a write's acknowledgement until the bulk endpoint has it. %s writes of the backlog's mix, %d a second, %s %s. "+
 				"As many before them warm each process up. The servers have `periodicNoopIntervalSecs=1`, in favour of change streams.",
 				grouped(orders.Block), perSecond, variant.where, o.describe()),
-			Targets: []results.Target{{Measure: results.P99, Under: 250}},
+			Targets: []results.Goal{{Measure: results.P99, Under: 250}},
 		}, false, o.searchEntrants(measure, "elasticsearch-max-docs=1", `gtm-settings.max-await-time="50ms"`)...)
 	}
 }

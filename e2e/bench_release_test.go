@@ -48,7 +48,7 @@ func compareWithRelease(b *testing.B, w results.Workload, settings string, run m
 			return p
 		}, func() error { return nil })
 	}
-	w.Targets = []results.Target{{Measure: results.Rate, Peer: lastRelease, Times: 0.95}}
+	w.Targets = []results.Goal{{Measure: results.Rate, Peer: lastRelease, Times: 0.95}}
 	compare(b, w, true, entrant{"streamctl", "", settings + " Its checkpoint holds no keyed state.", today},
 		entrant{lastRelease, releasedCommit[:7], "The same file, and built in the same way.", release})
 }

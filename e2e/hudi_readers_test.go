@@ -105,7 +105,7 @@ func hudiLines(table hudiread.Table, columns ...string) (lines []string) {
 	return lines
 }
 
-func (c *hudiCases) job(format string, args ...any) (*huditest.Job, string) {
+func (c *hudiCases) job(format string, args ...any) (*huditest.Driver, string) {
 	dir := filepath.Join(c.t.TempDir(), "items")
 	return huditest.NewJob(c.t, hudi.Sink, fmt.Sprintf("path: %s\n", dir)+fmt.Sprintf(format, args...)), dir
 }
@@ -295,7 +295,7 @@ func (c *hudiCases) oddPartitions(fromFolder bool) {
 
 // sparksOwn appends to tables that Spark wrote, one of them by rewriting its file with nested columns.
 func (c *hudiCases) sparksOwn(vectors string) {
-	unpack := func(archive, folder string) (*huditest.Job, string) {
+	unpack := func(archive, folder string) (*huditest.Driver, string) {
 		r, err := zip.OpenReader(filepath.Join(vectors, archive))
 		must(c.t, err)
 		dir := c.t.TempDir()

@@ -222,17 +222,17 @@ func committedRows(commits []connectCommit) (n int) {
 	return n
 }
 
-func takeoverJob(t *testing.T, dir, keys string) *huditest.Job {
+func takeoverJob(t *testing.T, dir, keys string) *huditest.Driver {
 	if !strings.Contains(keys, "operation") {
 		keys += "\noperation: append"
 	}
 	j := huditest.NewJob(t, hudi.Sink, fmt.Sprintf("path: %s\nabandoned_after: 0s\n%s", dir, keys))
-	j.Task.Replays = true
+	j.Task.Repeatable = true
 	return j
 }
 
 // appendAt checks that a job would start at an offset, and commits rows from there.
-func appendAt(t *testing.T, j *huditest.Job, next int, rows ...string) {
+func appendAt(t *testing.T, j *huditest.Driver, next int, rows ...string) {
 	t.Helper()
 	keeper, _ := j.Sink.(engine.PositionKeeper)
 	got, err := keeper.Positions(t.Context(), j.Task, "source", []string{"orders/0"})

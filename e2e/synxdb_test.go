@@ -423,14 +423,14 @@ func synxdbUncopied(_ *testing.T, w warehouse) {
 type replaying struct{ engine.Sink }
 
 func (s replaying) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
-	task.Replays, task.Generation = true, func(context.Context, string, string) (string, error) { return "first", nil }
+	task.Repeatable, task.Generation = true, func(context.Context, string, string) (string, error) { return "first", nil }
 	return s.Sink.Open(ctx, task, from)
 }
 
 func synxdbAcceptance(t *testing.T, w warehouse) {
 	for _, mode := range []string{"offsets", "checkpoints"} {
 		t.Run(mode, func(t *testing.T) {
-			enginetest.Sink(t, func(t *testing.T) enginetest.Target {
+			enginetest.Sink(t, func(t *testing.T) enginetest.SinkCase {
 				w := w
 				w.t = t
 				w.exec("DROP TABLE IF EXISTS items, streamctl_test_node; CREATE TABLE items (id int, seq int, arrival serial)")
@@ -438,7 +438,7 @@ func synxdbAcceptance(t *testing.T, w warehouse) {
 				if mode == "offsets" {
 					sink = replaying{sink}
 				}
-				return enginetest.Target{Sink: sink, Seqs: func() (seqs []int64) {
+				return enginetest.SinkCase{Sink: sink, Seqs: func() (seqs []int64) {
 					for text := range strings.SplitSeq(w.rows("SELECT string_agg(seq::text, ' ' ORDER BY arrival) FROM items")[0], " ") {
 						seq, err := strconv.ParseInt(text, 10, 64)
 						must(t, err)

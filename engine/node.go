@@ -73,13 +73,13 @@ type Task struct {
 	Edits int
 	// AcceptsGap says that the user lets the node go on, in this run, although its records no longer fit those before.
 	AcceptsGap bool
-	// Replays says that a sink gets the same records again, each split's in the order of their
+	// Repeatable says that a sink gets the same records again, each split's in the order of their
 	// Origin, whenever its sources are read again: they are all LogSources, and each reaches the
 	// sink by one path of Pointwise operators. Records that share an Origin.Position then
 	// arrive in one call of Write, unless one of them is a fence. Such a sink may commit
 	// between checkpoints, keep the positions in its target, and drop what comes a second time.
-	Replays bool
-	// Leads says that a sink Replays and is the only one behind each of its sources, so that a PositionKeeper decides where they begin.
+	Repeatable bool
+	// Leads says that a sink is Repeatable and is the only one behind each of its sources, so that a PositionKeeper decides where they begin.
 	Leads bool
 	// Generation asks the LogSource with the given id. It fails for any other source.
 	Generation func(ctx context.Context, source, split string) (string, error)

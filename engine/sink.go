@@ -18,7 +18,7 @@ type PositionKeeper interface {
 	Sink
 	// Positions returns, for those of the splits that the target knows, the Origin.Position
 	// to read next. It is called before Open, for a source that has no checkpoint, if the
-	// task Replays and no other sink gets that source's records. If it returns any, the
+	// task is Repeatable and no other sink gets that source's records. If it returns any, the
 	// source's other splits are read from their beginning.
 	Positions(ctx context.Context, task Task, source string, splits []string) (map[string]uint64, error)
 }

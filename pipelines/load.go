@@ -28,7 +28,7 @@ type Pipeline struct {
 	nodes, written []dataflow.Node
 	// keys is set for a cluster.
 	keys     map[string]string
-	imported *connect.Job
+	imported *connect.Imported
 }
 
 // Loader loads pipelines. The zero Loader knows the built-in node types.
@@ -98,7 +98,7 @@ func (l Loader) environment(dir string) config.Environment {
 func (p *Pipeline) Nodes() []dataflow.Node { return slices.Clone(p.nodes) }
 
 // Imported returns what Kafka Connect files were turned into, or nil for a pipeline file.
-func (p *Pipeline) Imported() *connect.Job { return p.imported }
+func (p *Pipeline) Imported() *connect.Imported { return p.imported }
 
 func (l Loader) compileConnect(files []connect.File) (*Pipeline, error) {
 	// Connect's relative paths start at the working directory.

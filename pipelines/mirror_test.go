@@ -330,7 +330,7 @@ func TestAReplayUnderASharedKeyUndoesNothing(t *testing.T) {
 		"key":{"sku":"a"},"key_encoding":"json","value":{"sku":"a","n":1},"value_encoding":"json","identity":{"key":{"sku":"a"},"was":1},"identity_encoding":"json"}}`), 0o600))
 	letters, err := LettersInFile(path)
 	testkit.Must(t, err)
-	job := replay.Job{Nodes: w.nodes(t, c), Parallelism: 1, Options: w.options(c)}
+	job := replay.Replayer{Nodes: w.nodes(t, c), Parallelism: 1, Options: w.options(c)}
 	_, err = job.Run(t.Context(), replay.Request{Letters: letters, SkipOperators: true})
 	if testkit.WantError(t, err, "--force"); w.contents() != `a {"sku":"a","n":2}` {
 		t.Errorf("the target holds %s", w.contents())

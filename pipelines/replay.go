@@ -11,8 +11,8 @@ import (
 )
 
 // Replay returns the means to send dead letters through the pipeline again.
-func (p *Pipeline) Replay(options Options) *replay.Job {
-	return &replay.Job{Nodes: p.nodes, Parallelism: p.settings.Parallelism, Options: p.runtimeOptions(options)}
+func (p *Pipeline) Replay(options Options) *replay.Replayer {
+	return &replay.Replayer{Nodes: p.nodes, Parallelism: p.settings.Parallelism, Options: p.runtimeOptions(options)}
 }
 
 // LettersInFile returns a source of the JSON values in a file, or for "-" on standard input.
@@ -27,7 +27,7 @@ func LettersInFile(path string) (engine.Source, error) {
 }
 
 // LettersInTopic returns a source for a topic on the brokers of the first sink that writes dead letters to Kafka.
-func (p *Pipeline) LettersInTopic(topic string, since seek.Target) (engine.Source, error) {
+func (p *Pipeline) LettersInTopic(topic string, since seek.Goal) (engine.Source, error) {
 	for _, step := range p.plan().Steps {
 		if archive, readsBack := step.Sink.(seek.Archive); readsBack && step.GetsLetters() {
 			return archive.ReadBack(topic, since)

@@ -12,7 +12,7 @@ import (
 	"streamctl/pipelines/admin/replay"
 )
 
-func replayLetters(t *testing.T, job *replay.Job, path string) (replay.Report, error) {
+func replayLetters(t *testing.T, job *replay.Replayer, path string) (replay.Report, error) {
 	t.Helper()
 	letters, err := LettersInFile(path)
 	testkit.Must(t, err)
@@ -26,7 +26,7 @@ func TestAVersionDoesNotLetADeletedRowComeBack(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "letters.jsonl")
 	testkit.Must(t, os.WriteFile(path, []byte(`{"format_version":2,"node":"out","origin":{"source":"in"},"passed":[],
 		"record":{"op":"insert","table":"t","version":"1","key":1,"key_encoding":"json","value":{"n":1},"value_encoding":"json"}}`), 0o600))
-	_, err := replayLetters(t, &replay.Job{Nodes: w.nodes(t, c), Parallelism: 1, Options: w.options(c)}, path)
+	_, err := replayLetters(t, &replay.Replayer{Nodes: w.nodes(t, c), Parallelism: 1, Options: w.options(c)}, path)
 	if testkit.WantError(t, err, "--force"); len(w.rows) != 1 {
 		t.Errorf("the target holds %s", w.contents())
 	}

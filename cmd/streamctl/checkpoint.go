@@ -39,7 +39,7 @@ and only preview their effect until you add --yes.`,
 }
 
 // withPositions makes cmd take a pipeline, and print what action returns.
-func withPositions(cmd *cobra.Command, action func(context.Context, *positions.Job) (fmt.Stringer, error)) *cobra.Command {
+func withPositions(cmd *cobra.Command, action func(context.Context, *positions.Editor) (fmt.Stringer, error)) *cobra.Command {
 	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
 	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
 		options := pipelines.Options{Log: logs.logger(os.Stderr), Stdin: strings.NewReader(""), Stdout: output{os.Stdout}}
@@ -93,7 +93,7 @@ func addNameFlag(cmd *cobra.Command) *string {
 
 func newCheckpointList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list FILE...", Short: "List the checkpoints and savepoints"}
-	return withPositions(cmd, func(ctx context.Context, job *positions.Job) (fmt.Stringer, error) { return job.List(ctx) })
+	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) { return job.List(ctx) })
 }
 
 func newCheckpointShow() *cobra.Command {
@@ -101,7 +101,7 @@ func newCheckpointShow() *cobra.Command {
 	id := cmd.Flags().Uint64("id", 0, "show the retained checkpoint `N` instead of the latest")
 	name := cmd.Flags().String("savepoint", "", "show the savepoint `NAME` instead")
 	cmd.MarkFlagsMutuallyExclusive("id", "savepoint")
-	return withPositions(cmd, func(ctx context.Context, job *positions.Job) (fmt.Stringer, error) {
+	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		if *name != "" {
 			return job.ShowSavepoint(ctx, *name)
 		}
@@ -134,7 +134,7 @@ Every source takes earliest and latest. They also take:
 		}
 		return nil
 	}
-	return withPositions(cmd, func(ctx context.Context, job *positions.Job) (fmt.Stringer, error) {
+	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		return job.Set(ctx, request, *yes)
 	})
 }
@@ -143,7 +143,7 @@ func newCheckpointReset() *cobra.Command {
 	cmd := &cobra.Command{Use: "reset FILE...", Short: "Make the job start over"}
 	yes := addYesFlag(cmd)
 	fromOutside := cmd.Flags().Bool("from-outside", false, "go on from the positions in a sink's target, a consumer group or a state document")
-	return withPositions(cmd, func(ctx context.Context, job *positions.Job) (fmt.Stringer, error) {
+	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		return job.Reset(ctx, *fromOutside, *yes)
 	})
 }
@@ -151,7 +151,7 @@ func newCheckpointReset() *cobra.Command {
 func newCheckpointUndo() *cobra.Command {
 	cmd := &cobra.Command{Use: "undo FILE...", Short: "Take back the last set, reset, restore or undo"}
 	yes := addYesFlag(cmd)
-	return withPositions(cmd, func(ctx context.Context, job *positions.Job) (fmt.Stringer, error) { return job.Undo(ctx, *yes) })
+	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) { return job.Undo(ctx, *yes) })
 }
 
 // savepointResult is the outcome of saving a checkpoint, or without one of deleting.
@@ -170,7 +170,7 @@ func (r savepointResult) String() string {
 func newCheckpointSave() *cobra.Command {
 	cmd := &cobra.Command{Use: "save FILE... --savepoint NAME", Short: "Keep the latest checkpoint as a savepoint"}
 	name := addNameFlag(cmd)
-	return withPositions(cmd, func(ctx context.Context, job *positions.Job) (fmt.Stringer, error) {
+	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		id, err := job.Save(ctx, *name)
 		return savepointResult{*name, id}, err
 	})
@@ -179,7 +179,7 @@ func newCheckpointSave() *cobra.Command {
 func newCheckpointRestore() *cobra.Command {
 	cmd := &cobra.Command{Use: "restore FILE... --savepoint NAME", Short: "Make the job start from a savepoint"}
 	name, yes := addNameFlag(cmd), addYesFlag(cmd)
-	return withPositions(cmd, func(ctx context.Context, job *positions.Job) (fmt.Stringer, error) {
+	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		return job.Restore(ctx, *name, *yes)
 	})
 }
@@ -187,7 +187,7 @@ func newCheckpointRestore() *cobra.Command {
 func newCheckpointDelete() *cobra.Command {
 	cmd := &cobra.Command{Use: "delete FILE... --savepoint NAME", Short: "Delete a savepoint"}
 	name := addNameFlag(cmd)
-	return withPositions(cmd, func(ctx context.Context, job *positions.Job) (fmt.Stringer, error) {
+	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		return savepointResult{Savepoint: *name}, job.Delete(ctx, *name)
 	})
 }

@@ -52,7 +52,7 @@ passed has changed, and a change that could undo a newer one is rejected again.`
 	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
 	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) (err error) {
 		if *topic != "" {
-			request.Letters, err = p.LettersInTopic(*topic, cmp.Or(seek.Target(*since), seek.Earliest))
+			request.Letters, err = p.LettersInTopic(*topic, cmp.Or(seek.Goal(*since), seek.Earliest))
 		} else {
 			request.Letters, err = lettersInFile(*path)
 		}

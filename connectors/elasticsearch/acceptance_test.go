@@ -10,9 +10,9 @@ import (
 )
 
 func TestAcceptance(t *testing.T) {
-	enginetest.Sink(t, func(t *testing.T) enginetest.Target {
+	enginetest.Sink(t, func(t *testing.T) enginetest.SinkCase {
 		server := standin.Start(t, standin.Options{})
-		return enginetest.Target{
+		return enginetest.SinkCase{
 			Sink: configtest.Node(t, Sink, "urls: "+server.URL),
 			Seqs: func() (seqs []int64) {
 				for _, d := range server.Documents("shop.items") {

@@ -73,7 +73,7 @@ func (*sourceConfig) Compare(from, to engine.Split) (seek.Distance, error) {
 }
 
 // Seek implements seek.Source.
-func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Target) ([]engine.Split, error) {
+func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Goal) ([]engine.Split, error) {
 	if _, isNumber := to.Number(0); !isNumber && to != seek.Earliest && to != seek.Latest {
 		return nil, to.Unknown("earliest, latest, the number of a line (for json, of a value), or +N or -N records")
 	}
@@ -99,7 +99,7 @@ func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engi
 }
 
 // seekSplit moves the position in the file that is at path now.
-func (c *sourceConfig) seekSplit(ctx context.Context, task engine.Task, split engine.Split, path string, to seek.Target) (stored storedSplit, err error) {
+func (c *sourceConfig) seekSplit(ctx context.Context, task engine.Task, split engine.Split, path string, to seek.Goal) (stored storedSplit, err error) {
 	if stored, err = decodeSplit(split.Position); err != nil {
 		return stored, err
 	}
@@ -145,7 +145,7 @@ func (c *sourceConfig) seekSplit(ctx context.Context, task engine.Task, split en
 }
 
 // seekFile parses the file from its start, since only that tells where a record begins.
-func (c *sourceConfig) seekFile(ctx context.Context, d *decoder, file *content, old *position, to seek.Target) error {
+func (c *sourceConfig) seekFile(ctx context.Context, d *decoder, file *content, old *position, to seek.Goal) error {
 	at := d.at
 	// count is what wanted is measured in.
 	count := func() int64 { return int64(at.emitted()) }

@@ -14,9 +14,9 @@ import (
 )
 
 func TestSinkAcceptance(t *testing.T) {
-	enginetest.Sink(t, func(t *testing.T) enginetest.Target {
+	enginetest.Sink(t, func(t *testing.T) enginetest.SinkCase {
 		t.Chdir(t.TempDir())
-		return enginetest.Target{
+		return enginetest.SinkCase{
 			Sink: configtest.Node(t, Sink, "path: new/folder/out.jsonl"),
 			Seqs: func() (seqs []int64) {
 				for line := range strings.Lines(contentOf(t, "new/folder/out.jsonl")) {

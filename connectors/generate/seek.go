@@ -26,7 +26,7 @@ func (*config) Describe(split engine.Split) (seek.Place, error) {
 }
 
 // Seek implements seek.Source.
-func (c *config) Seek(_ context.Context, _ engine.Task, splits []engine.Split, to seek.Target) ([]engine.Split, error) {
+func (c *config) Seek(_ context.Context, _ engine.Task, splits []engine.Split, to seek.Goal) ([]engine.Split, error) {
 	at, err := (&reader{config: c}).start(splits[0].Position)
 	if err != nil {
 		return nil, err

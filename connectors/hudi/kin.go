@@ -32,7 +32,7 @@ func (k *kin) ownsOffsets(past *table.Past) bool {
 
 // holdsOurs reports whether a table has rows that this job takes for its own.
 func (k *kin) holdsOurs(past *table.Past) bool {
-	return k.task.Replays && len(past.Offsets.Next) > 0 && k.ownsOffsets(past) ||
+	return k.task.Repeatable && len(past.Offsets.Next) > 0 && k.ownsOffsets(past) ||
 		slices.ContainsFunc(past.Writers, func(w table.Writer) bool { return k.task.Kinship(w.Stamp) == engine.Own })
 }
 
@@ -59,7 +59,7 @@ func (k *kin) checkSince(past *table.Past, instant string) error {
 			return engine.Taken(fmt.Errorf("%s has since added to it from the same sources, in commit %s, and this job would add those rows again", other.Stamp, other.Instant))
 		}
 	}
-	if last := past.Last; instant != "" && last.Instant > instant && last.Job == "" && k.task.Replays {
+	if last := past.Last; instant != "" && last.Instant > instant && last.Job == "" && k.task.Repeatable {
 		return engine.Taken(fmt.Errorf("the Connect sink has since added to it, in commit %s, and this job would add those rows again", last.Instant))
 	}
 	return nil

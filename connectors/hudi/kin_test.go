@@ -25,14 +25,14 @@ func wantFault(t *testing.T, err error, fault engine.TargetFault, text string) {
 }
 
 // named gives a job a store of its own, a name and a feed.
-func named(j *huditest.Job, name, sources, operators string) *huditest.Job {
+func named(j *huditest.Driver, name, sources, operators string) *huditest.Driver {
 	j.Task.Pipeline, j.Task.Lineage, j.Task.Feed = name, rand.Text(), engine.Feed{Sources: sources, Operators: operators}
 	return j
 }
 
 // consumer is named for a job that is the only reader of a topic.
-func consumer(j *huditest.Job, name, operators string) *huditest.Job {
-	j.Task.Replays, j.Task.Leads = true, true
+func consumer(j *huditest.Driver, name, operators string) *huditest.Driver {
+	j.Task.Repeatable, j.Task.Leads = true, true
 	return named(j, name, "topic", operators)
 }
 
@@ -46,13 +46,13 @@ func messages(offsets ...uint64) (records []engine.Record) {
 	return records
 }
 
-func positionsOf(t *testing.T, j *huditest.Job) (map[string]uint64, error) {
+func positionsOf(t *testing.T, j *huditest.Driver) (map[string]uint64, error) {
 	keeper, _ := j.Sink.(engine.PositionKeeper)
 	return keeper.Positions(t.Context(), j.Task, "source", []string{"orders/0"})
 }
 
 // wantStart takes 0 for a source that is given no position.
-func wantStart(t *testing.T, j *huditest.Job, offset uint64) {
+func wantStart(t *testing.T, j *huditest.Driver, offset uint64) {
 	t.Helper()
 	want := map[string]uint64{}
 	if offset > 0 {
@@ -65,7 +65,7 @@ func wantStart(t *testing.T, j *huditest.Job, offset uint64) {
 }
 
 // wantTaken checks that a job is refused, also at its next start, and changes nothing.
-func wantTaken(t *testing.T, j *huditest.Job, table huditest.Table, batch []engine.Record, text string) {
+func wantTaken(t *testing.T, j *huditest.Driver, table huditest.Table, batch []engine.Record, text string) {
 	t.Helper()
 	files := table.Files("")
 	for range 2 {
@@ -205,7 +205,7 @@ func TestTablesOfATemplateAreJudgedWhenTheyAreMet(t *testing.T) {
 	for placeholder, goesOn := range map[string]bool{"topic": true, "table": false} {
 		t.Run(placeholder, func(t *testing.T) {
 			dir := t.TempDir()
-			job := func() *huditest.Job {
+			job := func() *huditest.Driver {
 				return consumer(huditest.NewJob(t, Sink, fmt.Sprintf("path: %q", dir+"/{{"+placeholder+"}}")), "job", "json")
 			}
 			batch := messages(0, 1)

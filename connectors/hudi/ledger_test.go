@@ -64,13 +64,13 @@ func TestLostCommitsStopTheJob(t *testing.T) {
 			jobOn(t, table, "table_type: copy_on_write").Commit(batches[:3]...)
 		}, "replaced", 3},
 	}
-	notices := map[string]func(j *huditest.Job, p *huditest.Process, requested <-chan struct{}) error{
-		"at a start": func(j *huditest.Job, _ *huditest.Process, _ <-chan struct{}) error {
+	notices := map[string]func(j *huditest.Driver, p *huditest.Process, requested <-chan struct{}) error{
+		"at a start": func(j *huditest.Driver, _ *huditest.Process, _ <-chan struct{}) error {
 			_, err := j.Start(nil)
 			return err
 		},
-		"at a commit": func(_ *huditest.Job, p *huditest.Process, _ <-chan struct{}) error { return p.Play(batches) },
-		"with no new rows": func(_ *huditest.Job, p *huditest.Process, requested <-chan struct{}) error {
+		"at a commit": func(_ *huditest.Driver, p *huditest.Process, _ <-chan struct{}) error { return p.Play(batches) },
+		"with no new rows": func(_ *huditest.Driver, p *huditest.Process, requested <-chan struct{}) error {
 			select {
 			case <-requested:
 				return p.Checkpoint(false)
@@ -197,7 +197,7 @@ func TestEveryLostTableOfATemplateIsNamed(t *testing.T) {
 
 func TestTableWhoseOffsetsWereTakenOverIsWatched(t *testing.T) {
 	j, table := newJob(t, "")
-	j.Task.Replays = true
+	j.Task.Repeatable = true
 	for offset := range uint64(2) {
 		r := valuetest.Record(`append - {"id":1}`)
 		r.Origin = engine.Origin{Topic: "orders", Split: "orders/0", Position: offset}
@@ -205,7 +205,7 @@ func TestTableWhoseOffsetsWereTakenOverIsWatched(t *testing.T) {
 	}
 	disown(t, table)
 	successor := jobOn(t, table, "")
-	successor.Task.Replays = true
+	successor.Task.Repeatable = true
 	successor.Commit()
 	rollBack(t, table)
 	_, err := successor.Start(nil)

@@ -113,7 +113,7 @@ func (w *writer) track(ctx context.Context, t *target, origin *engine.Origin) er
 		w.task.Log.Warn("the source is reading offsets that the table already holds", "table", w.tables.label(t.folder))
 	}
 	switch {
-	case !w.task.Replays:
+	case !w.task.Repeatable:
 		o.Offsets = table.Offsets{Lost: true}
 	case o.Next == nil:
 		o.Next = map[int]uint64{o.partition: origin.Position + 1}
@@ -127,7 +127,7 @@ func (w *writer) track(ctx context.Context, t *target, origin *engine.Origin) er
 func (o *offsetTracker) turnTo(ctx context.Context, task *engine.Task, origin *engine.Origin) (err error) {
 	topic, partition, isKafka := kafkaPartition(origin.Split)
 	sameTopic, id := isKafka && topic == origin.Topic && (o.Topic == "" || o.Topic == topic), o.TopicID
-	if sameTopic && o.split == "" && task.Replays {
+	if sameTopic && o.split == "" && task.Repeatable {
 		if id, err = task.Generation(ctx, origin.Source, origin.Split); err != nil {
 			return err
 		}

@@ -179,7 +179,7 @@ type sortedTable struct {
 }
 
 // sort reads all the blobs before anything is published.
-func (p *publisher) sort(ctx context.Context, b *batch, blobs []checkpoint.Blob, sorter *extsort.Shuffle) ([]sortedTable, error) {
+func (p *publisher) sort(ctx context.Context, b *batch, blobs []checkpoint.Blob, sorter *extsort.Sorter) ([]sortedTable, error) {
 	tables := make([]sortedTable, len(b.Tables))
 	for i := range b.Tables {
 		stored := &b.Tables[i]

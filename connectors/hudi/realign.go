@@ -26,7 +26,7 @@ func (*config) Realign(_ context.Context, task engine.Task, state []byte, change
 	if change.Repeats {
 		realigned.Effects = append(realigned.Effects, "commits repeated records again: an upsert table replaces their rows, and an append table holds them twice")
 	}
-	if task.Replays {
+	if task.Repeatable {
 		realigned.Effects = append(realigned.Effects, "keeps a partition's old offset in its commit metadata until it commits a record from there; the checkpoint takes precedence")
 	}
 	return realigned, nil

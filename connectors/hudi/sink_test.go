@@ -29,17 +29,17 @@ var must = testkit.Must
 
 var wantError = testkit.WantError
 
-func newJob(t testing.TB, keys string) (*huditest.Job, huditest.Table) {
+func newJob(t testing.TB, keys string) (*huditest.Driver, huditest.Table) {
 	table := huditest.Memory(t)
 	return jobOn(t, table, keys), table
 }
 
-func jobOn(t testing.TB, table huditest.Table, keys string) *huditest.Job {
+func jobOn(t testing.TB, table huditest.Table, keys string) *huditest.Driver {
 	return huditest.NewJob(t, Sink, fmt.Sprintf("path: %s\n%s", table.Store, keys)).On(table)
 }
 
 // play runs batches, and checks that each record that is rejected has the next of the reasons.
-func play(t *testing.T, j *huditest.Job, batches [][]engine.Record, reasons ...string) {
+func play(t *testing.T, j *huditest.Driver, batches [][]engine.Record, reasons ...string) {
 	t.Helper()
 	j.Played = 0
 	got, err := j.Run(nil, batches)
@@ -62,9 +62,9 @@ func commits(lines ...string) (batches [][]engine.Record) {
 }
 
 func TestAcceptance(t *testing.T) {
-	enginetest.Sink(t, func(t *testing.T) enginetest.Target {
+	enginetest.Sink(t, func(t *testing.T) enginetest.SinkCase {
 		j, table := newJob(t, "operation: append\ncommit_interval: 0s")
-		return enginetest.Target{Sink: j.Sink, Seqs: func() (seqs []int64) {
+		return enginetest.SinkCase{Sink: j.Sink, Seqs: func() (seqs []int64) {
 			for _, row := range table.Rows("seq") {
 				seqs = append(seqs, valuetest.JSON(row).Int())
 			}
@@ -361,7 +361,7 @@ func TestBatchesLargerThanMemory(t *testing.T) {
 
 // The samples are a batch and its blob as a checkpoint holds them. The blob is the same in versions 1 and 2.
 func TestStoredBatches(t *testing.T) {
-	restore := func(sample, blobSample, keys string) (*huditest.Job, huditest.Table) {
+	restore := func(sample, blobSample, keys string) (*huditest.Driver, huditest.Table) {
 		j, table := newJob(t, keys)
 		state, err := os.ReadFile(sample)
 		must(t, err)

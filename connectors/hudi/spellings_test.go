@@ -46,7 +46,7 @@ func TestOneValueHasOneKeyAndOneFolder(t *testing.T) {
 }
 
 // spoolAsGiven adds rows with their keys and folders spelled as they come, as earlier releases did.
-func spoolAsGiven(t *testing.T, j *huditest.Job, d *tables.Definition, records []engine.Record) {
+func spoolAsGiven(t *testing.T, j *huditest.Driver, d *tables.Definition, records []engine.Record) {
 	p, err := j.Start(nil)
 	must(t, err)
 	w, _ := p.Committer.(*writer)

@@ -33,7 +33,7 @@ func disown(t *testing.T, table huditest.Table) {
 }
 
 // crashBefore runs a job until it is about to create a file with some ending.
-func crashBefore(t *testing.T, j *huditest.Job, ending string, batch []engine.Record) {
+func crashBefore(t *testing.T, j *huditest.Driver, ending string, batch []engine.Record) {
 	j.Played = 0
 	_, err := j.Run(faulty(func(c objectstest.Change, apply func() error) error {
 		if strings.HasSuffix(c.Name, ending) {
@@ -47,20 +47,20 @@ func crashBefore(t *testing.T, j *huditest.Job, ending string, batch []engine.Re
 }
 
 func TestRefusedTablesStayUntouched(t *testing.T) {
-	property := func(line string) func(*testing.T, *huditest.Job, huditest.Table) {
-		return func(t *testing.T, _ *huditest.Job, table huditest.Table) {
+	property := func(line string) func(*testing.T, *huditest.Driver, huditest.Table) {
+		return func(t *testing.T, _ *huditest.Driver, table huditest.Table) {
 			edit(t, table, ".hoodie/hoodie.properties", `\z`, line+"\n")
 		}
 	}
 	batches := huditest.Changes(2, 5, 5, false)
-	for want, spoil := range map[string]func(*testing.T, *huditest.Job, huditest.Table){
+	for want, spoil := range map[string]func(*testing.T, *huditest.Driver, huditest.Table){
 		`table version "8"`: property("hoodie.table.version=8"),
 		"a metadata table":  property("hoodie.table.metadata.partitions=files"),
 		"no meta columns":   property("hoodie.populate.meta.fields=false"),
-		"another writer is at work": func(t *testing.T, j *huditest.Job, _ huditest.Table) {
+		"another writer is at work": func(t *testing.T, j *huditest.Driver, _ huditest.Table) {
 			crashBefore(t, j, ".deltacommit", batches[1])
 		},
-		"no .hoodie/hoodie.properties": func(t *testing.T, _ *huditest.Job, table huditest.Table) {
+		"no .hoodie/hoodie.properties": func(t *testing.T, _ *huditest.Driver, table huditest.Table) {
 			must(t, table.Store.Delete(t.Context(), ".hoodie/hoodie.properties"))
 		},
 	} {
@@ -94,13 +94,13 @@ func TestSecondWriterStopsTheJob(t *testing.T) {
 func TestTakingOverUnfinishedWork(t *testing.T) {
 	batches := huditest.Changes(17, 6, 5, false)
 	failed := valuetest.Records("append - {\"id\":-1,\"city\":\"oslo\"}\nappend - {\"id\":-2,\"city\":\"nowhere\"}")
-	for name, leave := range map[string]func(*testing.T, *huditest.Job, huditest.Table){
-		"compaction": func(t *testing.T, j *huditest.Job, _ huditest.Table) { crashBefore(t, j, ".commit", batches[2]) },
-		"commit": func(t *testing.T, j *huditest.Job, _ huditest.Table) {
+	for name, leave := range map[string]func(*testing.T, *huditest.Driver, huditest.Table){
+		"compaction": func(t *testing.T, j *huditest.Driver, _ huditest.Table) { crashBefore(t, j, ".commit", batches[2]) },
+		"commit": func(t *testing.T, j *huditest.Driver, _ huditest.Table) {
 			j.Commit(batches[2])
 			crashBefore(t, j, ".deltacommit", failed)
 		},
-		"appended block": func(t *testing.T, _ *huditest.Job, table huditest.Table) {
+		"appended block": func(t *testing.T, _ *huditest.Driver, table huditest.Table) {
 			j := jobOn(t, table, "compact_after: 0")
 			j.Commit(batches[2])
 			crashBefore(t, j, ".deltacommit", failed)
@@ -151,7 +151,7 @@ func TestKafkaOffsets(t *testing.T) {
 		return engine.Record{Value: valuetest.JSON(`{"id":1}`), Origin: engine.Origin{Split: fmt.Sprint(topic, "/", partition), Topic: topic, Position: offset}}
 	}
 	j, table := newJob(t, "")
-	j.Task.Replays = true
+	j.Task.Repeatable = true
 	keeper, _ := j.Sink.(engine.PositionKeeper)
 	wantPositions := func(want map[string]uint64, splits ...string) {
 		t.Helper()
@@ -174,7 +174,7 @@ func TestKafkaOffsets(t *testing.T) {
 	wantError(t, err, "name no topic")
 
 	j = jobOn(t, table, "")
-	j.Task.Replays = true
+	j.Task.Repeatable = true
 	j.Commit([]engine.Record{message("a", 0, 6), message("b", 0, 0)})
 	j.Commit([]engine.Record{message("a", 0, 7)})
 	wantPositions(nil, "a/0")

@@ -130,18 +130,18 @@ func TestColumnsWiden(t *testing.T) {
 }
 
 // stages holds ways to write records, which differ in where the earlier ones are when the next comes. Each returns the reasons for rejects.
-var stages = map[string]func(*testing.T, *huditest.Job, []engine.Record) []string{
-	"in the open batch": func(t *testing.T, j *huditest.Job, records []engine.Record) []string {
+var stages = map[string]func(*testing.T, *huditest.Driver, []engine.Record) []string{
+	"in the open batch": func(t *testing.T, j *huditest.Driver, records []engine.Record) []string {
 		reasons, err := j.Run(nil, [][]engine.Record{records})
 		must(t, err)
 		return reasons
 	},
-	"committed": func(t *testing.T, j *huditest.Job, records []engine.Record) []string {
+	"committed": func(t *testing.T, j *huditest.Driver, records []engine.Record) []string {
 		reasons, err := j.Run(nil, slices.Collect(slices.Chunk(records, 1)))
 		must(t, err)
 		return reasons
 	},
-	"staged by a process that has died": func(t *testing.T, j *huditest.Job, records []engine.Record) (reasons []string) {
+	"staged by a process that has died": func(t *testing.T, j *huditest.Driver, records []engine.Record) (reasons []string) {
 		for _, r := range records {
 			p, err := j.Start(faulty(func(objectstest.Change, func() error) error { return objectstest.ErrCrashed }))
 			must(t, err)

@@ -47,7 +47,7 @@ func (*sourceConfig) Compare(from, to engine.Split) (seek.Distance, error) {
 }
 
 // Seek implements seek.Source.
-func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Target) ([]engine.Split, error) {
+func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Goal) ([]engine.Split, error) {
 	seeking := *c
 	if _, isNumber := to.Number(0); !isNumber && seeking.Start.UnmarshalText([]byte(to)) != nil {
 		return nil, to.Unknown("earliest, latest, an offset, +N, -N, or a time such as 2026-05-04T09:30:00Z")
@@ -56,7 +56,7 @@ func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engi
 }
 
 // seek places splits at to if that is a number, and else at the configured start.
-func (c *sourceConfig) seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Target) (_ []engine.Split, err error) {
+func (c *sourceConfig) seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Goal) (_ []engine.Split, err error) {
 	var selected []*partition
 	for _, split := range splits {
 		p, err := newPartition(split)
@@ -94,7 +94,7 @@ func (c *sourceConfig) seek(ctx context.Context, task engine.Task, splits []engi
 	return moved, nil
 }
 
-func (r *reader) positionsAt(ctx context.Context, partitions []*partition, to seek.Target) (map[string]position, error) {
+func (r *reader) positionsAt(ctx context.Context, partitions []*partition, to seek.Goal) (map[string]position, error) {
 	s, err := r.survey(ctx, partitions)
 	if err != nil {
 		return nil, err
@@ -146,7 +146,7 @@ func (c *sourceConfig) Restart(ctx context.Context, task engine.Task, inTarget b
 }
 
 // ReadBack implements seek.Archive.
-func (c *sinkConfig) ReadBack(topic string, from seek.Target) (engine.Source, error) {
+func (c *sinkConfig) ReadBack(topic string, from seek.Goal) (engine.Source, error) {
 	source := &sourceConfig{Connection: c.Connection, Topics: []string{topic}, Isolation: readCommitted, DiscoveryInterval: time.Minute}
 	return source, errors.Join(checkTopicName(topic), source.Start.UnmarshalText([]byte(from)))
 }

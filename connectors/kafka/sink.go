@@ -121,8 +121,8 @@ func (c *sinkConfig) Check(ctx context.Context, task engine.Task) error {
 	return progress.FitForProgress()
 }
 
-func (c *sinkConfig) target(task engine.Task) *kafkaclient.Target {
-	return &kafkaclient.Target{
+func (c *sinkConfig) target(task engine.Task) *kafkaclient.LogOptions {
+	return &kafkaclient.LogOptions{
 		Connection: &c.Connection, Compression: c.Compression, CreateTopics: c.CreateTopics, ProgressTopic: c.ProgressTopic,
 		TransactionalID: c.transactionalID(task), TransactionTimeout: c.TransactionTimeout, AcceptDuplicates: c.AcceptDuplicates,
 	}

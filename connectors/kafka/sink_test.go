@@ -122,9 +122,9 @@ func eachDelivery(t *testing.T, test func(t *testing.T, delivery string)) {
 func TestSinkAcceptance(t *testing.T) {
 	eachDelivery(t, func(t *testing.T, delivery string) {
 		for _, versions := range []*kversion.Versions{kversion.Stable(), kversion.V3_9_0()} {
-			enginetest.Sink(t, func(t *testing.T) enginetest.Target {
+			enginetest.Sink(t, func(t *testing.T) enginetest.SinkCase {
 				c := newCluster(t, kfake.MaxVersions(versions))
-				return enginetest.Target{Sink: configtest.Node(t, Sink, c.keys(`topic: "{{db}}.{{table}}"`+delivery)), Seqs: func() (seqs []int64) {
+				return enginetest.SinkCase{Sink: configtest.Node(t, Sink, c.keys(`topic: "{{db}}.{{table}}"`+delivery)), Seqs: func() (seqs []int64) {
 					for _, v := range c.values("shop.items") {
 						seqs = append(seqs, valuetest.JSON(v).Get("seq").Int())
 					}

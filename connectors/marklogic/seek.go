@@ -87,7 +87,7 @@ func (b *bound) directionTo(other *bound) seek.Direction {
 }
 
 // Seek implements seek.Source. It takes a value of the constraint column, after ">=" or ">".
-func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Target) (_ []engine.Split, err error) {
+func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Goal) (_ []engine.Split, err error) {
 	if c.Constraint.Column == "" {
 		return nil, errors.New("without constraint.column it has no position: each poll reads every row")
 	}
@@ -112,7 +112,7 @@ func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Spl
 }
 
 // boundAt asks the server for the column's type, so that a value which does not fit it is never stored.
-func (c *config) boundAt(ctx context.Context, task engine.Task, to seek.Target) (b *bound, exclusive bool, err error) {
+func (c *config) boundAt(ctx context.Context, task engine.Task, to seek.Goal) (b *bound, exclusive bool, err error) {
 	p, err := newPoller(c, task)
 	if err != nil {
 		return nil, false, err

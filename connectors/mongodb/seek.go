@@ -86,7 +86,7 @@ func (*config) Compare(from, to engine.Split) (seek.Distance, error) {
 
 // Seek implements seek.Source. Copies that are under way go on, unless the target is a new snapshot.
 // That is followed by the changes since the old position, for no copy shows what was deleted meanwhile.
-func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Target) ([]engine.Split, error) {
+func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Goal) ([]engine.Split, error) {
 	seeking := *c
 	exact, isExact := parseClusterTime(string(to))
 	if isExact {
@@ -171,7 +171,7 @@ func parseClusterTime(text string) (t oplog.Time, ok bool) {
 		return oplog.Time(bits), true
 	}
 	wall, digits, _ := strings.Cut(text, "#")
-	at, isTime := seek.Target(strings.TrimSpace(wall)).Time()
+	at, isTime := seek.Goal(strings.TrimSpace(wall)).Time()
 	increment, err := strconv.ParseUint(digits, 10, 32)
 	if !isTime || err != nil || at.Unix() < 1 || at.Unix()>>32 > 0 {
 		return 0, false

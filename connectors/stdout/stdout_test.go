@@ -14,9 +14,9 @@ import (
 )
 
 func TestAcceptance(t *testing.T) {
-	enginetest.Sink(t, func(t *testing.T) enginetest.Target {
+	enginetest.Sink(t, func(t *testing.T) enginetest.SinkCase {
 		var printed strings.Builder
-		return enginetest.Target{
+		return enginetest.SinkCase{
 			Sink:   configtest.Node(t, stdout.Sink, "format: value"),
 			Stdout: &printed,
 			Seqs: func() (seqs []int64) {

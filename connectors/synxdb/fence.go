@@ -112,13 +112,13 @@ func (p *planner) planDDL(ctx context.Context, b *batch) (statements []statement
 	return statements, nil, nil
 }
 
-func (p *planner) targetOf(ctx context.Context, parsed *ddl.Statement, topic string) (target ddl.Target, refusal, err error) {
+func (p *planner) targetOf(ctx context.Context, parsed *ddl.Statement, topic string) (target ddl.Existing, refusal, err error) {
 	to, err := p.route(ctx, nametemplate.Parts{Table: parsed.Table, Topic: topic})
 	switch {
 	case err != nil:
 		return target, nil, err
 	case to.table != nil:
-		return ddl.Target{Schema: to.table.name.schema, Name: to.table.name.table, Columns: to.table.targetColumns()}, nil, nil
+		return ddl.Existing{Schema: to.table.name.schema, Name: to.table.name.table, Columns: to.table.targetColumns()}, nil, nil
 	case !errors.Is(to.unroutable, errNoTable):
 		return target, to.unroutable, nil
 	}
@@ -126,7 +126,7 @@ func (p *planner) targetOf(ctx context.Context, parsed *ddl.Statement, topic str
 	if refusal == nil {
 		n, refusal, err = p.placeNew(ctx, n)
 	}
-	return ddl.Target{Schema: n.schema, Name: n.table}, refusal, err
+	return ddl.Existing{Schema: n.schema, Name: n.table}, refusal, err
 }
 
 func (t *table) targetColumns() []ddl.Column {

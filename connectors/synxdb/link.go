@@ -33,11 +33,11 @@ type link struct {
 	sessionID   string
 
 	// Both are indexed by the definitions of their columns.
-	stages    map[string]*stage
-	externals map[string]*external
+	tempTables map[string]*tempTable
+	externals  map[string]*external
 }
 
-type stage struct {
+type tempTable struct {
 	name string
 	// used says that the current transaction may have left rows in it.
 	used bool
@@ -49,7 +49,7 @@ type external struct {
 }
 
 func newLink(s *session, rejectLimit int) *link {
-	return &link{session: s, rejectLimit: rejectLimit, stages: map[string]*stage{}, externals: map[string]*external{}}
+	return &link{session: s, rejectLimit: rejectLimit, tempTables: map[string]*tempTable{}, externals: map[string]*external{}}
 }
 
 func (l *link) close() {
@@ -70,7 +70,7 @@ func (l *link) useGpfdist(ctx context.Context, server *gpfdist.Server) error {
 
 // prepare creates the temporary tables that steps need. A rollback would remove them, so it precedes the transaction.
 func (l *link) prepare(ctx context.Context, steps []*step) error {
-	for _, st := range l.stages {
+	for _, st := range l.tempTables {
 		st.used = false
 	}
 	for _, s := range steps {
@@ -88,19 +88,19 @@ func (l *link) prepare(ctx context.Context, steps []*step) error {
 	return nil
 }
 
-func (l *link) stageOf(ctx context.Context, s *step) (*stage, error) {
+func (l *link) stageOf(ctx context.Context, s *step) (*tempTable, error) {
 	id := s.definitions() + s.table.distribution
 	if s.cycle != 0 {
 		id += s.table.name.quoted() // The stages of a cycle are in use at once.
 	}
-	if l.stages[id] == nil {
-		name := fmt.Sprint(ownPrefix, "stage_", len(l.stages))
+	if l.tempTables[id] == nil {
+		name := fmt.Sprint(ownPrefix, "stage_", len(l.tempTables))
 		if _, err := l.run(ctx, sql(l.createStage(name, s))); err != nil {
 			return nil, fmt.Errorf("creating a temporary table: %w", err)
 		}
-		l.stages[id] = &stage{name: "pg_temp." + name}
+		l.tempTables[id] = &tempTable{name: "pg_temp." + name}
 	}
-	return l.stages[id], nil
+	return l.tempTables[id], nil
 }
 
 func (l *link) externalOf(ctx context.Context, s *step) (*external, error) {

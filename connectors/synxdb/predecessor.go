@@ -85,7 +85,7 @@ func (c *config) loadsElsewhere(ctx context.Context, s *session, theirs storedMa
 
 // suits reports whether the offsets are true for a task too, whoever stored them. Each names its topic's id.
 func (p *storedProgress) suits(task engine.Task) bool {
-	return p.Mode == modeOffsets && task.Replays && p.Writer.Feed.Operators == task.Feed.Operators
+	return p.Mode == modeOffsets && task.Repeatable && p.Writer.Feed.Operators == task.Feed.Operators
 }
 
 // findTwins returns the progress of the sinks with other names whose rows a task would load again.

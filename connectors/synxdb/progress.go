@@ -143,7 +143,7 @@ type state struct {
 
 func restoreState(task engine.Task, from engine.Restored) (s state, err error) {
 	wanted := modeCheckpoints
-	if task.Replays {
+	if task.Repeatable {
 		wanted = modeOffsets
 	}
 	if s.first = from.State == nil; !s.first {

@@ -29,7 +29,7 @@ func sample(t *testing.T, name string) []byte {
 }
 
 func TestStoredFormat1(t *testing.T) {
-	s, err := restoreState(engine.Task{Replays: true}, engine.Restored{State: sample(t, "state-v1.json")})
+	s, err := restoreState(engine.Task{Repeatable: true}, engine.Restored{State: sample(t, "state-v1.json")})
 	must(t, err)
 	want := state{
 		Version: 2, Seq: 7, Sealed: 3, Seen: offsets{"in": {"t/0": {Generation: "g", Next: 40}}},
@@ -64,10 +64,10 @@ func TestStoredFormat2(t *testing.T) {
 
 func TestOffsetsAreTakenUpOnlyAfterADrain(t *testing.T) {
 	from := engine.Restored{State: sample(t, "state-v2.json")}
-	_, err := restoreState(engine.Task{Replays: true}, from)
+	_, err := restoreState(engine.Task{Repeatable: true}, from)
 	wantError(t, err, "did not stop cleanly")
 	from.Drained = true
-	s, err := restoreState(engine.Task{Replays: true}, from)
+	s, err := restoreState(engine.Task{Repeatable: true}, from)
 	if must(t, err); s.Progress.Mode != modeOffsets || s.Progress.Offsets["in"]["t/0"].Next != 42 {
 		t.Errorf("got %+v", s)
 	}

@@ -23,7 +23,7 @@ func (c *config) Realign(ctx context.Context, task engine.Task, stored []byte, c
 	if err != nil {
 		return realigned, err
 	}
-	if stored != nil && !task.Replays && !ours.leavesOffsets && len(ours.Loaded) == 0 {
+	if stored != nil && !task.Repeatable && !ours.leavesOffsets && len(ours.Loaded) == 0 {
 		realigned.State = stored // Segments are counted on, whatever they hold.
 		return realigned, nil
 	}
@@ -47,13 +47,13 @@ func (c *config) Realign(ctx context.Context, task engine.Task, stored []byte, c
 		if err := ours.catchUp(ctx, task, s, g, seq, inTarget); err != nil {
 			return realigned, err
 		}
-	case !change.Reset && task.Replays && inTarget.Mode == modeOffsets:
+	case !change.Reset && task.Repeatable && inTarget.Mode == modeOffsets:
 		ours.Progress = inTarget.progress
 	}
 	if ours.Seq = seq; change.Reset {
 		ours.ResetAt = seq
 	}
-	if task.Replays {
+	if task.Repeatable {
 		ours.moveTo(change.Moved)
 		realigned.Effects = append(realigned.Effects, fmt.Sprintf("goes by the new positions, which replace the offsets in %s with its next batch", g.progress))
 	}

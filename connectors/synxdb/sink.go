@@ -54,7 +54,7 @@ func (c *config) Open(ctx context.Context, task engine.Task, from engine.Restore
 	if err := p.open(restored, from.AcceptGap); err != nil {
 		return nil, errors.Join(err, p.close())
 	}
-	if task.Replays {
+	if task.Repeatable {
 		return newOffsetWriter(p), nil
 	}
 	return newStagingWriter(p, from.Blobs), nil

@@ -106,7 +106,7 @@ func BenchmarkDebezium(b *testing.B) {
 					{Name: "streamctl", Settings: "`convert` with `from: debezium`", Runs: runsOf(c.passes*distinct, costs[0])},
 					{Name: "encoding/json", Settings: "into a `map[string]any`", Runs: runsOf(c.passes*distinct, costs[1])},
 				},
-				Targets: []results.Target{{Measure: results.Rate, Peer: "encoding/json", Times: 5}},
+				Targets: []results.Goal{{Measure: results.Rate, Peer: "encoding/json", Times: 5}},
 			})
 		})
 	}

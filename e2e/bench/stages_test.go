@@ -97,6 +97,6 @@ func BenchmarkThreeStages(b *testing.B) {
 			{Name: "streamctl", Settings: "defaults, with checkpoints on disk", Runs: runsOf(count, costs[0])},
 			{Name: "go-streams", Version: "0.13.0", Settings: "one goroutine a stage, which keeps the order; no checkpoints", Runs: runsOf(count, costs[1])},
 		},
-		Targets: []results.Target{{Measure: results.Rate, Peer: "go-streams", Times: 10}},
+		Targets: []results.Goal{{Measure: results.Rate, Peer: "go-streams", Times: 10}},
 	})
 }

@@ -121,8 +121,8 @@ func withoutAdded(nodes []dataflow.Node) (written []dataflow.Node) {
 	return written
 }
 
-func (d *deployed) target(transactionalID string) kafkaclient.Target {
-	return kafkaclient.Target{
+func (d *deployed) target(transactionalID string) kafkaclient.LogOptions {
+	return kafkaclient.LogOptions{
 		Connection: &d.Settings.Connection, Compression: "snappy", ChoosesPartitions: true,
 		ProgressTopic: d.progressTopic(), TransactionalID: d.Prefix + "-" + transactionalID, TransactionTimeout: d.Settings.TransactionTimeout,
 	}

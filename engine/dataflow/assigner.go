@@ -122,7 +122,7 @@ func (s *assigner) rediscover(ctx context.Context, task engine.Task, every time.
 		}
 		for i, share := range s.deal(found) {
 			if n := s.readers[i]; len(share) > 0 {
-				n.stage.worker.post(func() error { return s.step.blame(n.reader.Add(ctx, share)) })
+				n.subtask.worker.post(func() error { return s.step.blame(n.reader.Add(ctx, share)) })
 			}
 		}
 	}

@@ -19,11 +19,11 @@ type attempt struct {
 	lease checkpoint.Lease
 	from  *checkpoint.Manifest
 
-	stages  []*stage // in the plan's order
-	workers []*worker
-	sources []*sourceNode
-	sinks   []*sinkNode
-	spaces  []*keyedstate.Space
+	subtasks []*subtask // in the plan's order
+	workers  []*worker
+	sources  []*sourceNode
+	sinks    []*sinkNode
+	spaces   []*keyedstate.Space
 
 	// ctx ends with the attempt. Its cause is the first fault.
 	ctx        context.Context
@@ -38,15 +38,15 @@ type attempt struct {
 }
 
 type snapshot struct {
-	stage *stage
-	node  checkpoint.Node
+	subtask *subtask
+	node    checkpoint.Node
 }
 
 func newAttempt(job *Job, lease checkpoint.Lease, from *checkpoint.Manifest) *attempt {
 	a := &attempt{job: job, lease: lease, from: from}
 	a.wire()
-	a.snapshots = make(chan snapshot, len(a.stages))
-	a.ended = make(chan struct{}, len(a.stages))
+	a.snapshots = make(chan snapshot, len(a.subtasks))
+	a.ended = make(chan struct{}, len(a.subtasks))
 	a.redeal = make(chan struct{}, 1)
 	return a
 }
@@ -54,7 +54,7 @@ func newAttempt(job *Job, lease checkpoint.Lease, from *checkpoint.Manifest) *at
 func (a *attempt) run(ctx context.Context) error {
 	a.ctx, a.fail = context.WithCancelCause(ctx)
 	defer a.job.meters.attemptEnded()
-	for _, s := range a.stages {
+	for _, s := range a.subtasks {
 		s.begin()
 	}
 	err := a.open()
@@ -104,7 +104,7 @@ func (a *attempt) incomplete(step *Step, kept bool) bool {
 	default:
 		sources := step.Sources()
 		return a.job.options.Interlude || slices.ContainsFunc(sources, func(source *Step) bool { return a.from.Nodes[source.ID].Started }) ||
-			slices.ContainsFunc(a.sources, func(n *sourceNode) bool { return n.emitted && slices.Contains(sources, n.stage.step) })
+			slices.ContainsFunc(a.sources, func(n *sourceNode) bool { return n.emitted && slices.Contains(sources, n.subtask.step) })
 	}
 }
 
@@ -121,8 +121,8 @@ func (a *attempt) withLease(task engine.Task) engine.Task {
 func (a *attempt) open() error {
 	stopWatching := context.AfterFunc(a.job.draining, func() { a.fail(errStoppedEarly) })
 	defer stopWatching()
-	for stages := a.stages; len(stages) > 0; stages = stages[stages[0].step.Subtasks:] {
-		step := stages[0].step
+	for subtasks := a.subtasks; len(subtasks) > 0; subtasks = subtasks[subtasks[0].step.Subtasks:] {
+		step := subtasks[0].step
 		open := a.openSink
 		switch {
 		case step.Source != nil:
@@ -130,7 +130,7 @@ func (a *attempt) open() error {
 		case step.Operator != nil:
 			open = a.openOperator
 		}
-		if err := open(step, stages[:step.Subtasks]); err != nil {
+		if err := open(step, subtasks[:step.Subtasks]); err != nil {
 			return step.blame(err)
 		}
 	}
@@ -139,7 +139,7 @@ func (a *attempt) open() error {
 
 func (a *attempt) close() error {
 	var errs []error
-	for _, s := range a.stages {
+	for _, s := range a.subtasks {
 		if s.node != nil {
 			errs = append(errs, s.step.blame(s.node.close()))
 		}

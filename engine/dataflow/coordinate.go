@@ -12,7 +12,7 @@ import (
 // coordinate feeds events to the coordinator and does what it says.
 func (a *attempt) coordinate() error {
 	options := &a.job.options
-	c := checkpoint.NewCoordinator(a.from.ID, len(a.stages), len(a.sources))
+	c := checkpoint.NewCoordinator(a.from.ID, len(a.subtasks), len(a.sources))
 	interval, overdue := time.NewTimer(options.Interval), time.NewTicker(options.Timeout)
 	defer interval.Stop()
 	defer overdue.Stop()
@@ -79,8 +79,8 @@ func (a *attempt) coordinate() error {
 
 func (a *attempt) missing(collected []snapshot) []string {
 	var ids []string
-	for _, s := range a.stages {
-		if !slices.ContainsFunc(collected, func(c snapshot) bool { return c.stage == s }) {
+	for _, s := range a.subtasks {
+		if !slices.ContainsFunc(collected, func(c snapshot) bool { return c.subtask == s }) {
 			ids = append(ids, s.step.ID)
 		}
 	}
@@ -118,25 +118,25 @@ func (a *attempt) store(c *checkpoint.Coordinator, collected []snapshot) error {
 }
 
 func (a *attempt) mergeSubtasks(collected []snapshot) map[string]checkpoint.Node {
-	slices.SortFunc(collected, func(a, b snapshot) int { return cmp.Compare(a.stage.subtask, b.stage.subtask) })
+	slices.SortFunc(collected, func(a, b snapshot) int { return cmp.Compare(a.subtask.index, b.subtask.index) })
 	nodes := map[string]checkpoint.Node{}
 	for _, s := range collected {
-		node, seen := nodes[s.stage.step.ID]
+		node, seen := nodes[s.subtask.step.ID]
 		if seen {
 			maps.Copy(node.Splits, s.node.Splits)
 			node.Started = node.Started || s.node.Started
 			node.Keyed = append(node.Keyed, s.node.Keyed...)
 		} else {
 			node = s.node
-			node.Type = s.stage.step.storedType()
-			if s.stage.step.Operator != nil && node.Splits != nil {
+			node.Type = s.subtask.step.storedType()
+			if s.subtask.step.Operator != nil && node.Splits != nil {
 				// A split that has been quiet since the restore is in no subtask's snapshot.
 				node.Splits = map[string][]byte{}
-				maps.Copy(node.Splits, a.from.Nodes[s.stage.step.ID].Splits)
+				maps.Copy(node.Splits, a.from.Nodes[s.subtask.step.ID].Splits)
 				maps.Copy(node.Splits, s.node.Splits)
 			}
 		}
-		nodes[s.stage.step.ID] = node
+		nodes[s.subtask.step.ID] = node
 	}
 	return nodes
 }

@@ -7,15 +7,15 @@ import (
 	"streamctl/engine"
 )
 
-// fence carries a truncate or ddl record from the stage that emitted it to
+// fence carries a truncate or ddl record from the subtask that emitted it to
 // everything downstream.
 //
 // It follows the earlier records on every channel that descends from that
-// stage, and a worker passes it on once it has come in on all of them. The
-// emitting stage sends nothing until every worker has done so, which keeps
+// subtask, and a worker passes it on once it has come in on all of them. The
+// emitting subtask sends nothing until every worker has done so, which keeps
 // later records behind it. No channel is held meanwhile, so fences cannot wait
 // on each other; and none of these channels can be held for a barrier that the
-// emitting stage has yet to send.
+// emitting subtask has yet to send.
 type fence struct {
 	// channels is, per worker, the number of channels that the fence comes in on.
 	channels map[*worker]int
@@ -36,7 +36,7 @@ type fenceArrival struct {
 	records  []engine.Record
 }
 
-func (s *stage) raiseFence(r engine.Record) error {
+func (s *subtask) raiseFence(r engine.Record) error {
 	f := &fence{channels: map[*worker]int{}, shared: s.step.Relay && s.attempt.job.options.Share.Slots > 1}
 	f.countChannels(s)
 	f.passed = make(chan struct{}, len(f.channels))
@@ -53,7 +53,7 @@ func (s *stage) raiseFence(r engine.Record) error {
 	return nil
 }
 
-func (f *fence) countChannels(from *stage) {
+func (f *fence) countChannels(from *subtask) {
 	for _, next := range from.records.chained {
 		f.countChannels(next)
 	}
@@ -66,8 +66,8 @@ func (f *fence) countChannels(from *stage) {
 	}
 }
 
-func (s *stage) sendFence(f *fence, records []engine.Record) error {
-	return s.records.signal(s.attempt.ctx, message{fence: f, fenced: records}, func(next *stage) error { return next.passFence(f, records) })
+func (s *subtask) sendFence(f *fence, records []engine.Record) error {
+	return s.records.signal(s.attempt.ctx, message{fence: f, fenced: records}, func(next *subtask) error { return next.passFence(f, records) })
 }
 
 // fenceArrived merges the copies that parallel subtasks and branches send.
@@ -98,7 +98,7 @@ func (w *worker) fenceArrived(f *fence, records []engine.Record) error {
 
 // passFence lets the node see the fence's records, which it may change or drop.
 // The fence goes on even with none left, because workers downstream count on it.
-func (s *stage) passFence(f *fence, records []engine.Record) error {
+func (s *subtask) passFence(f *fence, records []engine.Record) error {
 	if err := s.flush(); err != nil {
 		return err
 	}
@@ -131,9 +131,9 @@ func (s *stage) passFence(f *fence, records []engine.Record) error {
 }
 
 // echoes reports whether what must happen once for a fence happens in another slot: the first.
-func (s *stage) echoes(f *fence) bool { return f.shared && s.attempt.job.options.Share.Slot > 0 }
+func (s *subtask) echoes(f *fence) bool { return f.shared && s.attempt.job.options.Share.Slot > 0 }
 
-func (s *stage) processFence(f *fence, sole []engine.Record) error {
+func (s *subtask) processFence(f *fence, sole []engine.Record) error {
 	if sink, isSink := s.node.(*sinkNode); isSink && f.shared {
 		if relay, isRelay := sink.writer.(SharedFenceWriter); isRelay {
 			return relay.WriteShared(s.ctx, &sole[0])

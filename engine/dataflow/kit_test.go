@@ -38,7 +38,7 @@ func (h hook) call() error {
 	return h()
 }
 
-// listSource replays fixed records. A position is the number already emitted.
+// listSource repeatable fixed records. A position is the number already emitted.
 type listSource struct {
 	splits    map[string][]engine.Record
 	batchSize int

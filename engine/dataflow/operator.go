@@ -12,7 +12,7 @@ import (
 
 // operatorNode is one subtask of an operator.
 type operatorNode struct {
-	stage     *stage
+	subtask   *subtask
 	processor engine.Processor
 	state     *keyedstate.State // nil unless the operator is stateful
 	maxWait   time.Duration
@@ -21,7 +21,7 @@ type operatorNode struct {
 	lasting checkpoint.Node
 }
 
-func (a *attempt) openOperator(step *Step, stages []*stage) error {
+func (a *attempt) openOperator(step *Step, subtasks []*subtask) error {
 	traits := step.Operator.Traits()
 	task := a.task(step)
 	lasting := a.pastOf(step)
@@ -35,13 +35,13 @@ func (a *attempt) openOperator(step *Step, stages []*stage) error {
 	}
 	space := keyedstate.NewSpace(a.job.options.WorkingDir, step.Subtasks, task.Slots, task.Log)
 	a.spaces = append(a.spaces, space)
-	for _, s := range stages {
-		n := &operatorNode{stage: s, maxWait: traits.MaxWait, lasting: lasting}
+	for _, s := range subtasks {
+		n := &operatorNode{subtask: s, maxWait: traits.MaxWait, lasting: lasting}
 		s.node, s.consumer, s.maxBatch = n, n, traits.MaxBatch
 		var state engine.State
 		var err error
 		if traits.Stateful {
-			groups := keyedstate.Share(task.Slot*step.Subtasks+s.subtask, task.Slots*step.Subtasks)
+			groups := keyedstate.Share(task.Slot*step.Subtasks+s.index, task.Slots*step.Subtasks)
 			if n.state, err = space.Open(s.ctx, groups, a.lease.Blobs(), keyed); err != nil {
 				return err
 			}
@@ -67,7 +67,7 @@ func (a *attempt) openOperator(step *Step, stages []*stage) error {
 
 func (n *operatorNode) process(records []engine.Record, out *engine.Output) error {
 	if n.maxWait > 0 && n.flushDue == nil {
-		n.flushDue = time.AfterFunc(n.maxWait, func() { n.stage.worker.post(n.stage.flush) })
+		n.flushDue = time.AfterFunc(n.maxWait, func() { n.subtask.worker.post(n.subtask.flush) })
 	}
 	return n.processor.Process(records, out)
 }

@@ -169,7 +169,7 @@ func (a *attempt) pastOf(step *Step) checkpoint.Node {
 		// Either an earlier release has run the sink, or a source goes on from what the target has.
 		sources := step.Sources()
 		past.Inherited = known && a.job.options.Interlude || slices.ContainsFunc(a.sources, func(n *sourceNode) bool {
-			return n.emitted && slices.Contains(sources, n.stage.step) && (known || !a.from.Nodes[n.stage.step.ID].Started)
+			return n.emitted && slices.Contains(sources, n.subtask.step) && (known || !a.from.Nodes[n.subtask.step.ID].Started)
 		})
 	}
 	return past

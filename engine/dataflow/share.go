@@ -52,14 +52,14 @@ func (s *Share) reads(source *Step, split string) bool {
 // inWhole returns the step as it is in the whole plan, or nil for a relay.
 func (s *Share) inWhole(step *Step) *Step { return s.Whole.step(step.ID) }
 
-// replays reports whether engine.Task.Replays holds for a step.
-func (s *Share) replays(step *Step) bool {
-	return step.Replays() || s.InOrder && !step.Relay && s.inWhole(step).Replays()
+// repeatable reports whether engine.Task.Repeatable holds for a step.
+func (s *Share) repeatable(step *Step) bool {
+	return step.Repeatable() || s.InOrder && !step.Relay && s.inWhole(step).Repeatable()
 }
 
 // wantsWholePositions reports whether the records that share a position must reach a step together.
 func (s *Share) wantsWholePositions(step *Step) bool {
-	return step.Relay || s.inWhole(step).Replays() || s.Whole.feedsReplayingSink(s.inWhole(step))
+	return step.Relay || s.inWhole(step).Repeatable() || s.Whole.feedsRepeatableSink(s.inWhole(step))
 }
 
 // sourcesOf returns the ids of the user's sources whose records reach a sink, in whichever stage they are.

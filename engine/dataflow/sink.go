@@ -14,9 +14,9 @@ import (
 
 // sinkNode is a sink's writer, and the second phase of its commits.
 type sinkNode struct {
-	stage  *stage
-	writer engine.Writer
-	traits engine.SinkTraits
+	subtask *subtask
+	writer  engine.Writer
+	traits  engine.SinkTraits
 	// lasting is the part of a snapshot that never changes.
 	lasting checkpoint.Node
 
@@ -49,20 +49,20 @@ var cures = map[engine.Op]string{
 	engine.OpDDL:    "make the same change in the target by hand",
 }
 
-func (a *attempt) openSink(step *Step, stages []*stage) error {
+func (a *attempt) openSink(step *Step, subtasks []*subtask) error {
 	stored := a.from.Nodes[step.ID]
 	restored := engine.Restored{State: stored.State, Held: stored.Held, Pending: stored.Pending, Drained: a.from.Drained, Blobs: a.lease.Blobs()}
 	restored.AcceptGap = a.job.Accepts(a.from, step.ID)
 	task := a.task(step)
-	writer, err := step.Sink.Open(stages[0].ctx, task, restored)
+	writer, err := step.Sink.Open(subtasks[0].ctx, task, restored)
 	if err != nil {
 		return err
 	}
-	n := &sinkNode{stage: stages[0], writer: writer, traits: step.Sink.Traits(), pending: stored.Pending, lasting: a.pastOf(step)}
+	n := &sinkNode{subtask: subtasks[0], writer: writer, traits: step.Sink.Traits(), pending: stored.Pending, lasting: a.pastOf(step)}
 	n.lasting.Sources, n.lasting.Target, n.lasting.Guarantee = a.job.options.Share.sourcesOf(step), n.traits.Target, string(n.traits.Guarantee)
-	n.stage.node, n.stage.consumer = n, n
+	n.subtask.node, n.subtask.consumer = n, n
 	a.sinks = append(a.sinks, n)
-	n.errorsRead, n.writesAhead = task.ErrorsRead, n.traits.Guarantee != engine.ExactlyOnce || task.Replays
+	n.errorsRead, n.writesAhead = task.ErrorsRead, n.traits.Guarantee != engine.ExactlyOnce || task.Repeatable
 	n.delay = delay{blobs: restored.Blobs, requestCheckpoint: task.RequestCheckpoint, sealed: stored.Delayed}
 	if step.Relay {
 		return nil
@@ -71,13 +71,13 @@ func (a *attempt) openSink(step *Step, stages []*stage) error {
 }
 
 func (n *sinkNode) openGuard(task engine.Task, stored *checkpoint.Node) (err error) {
-	a := n.stage.attempt
-	n.lasting.Incomplete = n.traits.Upserts && a.incomplete(n.stage.step, stored.Places != nil)
+	a := n.subtask.attempt
+	n.lasting.Incomplete = n.traits.Upserts && a.incomplete(n.subtask.step, stored.Places != nil)
 	// For a sink that is new, the flag only means that it may lack earlier records. A choice says nothing of what comes later in the run.
 	task.Incomplete, task.AcceptsGap = n.lasting.Incomplete, task.Resumed && slices.Contains(a.job.options.AcceptGap, task.Node)
 	space := keyedstate.NewSpace(a.job.options.WorkingDir, 1, task.Slots, task.Log)
 	a.spaces = append(a.spaces, space)
-	if n.state, err = space.Open(n.stage.ctx, keyedstate.Share(task.Slot, task.Slots), a.lease.Blobs(), stored.Keyed); err != nil {
+	if n.state, err = space.Open(n.subtask.ctx, keyedstate.Share(task.Slot, task.Slots), a.lease.Blobs(), stored.Keyed); err != nil {
 		return err
 	}
 	setup := placement.Setup{
@@ -119,18 +119,18 @@ func (n *sinkNode) admit(records []engine.Record, out *engine.Output) (err error
 		return n.write(records, out)
 	}
 	if sifter, sifts := n.writer.(Sifter); sifts {
-		if records, err = sifter.Sift(n.stage.ctx, records, &out.Rejects); err != nil {
+		if records, err = sifter.Sift(n.subtask.ctx, records, &out.Rejects); err != nil {
 			return err
 		}
 	}
-	batch, err := n.guard.Admit(n.stage.ctx, records, &out.Rejects)
+	batch, err := n.guard.Admit(n.subtask.ctx, records, &out.Rejects)
 	switch {
 	case err != nil || len(batch.Records) == 0:
 		return err
 	case !n.errorsRead && slices.ContainsFunc(out.Rejected, isReal):
 		return nil // The job is about to stop, and a sink that keeps positions must not get past the reject.
 	case batch.Derived && n.writesAhead || n.delay.holds():
-		return n.delay.add(n.stage.ctx, batch.Records)
+		return n.delay.add(n.subtask.ctx, batch.Records)
 	default:
 		return n.write(batch.Records, out)
 	}
@@ -140,22 +140,22 @@ func (n *sinkNode) write(records []engine.Record, out *engine.Output) error {
 	if len(records) == 0 {
 		return nil
 	}
-	return n.writer.Write(n.stage.ctx, records, &out.Rejects)
+	return n.writer.Write(n.subtask.ctx, records, &out.Rejects)
 }
 
 func (n *sinkNode) flush(out *engine.Output) error {
-	return n.delay.release(n.stage.ctx, func(records []engine.Record) error { return n.write(records, out) })
+	return n.delay.release(n.subtask.ctx, func(records []engine.Record) error { return n.write(records, out) })
 }
 
 // releaseDelayed is called by the coordinator as startCommit is. If the next barrier comes first, its flush does the work.
 func (n *sinkNode) releaseDelayed() {
 	if n.delay.durable.Store(true); n.delayed {
-		n.stage.worker.post(n.stage.flush)
+		n.subtask.worker.post(n.subtask.flush)
 	}
 }
 
 func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpoint.Node, error) {
-	ctx := n.stage.ctx
+	ctx := n.subtask.ctx
 	if n.committed != nil {
 		select {
 		case rejected := <-n.committed:
@@ -194,13 +194,13 @@ func (n *sinkNode) startCommit() {
 	if !commits || len(n.pending) == 0 {
 		return
 	}
-	a, pending, committed := n.stage.attempt, n.pending, make(chan []engine.Reject, 1)
+	a, pending, committed := n.subtask.attempt, n.pending, make(chan []engine.Reject, 1)
 	n.committed = committed
 	a.spawn(func() error {
 		var rejects engine.Rejects
 		for _, staged := range pending {
-			if err := committer.Commit(n.stage.ctx, staged, &rejects); err != nil {
-				return n.stage.step.blame(err)
+			if err := committer.Commit(n.subtask.ctx, staged, &rejects); err != nil {
+				return n.subtask.step.blame(err)
 			}
 		}
 		committed <- rejects.Rejected

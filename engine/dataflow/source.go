@@ -15,8 +15,8 @@ import (
 
 // sourceNode is one reader of a source.
 type sourceNode struct {
-	stage  *stage
-	reader engine.Reader
+	subtask *subtask
+	reader  engine.Reader
 	// mayPoll is false until the reader's positions are stored, and again after a final barrier.
 	mayPoll        bool
 	ended, stopped bool
@@ -26,8 +26,8 @@ type sourceNode struct {
 	lastSnapshot atomic.Pointer[[]engine.Split]
 }
 
-func (a *attempt) openSource(step *Step, stages []*stage) error {
-	ctx, task, stored := stages[0].ctx, a.task(step), a.from.Nodes[step.ID]
+func (a *attempt) openSource(step *Step, subtasks []*subtask) error {
+	ctx, task, stored := subtasks[0].ctx, a.task(step), a.from.Nodes[step.ID]
 	ids, err := step.Source.Discover(ctx, task)
 	if err != nil {
 		return err
@@ -40,13 +40,13 @@ func (a *attempt) openSource(step *Step, stages []*stage) error {
 		stored.Started = task.Resumed
 	}
 	splits := &assigner{attempt: a, step: step, assigned: map[string]bool{}}
-	for _, s := range stages {
+	for _, s := range subtasks {
 		task.Monitor = s.meter
 		reader, err := step.Source.Open(ctx, task)
 		if err != nil {
 			return err
 		}
-		n := &sourceNode{stage: s, reader: reader, emitted: stored.Started, limiter: limiter{a.job.options.Until[step.ID], map[string]bool{}}}
+		n := &sourceNode{subtask: s, reader: reader, emitted: stored.Started, limiter: limiter{a.job.options.Until[step.ID], map[string]bool{}}}
 		s.node, s.worker.step = n, n.poll
 		splits.readers = append(splits.readers, n)
 	}
@@ -65,7 +65,7 @@ func (n *sourceNode) poll(wake context.Context) error {
 		<-wake.Done()
 		return nil
 	}
-	s := n.stage
+	s := n.subtask
 	s.meter.setHeldSince(time.Time{})
 	err := n.reader.Poll(wake, &s.out)
 	n.ended = err == io.EOF //nolint:errorlint // A wrapped EOF is a broken connection, not the end of the data.
@@ -91,7 +91,7 @@ func (n *sourceNode) poll(wake context.Context) error {
 }
 
 func (n *sourceNode) signOutput() {
-	s := n.stage
+	s := n.subtask
 	for i := range s.out.Records {
 		s.out.Records[i].Origin.Source = s.step.ID
 	}
@@ -102,22 +102,22 @@ func (n *sourceNode) signOutput() {
 
 // inject may be called from any goroutine.
 func (n *sourceNode) inject(barrier engine.Barrier) {
-	n.stage.worker.post(func() error {
+	n.subtask.worker.post(func() error {
 		if barrier.Final {
 			n.mayPoll, n.stopped = false, true
 		}
-		return n.stage.passBarrier(barrier)
+		return n.subtask.passBarrier(barrier)
 	})
 }
 
 // announceDurable may be called from any goroutine. After the job's last
 // checkpoint it waits, so that the notice is not lost in the shutdown.
 func (n *sourceNode) announceDurable(last bool) {
-	ctx, told := n.stage.attempt.ctx, make(chan struct{})
-	n.stage.worker.post(func() error {
+	ctx, told := n.subtask.attempt.ctx, make(chan struct{})
+	n.subtask.worker.post(func() error {
 		defer close(told)
 		n.mayPoll = !n.stopped
-		if reader, ok := n.reader.(engine.DurableReader); ok && !n.stage.attempt.job.options.Rehearsal {
+		if reader, ok := n.reader.(engine.DurableReader); ok && !n.subtask.attempt.job.options.Rehearsal {
 			reader.Durable(ctx, *n.lastSnapshot.Load())
 		}
 		return nil

@@ -12,7 +12,7 @@ const (
 	waiting activity = iota
 	// busy is the node's own code.
 	busy
-	// blocked is handing output on: waiting for room in a channel, or for a chained stage to return.
+	// blocked is handing output on: waiting for room in a channel, or for a chained subtask to return.
 	blocked
 	activities
 )

@@ -10,14 +10,14 @@ import (
 // task returns what a step of the plan is told.
 func (j *Job) task(step *Step) engine.Task {
 	share := &j.options.Share
-	task := j.taskOf(step, step, share.replays(step))
+	task := j.taskOf(step, step, share.repeatable(step))
 	task.Slot, task.Slots, task.Moves = share.Slot, share.Slots, share.inCluster()
 	return task
 }
 
 // taskOf returns what a step is told that has all its splits or keys. In a cluster it
 // may belong to another stage, so it reports to the meter of host, a step of this plan.
-func (j *Job) taskOf(step, host *Step, replays bool) engine.Task {
+func (j *Job) taskOf(step, host *Step, repeatable bool) engine.Task {
 	share := &j.options.Share
 	task := engine.Task{
 		Pipeline:   j.options.Pipeline,
@@ -27,7 +27,7 @@ func (j *Job) taskOf(step, host *Step, replays bool) engine.Task {
 		Upserted:   !step.Relay && share.inWhole(step).upserted,
 		AcceptsGap: slices.Contains(j.options.AcceptGap, step.ID),
 		Once:       j.options.Once,
-		Replays:    replays,
+		Repeatable: repeatable,
 		Log:        j.options.Log.With("node", step.ID),
 		Monitor:    j.meters.nodes[host.ID].subtasks[0],
 		Stdin:      j.options.Stdin,

@@ -86,8 +86,8 @@ func (s *Step) Mark() string {
 	return s.Type + ":" + s.Meaning
 }
 
-// passed returns the marks for the stage's dead letters of a source's records, or nil if they are to have none.
-func (s *stage) passed(source string) []string {
+// passed returns the marks for the subtask's dead letters of a source's records, or nil if they are to have none.
+func (s *subtask) passed(source string) []string {
 	options := &s.attempt.job.options
 	step := cmp.Or(options.Whole, options.Share.Whole).step(s.step.ID)
 	if options.BareLetters || step == nil {

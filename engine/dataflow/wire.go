@@ -1,14 +1,14 @@
 package dataflow
 
-// wire creates a stage for every subtask of every step, and the workers and channels between them.
+// wire creates the subtasks of every step, and the workers and channels between them.
 func (a *attempt) wire() {
-	stagesOf := map[*Step][]*stage{}
+	subtasksOf := map[*Step][]*subtask{}
 	for _, step := range a.job.plan.Steps {
-		stages := make([]*stage, step.Subtasks)
-		for i := range stages {
-			s := &stage{attempt: a, step: step, subtask: i}
+		subtasks := make([]*subtask, step.Subtasks)
+		for i := range subtasks {
+			s := &subtask{attempt: a, step: step, index: i}
 			if len(step.Edges) == 1 && step.Edges[0].Route == Chained {
-				upstream := stagesOf[step.Edges[0].From][i]
+				upstream := subtasksOf[step.Edges[0].From][i]
 				s.worker = upstream.worker
 				out := upstream.outlet(step.Edges[0].Errors)
 				out.chained = append(out.chained, s)
@@ -16,19 +16,19 @@ func (a *attempt) wire() {
 				s.worker = newWorker(s)
 				a.workers = append(a.workers, s.worker)
 			}
-			stages[i] = s
+			subtasks[i] = s
 		}
 		for _, edge := range step.Edges {
 			if edge.Route != Chained {
-				connect(edge, stagesOf[edge.From], stages, a.job.options.Share.wantsWholePositions(step))
+				connect(edge, subtasksOf[edge.From], subtasks, a.job.options.Share.wantsWholePositions(step))
 			}
 		}
-		stagesOf[step] = stages
-		a.stages = append(a.stages, stages...)
+		subtasksOf[step] = subtasks
+		a.subtasks = append(a.subtasks, subtasks...)
 	}
 }
 
-func connect(edge Edge, upstream, downstream []*stage, whole bool) {
+func connect(edge Edge, upstream, downstream []*subtask, whole bool) {
 	for i, from := range upstream {
 		targets := downstream
 		if edge.Route == Forward {

@@ -7,10 +7,10 @@ import (
 	"streamctl/engine"
 )
 
-// worker is the goroutine that runs a head stage and the stages chained to it.
+// worker is the goroutine that runs a head subtask and the subtasks chained to it.
 // Only it touches them; other goroutines post work to it.
 type worker struct {
-	head  *stage
+	head  *subtask
 	inbox *inbox
 	// step does one unit of work. It returns early when wake ends.
 	step func(wake context.Context) error
@@ -23,7 +23,7 @@ type worker struct {
 	interrupt context.CancelFunc
 }
 
-func newWorker(head *stage) *worker {
+func newWorker(head *subtask) *worker {
 	w := &worker{head: head, inbox: newInbox(), fences: map[*fence]*fenceArrival{}, interrupt: func() {}}
 	w.step = w.receive
 	return w

@@ -15,12 +15,12 @@ import (
 	"streamctl/internal/vfs"
 )
 
-// Target is a sink with an empty target.
+// SinkCase is a sink with an empty target.
 //
 // The suite writes changes to the table shop.items. Keys are {"id": n} and
 // values {"id": n, "seq": n}, where seq counts the changes from 1. Only a sink
 // that converges gets deletes.
-type Target struct {
+type SinkCase struct {
 	Sink engine.Sink
 	// Stdout, if set, is the task's standard output.
 	Stdout io.Writer
@@ -35,7 +35,7 @@ const (
 
 // Sink checks that a sink keeps the guarantee that it declares. newTarget is
 // called once per case. The test must not run in parallel with others. others is as for Source.
-func Sink(t *testing.T, newTarget func(t *testing.T) Target, others ...goleak.Option) {
+func Sink(t *testing.T, newTarget func(t *testing.T) SinkCase, others ...goleak.Option) {
 	cases := map[string]func(s *sinkRun){
 		"uninterrupted": func(s *sinkRun) {
 			s.write(0, sinkChanges)
@@ -93,7 +93,7 @@ func Sink(t *testing.T, newTarget func(t *testing.T) Target, others ...goleak.Op
 // sinkRun plays the engine's part.
 type sinkRun struct {
 	t       *testing.T
-	target  Target
+	target  SinkCase
 	task    engine.Task
 	writer  engine.Writer
 	barrier uint64

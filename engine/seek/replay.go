@@ -36,7 +36,7 @@ type Screener interface {
 // Archive is a Sink whose messages can be read back.
 type Archive interface {
 	// ReadBack returns a source for a topic on the sink's servers.
-	ReadBack(topic string, from Target) (engine.Source, error)
+	ReadBack(topic string, from Goal) (engine.Source, error)
 }
 
 // LateWriter is an engine.Writer that keeps track of its sources' positions.

@@ -16,7 +16,7 @@ type Source interface {
 	// Seek returns a position for each split, in order, from which the first record read is the
 	// one that to names. It changes nothing outside. A split that was never read has a nil
 	// Position, and one that the config no longer selects is returned as it is.
-	Seek(ctx context.Context, task engine.Task, splits []engine.Split, to Target) ([]engine.Split, error)
+	Seek(ctx context.Context, task engine.Task, splits []engine.Split, to Goal) ([]engine.Split, error)
 	// Compare relates two positions of one split. It does no I/O, and neither is nil.
 	Compare(from, to engine.Split) (Distance, error)
 }

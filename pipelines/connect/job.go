@@ -14,8 +14,8 @@ import (
 	"streamctl/engine/config"
 )
 
-// Job is the pipeline that Connect files describe.
-type Job struct {
+// Imported is the pipeline that Connect files describe.
+type Imported struct {
 	// YAML is the pipeline file. It has Variables in place of secrets, and only absolute paths.
 	YAML      string
 	Variables []Variable
@@ -39,9 +39,9 @@ func (v Variable) String() string {
 
 // Translate reads the files, and those that they refer to. Relative paths start at
 // env.Dir, which must be absolute. The job is sound only if Err returns nil.
-func Translate(files []File, env config.Environment) *Job {
+func Translate(files []File, env config.Environment) *Imported {
 	t := newTranslation(env)
-	j := &Job{report: &t.report}
+	j := &Imported{report: &t.report}
 	var sections []*section
 	for _, f := range files {
 		j.paths = append(j.paths, f.Path)
@@ -63,7 +63,7 @@ func Translate(files []File, env config.Environment) *Job {
 }
 
 // LookupEnv gives the secrets of the Connect files under the names that YAML has for them.
-func (j *Job) LookupEnv(name string) (value string, set bool) {
+func (j *Imported) LookupEnv(name string) (value string, set bool) {
 	if i := slices.IndexFunc(j.Variables, func(v Variable) bool { return v.Name == name }); i >= 0 {
 		return j.Variables[i].from.value, true
 	}
@@ -71,7 +71,7 @@ func (j *Job) LookupEnv(name string) (value string, set bool) {
 }
 
 // Remarks returns the notes and warnings of a sound job, in the order of the files.
-func (j *Job) Remarks() []Remark { return j.report.sorted(j.paths) }
+func (j *Imported) Remarks() []Remark { return j.report.sorted(j.paths) }
 
 // yamlTerms matches the parts of a problem that make sense only to one who sees the YAML.
 var yamlTerms = regexp.MustCompile(`^[^ ]+: | \(the value comes from [^)]*\)$`)
@@ -79,7 +79,7 @@ var yamlTerms = regexp.MustCompile(`^[^ ]+: | \(the value comes from [^)]*\)$`)
 // Err lists the problems of the Connect files, each on a line of its own. It takes
 // those that were found in YAML, and moves each to the line that caused it.
 // Unknown keys are listed too, since a mistyped key explains a missing one.
-func (j *Job) Err(found []config.Problem) error {
+func (j *Imported) Err(found []config.Problem) error {
 	all := report{slices.Clone(j.report.remarks)}
 	faulty := map[Place]bool{}
 	for _, remark := range all.remarks {

@@ -26,12 +26,12 @@ type Task struct {
 	Name string
 	// Owner names the process that runs the task. It is empty while none does.
 	Owner string
-	// Job is nil unless the task runs in this process.
-	Job Job
+	// Observed is nil unless the task runs in this process.
+	Job Observed
 }
 
-// Job is what the server needs of a *dataflow.Job.
-type Job interface {
+// Observed is what the server needs of a *dataflow.Job.
+type Observed interface {
 	Status() dataflow.Status
 	Tap(output dataflow.Input, room int) (*dataflow.Tap, bool)
 }

@@ -18,8 +18,8 @@ import (
 	"streamctl/internal/vfs"
 )
 
-// Job plays the engine's part. Its checkpoint outlives its processes.
-type Job struct {
+// Driver plays the engine's part. Its checkpoint outlives its processes.
+type Driver struct {
 	Sink engine.Sink
 	Task engine.Task
 	// Stored is the last checkpoint, and Played the number of batches that it covers.
@@ -32,7 +32,7 @@ type Job struct {
 }
 
 // NewJob returns a job for a sink of the given type and keys.
-func NewJob(t testing.TB, sink engine.Type[engine.Sink], yaml string) *Job {
+func NewJob(t testing.TB, sink engine.Type[engine.Sink], yaml string) *Driver {
 	t.Helper()
 	lease, err := stores.NewFolder(vfs.NewMemory(), "store", 1).Acquire(t.Context(), "task")
 	if err != nil {
@@ -40,7 +40,7 @@ func NewJob(t testing.TB, sink engine.Type[engine.Sink], yaml string) *Job {
 	}
 	task := enginetest.Task(t)
 	task.Generation = func(context.Context, string, string) (string, error) { return "first topic", nil }
-	return &Job{Sink: configtest.Node(t, sink, yaml), Task: task, Stored: engine.Restored{Blobs: lease.Blobs()}, t: t}
+	return &Driver{Sink: configtest.Node(t, sink, yaml), Task: task, Stored: engine.Restored{Blobs: lease.Blobs()}, t: t}
 }
 
 // Process is one run of a job.
@@ -48,7 +48,7 @@ type Process struct {
 	engine.Committer
 	Rejects engine.Rejects
 
-	job     *Job
+	job     *Driver
 	task    engine.Task
 	pending []checkpoint.Committable
 	played  int
@@ -58,13 +58,13 @@ type Process struct {
 type Around func(objects.Store) objects.Store
 
 // On makes the job write the given table, whatever its path says.
-func (j *Job) On(table Table) *Job {
+func (j *Driver) On(table Table) *Driver {
 	j.store = table.Store
 	j.intercept(nil)
 	return j
 }
 
-func (j *Job) intercept(around Around) {
+func (j *Driver) intercept(around Around) {
 	sink, can := j.Sink.(interface {
 		Intercept(func(objects.Store) objects.Store)
 	})
@@ -80,7 +80,7 @@ func (j *Job) intercept(around Around) {
 }
 
 // Start fences all earlier processes. around may be nil.
-func (j *Job) Start(around Around) (*Process, error) {
+func (j *Driver) Start(around Around) (*Process, error) {
 	p := &Process{job: j, task: j.Task, pending: j.Stored.Pending, played: j.Played}
 	p.task.Owner = j.owner.Add(1)
 	p.task.CheckOwner = func(context.Context) error {
@@ -151,7 +151,7 @@ func (p *Process) Play(batches [][]engine.Record) error {
 }
 
 // Run is a process that plays batches and ends. It returns the reasons for what was rejected.
-func (j *Job) Run(around Around, batches [][]engine.Record) (reasons []string, _ error) {
+func (j *Driver) Run(around Around, batches [][]engine.Record) (reasons []string, _ error) {
 	p, err := j.Start(around)
 	if err != nil {
 		return nil, err
@@ -164,7 +164,7 @@ func (j *Job) Run(around Around, batches [][]engine.Record) (reasons []string, _
 }
 
 // Commit is a run with further batches, which must succeed and reject nothing.
-func (j *Job) Commit(batches ...[]engine.Record) {
+func (j *Driver) Commit(batches ...[]engine.Record) {
 	j.t.Helper()
 	j.Played = 0
 	if reasons, err := j.Run(nil, batches); err != nil || len(reasons) > 0 {

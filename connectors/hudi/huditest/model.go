@@ -73,7 +73,7 @@ func Model(batches [][]engine.Record) []string {
 
 // CrashAtEveryWrite plays batches with a new process for each change to the table, which dies before its next.
 // After each death it calls check with the batches that may be visible: the last of them may not be yet.
-func (j *Job) CrashAtEveryWrite(batches [][]engine.Record, check func(visible [][]engine.Record)) (crashes int) {
+func (j *Driver) CrashAtEveryWrite(batches [][]engine.Record, check func(visible [][]engine.Record)) (crashes int) {
 	j.t.Helper()
 	made := map[objectstest.Change]bool{}
 	for ; ; crashes++ {

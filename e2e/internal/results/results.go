@@ -42,9 +42,9 @@ type Contender struct {
 	Runs     []Run  `json:"runs"`
 }
 
-// A Target is what the first contender should reach: Times as good as Peer, or else a figure Under a limit.
+// A Goal is what the first contender should reach: Times as good as Peer, or else a figure Under a limit.
 // One whose peer was not run is not shown.
-type Target struct {
+type Goal struct {
 	Measure Measure `json:"measure"`
 	Peer    string  `json:"peer,omitempty"`
 	Times   float64 `json:"times,omitempty"`
@@ -65,7 +65,7 @@ type Workload struct {
 	Machine string `json:"machine"`
 	// Contenders starts with streamctl.
 	Contenders []Contender `json:"contenders"`
-	Targets    []Target    `json:"targets,omitempty"`
+	Targets    []Goal      `json:"targets,omitempty"`
 }
 
 // figures returns the measure's figure from each run that has one, sorted.
@@ -87,7 +87,7 @@ func MedianOf(figures []float64) float64 {
 
 // An outcome is how a target went.
 type outcome struct {
-	Target
+	Goal
 	workload string
 	// figure is the ratio of the medians, above 1 where streamctl is better. With no peer it is streamctl's median.
 	figure float64

@@ -19,7 +19,7 @@ func copying(rate float64) Workload {
 			{Name: "streamctl", Runs: []Run{{Rate: rate, CPU: 2}, {Rate: 1_234_567, CPU: 1}, {Rate: 999.6, CPU: 3}}},
 			{Name: "Peer", Version: "1.0", Settings: "`fast=true`", Runs: []Run{{Rate: 10_000, CPU: 8}, {Rate: 10_000, CPU: 9}, {Rate: 10_000, CPU: 7}}},
 		},
-		Targets: []Target{{Measure: Rate, Peer: "Peer", Times: 5}, {Measure: CPU, Peer: "Peer", Times: 5}},
+		Targets: []Goal{{Measure: Rate, Peer: "Peer", Times: 5}, {Measure: CPU, Peer: "Peer", Times: 5}},
 	}
 }
 
@@ -94,7 +94,7 @@ func TestPublishRefuses(t *testing.T) {
 
 func TestATargetForEachNamesTheWorst(t *testing.T) {
 	w := copying(1)
-	w.Targets = []Target{{Measure: CPU, Under: 5, Each: true}}
+	w.Targets = []Goal{{Measure: CPU, Under: 5, Each: true}}
 	if text, want := Markdown(w), "| Copy <all>, at worst: Peer | CPU, s: 8.00 | Under 5 | **Missed** |"; !strings.Contains(text, want) {
 		t.Errorf("got\n%s\nwant the row %s", text, want)
 	}

@@ -43,7 +43,7 @@ func (s *State) restore(stored []checkpoint.KeyedState) error {
 		if mine.count() <= 0 {
 			continue
 		}
-		if err := replay(s.ctx, s.blobs, part.Blob, mine, restorer{s, mine, i, copiedIn}); err != nil {
+		if err := readLog(s.ctx, s.blobs, part.Blob, mine, restorer{s, mine, i, copiedIn}); err != nil {
 			return err
 		}
 		if groupsOf(part) != s.groups {
@@ -143,7 +143,7 @@ func (s *State) openBlob() error {
 		keep--
 	}
 	for _, part := range c.parts[keep:] {
-		if err := replay(s.ctx, s.blobs, part.Blob, s.groups, c.open); err != nil {
+		if err := readLog(s.ctx, s.blobs, part.Blob, s.groups, c.open); err != nil {
 			return err
 		}
 	}
@@ -226,7 +226,7 @@ func Extract(ctx context.Context, from, to checkpoint.BlobStore, stored []checkp
 			return nil, err
 		}
 		log, copied := &logWriter{blob: blob}, checkpoint.KeyedState{First: wanted.First, Last: wanted.Last}
-		if err := replay(ctx, from, part.Blob, wanted, log); err != nil {
+		if err := readLog(ctx, from, part.Blob, wanted, log); err != nil {
 			return nil, errors.Join(err, blob.Discard())
 		}
 		if copied.Blob, err = log.seal(); err != nil {

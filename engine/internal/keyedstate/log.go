@@ -90,18 +90,18 @@ func (w *logWriter) seal() (checkpoint.Blob, error) {
 	return w.blob.Seal()
 }
 
-// replayer takes what a blob holds.
-type replayer interface {
+// logVisitor takes what a blob holds.
+type logVisitor interface {
 	row(table engine.Table, key string, v value.Value) error
 	clear(table engine.Table) error
 }
 
-// replay passes on a blob's entries, but only the rows of the given groups.
-func replay(ctx context.Context, blobs checkpoint.BlobStore, blob checkpoint.Blob, groups Groups, to replayer) error {
+// readLog passes on a blob's entries, but only the rows of the given groups.
+func readLog(ctx context.Context, blobs checkpoint.BlobStore, blob checkpoint.Blob, groups Groups, to logVisitor) error {
 	in, err := blobs.Open(ctx, blob)
 	if err == nil {
 		r := &logReader{in: bufio.NewReaderSize(in, runBytes), size: uint64(blob.Size)}
-		err = errors.Join(r.replay(groups, to), in.Close())
+		err = errors.Join(r.visit(groups, to), in.Close())
 	}
 	if err != nil {
 		return fmt.Errorf("reading state from %s: %w", blob.Name, err)
@@ -116,7 +116,7 @@ type logReader struct {
 	err  error
 }
 
-func (r *logReader) replay(groups Groups, to replayer) error {
+func (r *logReader) visit(groups Groups, to logVisitor) error {
 	for r.more() {
 		table := engine.Table{DB: string(r.bytes()), Schema: string(r.bytes()), Name: string(r.bytes())}
 		rows := r.number()
@@ -126,7 +126,7 @@ func (r *logReader) replay(groups Groups, to replayer) error {
 		for ; rows > 0 && r.err == nil; rows-- {
 			// Both are fresh memory, which nothing changes later.
 			if key, encoded := r.bytes(), r.bytes(); r.err == nil && groups.holds(keys.StateGroup(key)) {
-				r.err = replayRow(table, borrow(key), borrow(encoded), to)
+				r.err = readRow(table, borrow(key), borrow(encoded), to)
 			}
 		}
 	}
@@ -136,7 +136,7 @@ func (r *logReader) replay(groups Groups, to replayer) error {
 	return r.err
 }
 
-func replayRow(table engine.Table, key, encoded string, to replayer) error {
+func readRow(table engine.Table, key, encoded string, to logVisitor) error {
 	var v value.Value
 	if encoded != "" {
 		v = value.FromPayload(value.Kind(encoded[0]), encoded[1:])

@@ -274,7 +274,7 @@ func FuzzLog(f *testing.F) {
 	f.Add([]byte("\x00\x00\x01a\x02\x01k\x02\x41v\x01l\x00\x00\x00\x01a\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r := &logReader{in: bufio.NewReader(bytes.NewReader(data)), size: uint64(len(data))}
-		if err := r.replay(Share(0, 1), ignoring{}); err == nil && r.more() {
+		if err := r.visit(Share(0, 1), ignoring{}); err == nil && r.more() {
 			t.Error("the end was not read")
 		}
 	})

@@ -131,8 +131,8 @@ func (cl *Client) CheckWritable(ctx context.Context, name string, mayCreate bool
 	})
 }
 
-// Target says where and how to write.
-type Target struct {
+// LogOptions says where and how to write.
+type LogOptions struct {
 	*Connection
 	Compression string
 	// CreateTopics allows creating a missing topic. The progress topic is always created.
@@ -149,7 +149,7 @@ type Target struct {
 
 // Catalog knows the topics that a sink writes to. It is safe for concurrent use.
 type Catalog struct {
-	config *Target
+	config *LogOptions
 	client *Client
 	log    *slog.Logger
 
@@ -158,7 +158,7 @@ type Catalog struct {
 }
 
 // OpenCatalog connects, and looks up the topics that are known to be needed.
-func OpenCatalog(ctx context.Context, config *Target, log *slog.Logger, needed ...string) (*Catalog, error) {
+func OpenCatalog(ctx context.Context, config *LogOptions, log *slog.Logger, needed ...string) (*Catalog, error) {
 	cl, err := config.Connect(ctx, log)
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ type rowWriter struct {
 }
 
 func newRowWriter(t *testing.T, cl *Client) rowWriter {
-	topics, err := OpenCatalog(t.Context(), &Target{Connection: cl.connection, TransactionalID: "job-sink-0", TransactionTimeout: time.Minute}, slog.New(slog.DiscardHandler))
+	topics, err := OpenCatalog(t.Context(), &LogOptions{Connection: cl.connection, TransactionalID: "job-sink-0", TransactionTimeout: time.Minute}, slog.New(slog.DiscardHandler))
 	testkit.Must(t, err)
 	t.Cleanup(topics.Close)
 	plain, err := NewProducer(topics)

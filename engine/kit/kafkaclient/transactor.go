@@ -11,7 +11,7 @@ import (
 // error, close it and Fence again: only a Claim says whether the last commit happened.
 type Transactor struct {
 	*Producer
-	target *Target
+	target *LogOptions
 }
 
 // Fence shuts out the previous producer with the target's id, and aborts what it left open.

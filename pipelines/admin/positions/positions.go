@@ -21,8 +21,8 @@ import (
 	"streamctl/internal/objects"
 )
 
-// Job is a pipeline with its store. It has touched nothing yet.
-type Job struct {
+// Editor is a pipeline with its store. It has touched nothing yet.
+type Editor struct {
 	Name string
 	// Runtime is never run. It supplies the plan and the nodes' tasks.
 	Runtime *dataflow.Job
@@ -35,7 +35,7 @@ type Job struct {
 
 // edit is a change in the making, under the job's lease.
 type edit struct {
-	*Job
+	*Editor
 	lease checkpoint.Lease
 	// apply is false for a preview, which writes nothing.
 	apply bool
@@ -50,7 +50,7 @@ type edit struct {
 }
 
 // withLease calls work while no process can run the job.
-func (j *Job) withLease(ctx context.Context, work func(*edit) error) (err error) {
+func (j *Editor) withLease(ctx context.Context, work func(*edit) error) (err error) {
 	lease, err := j.Store.Salvage(ctx, dataflow.WholeTask)
 	if errors.Is(err, checkpoint.ErrLocked) {
 		return fmt.Errorf("the job is running: checkpoint store %s is %w; stop it first", j.Store, checkpoint.ErrLocked)
@@ -60,7 +60,7 @@ func (j *Job) withLease(ctx context.Context, work func(*edit) error) (err error)
 	}
 	defer func() { err = errors.Join(err, lease.Close()) }()
 	found := lease.Latest()
-	e := &edit{Job: j, lease: lease, current: found.Manifest, damage: found.Damage}
+	e := &edit{Editor: j, lease: lease, current: found.Manifest, damage: found.Damage}
 	if e.current == nil || e.damage != nil {
 		e.current = &checkpoint.Manifest{ID: max(found.LastID, 1), Pipeline: j.Name, Lineage: rand.Text(), Time: time.Now().UTC(), Drained: true}
 		e.current.Spent = dataflow.Spend(nil, j.Runtime.Choices()...)
@@ -72,7 +72,7 @@ func (j *Job) withLease(ctx context.Context, work func(*edit) error) (err error)
 }
 
 // change has build turn a copy of the latest checkpoint into the next, and stores that if apply is set.
-func (j *Job) change(ctx context.Context, apply bool, build func(*edit) error) (preview Preview, err error) {
+func (j *Editor) change(ctx context.Context, apply bool, build func(*edit) error) (preview Preview, err error) {
 	err = j.withLease(ctx, func(e *edit) error {
 		e.apply, e.next = apply, new(*e.current)
 		e.next.Nodes = map[string]checkpoint.Node{}

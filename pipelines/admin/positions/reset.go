@@ -13,7 +13,7 @@ import (
 
 // Reset makes the job start over. With fromOutside, sources go on from positions that are kept
 // outside the checkpoint, as on a first start. Unless apply is set, it only previews.
-func (j *Job) Reset(ctx context.Context, fromOutside, apply bool) (Preview, error) {
+func (j *Editor) Reset(ctx context.Context, fromOutside, apply bool) (Preview, error) {
 	return j.change(ctx, apply, func(e *edit) error {
 		e.next = &checkpoint.Manifest{Pipeline: j.Name, Lineage: rand.Text(), Drained: true, OwnerBase: e.current.OwnerBase, Nodes: map[string]checkpoint.Node{}}
 		e.next.Spent = dataflow.Spend(e.current.Spent, j.Runtime.Choices()...) // They were meant for the past that ends here.
@@ -82,7 +82,7 @@ func (e *edit) restartSource(ctx context.Context, step *dataflow.Step) error {
 
 func keepsPositions(step *dataflow.Step) bool {
 	_, keeps := step.Sink.(engine.PositionKeeper)
-	return keeps && step.Replays()
+	return keeps && step.Repeatable()
 }
 
 func (e *edit) restartSink(ctx context.Context, step *dataflow.Step, fromOutside bool) error {

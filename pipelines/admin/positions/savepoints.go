@@ -33,7 +33,7 @@ func CheckName(name string) error {
 }
 
 // savepoint returns nil if there is none of that name.
-func (j *Job) savepoint(ctx context.Context, name string) (*stores.Stored, error) {
+func (j *Editor) savepoint(ctx context.Context, name string) (*stores.Stored, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (j *Job) savepoint(ctx context.Context, name string) (*stores.Stored, error
 	return &stored[len(stored)-1], err
 }
 
-func (j *Job) requireSavepoint(ctx context.Context, name string) (*stores.Stored, error) {
+func (j *Editor) requireSavepoint(ctx context.Context, name string) (*stores.Stored, error) {
 	stored, err := j.savepoint(ctx, name)
 	switch {
 	case stored != nil || err != nil:
@@ -57,7 +57,7 @@ func (j *Job) requireSavepoint(ctx context.Context, name string) (*stores.Stored
 }
 
 // Save keeps the latest checkpoint of a stopped job under a name, and returns its id.
-func (j *Job) Save(ctx context.Context, name string) (id uint64, err error) {
+func (j *Editor) Save(ctx context.Context, name string) (id uint64, err error) {
 	if name == undoName {
 		return 0, fmt.Errorf("each change replaces the savepoint %q; choose another name", name)
 	}
@@ -78,14 +78,14 @@ func (j *Job) Save(ctx context.Context, name string) (id uint64, err error) {
 }
 
 // Delete removes a savepoint. The job may be running.
-func (j *Job) Delete(ctx context.Context, name string) error {
+func (j *Editor) Delete(ctx context.Context, name string) error {
 	if _, err := j.requireSavepoint(ctx, name); err != nil {
 		return err
 	}
 	return j.erase(ctx, name)
 }
 
-func (j *Job) erase(ctx context.Context, name string) error {
+func (j *Editor) erase(ctx context.Context, name string) error {
 	return stores.Erase(ctx, j.Location, savepointPrefix+name)
 }
 
@@ -111,7 +111,7 @@ func (e *edit) keep(ctx context.Context, name string) (err error) {
 }
 
 // Restore takes sources and operators back to a savepoint. Unless apply is set, it only previews.
-func (j *Job) Restore(ctx context.Context, name string, apply bool) (Preview, error) {
+func (j *Editor) Restore(ctx context.Context, name string, apply bool) (Preview, error) {
 	return j.change(ctx, apply, func(e *edit) error {
 		saved, err := e.load(ctx, name)
 		if err != nil {
@@ -132,7 +132,7 @@ func (j *Job) Restore(ctx context.Context, name string, apply bool) (Preview, er
 }
 
 // Undo restores the checkpoint from before the last change, which may be an Undo.
-func (j *Job) Undo(ctx context.Context, apply bool) (Preview, error) {
+func (j *Editor) Undo(ctx context.Context, apply bool) (Preview, error) {
 	return j.Restore(ctx, undoName, apply)
 }
 

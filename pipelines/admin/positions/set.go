@@ -21,11 +21,11 @@ type Request struct {
 	Source string
 	// Splits are ids or patterns with *. None stands for all.
 	Splits []string
-	To     seek.Target
+	To     seek.Goal
 }
 
 // Set moves splits of one source. Unless apply is set, it only previews.
-func (j *Job) Set(ctx context.Context, request Request, apply bool) (Preview, error) {
+func (j *Editor) Set(ctx context.Context, request Request, apply bool) (Preview, error) {
 	source, err := j.sourceNamed(request.Source)
 	if err != nil {
 		return Preview{}, err
@@ -56,7 +56,7 @@ func (j *Job) Set(ctx context.Context, request Request, apply bool) (Preview, er
 	})
 }
 
-func (j *Job) sourceNamed(id string) (*dataflow.Step, error) {
+func (j *Editor) sourceNamed(id string) (*dataflow.Step, error) {
 	var ids []string
 	for _, step := range j.Runtime.Plan().Steps {
 		if step.Source != nil {

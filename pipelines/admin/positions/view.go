@@ -75,7 +75,7 @@ type Listing struct {
 
 // tasks returns the job's tasks, each with at least one checkpoint, which may be the zero value.
 // A rebuild that is under way comes last.
-func (j *Job) tasks(ctx context.Context) ([]cluster.StoredTask, error) {
+func (j *Editor) tasks(ctx context.Context) ([]cluster.StoredTask, error) {
 	tasks, err := j.ordinaryTasks(ctx)
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (j *Job) tasks(ctx context.Context) ([]cluster.StoredTask, error) {
 	return tasks, err
 }
 
-func (j *Job) ordinaryTasks(ctx context.Context) ([]cluster.StoredTask, error) {
+func (j *Editor) ordinaryTasks(ctx context.Context) ([]cluster.StoredTask, error) {
 	home, err := j.Store.Retained(ctx, dataflow.WholeTask)
 	if len(home) == 0 || err != nil {
 		return nil, err
@@ -105,7 +105,7 @@ func (j *Job) ordinaryTasks(ctx context.Context) ([]cluster.StoredTask, error) {
 }
 
 // List changes nothing, so the job may be running.
-func (j *Job) List(ctx context.Context) (Listing, error) {
+func (j *Editor) List(ctx context.Context) (Listing, error) {
 	listing := Listing{Store: j.Store.String(), Checkpoints: []Summary{}, Savepoints: []Summary{}}
 	tasks, err := j.tasks(ctx)
 	if err != nil {
@@ -162,7 +162,7 @@ type Holding struct {
 }
 
 // Show returns the checkpoint with an id, or for zero the latest of each task. The job may be running.
-func (j *Job) Show(ctx context.Context, id uint64) (view View, err error) {
+func (j *Editor) Show(ctx context.Context, id uint64) (view View, err error) {
 	tasks, err := j.tasks(ctx)
 	if err != nil {
 		return view, err
@@ -185,7 +185,7 @@ func (j *Job) Show(ctx context.Context, id uint64) (view View, err error) {
 }
 
 // ShowSavepoint is Show for a savepoint.
-func (j *Job) ShowSavepoint(ctx context.Context, name string) (View, error) {
+func (j *Editor) ShowSavepoint(ctx context.Context, name string) (View, error) {
 	stored, err := j.requireSavepoint(ctx, name)
 	if err != nil {
 		return View{}, err
@@ -195,7 +195,7 @@ func (j *Job) ShowSavepoint(ctx context.Context, name string) (View, error) {
 	return View{[]Content{j.contentOf(summary, stored.Manifest)}}, nil
 }
 
-func (j *Job) contentOf(summary Summary, m *checkpoint.Manifest) Content {
+func (j *Editor) contentOf(summary Summary, m *checkpoint.Manifest) Content {
 	content := Content{summary, []Position{}, []Holding{}}
 	if m == nil {
 		return content

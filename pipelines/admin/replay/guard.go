@@ -77,7 +77,7 @@ type lateSink struct {
 }
 
 func (s lateSink) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
-	task.Replays, task.Generation = s.inJob.Replays, s.inJob.Generation
+	task.Repeatable, task.Generation = s.inJob.Repeatable, s.inJob.Generation
 	inner, err := s.Sink.Open(ctx, task, from)
 	if err != nil {
 		return nil, err

@@ -18,8 +18,8 @@ import (
 	"streamctl/engine/dataflow"
 )
 
-// Job is a pipeline that has touched nothing yet.
-type Job struct {
+// Replayer is a pipeline that has touched nothing yet.
+type Replayer struct {
 	Nodes       []dataflow.Node
 	Parallelism int
 	Options     dataflow.Options
@@ -107,7 +107,7 @@ func (r Report) String() string {
 
 // session is one replay.
 type session struct {
-	*Job
+	*Replayer
 	request Request
 	// whole is never run. It supplies the plan and the nodes' tasks.
 	whole *dataflow.Job
@@ -118,8 +118,8 @@ type session struct {
 }
 
 // Run changes nothing unless every letter can be read, and never changes the letters.
-func (j *Job) Run(ctx context.Context, request Request) (report Report, err error) {
-	s := &session{Job: j, request: request, whole: dataflow.NewJob(dataflow.NewPlan(j.Nodes, j.Parallelism), j.Options)}
+func (j *Replayer) Run(ctx context.Context, request Request) (report Report, err error) {
+	s := &session{Replayer: j, request: request, whole: dataflow.NewJob(dataflow.NewPlan(j.Nodes, j.Parallelism), j.Options)}
 	defer func() {
 		report = Report{DryRun: request.DryRun, Passes: []Pass{}}
 		for _, p := range s.passes {

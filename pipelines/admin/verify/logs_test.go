@@ -44,7 +44,7 @@ func (*topic) Compare(_, _ engine.Split) (seek.Distance, error) {
 	return seek.Distance{}, errors.ErrUnsupported
 }
 
-func (*topic) Seek(context.Context, engine.Task, []engine.Split, seek.Target) ([]engine.Split, error) {
+func (*topic) Seek(context.Context, engine.Task, []engine.Split, seek.Goal) ([]engine.Split, error) {
 	return nil, errors.ErrUnsupported
 }
 

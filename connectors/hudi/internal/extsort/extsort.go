@@ -24,8 +24,8 @@ const (
 	mergeMemory = 8 << 20
 )
 
-// Shuffle holds groups. It is not safe for concurrent use.
-type Shuffle struct {
+// Sorter holds groups. It is not safe for concurrent use.
+type Sorter struct {
 	memory, held int
 	// buffered lists the groups that have entries in memory.
 	buffered []*Group
@@ -39,17 +39,17 @@ type Shuffle struct {
 	size   int64
 }
 
-// New returns a Shuffle that holds about so many bytes in memory.
-func New(memory int) *Shuffle { return &Shuffle{memory: memory} }
+// New returns a Sorter that holds about so many bytes in memory.
+func New(memory int) *Sorter { return &Sorter{memory: memory} }
 
 // Group is a list of entries, each a key and a value.
 type Group struct {
 	// Count and Bytes measure what was added.
 	Count, Bytes int64
 
-	shuffle *Shuffle
-	sorted  bool
-	chunks  [][]byte
+	sorter *Sorter
+	sorted bool
+	chunks [][]byte
 	// inMemory counts the entries in chunks.
 	inMemory int
 	runs     []run
@@ -60,11 +60,11 @@ type run struct{ offset, size int64 }
 
 // NewGroup returns a group that keeps its entries in the order of their adding.
 // If it is sorted, that holds among the entries of a key, and the keys ascend.
-func (s *Shuffle) NewGroup(sorted bool) *Group { return &Group{shuffle: s, sorted: sorted} }
+func (s *Sorter) NewGroup(sorted bool) *Group { return &Group{sorter: s, sorted: sorted} }
 
-// Add copies an entry. It may not be called while a group of the same Shuffle is being read.
+// Add copies an entry. It may not be called while a group of the same Sorter is being read.
 func (g *Group) Add(key, value []byte) error {
-	s, size := g.shuffle, 2*binary.MaxVarintLen32+len(key)+len(value)
+	s, size := g.sorter, 2*binary.MaxVarintLen32+len(key)+len(value)
 	last := len(g.chunks) - 1
 	if last < 0 || cap(g.chunks[last])-len(g.chunks[last]) < size {
 		g.grow(size)
@@ -83,7 +83,7 @@ func (g *Group) Add(key, value []byte) error {
 }
 
 func (g *Group) grow(least int) {
-	s, size := g.shuffle, firstChunk
+	s, size := g.sorter, firstChunk
 	if len(g.chunks) == 0 {
 		s.buffered = append(s.buffered, g)
 	} else {
@@ -105,7 +105,7 @@ func explain(err error) error {
 	return fmt.Errorf("sorting rows in a temporary file (TMPDIR names its folder): %w", err)
 }
 
-func (s *Shuffle) spill() (err error) {
+func (s *Sorter) spill() (err error) {
 	if s.file == nil {
 		if s.file, err = os.CreateTemp("", "streamctl-hudi-"); err != nil {
 			return err
@@ -171,7 +171,7 @@ func (g *Group) pieces() [][]byte {
 }
 
 // Close removes the file.
-func (s *Shuffle) Close() error {
+func (s *Sorter) Close() error {
 	if s.file == nil {
 		return nil
 	}
@@ -193,16 +193,16 @@ type Reader struct {
 	err     error
 }
 
-// Read starts at the group's first entry. A Shuffle that has outgrown its memory gives that up now, for the reader's own work.
+// Read starts at the group's first entry. A Sorter that has outgrown its memory gives that up now, for the reader's own work.
 func (g *Group) Read() *Reader {
 	r := &Reader{sorted: g.sorted}
-	if s := g.shuffle; s.file != nil {
+	if s := g.sorter; s.file != nil {
 		r.err = s.spill()
 		s.spare = nil
 	}
 	bufferSize := min(max(mergeMemory/int64(len(g.runs)+1), 4<<10), largestChunk)
 	for i, run := range g.runs {
-		in := bufio.NewReaderSize(io.NewSectionReader(g.shuffle.file, run.offset, run.size), int(min(bufferSize, run.size)))
+		in := bufio.NewReaderSize(io.NewSectionReader(g.sorter.file, run.offset, run.size), int(min(bufferSize, run.size)))
 		r.sources = append(r.sources, &source{age: i, in: in})
 	}
 	r.sources = append(r.sources, &source{age: len(g.runs), pieces: g.pieces()})
@@ -294,7 +294,7 @@ func (h sources) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
 func (h sources) Less(i, j int) bool {
 	return cmp.Or(bytes.Compare(h[i].key, h[j].key), h[i].age-h[j].age) < 0
 }
-func (*sources) Push(any) { panic("shuffle: no source is added to a merge") }
+func (*sources) Push(any) { panic("extsort: no source is added to a merge") }
 func (h *sources) Pop() any {
 	*h = (*h)[:len(*h)-1]
 	return nil

@@ -19,7 +19,7 @@ type Changes struct {
 	orderBy []string
 	// unplaced says that the lists are by bucket alone, and that each value starts with its partition. With orderBy, a rank follows that.
 	unplaced  bool
-	shuffle   *extsort.Shuffle
+	sorter    *extsort.Sorter
 	lists     map[place]*list
 	truncated bool
 	value     []byte
@@ -41,11 +41,11 @@ type list struct {
 	hasRows bool
 }
 
-// NewChanges returns no changes. Those of many tables may share a shuffle, and so its memory. strayed says
+// NewChanges returns no changes. Those of many tables may share a sorter, and so its memory. strayed says
 // that the rows can move although the definition says otherwise. Without orderBy, a key's last change wins.
-func NewChanges(d *Definition, strayed bool, orderBy []string, s *extsort.Shuffle) *Changes {
+func NewChanges(d *Definition, strayed bool, orderBy []string, s *extsort.Sorter) *Changes {
 	canMove := strayed || d.RowsCanMove()
-	return &Changes{definition: d, canMove: canMove, orderBy: orderBy, unplaced: canMove || len(orderBy) > 0, shuffle: s, lists: map[place]*list{}}
+	return &Changes{definition: d, canMove: canMove, orderBy: orderBy, unplaced: canMove || len(orderBy) > 0, sorter: s, lists: map[place]*list{}}
 }
 
 // Add copies a row, under the batch's schema. Without a row it deletes
@@ -70,7 +70,7 @@ func (c *Changes) add(partition []byte, bucket int, key, rank, row []byte) error
 	}
 	l := c.lists[place{string(partition), bucket}]
 	if l == nil {
-		l = &list{Group: c.shuffle.NewGroup(c.definition.Upserts())}
+		l = &list{Group: c.sorter.NewGroup(c.definition.Upserts())}
 		c.lists[place{string(partition), bucket}] = l
 	}
 	l.hasRows = l.hasRows || len(row) > 0

@@ -35,7 +35,7 @@ type copyOfRow struct {
 // order adds to placed the change of each key that wins, if it is not what the table has.
 func (t *Table) order(ctx context.Context, b Batch, byBucket map[int][]*group, placed *Changes) (err error) {
 	o := ordering{Table: t, unplaced: b.Changes, placed: placed, schema: b.Schema, withMeta: b.Schema.WithMeta()}
-	if o.deletedKeys, err = t.mergeDeletedKeys(ctx, b.Changes, placed.shuffle.NewGroup(false)); err != nil {
+	if o.deletedKeys, err = t.mergeDeletedKeys(ctx, b.Changes, placed.sorter.NewGroup(false)); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, o.deletedKeys.close()) }()

@@ -107,8 +107,8 @@ func (t *Table) checkSchema(schema *rows.Type) error {
 }
 
 // place gives each change of a batch its partition.
-func (t *Table) place(ctx context.Context, b Batch, into *extsort.Shuffle) (*Changes, error) {
-	placed := &Changes{definition: b.Changes.definition, shuffle: into, lists: map[place]*list{}, truncated: b.Changes.truncated}
+func (t *Table) place(ctx context.Context, b Batch, into *extsort.Sorter) (*Changes, error) {
+	placed := &Changes{definition: b.Changes.definition, sorter: into, lists: map[place]*list{}, truncated: b.Changes.truncated}
 	byBucket := map[int][]*group{}
 	for g := range t.files.all {
 		if g.replaced == "" && !placed.truncated {

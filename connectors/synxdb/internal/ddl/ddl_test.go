@@ -12,14 +12,14 @@ import (
 	"streamctl/engine/value/valuetest"
 )
 
-var item = Target{"public", "item", []Column{
+var item = Existing{"public", "item", []Column{
 	{Name: "id", Type: "integer"}, {Name: "name", Type: "character varying(20)"}, {Name: "price", Type: "numeric(10,2)"}, {Name: "Mixed", Type: "text"}, {Name: "place", Type: "point"},
 }}
 
 func textRecord(statement string) *engine.Record { return recordOf(statement, "", "", "") }
 
 // outcome returns one line per step, or the error.
-func outcome(r *engine.Record, target Target) string {
+func outcome(r *engine.Record, target Existing) string {
 	s, err := Read(r)
 	if err != nil {
 		return err.Error()
@@ -55,7 +55,7 @@ var accepted = map[string]string{
 }
 
 func TestOwnColumnsAreMarked(t *testing.T) {
-	target := Target{"public", "item", []Column{
+	target := Existing{"public", "item", []Column{
 		{Name: "id", Type: "integer", Distributes: true}, {Name: "day", Type: "date", Maker: coltype.FromRows},
 		{Name: "n", Type: "integer"}, {Name: "f", Type: "double precision"},
 	}}
@@ -150,7 +150,7 @@ func TestMissingTable(t *testing.T) {
 		`alter table if exists t add a int`:                                                 ``,
 		`drop table t`:                                                                      ``,
 	} {
-		if got := outcome(textRecord(statement), Target{Schema: "s", Name: "t"}); got != want {
+		if got := outcome(textRecord(statement), Existing{Schema: "s", Name: "t"}); got != want {
 			t.Errorf("%s gives %s, want %s", statement, got, want)
 		}
 	}
@@ -221,10 +221,10 @@ func TestDebezium(t *testing.T) {
 	const more = `{"name":"p","typeName":"DECIMAL","length":8,"scale":2},{"name":"n","typeName":"NUMBER","length":0,"scale":null},` +
 		`{"name":"s","typeName":"VARCHAR","length":9},{"name":"b","typeName":"BIT","length":4},{"name":"D","typeName":"DATE","jdbcType":93}`
 	const shape = `{"name":"id","typeName":"GEOMETRY"}`
-	absent, small := Target{Schema: "public", Name: "item"}, Target{"public", "item", item.Columns[:1]}
+	absent, small := Existing{Schema: "public", Name: "item"}, Existing{"public", "item", item.Columns[:1]}
 	for _, c := range []struct {
 		record *engine.Record
-		target Target
+		target Existing
 		want   string
 	}{
 		{
@@ -270,7 +270,7 @@ func FuzzOnlyOurOwnSQLComesOut(f *testing.F) {
 			return
 		}
 		for _, columns := range [][]Column{nil, item.Columns[:1], item.Columns} {
-			steps, _ := s.Plan(Target{"public", "item", columns})
+			steps, _ := s.Plan(Existing{"public", "item", columns})
 			for _, step := range steps {
 				if !generated.MatchString(step.SQL) {
 					t.Fatalf("got %s", step.SQL)

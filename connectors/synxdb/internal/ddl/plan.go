@@ -8,8 +8,8 @@ import (
 	"streamctl/connectors/synxdb/internal/coltype"
 )
 
-// Target is the table that a Statement is to change, as the catalog has it.
-type Target struct {
+// Existing is the table that a Statement is to change, as the catalog has it.
+type Existing struct {
 	Schema, Name string
 	// Columns is empty if the table does not exist.
 	Columns []Column
@@ -34,11 +34,11 @@ type Step struct {
 }
 
 // Plan returns the steps that apply s to t, in order. There are none if t needs no change.
-func (s *Statement) Plan(t Target) ([]Step, error) {
+func (s *Statement) Plan(t Existing) ([]Step, error) {
 	if len(s.changes) == 0 {
 		return nil, nil
 	}
-	p := &planner{Target: t, table: quote(t.Name)}
+	p := &planner{Existing: t, table: quote(t.Name)}
 	p.Columns = slices.Clone(t.Columns)
 	if t.Schema != "" {
 		p.table = quote(t.Schema) + "." + p.table
@@ -59,7 +59,7 @@ func (s *Statement) Plan(t Target) ([]Step, error) {
 
 // planner keeps its Target as the steps so far will leave it.
 type planner struct {
-	Target
+	Existing
 	// table is the quoted name.
 	table string
 	steps []Step

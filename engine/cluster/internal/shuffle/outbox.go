@@ -18,7 +18,7 @@ const batchBytes, pieceBytes = 128 << 10, 512 << 10
 
 // Outbox is the sink through which the tasks of one stage write to the topic of a later one.
 type Outbox struct {
-	Target kafkaclient.Target
+	Target kafkaclient.LogOptions
 	Topic  string
 	// Stage is the number of the writing stage, and Partitions that of the later one's slots.
 	Stage, Partitions int

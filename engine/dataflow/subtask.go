@@ -27,11 +27,11 @@ type consumer interface {
 	flush(out *engine.Output) error
 }
 
-// stage is one subtask of one step. It hands what its node produces to the stages that read it.
-type stage struct {
+// subtask is one of the parallel copies of a step. It hands what its node produces to the subtasks that read it.
+type subtask struct {
 	attempt *attempt
 	step    *Step
-	subtask int
+	index   int
 	worker  *worker
 	meter   *subtaskMeter
 	// ctx is the attempt's, under which the node's retries are seen as its faults.
@@ -50,24 +50,24 @@ type stage struct {
 
 // outlet is the readers of one output.
 type outlet struct {
-	chained   []*stage
+	chained   []*subtask
 	exchanges []*exchange
 }
 
-func (s *stage) outlet(errors bool) *outlet {
+func (s *subtask) outlet(errors bool) *outlet {
 	if errors {
 		return &s.errors
 	}
 	return &s.records
 }
 
-// begin ties the stage to its attempt's context.
-func (s *stage) begin() {
+// begin ties the subtask to its attempt's context.
+func (s *subtask) begin() {
 	node := s.attempt.job.meters.nodes[s.step.ID]
-	s.meter, s.ctx = node.subtasks[s.subtask], retry.WithWatcher(s.attempt.ctx, node.watch)
+	s.meter, s.ctx = node.subtasks[s.index], retry.WithWatcher(s.attempt.ctx, node.watch)
 }
 
-func (s *stage) push(records []engine.Record) error {
+func (s *subtask) push(records []engine.Record) error {
 	for s.maxBatch > 0 && len(records) > s.maxBatch {
 		if err := s.push(records[:s.maxBatch]); err != nil {
 			return err
@@ -81,7 +81,7 @@ func (s *stage) push(records []engine.Record) error {
 	return s.deliver()
 }
 
-func (s *stage) flush() error {
+func (s *subtask) flush() error {
 	if s.consumer == nil {
 		return nil
 	}
@@ -93,7 +93,7 @@ func (s *stage) flush() error {
 }
 
 // passBarrier takes the snapshot, and passes the barrier on behind everything that the node still had.
-func (s *stage) passBarrier(barrier engine.Barrier) error {
+func (s *subtask) passBarrier(barrier engine.Barrier) error {
 	if err := s.flush(); err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (s *stage) passBarrier(barrier engine.Barrier) error {
 	s.meter.enter(blocked)
 	defer s.meter.enter(waiting)
 	for _, out := range [...]*outlet{&s.records, &s.errors} {
-		err := out.signal(s.attempt.ctx, message{barrier: &barrier}, func(next *stage) error { return next.passBarrier(barrier) })
+		err := out.signal(s.attempt.ctx, message{barrier: &barrier}, func(next *subtask) error { return next.passBarrier(barrier) })
 		if err != nil {
 			return err
 		}
@@ -118,7 +118,7 @@ func (s *stage) passBarrier(barrier engine.Barrier) error {
 }
 
 // deliver empties s.out into the outlets.
-func (s *stage) deliver() error {
+func (s *subtask) deliver() error {
 	s.out.Rejected = slices.DeleteFunc(s.out.Rejected, func(reject engine.Reject) bool { return !isReal(reject) })
 	records := s.out.Records
 	size := s.observe(records, len(s.out.Rejected))
@@ -162,7 +162,7 @@ type outputSize struct {
 }
 
 // observe counts output that is about to be handed on, and shows it to the taps.
-func (s *stage) observe(records []engine.Record, rejected int) (size outputSize) {
+func (s *subtask) observe(records []engine.Record, rejected int) (size outputSize) {
 	payload := 0
 	for i := range records {
 		r := &records[i]
@@ -175,7 +175,7 @@ func (s *stage) observe(records []engine.Record, rejected int) (size outputSize)
 	return size
 }
 
-func (s *stage) deliverRejects() error {
+func (s *subtask) deliverRejects() error {
 	rejected := s.out.Rejected
 	if len(rejected) == 0 {
 		return nil
@@ -258,8 +258,8 @@ func (o *outlet) push(ctx context.Context, records []engine.Record) error {
 	return nil
 }
 
-// signal sends m on every channel, and makes the matching call on every chained stage.
-func (o *outlet) signal(ctx context.Context, m message, call func(*stage) error) error {
+// signal sends m on every channel, and makes the matching call on every chained subtask.
+func (o *outlet) signal(ctx context.Context, m message, call func(*subtask) error) error {
 	for _, ex := range o.exchanges {
 		if err := ex.broadcast(ctx, m); err != nil {
 			return err

@@ -80,7 +80,7 @@ func TestWhichSinksReplay(t *testing.T) {
 	} {
 		for _, parallelism := range []int{1, 3} {
 			plan := NewPlan(append(slices.Clone(nodes), sink("out", newLedger(), strings.Fields(from)...)), parallelism)
-			if got := plan.step("out").Replays(); got != want {
+			if got := plan.step("out").Repeatable(); got != want {
 				t.Errorf("behind %s at parallelism %d: %t, want %t", from, parallelism, got, want)
 			}
 		}

@@ -8,11 +8,11 @@ import (
 	"streamctl/engine"
 )
 
-// Replays reports whether s is a sink for which engine.Task.Replays holds.
-func (s *Step) Replays() bool {
+// Repeatable reports whether s is a sink for which engine.Task.Repeatable holds.
+func (s *Step) Repeatable() bool {
 	seen := map[*Step]bool{}
-	var replays func(step *Step) bool
-	replays = func(step *Step) bool {
+	var repeatable func(step *Step) bool
+	repeatable = func(step *Step) bool {
 		if seen[step] {
 			return false // Two paths interleave differently each time.
 		}
@@ -26,23 +26,23 @@ func (s *Step) Replays() bool {
 		}
 		for _, edge := range step.Edges {
 			// A shuffle counts even at parallelism 1, so that the answer does not depend on the number of CPUs.
-			if edge.Errors || step.Operator != nil && step.wantsKeys(edge) || !replays(edge.From) {
+			if edge.Errors || step.Operator != nil && step.wantsKeys(edge) || !repeatable(edge.From) {
 				return false
 			}
 		}
 		return true
 	}
-	return s.Sink != nil && replays(s)
+	return s.Sink != nil && repeatable(s)
 }
 
-// feedsReplayingSink reports whether the records of a step reach a sink that Replays.
-func (p *Plan) feedsReplayingSink(step *Step) bool {
-	return slices.ContainsFunc(p.downstream(step), (*Step).Replays)
+// feedsRepeatableSink reports whether the records of a step reach a sink that is Repeatable.
+func (p *Plan) feedsRepeatableSink(step *Step) bool {
+	return slices.ContainsFunc(p.downstream(step), (*Step).Repeatable)
 }
 
 // leads reports whether engine.Task.Leads holds for a sink.
 func (p *Plan) leads(sink *Step) bool {
-	return sink.Replays() && !slices.ContainsFunc(sink.Sources(), func(source *Step) bool { return len(p.sinksBehind(source)) > 1 })
+	return sink.Repeatable() && !slices.ContainsFunc(sink.Sources(), func(source *Step) bool { return len(p.sinksBehind(source)) > 1 })
 }
 
 func (p *Plan) sinksBehind(step *Step) []*Step {
@@ -67,7 +67,7 @@ func (a *attempt) positionsInTarget(source *Step, splits []string) (map[string][
 	share := a.job.options.Share
 	sinks := share.Whole.sinksBehind(share.inWhole(source))
 	log, isLog := source.Source.(engine.LogSource)
-	if !isLog || len(sinks) != 1 || !sinks[0].Replays() {
+	if !isLog || len(sinks) != 1 || !sinks[0].Repeatable() {
 		return nil, nil
 	}
 	keeper, keeps := sinks[0].Sink.(engine.PositionKeeper)

@@ -7,26 +7,26 @@ import (
 	"time"
 )
 
-// Target is a position as the user wrote it. Each source says which forms it takes.
-type Target string
+// Goal is a position as the user wrote it. Each source says which forms it takes.
+type Goal string
 
 // The targets that every source knows.
 const (
-	Earliest Target = "earliest"
-	Latest   Target = "latest"
+	Earliest Goal = "earliest"
+	Latest   Goal = "latest"
 )
 
 // Time reads an RFC 3339 time.
-func (t Target) Time() (at time.Time, ok bool) {
+func (t Goal) Time() (at time.Time, ok bool) {
 	at, err := time.Parse(time.RFC3339, string(t))
 	return at, err == nil
 }
 
 // Relative reports whether t starts with a sign.
-func (t Target) Relative() bool { return t != "" && (t[0] == '+' || t[0] == '-') }
+func (t Goal) Relative() bool { return t != "" && (t[0] == '+' || t[0] == '-') }
 
 // Number reads a number, which counts from current if it has a sign. The result may be negative.
-func (t Target) Number(current int64) (n int64, ok bool) {
+func (t Goal) Number(current int64) (n int64, ok bool) {
 	n, err := strconv.ParseInt(string(t), 10, 64)
 	switch {
 	case err != nil:
@@ -39,6 +39,6 @@ func (t Target) Number(current int64) (n int64, ok bool) {
 }
 
 // Unknown returns the error for a target that is in none of a source's forms.
-func (t Target) Unknown(forms string) error {
+func (t Goal) Unknown(forms string) error {
 	return fmt.Errorf("%q is no position of this source; write %s", string(t), forms)
 }

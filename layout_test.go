@@ -1,0 +1,85 @@
+package streamctl
+
+import (
+	"bytes"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// floors gives the order of the top-level folders. A package imports only from its own folder and from lower floors.
+var floors = map[string]int{
+	"cmd": 7, "e2e": 7, "pipelines": 6, "connectors": 5, "operators": 5,
+	"formats": 4, "gostreams": 4, "engine": 3, "checkpoint": 2, "internal": 1,
+}
+
+// listed is a package with the packages of this module that it imports, its tests aside.
+type listed struct {
+	name    string
+	imports []string
+}
+
+func list(t *testing.T, arguments ...string) (packages []listed) {
+	t.Helper()
+	var stderr bytes.Buffer
+	command := exec.CommandContext(t.Context(), "go", append([]string{"list", "-f", `{{.ImportPath}} {{join .Imports " "}}`}, arguments...)...)
+	command.Stderr = &stderr
+	output, err := command.Output()
+	if err != nil {
+		t.Fatalf("go list: %v\n%s", err, &stderr)
+	}
+	for line := range strings.Lines(string(output)) {
+		var ours []string
+		for i, name := range strings.Fields(line) {
+			name, isOurs := strings.CutPrefix(name, "streamctl/")
+			if !isOurs && i == 0 {
+				break
+			}
+			if isOurs {
+				ours = append(ours, name)
+			}
+		}
+		if len(ours) > 0 {
+			packages = append(packages, listed{ours[0], ours[1:]})
+		}
+	}
+	if len(packages) == 0 {
+		t.Fatal("go list found no package")
+	}
+	return packages
+}
+
+// head returns the first n folders of a package's path.
+func head(name string, n int) string {
+	parts := strings.Split(name, "/")
+	return path.Join(parts[:min(n, len(parts))]...)
+}
+
+func TestImportsRunDownTheFloors(t *testing.T) {
+	for _, p := range list(t, "./...") {
+		top := head(p.name, 1)
+		if floors[top] == 0 {
+			t.Errorf("%s is on no floor", p.name)
+		}
+		for _, imported := range p.imports {
+			switch other := head(imported, 1); {
+			case other != top && floors[other] >= floors[top]:
+				t.Errorf("%s imports %s, which is not below it", p.name, imported)
+			case top == "connectors" && other == top && head(imported, 2) != head(p.name, 2):
+				t.Errorf("%s imports another connector, %s", p.name, imported)
+			case floors[top] == floors["connectors"] && slices.Contains([]string{"engine/dataflow", "engine/cluster"}, head(imported, 2)):
+				t.Errorf("%s imports the runtime, %s; a node knows only the contracts and the kit", p.name, imported)
+			}
+		}
+	}
+}
+
+func TestTheBinaryHoldsNoTestSupport(t *testing.T) {
+	for _, p := range list(t, "-deps", "./cmd/streamctl") {
+		if base := path.Base(p.name); strings.HasSuffix(base, "test") || base == "testkit" || base == "standin" {
+			t.Errorf("the binary holds %s", p.name)
+		}
+	}
+}
