@@ -48,7 +48,7 @@ func rightsOn(kind kmsg.ACLResourceType, name string, operations ...kadm.ACLOper
 	return rights
 }
 
-// The rights as docs/kafka.md and docs/cluster.md list them.
+// The rights as docs/reference/kafka.md and docs/reference/cluster.md list them.
 var (
 	sourceRights = slices.Concat(
 		rightsOn(kmsg.ACLResourceTypeTopic, "NAME-in", kadm.OpRead),

@@ -15,11 +15,25 @@ var update = flag.Bool("update", false, "rewrite the reference pages and the exp
 
 func TestReference(t *testing.T) {
 	const dir = "../docs/reference"
+	files, err := filepath.Glob(dir + "/*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	topics := map[string]string{}
+	for _, path := range files {
+		page, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !refdoc.IsGenerated(string(page)) {
+			topics[filepath.Base(path)] = string(page)
+		}
+	}
 	pages := refdoc.Pages(reflect.TypeFor[settings](), slices.Concat(
 		refdoc.Components(string(roleSource), builtin.sources),
 		refdoc.Components(string(roleOperator), builtin.operators),
 		refdoc.Components(string(roleSink), builtin.sinks),
-	))
+	), topics)
 	for name, want := range pages {
 		path := filepath.Join(dir, name)
 		if *update {
@@ -31,13 +45,9 @@ func TestReference(t *testing.T) {
 			t.Errorf(`%s is out of date; run "make docs"`, path)
 		}
 	}
-	files, err := os.ReadDir(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, file := range files {
-		if _, generated := pages[file.Name()]; !generated {
-			t.Errorf("%s belongs to no node type; delete it", filepath.Join(dir, file.Name()))
+	for _, path := range files {
+		if name := filepath.Base(path); pages[name] == "" && topics[name] == "" {
+			t.Errorf("%s belongs to no node type; delete it", path)
 		}
 	}
 }

@@ -112,11 +112,11 @@ func TestMetrics(t *testing.T) {
 		t.Errorf("the names break Prometheus's conventions: %v %v", problems, err)
 	}
 
-	manual, err := os.ReadFile("../../docs/monitoring.md")
+	manual, err := os.ReadFile("../../docs/reference/monitoring.md")
 	must(t, err)
 	for _, match := range regexp.MustCompile(`# TYPE streamctl_(\w+)`).FindAllStringSubmatch(own, -1) {
 		if !strings.Contains(string(manual), "`"+match[1]+"`") {
-			t.Errorf("docs/monitoring.md lacks %s", match[1])
+			t.Errorf("docs/reference/monitoring.md lacks %s", match[1])
 		}
 	}
 	alerts, err := os.ReadFile("../../deploy/alerts.yaml")

@@ -3,6 +3,7 @@ package refdoc
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -30,12 +31,16 @@ func Components[N any](role string, types []engine.Type[N]) []Component {
 
 func (c Component) file() string { return c.role + "-" + c.name + ".md" }
 
-// Pages returns the Markdown of every page by file name. settings is the struct of the top-level keys.
-func Pages(settings reflect.Type, components []Component) map[string]string {
+// IsGenerated reports whether Pages wrote the page. The other pages of the reference are its topics.
+func IsGenerated(page string) bool { return strings.HasPrefix(page, notice) }
+
+// Pages returns the Markdown of every generated page by file name. settings is the struct of the top-level keys.
+// topics has the Markdown of the other pages by file name, for the index to list.
+func Pages(settings reflect.Type, components []Component, topics map[string]string) map[string]string {
 	pages := map[string]string{
-		"README.md": index(components),
+		"README.md": index(components, topics),
 		"pipeline.md": notice + "# Top-level keys\n\n" +
-			"These go beside `sources`, `operators` and `sinks`. [Pipeline files](../pipeline-files.md) has the syntax.\n\n" + keyTable(settings),
+			"These keys go at the top level of a pipeline file, beside `sources`, `operators` and `sinks`. [Pipeline files](pipeline-files.md) describes the syntax.\n\n" + keyTable(settings),
 	}
 	for _, c := range components {
 		pages[c.file()] = page(c)
@@ -43,13 +48,24 @@ func Pages(settings reflect.Type, components []Component) map[string]string {
 	return pages
 }
 
-func index(components []Component) string {
-	rows := []string{"| Type | Role | Summary |", "|---|---|---|"}
+func index(components []Component, topics map[string]string) string {
+	types := []string{"| Type | Role | Summary |", "|---|---|---|"}
 	for _, c := range components {
-		summary, _, _ := strings.Cut(c.doc, "\n\n")
-		rows = append(rows, row(fmt.Sprintf("[`%s`](%s)", c.name, c.file()), c.role, strings.ReplaceAll(summary, "\n", " ")))
+		types = append(types, row(fmt.Sprintf("[`%s`](%s)", c.name, c.file()), c.role, firstParagraph(c.doc)))
 	}
-	return notice + "# Reference\n\nThe [top-level keys](pipeline.md) of a pipeline file, and the keys of each node type:\n\n" + strings.Join(rows, "\n") + "\n"
+	pages := []string{"| Page | Summary |", "|---|---|"}
+	for _, name := range slices.Sorted(maps.Keys(topics)) {
+		title, body, _ := strings.Cut(strings.TrimPrefix(topics[name], "# "), "\n\n")
+		pages = append(pages, row(fmt.Sprintf("[%s](%s)", title, name), firstParagraph(body)))
+	}
+	return notice + "# Reference\n\n## Sources, operators and sinks\n\n" +
+		"Each page lists the keys of one node type. A pipeline file also has [top-level keys](pipeline.md).\n\n" + strings.Join(types, "\n") +
+		"\n\n## Topics\n\n" + strings.Join(pages, "\n") + "\n"
+}
+
+func firstParagraph(text string) string {
+	paragraph, _, _ := strings.Cut(text, "\n\n")
+	return strings.ReplaceAll(paragraph, "\n", " ")
 }
 
 // page puts the keys after the doc's opening, ahead of its first section.
