@@ -16,6 +16,9 @@ func Sub(group int, name []byte) value.Value {
 	return value.FromPayload(kindSubKey, string([]byte{byte(group)})+string(name))
 }
 
+// IsSub reports whether a key comes from Sub.
+func IsSub(key value.Value) bool { return key.Kind() == kindSubKey }
+
 // StateGroup is Group for the canonical form of a key of engine.State, which may come from Sub.
 func StateGroup(canonical []byte) int {
 	if len(canonical) > 0 && value.Kind(canonical[0]) == kindSubKey {

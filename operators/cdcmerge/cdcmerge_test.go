@@ -22,7 +22,7 @@ func open(t *testing.T, config string) engine.Processor {
 	operator := configtest.Node(t, cdcmerge.Operator, config)
 	var state engine.State
 	if operator.Traits().Stateful {
-		state = valuetest.State{}
+		state = enginetest.NewState(t)
 	}
 	p, err := operator.Open(t.Context(), enginetest.Task(t), state)
 	if err != nil {

@@ -69,7 +69,7 @@ const (
 )
 
 func TestOpenTransactionSurvivesARestart(t *testing.T) {
-	state := valuetest.State{}
+	state := enginetest.NewState(t)
 	valuetest.WantOutput(t, valuetest.Process(t, open(t, `from: mongodb_oplog`, state), raw(prepare)...), ``)
 	valuetest.WantOutput(t, valuetest.Process(t, open(t, `from: mongodb_oplog`, state), raw(commit)...), `insert {"_id":1} {"_id":1}`)
 	valuetest.WantOutput(t, valuetest.Process(t, open(t, `from: mongodb_oplog`, state), raw(commit, `{"a":1}`)...),
@@ -81,7 +81,10 @@ func TestStoredTransactionsOfFormat1(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	state := valuetest.State{{Name: "open transactions"}: {value.Int64(1): valuetest.Extended(string(sample))}}
+	state := enginetest.NewState(t)
+	if err := state.Put(engine.Table{Name: "open transactions"}, value.Int64(1), valuetest.Extended(string(sample))); err != nil {
+		t.Fatal(err)
+	}
 	valuetest.WantOutput(t, valuetest.Process(t, open(t, `from: mongodb_oplog`, state), raw(commit)...), `insert {"_id":1} {"_id":1}`)
 }
 
@@ -90,7 +93,7 @@ func FuzzExtendedJSON(f *testing.F) {
 	f.Add(`{"a":{"$code":"f","$scope":{}},"r":{"$regularExpression":{"pattern":"a","options":""}},"n":{"$numberDecimal":"1"}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, config := range []string{`{from: mongodb_oplog, to: json}`, `{from: extended_json, to: extended_json}`} {
-			for _, r := range valuetest.Process(t, open(t, config, valuetest.State{}), raw(text)...).Records {
+			for _, r := range valuetest.Process(t, open(t, config, enginetest.NewState(t)), raw(text)...).Records {
 				if r.Value.Kind() != value.KindRaw && !r.Value.Missing() {
 					t.Fatalf("got %s", valuetest.Line(&r))
 				}

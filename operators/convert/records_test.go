@@ -103,7 +103,7 @@ const framed = "\x00\x00\x00\x00\x01\x02"
 
 func TestFramedMessageGivenToJSON(t *testing.T) {
 	for _, format := range []string{"json", "extended_json", "mongodb_oplog", "connect_json", "debezium"} {
-		valuetest.WantOutput(t, valuetest.Process(t, open(t, "from: "+format, valuetest.State{}), raw(framed)...), `rejected: Schema Registry`)
+		valuetest.WantOutput(t, valuetest.Process(t, open(t, "from: "+format, enginetest.NewState(t)), raw(framed)...), `rejected: Schema Registry`)
 	}
 }
 

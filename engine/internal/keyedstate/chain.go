@@ -5,10 +5,9 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 
 	"streamctl/checkpoint"
-	"streamctl/engine"
-	"streamctl/engine/keys"
 	"streamctl/engine/value"
 )
 
@@ -19,6 +18,12 @@ import (
 // changes set. Once a pass has copied every group, the blobs from before that
 // pass are dropped. So the chain stays within about three times the state's size.
 type chain struct {
+	ctx    context.Context
+	groups Groups
+	blobs  checkpoint.BlobStore
+	base   *base
+	count  func(name string, n int64)
+
 	parts []checkpoint.KeyedState
 	// The parts from passStart on belong to the current pass, which has copied so many groups.
 	passStart, copied int
@@ -36,114 +41,85 @@ const (
 	mostAbsorbed = 8 << 20
 )
 
-func (s *State) restore(stored []checkpoint.KeyedState) error {
-	c, copiedIn := &s.chain, lastCopies(stored)
-	for i, part := range stored {
-		mine := groupsOf(part).within(s.groups)
-		if mine.count() <= 0 {
-			continue
-		}
-		if err := readLog(s.ctx, s.blobs, part.Blob, mine, restorer{s, mine, i, copiedIn}); err != nil {
-			return err
-		}
-		if groupsOf(part) != s.groups {
-			// The blob stays, shared with its other groups' new owners, until a pass has replaced it.
-			part = checkpoint.KeyedState{First: mine.First, Last: mine.Last, Blob: part.Blob}
-		}
-		if c.parts, c.copied = append(c.parts, part), 0; part.Uncopied == 0 {
-			c.passStart = len(c.parts)
-		} else {
-			c.copied = s.groups.count() - part.Uncopied
-		}
-	}
-	return s.settle()
-}
-
-// lastCopies returns, for each key group, the place of the last part that is known to hold all of it, or else zero.
-// What earlier parts say of that group need not be restored.
-func lastCopies(stored []checkpoint.KeyedState) []int {
-	copiedIn := make([]int, keys.Groups)
-	for i, part := range stored {
-		first := part.First
-		if i > 0 && groupsOf(stored[i-1]) == groupsOf(part) && stored[i-1].Uncopied > 0 {
-			first = part.Last + 1 - stored[i-1].Uncopied
-		} else if part.Uncopied == 0 {
-			continue // It may be a whole pass, but also any blob from before a change of parallelism.
-		}
-		for group := max(first, 0); group <= min(part.Last-part.Uncopied, keys.Groups-1); group++ {
-			copiedIn[group] = i
-		}
-	}
-	return copiedIn
-}
-
-// restorer fills a state from a blob that counts for the given groups.
-type restorer struct {
-	state  *State
-	groups Groups
-	// place is the blob's in the checkpoint, and copiedIn the result of lastCopies.
-	place    int
-	copiedIn []int
-}
-
-func (r restorer) clear(table engine.Table) error { return r.state.remove(table, r.groups) }
-
-func (r restorer) row(table engine.Table, key string, v value.Value) error {
-	s, group := r.state, keys.StateGroup([]byte(key))
-	if r.place < r.copiedIn[group] {
-		return nil
-	}
-	if s.changed.set(shelfOf(group, s.number(table)), key, v); s.changed.bytes < s.space.changeBytes {
-		return nil
-	}
-	return s.settle()
-}
-
-// logChanges moves the changes into the blob of the coming checkpoint.
-func (s *State) logChanges() error {
-	if s.chain.open == nil {
-		if err := s.openBlob(); err != nil {
+// logChanges moves the frozen changes into the blob of the coming checkpoint, and into the base.
+func (c *chain) logChanges(f *flush) error {
+	if c.open == nil {
+		if err := c.openBlob(); err != nil {
 			return err
 		}
 	}
-	log := s.chain.open
-	for _, table := range s.cleared {
-		if err := log.clear(table); err != nil {
+	for r := range c.base.frozen.cleared {
+		if err := c.open.clear(f.labels[r.place()]); err != nil {
 			return err
 		}
 	}
-	s.cleared = nil
-	for at := range s.changed.shelves {
-		if err := s.copyShelf(s.changed, at); err != nil {
-			return err
-		}
+	if err := c.logRows(f, c.base.frozen); err != nil {
+		return err
 	}
-	return s.settle()
+	return c.base.settle(c.groups)
 }
 
-func (s *State) copyShelf(from rowStore, at shelf) error {
-	table := s.tables[at.table()]
-	return from.each(at, func(key string, v value.Value) error { return s.chain.open.row(table, key, v) })
+func (c *chain) logRows(f *flush, changes *layer) error {
+	for _, at := range changes.shelves() {
+		changes.each(at, c.logger(f, at))
+	}
+	return c.open.err
+}
+
+// logger returns a visitor that logs a shelf's rows, and leaves any error in c.open.
+func (c *chain) logger(f *flush, at shelf) func(string, value.Value) bool {
+	l := f.labels[at.rack().place()]
+	return func(key string, v value.Value) bool { return c.open.row(l, at.group(), key, v) == nil }
+}
+
+// copyShelf logs a shelf of the base anew, and removes what has expired from it.
+func (c *chain) copyShelf(f *flush, at shelf) error {
+	log := c.logger(f, at)
+	if !at.rack().sorted() {
+		return errors.Join(c.base.each(at, span{}, log), c.open.err)
+	}
+	for rest, more := (span{}), true; more; {
+		expired, count := newLayer(), int64(0)
+		more = false
+		err := c.base.each(at, rest, func(key string, v value.Value) bool {
+			if !f.now.live(v).Missing() {
+				return log(key, v)
+			}
+			expired.set(at, strings.Clone(key), value.Value{})
+			if count++; expired.bytes >= mostWindowBytes {
+				rest, more = rest.beyond(key), true
+			}
+			return !more
+		})
+		if err != nil || count == 0 {
+			return errors.Join(err, c.open.err)
+		}
+		// Earlier blobs have the rows, and the time may be an earlier one after a restart.
+		if err := errors.Join(c.logRows(f, expired), c.base.apply(expired)); err != nil {
+			return err
+		}
+		c.count("state_entries_expired", count)
+	}
+	return nil
 }
 
 // openBlob begins with those of the newest blobs that are not much larger than the new one will be.
-func (s *State) openBlob() error {
-	c := &s.chain
-	blob, err := s.blobs.Create(s.ctx)
+func (c *chain) openBlob() error {
+	blob, err := c.blobs.Create(c.ctx)
 	if err != nil {
 		return err
 	}
 	c.open = &logWriter{blob: blob}
-	expected := int64(s.changed.bytes) + leastCredit
+	expected := int64(c.base.frozen.bytes) + leastCredit
 	if c.credit+expected > 0 {
-		expected += sizeOf(c.parts) / int64(s.groups.count())
+		expected += sizeOf(c.parts) / int64(c.groups.count())
 	}
 	keep := len(c.parts)
 	for keep > c.passStart && c.parts[keep-1].Blob.Size <= expected+sizeOf(c.parts[keep:]) && sizeOf(c.parts[keep-1:]) <= mostAbsorbed {
 		keep--
 	}
 	for _, part := range c.parts[keep:] {
-		if err := readLog(s.ctx, s.blobs, part.Blob, s.groups, c.open); err != nil {
+		if err := readLog(c.ctx, c.blobs, part.Blob, c.groups, c.open); err != nil {
 			return err
 		}
 	}
@@ -160,58 +136,54 @@ func sizeOf(parts []checkpoint.KeyedState) (size int64) {
 
 // earnCredit settles the changes, and leaves a blob open. If they pay for a copy of the whole
 // state, that copy starts the chain anew, and they need not be logged besides.
-func (s *State) earnCredit() error {
-	c := &s.chain
-	if small, inMemory := s.rows.(*memoryRows); inMemory && c.open == nil && small.bytes <= copyRatio*s.changed.bytes {
-		*c, s.cleared = chain{}, nil
-		err := s.openBlob()
+func (c *chain) earnCredit(f *flush) error {
+	if b := c.base; b.memory != nil && c.open == nil && b.memory.bytes <= copyRatio*b.frozen.bytes {
+		c.parts, c.passStart, c.copied, c.credit = nil, 0, 0, 0
+		err := c.openBlob()
 		c.credit = math.MaxInt64
-		return errors.Join(err, s.settle())
+		return errors.Join(err, b.settle(c.groups))
 	}
-	if err := s.logChanges(); err != nil {
+	if err := c.logChanges(f); err != nil {
 		return err
 	}
 	c.credit += max(copyRatio*(c.open.size-c.absorbed), leastCredit)
 	return nil
 }
 
-// Save returns what a checkpoint must hold to give the state back.
-func (s *State) Save() ([]checkpoint.KeyedState, error) {
-	c := &s.chain
-	if c.open == nil && len(s.cleared)+len(s.changed.shelves) == 0 {
-		return slices.Clone(c.parts), nil
+// save ends the blob of the coming checkpoint, and leaves the whole chain in f.
+func (c *chain) save(f *flush) error {
+	if err := c.earnCredit(f); err != nil {
+		return err
 	}
-	if err := s.earnCredit(); err != nil {
-		return nil, err
-	}
-	for ; c.credit > 0 && c.copied < s.groups.count(); c.copied++ {
+	for ; c.credit > 0 && c.copied < c.groups.count(); c.copied++ {
 		before := c.open.size
-		for table := range s.tables {
-			if err := s.copyShelf(s.rows, shelfOf(s.groups.First+c.copied, table)); err != nil {
-				return nil, err
+		for place, l := range f.labels {
+			if err := c.copyShelf(f, newRack(place, l.sorted).shelf(c.groups.First+c.copied)); err != nil {
+				return err
 			}
 		}
 		c.credit -= c.open.size - before
 	}
 	blob, err := c.open.seal()
 	if c.open = nil; err != nil {
-		return nil, err
+		return err
 	}
-	uncopied := s.groups.count() - c.copied
-	c.parts = append(c.parts, checkpoint.KeyedState{First: s.groups.First, Last: s.groups.Last, Blob: blob, Uncopied: uncopied})
+	uncopied := c.groups.count() - c.copied
+	c.parts = append(c.parts, checkpoint.KeyedState{First: c.groups.First, Last: c.groups.Last, Blob: blob, Uncopied: uncopied})
 	if uncopied == 0 {
 		c.parts = c.parts[c.passStart:]
 		c.passStart, c.copied, c.credit = len(c.parts), 0, min(c.credit, 0)
 	}
-	return slices.Clone(c.parts), nil
+	f.parts = slices.Clone(c.parts)
+	return nil
 }
 
-// Close discards the blob that no checkpoint will name.
-func (s *State) Close() error {
-	if s.chain.open == nil {
+func (c *chain) discard() error {
+	open := c.open
+	if c.open = nil; open == nil {
 		return nil
 	}
-	return s.chain.open.blob.Discard()
+	return open.blob.Discard()
 }
 
 // Extract copies what a stored state holds of the given groups to another store.

@@ -3,8 +3,8 @@ package keyedstate
 import (
 	"encoding/binary"
 	"errors"
-	"maps"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -12,25 +12,27 @@ import (
 	"streamctl/engine/value"
 )
 
-const shelfBytes = 5
-
-// diskRows is one subtask's rows in a database that it shares with the others.
-// A key there is the subtask's number, the shelf and the canonical key; a value is its kind and its payload.
+// diskRows is one state's rows in a database that it shares with others. A key there is the
+// owner, the shelf and the row's key; a value is its kind and its payload.
 type diskRows struct {
-	db      *pebble.DB
-	subtask byte
-	stored  keyFilter
-	key     []byte
+	db *database
+	// owner is a varint, so that none begins another.
+	owner string
+	// key is a buffer for get and mayHave, which only the worker calls.
+	key []byte
 }
 
-// prefix returns a buffer that the next call overwrites.
-func (d *diskRows) prefix(at shelf) []byte {
-	d.key = append(binary.BigEndian.AppendUint32(append(d.key[:0], d.subtask), uint32(at>>8)), byte(at))
-	return d.key
+func (d *diskRows) appendKey(dst []byte, at shelf, key string) []byte {
+	return append(append(binary.BigEndian.AppendUint32(append(dst, d.owner...), uint32(at.rack())), byte(at)), key...)
 }
 
-func (d *diskRows) get(at shelf, key []byte) (value.Value, error) {
-	if d.key = append(d.prefix(at), key...); !d.stored.mayHave(d.key) {
+func (d *diskRows) mayHave(at shelf, key string) bool {
+	d.key = d.appendKey(d.key[:0], at, key)
+	return d.db.stored.mayHave(d.key)
+}
+
+func (d *diskRows) get(at shelf, key string) (value.Value, error) {
+	if !d.mayHave(at, key) {
 		return value.Value{}, nil
 	}
 	stored, closer, err := d.db.Get(d.key)
@@ -40,30 +42,31 @@ func (d *diskRows) get(at shelf, key []byte) (value.Value, error) {
 	if err != nil {
 		return value.Value{}, err
 	}
-	v := value.FromPayload(value.Kind(stored[0]), string(stored[1:]))
+	v := decodeValue(borrow(stored)).Clone()
 	return v, closer.Close()
 }
 
 // apply writes in the order of the keys, in which the database takes them fastest.
-func (d *diskRows) apply(changes *memoryRows) error {
+func (d *diskRows) apply(changes *layer) error {
 	const batchBytes = 256 << 10 // A batch of 1 MiB or more would not keep its buffer.
 	batch := d.db.NewBatch()
-	var encoded []byte
-	var sorted []string
+	var key, encoded []byte
+	var rows []row
 	var err error
-	for _, at := range slices.Sorted(maps.Keys(changes.shelves)) {
-		rows := changes.shelves[at]
-		delete(changes.shelves, at) // The rows' memory is freed while the database's fills.
-		sorted = slices.AppendSeq(sorted[:0], maps.Keys(rows))
-		slices.Sort(sorted)
-		for _, key := range sorted {
-			d.key = append(d.prefix(at), key...)
-			if v := rows[key]; v.Missing() {
-				err = batch.Delete(d.key, nil)
+	for _, at := range changes.shelves() {
+		rows = rows[:0]
+		changes.each(at, func(key string, v value.Value) bool {
+			rows = append(rows, row{key, v})
+			return true
+		})
+		slices.SortFunc(rows, func(a, b row) int { return strings.Compare(a.key, b.key) })
+		for _, r := range rows {
+			if key = d.appendKey(key[:0], at, r.key); r.value.Missing() {
+				err = batch.Delete(key, nil)
 			} else {
-				encoded = append(append(encoded[:0], byte(v.Kind())), v.Payload()...)
-				d.stored.add(d.key)
-				err = batch.Set(d.key, encoded, nil)
+				encoded = appendValue(encoded[:0], r.value)
+				d.db.stored.add(key)
+				err = batch.Set(key, encoded, nil)
 			}
 			if err == nil && batch.Len() >= batchBytes {
 				err = batch.Commit(pebble.NoSync)
@@ -77,20 +80,32 @@ func (d *diskRows) apply(changes *memoryRows) error {
 	return errors.Join(batch.Commit(pebble.NoSync), batch.Close())
 }
 
-func (d *diskRows) remove(shelves []shelf) error {
-	start := slices.Clone(d.prefix(shelves[0]))
-	return d.db.DeleteRange(start, d.prefix(shelves[len(shelves)-1]+1), pebble.NoSync)
+func (d *diskRows) remove(r rack, groups Groups) error {
+	return d.db.DeleteRange(d.appendKey(nil, r.shelf(groups.First), ""), d.appendKey(nil, r.shelf(groups.Last+1), ""), pebble.NoSync)
 }
 
-func (d *diskRows) each(at shelf, visit func(key string, v value.Value) error) error {
-	rows, err := d.db.NewIter(&pebble.IterOptions{LowerBound: slices.Clone(d.prefix(at)), UpperBound: slices.Clone(d.prefix(at + 1))})
+func (d *diskRows) removeAll() error {
+	return d.db.DeleteRange([]byte(d.owner), d.appendKey(nil, (^rack(0)).shelf(0), ""), pebble.NoSync)
+}
+
+// scan visits a part of a shelf until visit returns false. A row is valid only during that call.
+func (d *diskRows) scan(at shelf, within span, visit func(key string, v value.Value) bool) error {
+	bounds := &pebble.IterOptions{LowerBound: d.appendKey(nil, at, within.from), UpperBound: d.appendKey(nil, at, within.to)}
+	if within.to == "" {
+		bounds.UpperBound = d.appendKey(nil, at+1, "")
+	}
+	rows, err := d.db.NewIter(bounds)
 	if err != nil {
 		return err
 	}
-	for more := rows.First(); more && err == nil; more = rows.Next() {
+	prefix, first, next := len(bounds.LowerBound)-len(within.from), rows.First, rows.Next
+	if within.reverse {
+		first, next = rows.Last, rows.Prev
+	}
+	for more := first(); more; more = next() {
 		var stored []byte
-		if stored, err = rows.ValueAndErr(); err == nil {
-			err = visit(borrow(rows.Key()[1+shelfBytes:]), value.FromPayload(value.Kind(stored[0]), borrow(stored[1:])))
+		if stored, err = rows.ValueAndErr(); err != nil || !visit(borrow(rows.Key()[prefix:]), decodeValue(borrow(stored))) {
+			break
 		}
 	}
 	return errors.Join(err, rows.Close())

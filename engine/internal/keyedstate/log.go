@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
@@ -19,6 +21,10 @@ import (
 // key and the value, which is its kind's byte and its payload. An empty value
 // removes the row, and a run of no rows removes all of the table's. Numbers are
 // unsigned varints, and each string follows its length.
+//
+// A run of sorted rows begins with sortedMark and the key group of its rows. The mark is a zero
+// in two bytes, which no varint of ours is, so a log of store format 2 is one without such runs.
+const sortedMark = "\x80\x00"
 
 // logWriter writes one blob. It keeps its first error.
 type logWriter struct {
@@ -28,7 +34,8 @@ type logWriter struct {
 	size int64
 
 	// The run being gathered.
-	table engine.Table
+	label label
+	group int
 	rows  uint64
 	run   []byte
 	// out holds the runs that are not written yet.
@@ -41,32 +48,36 @@ func appendString(dst []byte, s string) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(s))), s...)
 }
 
-func (w *logWriter) row(table engine.Table, key string, v value.Value) error {
-	if w.rows > 0 && (table != w.table || len(w.run) >= runBytes) {
+func (w *logWriter) row(l label, group int, key string, v value.Value) error {
+	if w.rows > 0 && (l != w.label || l.sorted && group != w.group || len(w.run) >= runBytes) {
 		w.endRun()
 	}
 	before := len(w.run)
-	w.table, w.rows, w.run = table, w.rows+1, appendString(w.run, key)
+	w.label, w.group, w.rows, w.run = l, group, w.rows+1, appendString(w.run, key)
 	if v.Missing() {
 		w.run = append(w.run, 0)
 	} else {
-		w.run = append(append(binary.AppendUvarint(w.run, uint64(1+len(v.Payload()))), byte(v.Kind())), v.Payload()...)
+		w.run = appendValue(binary.AppendUvarint(w.run, uint64(1+len(v.Payload()))), v)
 	}
 	w.size += int64(len(w.run) - before)
 	return w.err
 }
 
-func (w *logWriter) clear(table engine.Table) error {
+func (w *logWriter) clear(l label) error {
 	if w.rows > 0 {
 		w.endRun()
 	}
-	w.table = table
+	w.label = l
 	w.endRun()
 	return w.err
 }
 
 func (w *logWriter) endRun() {
-	w.out = appendString(appendString(appendString(w.out, w.table.DB), w.table.Schema), w.table.Name)
+	if w.label.sorted {
+		w.out = append(append(w.out, sortedMark...), byte(w.group))
+	}
+	table := w.label.table
+	w.out = appendString(appendString(appendString(w.out, table.DB), table.Schema), table.Name)
 	w.out = append(binary.AppendUvarint(w.out, w.rows), w.run...)
 	if w.rows, w.run = 0, w.run[:0]; len(w.out) >= runBytes {
 		w.writeOut()
@@ -92,8 +103,8 @@ func (w *logWriter) seal() (checkpoint.Blob, error) {
 
 // logVisitor takes what a blob holds.
 type logVisitor interface {
-	row(table engine.Table, key string, v value.Value) error
-	clear(table engine.Table) error
+	row(l label, group int, key string, v value.Value) error
+	clear(l label) error
 }
 
 // readLog passes on a blob's entries, but only the rows of the given groups.
@@ -118,15 +129,19 @@ type logReader struct {
 
 func (r *logReader) visit(groups Groups, to logVisitor) error {
 	for r.more() {
-		table := engine.Table{DB: string(r.bytes()), Schema: string(r.bytes()), Name: string(r.bytes())}
+		l, group := r.header()
 		rows := r.number()
 		if rows == 0 && r.err == nil {
-			r.err = to.clear(table)
+			r.err = to.clear(l)
 		}
 		for ; rows > 0 && r.err == nil; rows-- {
 			// Both are fresh memory, which nothing changes later.
-			if key, encoded := r.bytes(), r.bytes(); r.err == nil && groups.holds(keys.StateGroup(key)) {
-				r.err = readRow(table, borrow(key), borrow(encoded), to)
+			key, encoded := r.bytes(), r.bytes()
+			if !l.sorted {
+				group = keys.StateGroup(key)
+			}
+			if r.err == nil && groups.holds(group) {
+				r.err = readRow(l, group, borrow(key), borrow(encoded), to)
 			}
 		}
 	}
@@ -136,15 +151,44 @@ func (r *logReader) visit(groups Groups, to logVisitor) error {
 	return r.err
 }
 
-func readRow(table engine.Table, key, encoded string, to logVisitor) error {
+func (r *logReader) header() (l label, group int) {
+	start, err := r.in.Peek(len(sortedMark) + 1) // No run is shorter.
+	if r.err = err; err == nil && string(start[:len(sortedMark)]) == sortedMark {
+		l.sorted, group = true, int(start[len(sortedMark)])
+		if _, r.err = r.in.Discard(len(start)); group >= keys.Groups {
+			r.err = fmt.Errorf("%w: there is no key group %d", checkpoint.ErrDamaged, group)
+		}
+	}
+	l.table = engine.Table{DB: string(r.bytes()), Schema: string(r.bytes()), Name: string(r.bytes())}
+	return l, group
+}
+
+func readRow(l label, group int, key, encoded string, to logVisitor) error {
+	if l.sorted && !isSortedKey(l, key) {
+		return fmt.Errorf("%w: a row of %s has no valid key", checkpoint.ErrDamaged, l.table)
+	}
 	var v value.Value
 	if encoded != "" {
-		v = value.FromPayload(value.Kind(encoded[0]), encoded[1:])
-		if err := v.Validate(); err != nil && !errors.Is(err, value.ErrTooDeep) {
+		v = decodeValue(encoded)
+		put := v
+		if payload := v.Payload(); l.sorted && v.Kind() == kindExpiring && len(payload) > expiryBytes && payload[0] < domains {
+			put = decodeValue(payload[expiryBytes:])
+		}
+		// A timer's value is its key, which may come from keys.Sub.
+		if err := put.Validate(); err != nil && !errors.Is(err, value.ErrTooDeep) && !keys.IsSub(put) {
 			return errors.Join(checkpoint.ErrDamaged, err)
 		}
 	}
-	return to.row(table, key, v)
+	return to.row(l, group, key, v)
+}
+
+func isSortedKey(l label, key string) bool {
+	if slices.Contains(timerLabels[:], l) {
+		_, _, ok := cutPartition(key[min(len(key), keys.TimeSize):])
+		return ok
+	}
+	_, rest, _ := cutPartition(key)
+	return strings.HasPrefix(rest, "\x00")
 }
 
 func (r *logReader) more() bool {

@@ -1,11 +1,15 @@
-// Package keyedstate keeps an operator's rows by table and key: in memory while
-// they are few, and on disk beyond that. A checkpoint holds them as a log of
-// changes, so that its cost follows what changed.
+// Package keyedstate keeps an operator's rows, named entries and timers: in memory while they are few, and on
+// disk beyond that. A checkpoint holds them as a log of changes, so that its cost follows what changed.
+//
+// The worker gathers its changes in a layer. At a checkpoint, or when they outgrow their memory, it freezes that layer
+// and goes on with a new one, while another goroutine logs the frozen one and merges it into the base below.
 package keyedstate
 
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"time"
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
@@ -31,109 +35,164 @@ func (g Groups) count() int             { return g.Last - g.First + 1 }
 func (g Groups) holds(group int) bool   { return g.First <= group && group <= g.Last }
 func (g Groups) within(o Groups) Groups { return Groups{max(g.First, o.First), min(g.Last, o.Last)} }
 
+// Setup is what a State is opened with.
+type Setup struct {
+	Groups Groups
+	Blobs  checkpoint.BlobStore
+	// Stored is the node's part of a checkpoint, which may have had other ranges of groups.
+	Stored []checkpoint.KeyedState
+	// WorkingDir is where state goes that outgrows its memory. If it is empty, that is the system's temporary folder.
+	WorkingDir string
+	Log        *slog.Logger
+	// Count is that of the node's Monitor.
+	Count func(name string, n int64)
+}
+
 // State implements engine.State for a range of key groups. It is not safe for concurrent use.
 type State struct {
-	// ctx is the task's. engine.State has no contexts, and any change may cause a write to the store.
-	ctx    context.Context
 	groups Groups
-	space  *Space
-	blobs  checkpoint.BlobStore
+	budget *budget
 
-	// tables lists every table that was met. Shelves refer to them by their place.
-	tables  []engine.Table
-	numbers map[engine.Table]int
-	// The last lookup's table and key, which the next one mostly shares or overwrites.
-	lastTable int
-	key       []byte
+	// labels lists every table and name that was met, in the order of their racks.
+	labels []label
+	racks  map[label]rack
+	// The last lookup's rack and key, which the next one mostly shares or overwrites.
+	lastRack rack
+	key      []byte
 
-	// rows holds what the log holds.
-	rows rowStore
-	// cleared and then changed are what the log does not hold yet. A missing value there is a removal.
-	cleared []engine.Table
-	changed *memoryRows
+	// changed is what the log does not hold yet. Its size is stated to the budget again when it reaches checkAt.
+	changed *layer
+	claim   claim
+	checkAt int
+	base    *base
+	// writes counts the changes to sorted rows, and epoch those to what lies below changed. Cursors go by both.
+	writes, epoch uint64
 
-	chain chain
+	named  map[string]*entries
+	timers [domains]*timerQueue
+	now    times
+	caches []*cache
+
+	// chain belongs to the running flush, if there is one.
+	chain    *chain
+	flushing *flush
 }
 
-// Open returns the state of a range of key groups, from a checkpoint that may have had other ranges.
-func (s *Space) Open(ctx context.Context, groups Groups, blobs checkpoint.BlobStore, stored []checkpoint.KeyedState) (*State, error) {
-	state := &State{
-		ctx: ctx, groups: groups, space: s, blobs: blobs,
-		numbers: map[engine.Table]int{}, rows: newMemoryRows(), changed: newMemoryRows(),
+// Open restores a state. ctx is the task's: engine.State has no contexts, and any change may cause a write to the store.
+func Open(ctx context.Context, setup Setup) (*State, error) { return open(ctx, setup, processBudget) }
+
+func open(ctx context.Context, setup Setup, b *budget) (*State, error) {
+	s := &State{
+		groups: setup.Groups, budget: b, racks: map[label]rack{}, named: map[string]*entries{},
+		changed: newLayer(), claim: claim{pool: &b.changes},
+		base: &base{memory: newLayer(), claim: claim{pool: &b.rows}, budget: b, workingDir: setup.WorkingDir, log: setup.Log},
 	}
-	return state, state.restore(stored)
+	s.chain = &chain{ctx: ctx, groups: setup.Groups, blobs: setup.Blobs, base: s.base, count: setup.Count}
+	if err := s.restore(setup.Stored); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
 }
 
-func (s *State) number(table engine.Table) int {
-	if len(s.tables) > 0 && s.tables[s.lastTable] == table {
-		return s.lastTable
+func (s *State) rackOf(l label) rack {
+	if len(s.labels) > 0 && s.labels[s.lastRack.place()] == l {
+		return s.lastRack
 	}
-	number, known := s.numbers[table]
+	r, known := s.racks[l]
 	if !known {
-		table = table.Clone()
-		number = len(s.tables)
-		s.tables, s.numbers[table] = append(s.tables, table), number
+		l.table, r = l.table.Clone(), newRack(len(s.labels), l.sorted)
+		s.labels, s.racks[l] = append(s.labels, l), r
 	}
-	s.lastTable = number
-	return number
+	s.lastRack = r
+	return r
 }
 
 // locate leaves the key's canonical form in s.key.
 func (s *State) locate(table engine.Table, key value.Value) shelf {
 	s.key = keys.Append(s.key[:0], key)
-	return shelfOf(keys.StateGroup(s.key), s.number(table))
+	return s.rackOf(label{table: table}).shelf(keys.StateGroup(s.key))
+}
+
+// foreign explains why a key is not in the state's groups.
+func foreign(key value.Value) error {
+	if key.Missing() {
+		return errors.New("the operator keeps state by key, but a record has none; put a key_by in front of it, or set its parallelism to 1")
+	}
+	return errors.New("an operator may keep state only under the keys of the records that it is given")
 }
 
 // Get implements engine.State.
 func (s *State) Get(table engine.Table, key value.Value) (value.Value, error) {
 	at := s.locate(table, key)
-	if v, changed := s.changed.shelves[at][string(s.key)]; changed {
+	return s.get(at, borrow(s.key))
+}
+
+func (s *State) get(at shelf, key string) (value.Value, error) {
+	if v, decided := s.changed.get(at, key); decided {
 		return v, nil
 	}
-	return s.rows.get(at, s.key)
+	return s.base.get(at, key)
 }
 
 // Put implements engine.State.
 func (s *State) Put(table engine.Table, key, v value.Value) error {
 	at := s.locate(table, key)
 	if !s.groups.holds(at.group()) {
-		return errors.New("an operator may keep state only under the keys of the records that it is given")
+		return foreign(key)
 	}
-	if s.changed.set(at, string(s.key), v.Clone()); s.changed.bytes < s.space.changeBytes {
+	s.changed.set(at, string(s.key), v.Clone())
+	return s.flushIfFull()
+}
+
+// putSorted keeps key and v. A row that comes and goes between two flushes leaves nothing in the log.
+func (s *State) putSorted(at shelf, key string, v value.Value) error {
+	if s.writes++; v.Missing() && !s.base.mayHave(at, key) {
+		s.changed.unset(at, key)
 		return nil
 	}
-	return s.logChanges()
+	s.changed.set(at, key, v)
+	return s.flushIfFull()
 }
 
 // Clear implements engine.State.
 func (s *State) Clear(table engine.Table) error {
-	number := s.number(table)
-	s.cleared = append(s.cleared, s.tables[number])
-	return s.remove(table, s.groups)
+	s.clear(s.rackOf(label{table: table}))
+	return nil
 }
 
-func (s *State) remove(table engine.Table, groups Groups) error {
-	shelves := make([]shelf, groups.count())
-	for i := range shelves {
-		shelves[i] = shelfOf(groups.First+i, s.number(table))
-	}
-	return errors.Join(s.changed.remove(shelves), s.rows.remove(shelves))
+func (s *State) clear(r rack) {
+	s.changed.remove(r, s.groups)
+	s.changed.cleared[r] = true
+	s.epoch++
 }
 
-// settle moves the changes into s.rows, and those to disk once they outgrow their memory.
-func (s *State) settle() error {
-	if err := s.rows.apply(s.changed); err != nil {
-		return err
+// Advance moves a domain's time, by which entries expire. It never moves back. It is not stored, so call Advance after Open.
+func (s *State) Advance(domain engine.TimeDomain, now time.Time) {
+	var form [keys.TimeSize]byte
+	if keys.AppendTime(form[:0], now); string(form[:]) > string(s.now[domain][:]) {
+		s.now[domain] = form
 	}
-	s.changed = newMemoryRows()
-	small, inMemory := s.rows.(*memoryRows)
-	if !inMemory || small.bytes <= s.space.memoryBytes {
-		return nil
+}
+
+// cache is what Attach was given.
+type cache struct {
+	writeBack func() error
+	claim     claim
+}
+
+// Attach implements engine.State.
+func (s *State) Attach(writeBack func() error) (fits func(bytes int) bool) {
+	c := &cache{writeBack, claim{pool: &s.budget.decoded}}
+	s.caches = append(s.caches, c)
+	return c.claim.resize
+}
+
+// Close gives back the state's memory and disk, and discards the blob that no checkpoint will name.
+func (s *State) Close() error {
+	_ = s.await() // A checkpoint that needed the flush has been given its error.
+	s.claim.resize(0)
+	for _, c := range s.caches {
+		c.claim.resize(0)
 	}
-	disk, err := s.space.openDisk()
-	if err != nil {
-		return err
-	}
-	s.rows = disk
-	return disk.apply(small)
+	return errors.Join(s.chain.discard(), s.base.close())
 }

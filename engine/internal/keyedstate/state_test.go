@@ -3,12 +3,14 @@ package keyedstate
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -36,27 +38,39 @@ func must(t fataler, err error) {
 
 // operator is the subtasks of one operator, with a store that keeps only the last checkpoint.
 type operator struct {
-	t      *testing.T
+	t      testing.TB
 	lease  checkpoint.Lease
+	blobs  checkpoint.BlobStore
 	id     uint64
 	stored []checkpoint.KeyedState
-	space  *Space
-	states []*State
+	// budget is the operator's own, unless a test sets it before start.
+	budget  *budget
+	expired atomic.Int64
+	states  []*State
 }
 
-func newOperator(t *testing.T) *operator {
+func newOperator(t testing.TB) *operator {
 	lease, err := stores.NewFolder(vfs.NewMemory(), "store", 1).Acquire(t.Context(), "main")
 	must(t, err)
-	return &operator{t: t, lease: lease}
+	return &operator{t: t, lease: lease, blobs: lease.Blobs()}
 }
 
-// start begins from the last checkpoint, with the memory of one subtask.
+func smallBudget(rowBytes int) *budget {
+	return &budget{
+		rows: pool{size: rowBytes}, changes: pool{size: min(rowBytes, 100<<10)}, decoded: pool{size: rowBytes},
+		databases: databases{cacheBytes: 8 << 20, filterBytes: 16 << 10},
+	}
+}
+
+// start begins from the last checkpoint.
 func (o *operator) start(folder string, subtasks, memoryBytes int) {
 	o.stop()
-	o.space, o.states = NewSpace(folder, subtasks, 1, slog.New(slog.DiscardHandler)), nil
-	o.space.memoryBytes, o.space.changeBytes = memoryBytes, min(memoryBytes, 100<<10)
+	b := cmp.Or(o.budget, smallBudget(memoryBytes))
 	for i := range subtasks {
-		state, err := o.space.Open(o.t.Context(), Share(i, subtasks), o.lease.Blobs(), o.stored)
+		state, err := open(o.t.Context(), Setup{
+			Groups: Share(i, subtasks), Blobs: o.blobs, Stored: o.stored, WorkingDir: folder,
+			Log: slog.New(slog.DiscardHandler), Count: func(_ string, n int64) { o.expired.Add(n) },
+		}, b)
 		must(o.t, err)
 		o.states = append(o.states, state)
 	}
@@ -66,9 +80,7 @@ func (o *operator) stop() {
 	for _, state := range o.states {
 		must(o.t, state.Close())
 	}
-	if o.space != nil {
-		must(o.t, o.space.Close())
-	}
+	o.states = nil
 }
 
 func (o *operator) owner(key int) (*State, value.Value) {
@@ -89,14 +101,25 @@ func (o *operator) get(table string, key int) value.Value {
 }
 
 // checkpoint returns the size of the blobs that are new in it.
-func (o *operator) checkpoint() (written int64) {
+func (o *operator) checkpoint() (written int64) { return o.store(o.snapshot()) }
+
+func (o *operator) snapshot() (savings []Saving) {
+	for _, state := range o.states {
+		saving, err := state.Snapshot()
+		must(o.t, err)
+		savings = append(savings, saving)
+	}
+	return savings
+}
+
+func (o *operator) store(savings []Saving) (written int64) {
 	known := map[string]bool{}
 	for _, part := range o.stored {
 		known[part.Blob.Name] = true
 	}
 	o.stored = nil
-	for _, state := range o.states {
-		parts, err := state.Save()
+	for _, saving := range savings {
+		parts, err := saving()
 		must(o.t, err)
 		o.stored = append(o.stored, parts...)
 	}
@@ -267,8 +290,8 @@ func TestOnlyLargeStateGoesToDisk(t *testing.T) {
 
 type ignoring struct{}
 
-func (ignoring) row(engine.Table, string, value.Value) error { return nil }
-func (ignoring) clear(engine.Table) error                    { return nil }
+func (ignoring) row(label, int, string, value.Value) error { return nil }
+func (ignoring) clear(label) error                         { return nil }
 
 func FuzzLog(f *testing.F) {
 	f.Add([]byte("\x00\x00\x01a\x02\x01k\x02\x41v\x01l\x00\x00\x00\x01a\x00"))
@@ -337,7 +360,7 @@ func TestAllocationsOnDisk(t *testing.T) {
 	}
 	o.checkpoint()
 	state, table := o.states[0], engine.Table{Name: "a"}
-	if _, onDisk := state.rows.(*diskRows); !onDisk {
+	if state.base.disk == nil {
 		t.Fatal("the state is in memory")
 	}
 	// A row that is found takes 1, for its copy. The race detector adds to that, since it drops a part of what Pebble pools.

@@ -130,26 +130,3 @@ func WantOutput(t testing.TB, out *engine.Output, lines string) {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
-
-// State is an engine.State for one subtask.
-type State map[engine.Table]map[value.Value]value.Value
-
-// Get implements engine.State.
-func (s State) Get(table engine.Table, key value.Value) (value.Value, error) {
-	return s[table][key], nil
-}
-
-// Put implements engine.State.
-func (s State) Put(table engine.Table, key, v value.Value) error {
-	if s[table] == nil {
-		s[table] = map[value.Value]value.Value{}
-	}
-	s[table][key] = v
-	return nil
-}
-
-// Clear implements engine.State.
-func (s State) Clear(table engine.Table) error {
-	delete(s, table)
-	return nil
-}

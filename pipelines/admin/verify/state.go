@@ -1,6 +1,8 @@
 package verify
 
 import (
+	"errors"
+
 	"streamctl/engine"
 	"streamctl/engine/keys"
 	"streamctl/engine/kit/scratch"
@@ -48,3 +50,16 @@ func (s *diskState) Clear(table engine.Table) error {
 	delete(s.tables, table)
 	return nil
 }
+
+// Only operators that are pointwise are verified, and those keep tables alone.
+var errTimers = errors.New("an operator that sets timers cannot be verified")
+
+func (*diskState) Named(string) engine.Entries        { return nil }
+func (*diskState) SetTimer(engine.Timer) error        { return errTimers }
+func (*diskState) DeleteTimer(engine.Timer) error     { return errTimers }
+func (*diskState) Attach(func() error) func(int) bool { return nil }
+
+func (noState) Named(string) engine.Entries        { return nil }
+func (noState) SetTimer(engine.Timer) error        { return errTimers }
+func (noState) DeleteTimer(engine.Timer) error     { return errTimers }
+func (noState) Attach(func() error) func(int) bool { return nil }

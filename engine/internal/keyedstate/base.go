@@ -1,0 +1,154 @@
+package keyedstate
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+
+	"streamctl/engine/value"
+)
+
+// base is the rows below the worker's changes: in memory at first, and on disk for good once they have outgrown it.
+// The worker reads it while a flush changes it. A flush is its only writer, and so reads it without the lock.
+type base struct {
+	budget     *budget
+	claim      claim
+	workingDir string
+	log        *slog.Logger
+
+	mu sync.Mutex
+	// frozen is changes that are being merged in, or nil. Until all are, they hide what they replace.
+	frozen *layer
+	// One of memory and disk is nil.
+	memory *layer
+	disk   *diskRows
+}
+
+func (b *base) locked(do func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	do()
+}
+
+func (b *base) get(at shelf, key string) (value.Value, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if v, decided := b.getInMemory(at, key); decided {
+		return v, nil
+	}
+	return b.disk.get(at, key)
+}
+
+// mayHave is false only if there is no such row. It never reads the disk.
+func (b *base) mayHave(at shelf, key string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if v, decided := b.getInMemory(at, key); decided {
+		return !v.Missing()
+	}
+	return b.disk.mayHave(at, key)
+}
+
+func (b *base) getInMemory(at shelf, key string) (v value.Value, decided bool) {
+	if b.frozen != nil {
+		v, decided = b.frozen.get(at, key)
+	}
+	if !decided && b.memory != nil {
+		v, _ = b.memory.get(at, key)
+		return v, true
+	}
+	return v, decided
+}
+
+// read fills a window from a sorted shelf, without regard to what is frozen.
+func (b *base) read(at shelf, within span, w *window) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.memory != nil {
+		b.memory.scan(at, within, w.add)
+		return nil
+	}
+	return b.disk.scan(at, within, func(key string, v value.Value) bool {
+		return w.add(strings.Clone(key), v.Clone())
+	})
+}
+
+// each is for a flush. It visits a shelf's rows, which are valid only during that call, until visit returns false.
+// Only a sorted shelf can be read in part.
+func (b *base) each(at shelf, within span, visit func(key string, v value.Value) bool) error {
+	switch {
+	case b.memory == nil:
+		return b.disk.scan(at, within, visit)
+	case at.rack().sorted():
+		b.memory.scan(at, within, visit)
+	default:
+		b.memory.each(at, visit)
+	}
+	return nil
+}
+
+func (b *base) remove(r rack, groups Groups) error {
+	if b.memory == nil {
+		return b.disk.remove(r, groups)
+	}
+	b.locked(func() { b.memory.remove(r, groups) })
+	return nil
+}
+
+// apply takes over the rows of a layer of changes.
+func (b *base) apply(changes *layer) error {
+	if b.memory == nil {
+		return b.disk.apply(changes)
+	}
+	for _, at := range changes.shelves() {
+		b.locked(func() {
+			changes.each(at, func(key string, v value.Value) bool {
+				if v.Missing() {
+					b.memory.unset(at, key)
+				} else {
+					b.memory.set(at, key, v)
+				}
+				return true
+			})
+		})
+	}
+	return nil
+}
+
+// settle merges the frozen changes in, and moves the rows to disk if they no longer fit.
+func (b *base) settle(groups Groups) error {
+	for r := range b.frozen.cleared {
+		if err := b.remove(r, groups); err != nil {
+			return err
+		}
+	}
+	if err := b.apply(b.frozen); err != nil {
+		return err
+	}
+	b.locked(func() { b.frozen = nil })
+	if b.fits() {
+		return nil
+	}
+	disk, err := b.budget.databases.join(b.workingDir, b.log)
+	if err != nil {
+		return err
+	}
+	if err := disk.apply(b.memory); err != nil {
+		return errors.Join(err, b.budget.databases.leave(disk))
+	}
+	b.locked(func() { b.memory, b.disk = nil, disk })
+	b.claim.resize(0)
+	return nil
+}
+
+func (b *base) fits() bool { return b.memory == nil || b.claim.resize(b.memory.bytes) }
+
+func (b *base) close() error {
+	b.claim.resize(0)
+	disk := b.disk
+	if b.memory, b.disk = newLayer(), nil; disk == nil {
+		return nil
+	}
+	return b.budget.databases.leave(disk)
+}

@@ -1,0 +1,40 @@
+package keyedstate
+
+import "sync"
+
+// budget is the memory that all states of a process share, whatever their operators and jobs.
+type budget struct {
+	// rows is for bases in memory, changes for the layers that are being gathered, and decoded for attached caches.
+	rows, changes, decoded pool
+	// The rest is taken only while some state is on disk.
+	databases databases
+}
+
+var processBudget = &budget{
+	rows: pool{size: 64 << 20}, changes: pool{size: 12 << 20}, decoded: pool{size: 64 << 20},
+	databases: databases{cacheBytes: 64 << 20, filterBytes: 16 << 20},
+}
+
+// pool is memory that any one holder may fill. Once it is full, each must make do with an equal share.
+type pool struct {
+	size int
+
+	mu            sync.Mutex
+	used, holders int
+}
+
+// claim is one holder's part of a pool.
+type claim struct {
+	pool  *pool
+	bytes int
+}
+
+// resize states what the holder has, and reports whether it may keep that.
+func (c *claim) resize(bytes int) (fits bool) {
+	p := c.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.used, p.holders = p.used+bytes-c.bytes, p.holders+min(bytes, 1)-min(c.bytes, 1)
+	c.bytes = bytes
+	return p.used <= p.size || bytes*p.holders <= p.size
+}

@@ -1,0 +1,127 @@
+package keyedstate
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"streamctl/internal/pebblelog"
+)
+
+const folderPrefix = "streamctl-state-"
+
+// databases keeps one database for each working folder, as long as some state is in it. All have one cache.
+type databases struct {
+	cacheBytes, filterBytes int
+
+	mu    sync.Mutex
+	cache *pebble.Cache
+	open  map[string]*database
+}
+
+// database is a working copy of states, which each start builds anew from the checkpoint.
+type database struct {
+	*pebble.DB
+	parent, folder string
+	stored         keyFilter
+	// users counts the states that are in it, and joined those that ever were.
+	users  int
+	joined uint64
+}
+
+// join returns room on disk for one more state. An empty parent is the system's temporary folder.
+func (all *databases) join(parent string, log *slog.Logger) (*diskRows, error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	parent = cmp.Or(parent, os.TempDir())
+	if len(all.open) == 0 {
+		all.cache, all.open = pebble.NewCache(int64(all.cacheBytes)), map[string]*database{}
+	}
+	db := all.open[parent]
+	if db == nil {
+		db = &database{parent: parent, stored: make(keyFilter, all.filterBytes/8)}
+		all.open[parent] = db
+		if err := db.create(all.cache, log); err != nil {
+			err = fmt.Errorf("the state has outgrown its memory, and cannot go to disk: %w; set checkpoint.working_dir to a local folder with room", err)
+			return nil, errors.Join(err, all.remove(db))
+		}
+	}
+	log.Info("the state has outgrown its memory, and goes to disk", "folder", db.folder)
+	db.users++
+	db.joined++
+	return &diskRows{db: db, owner: string(binary.AppendUvarint(nil, db.joined))}, nil
+}
+
+// leave removes a state's rows, and the database with the last state.
+func (all *databases) leave(d *diskRows) error {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if d.db.users--; d.db.users > 0 {
+		return d.removeAll()
+	}
+	return all.remove(d.db)
+}
+
+func (all *databases) remove(db *database) (err error) {
+	if db.DB != nil {
+		err = db.Close()
+	}
+	if delete(all.open, db.parent); len(all.open) == 0 {
+		all.cache.Unref()
+		all.cache = nil
+	}
+	return errors.Join(err, os.RemoveAll(db.folder))
+}
+
+func (db *database) create(cache *pebble.Cache, log *slog.Logger) (err error) {
+	if err := os.MkdirAll(db.parent, 0o750); err != nil {
+		return err
+	}
+	if err := removeAbandoned(db.parent); err != nil {
+		log.Warn("the working copy of an earlier run's state could not be removed", "error", err)
+	}
+	if db.folder, err = os.MkdirTemp(db.parent, folderPrefix); err != nil {
+		return err
+	}
+	options := &pebble.Options{
+		FormatMajorVersion: pebble.FormatNewest, DisableWAL: true, FS: unsyncedFS{vfs.Default},
+		Logger: pebblelog.Logger{Log: log, Prefix: "the state's working copy: "},
+		Cache:  cache, MemTableSize: 16 << 20, // Pebble counts the tables in memory against the cache.
+		L0CompactionThreshold: 8, L0StopWritesThreshold: 32, LBaseMaxBytes: 256 << 20,
+	}
+	for level := range options.Levels {
+		options.Levels[level].FilterPolicy = bloom.FilterPolicy(10)
+	}
+	db.DB, err = pebble.Open(db.folder, options)
+	return err
+}
+
+// removeAbandoned removes the folders that killed processes have left: those whose lock is free.
+func removeAbandoned(parent string) error {
+	entries, err := os.ReadDir(parent)
+	for _, entry := range entries {
+		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), folderPrefix) {
+			continue
+		}
+		folder := filepath.Join(parent, entry.Name())
+		// A database takes its lock before it writes a manifest, so one without is still being made.
+		if made, _ := fs.Glob(os.DirFS(folder), "MANIFEST-*"); len(made) == 0 { // The pattern is valid.
+			continue
+		}
+		if lock, held := pebble.LockDirectory(folder, vfs.Default); held == nil {
+			err = errors.Join(err, lock.Close(), os.RemoveAll(folder))
+		}
+	}
+	return err
+}

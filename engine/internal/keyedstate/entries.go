@@ -1,0 +1,163 @@
+package keyedstate
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/engine/keys"
+	"streamctl/engine/value"
+)
+
+// entries implements engine.Entries. A row's key is the partition key's canonical form after its length, a zero and the sub-key.
+// With a one for that zero, it is the end of the partition key's rows.
+type entries struct {
+	state *State
+	rack  rack
+	key   []byte
+}
+
+// Named implements engine.State.
+func (s *State) Named(name string) engine.Entries {
+	e := s.named[name]
+	if e == nil {
+		e = &entries{state: s, rack: s.rackOf(label{table: engine.Table{Name: name}, sorted: true})}
+		s.named[s.labels[e.rack.place()].table.Name] = e
+	}
+	return e
+}
+
+// appendPartition appends a key's canonical form after its length, and returns its group.
+func (s *State) appendPartition(dst []byte, key value.Value) (_ []byte, group int, err error) {
+	s.key = keys.Append(s.key[:0], key)
+	if group = keys.StateGroup(s.key); !s.groups.holds(group) {
+		return dst, 0, foreign(key)
+	}
+	return appendString(dst, borrow(s.key)), group, nil
+}
+
+// cutPartition undoes appendPartition.
+func cutPartition(key string) (canonical, rest string, ok bool) {
+	length, size := binary.Uvarint([]byte(key[:min(len(key), binary.MaxVarintLen64)]))
+	if size <= 0 || length > uint64(len(key)-size) {
+		return "", "", false
+	}
+	return key[size : size+int(length)], key[size+int(length):], true
+}
+
+// locate leaves the row's key in e.key.
+func (e *entries) locate(key value.Value, sub []byte) (shelf, error) {
+	prefix, group, err := e.state.appendPartition(e.key[:0], key)
+	e.key = append(append(prefix, 0), sub...)
+	return e.rack.shelf(group), err
+}
+
+func (e *entries) Get(key value.Value, sub []byte) (value.Value, error) {
+	at, err := e.locate(key, sub)
+	if err != nil {
+		return value.Value{}, err
+	}
+	stored, err := e.state.get(at, borrow(e.key))
+	return e.state.now.live(stored), err
+}
+
+func (e *entries) Put(key value.Value, sub []byte, v value.Value) error {
+	return e.put(key, sub, v.Clone())
+}
+
+func (e *entries) PutUntil(key value.Value, sub []byte, v value.Value, domain engine.TimeDomain, expiry time.Time) error {
+	if err := checkDomain(domain); err != nil {
+		return err
+	}
+	if !v.Missing() {
+		v = expiring(v, domain, expiry)
+	}
+	return e.put(key, sub, v)
+}
+
+func checkDomain(domain engine.TimeDomain) error {
+	if domain >= domains {
+		return fmt.Errorf("there is no time domain %d", domain)
+	}
+	return nil
+}
+
+func (e *entries) Delete(key value.Value, sub []byte) error { return e.put(key, sub, value.Value{}) }
+
+func (e *entries) put(key value.Value, sub []byte, stored value.Value) error {
+	at, err := e.locate(key, sub)
+	if err != nil {
+		return err
+	}
+	return e.state.putSorted(at, string(e.key), stored)
+}
+
+func (e *entries) Range(key value.Value, from, to []byte, visit engine.Visit) error {
+	return e.scan(key, from, to, false, visit)
+}
+
+func (e *entries) Reverse(key value.Value, from, to []byte, visit engine.Visit) error {
+	return e.scan(key, from, to, true, visit)
+}
+
+func (e *entries) DeleteRange(key value.Value, from, to []byte) error {
+	return e.Range(key, from, to, func(sub []byte, _ value.Value) (bool, error) { return true, e.Delete(key, sub) })
+}
+
+func (e *entries) scan(key value.Value, from, to []byte, reverse bool, visit engine.Visit) error {
+	at, err := e.locate(key, from)
+	if err != nil {
+		return err
+	}
+	prefix, end := len(e.key)-len(from), len(e.key)
+	if e.key = append(append(e.key, e.key[:prefix]...), to...); to == nil {
+		e.key[len(e.key)-1] = 1
+	}
+	bounds := string(e.key)
+	c := e.state.cursor(at, span{from: bounds[:end], to: bounds[end:], reverse: reverse})
+	var sub []byte
+	for {
+		r, err := c.next()
+		if err != nil || r.value.Missing() {
+			return err
+		}
+		// The sub-key is never nil, so that it can serve as a bound.
+		sub = append(sub[:0], r.key[prefix-1:]...)
+		if more, err := visit(sub[1:], r.value); err != nil || !more {
+			return err
+		}
+	}
+}
+
+func (e *entries) Keys(visit func(key value.Value) (more bool, err error)) error {
+	for group := e.state.groups.First; group <= e.state.groups.Last; group++ {
+		for from := ""; ; {
+			c := e.state.cursor(e.rack.shelf(group), span{from: from})
+			r, err := c.next()
+			if err != nil {
+				return err
+			}
+			if r.value.Missing() {
+				break
+			}
+			canonical, rest, _ := cutPartition(r.key) // The log's reader has checked it.
+			key, err := keys.Parse(canonical)
+			if err != nil {
+				return errors.Join(checkpoint.ErrDamaged, err)
+			}
+			if more, err := visit(key); err != nil || !more {
+				return err
+			}
+			from = r.key[:len(r.key)-len(rest)] + "\x01"
+		}
+	}
+	return nil
+}
+
+func (e *entries) Clear() error {
+	e.state.clear(e.rack)
+	return nil
+}
