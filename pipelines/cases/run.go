@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -15,28 +16,84 @@ import (
 
 	"streamctl/checkpoint/stores"
 	"streamctl/engine/dataflow"
+	"streamctl/engine/keys"
 	"streamctl/formats/deadletter"
 	"streamctl/internal/vfs"
 )
 
-// crashPortions bounds the checkpoints per source in a run with crashes. The work grows with their square.
-const crashPortions = 8
+const (
+	// crashPortions bounds the checkpoints per source in a run with crashes. The work grows with their square.
+	crashPortions = 8
+	// everyRecord is as many portions as it takes to give each record its own.
+	everyRecord = math.MaxInt
+)
 
-// Run returns nil if the case passes. Otherwise the error says how it fails, with a diff for each sink.
+// parallelisms are those at which a case runs. At the last, only keys of one group share a subtask.
+var parallelisms = [...]int{1, 2, keys.Groups}
+
+// Run returns nil if the case passes at each parallelism. Otherwise the error says at which it fails and how, with a diff for each sink.
 func (c *Case) Run(ctx context.Context) error {
-	w := newWorld(c, 1)
+	for _, parallelism := range parallelisms {
+		err := c.runAt(ctx, parallelism)
+		if err != nil && parallelism > 1 && c.mixesKeys() {
+			err = c.runInStep(ctx, parallelism)
+		}
+		if err != nil {
+			return fmt.Errorf("at parallelism %d, %w", parallelism, err)
+		}
+	}
+	return nil
+}
+
+func (c *Case) runAt(ctx context.Context, parallelism int) error {
+	w := newWorld(c, 1, parallelism)
 	err := w.run(ctx, new(fuse))
 	switch {
 	case c.failure != "" && err == nil:
 		return fmt.Errorf("the job succeeded, but should fail with %q", c.failure)
-	case c.failure != "" && strings.Contains(err.Error(), c.failure):
-		return nil
+	case c.failure != "" && (parallelism > 1 || strings.Contains(err.Error(), c.failure)):
+		return nil // Of several subtasks that fail, any may be the first.
 	case c.failure != "":
 		return fmt.Errorf("the job should fail with %q, but its message is: %w", c.failure, err)
 	case err != nil:
 		return fmt.Errorf("the job failed: %w", err)
 	}
 	return w.compare(c.output)
+}
+
+// mixesKeys reports whether a right operator's result can depend on which keys meet in a subtask, or on their order there.
+// That is so if it gives them one new key, holds them in one buffer, or sees them all and remembers.
+func (c *Case) mixesKeys() bool {
+	return slices.ContainsFunc(c.nodes, func(n dataflow.Node) bool {
+		if n.Operator == nil {
+			return false
+		}
+		traits := n.Operator.Traits()
+		return traits.Rekeys || traits.MaxWait > 0 || !traits.Keyed && !traits.Pointwise
+	})
+}
+
+// runInStep tells a fault from a difference that the order across keys has caused. With a checkpoint after
+// each record, no record overtakes or is merged with another, so every parallelism must give what one subtask gives.
+func (c *Case) runInStep(ctx context.Context, parallelism int) error {
+	serial, parallel := newWorld(c, everyRecord, 1), newWorld(c, everyRecord, parallelism)
+	serialErr, err := serial.run(ctx, new(fuse)), parallel.run(ctx, new(fuse))
+	switch {
+	case serialErr != nil && err != nil:
+		return ctx.Err()
+	case serialErr != nil:
+		return fmt.Errorf("the job succeeded, but at parallelism 1 it fails: %w", serialErr)
+	case err != nil:
+		return fmt.Errorf("the job failed: %w", err)
+	}
+	want, err := serial.output()
+	if err != nil {
+		return err
+	}
+	if err := parallel.compare(want); err != nil {
+		return fmt.Errorf("with a checkpoint after each record, the sinks do not get what they get at parallelism 1:\n%w", err)
+	}
+	return nil
 }
 
 // Crash spreads the input over several checkpoints, and runs the case once for each step of the
@@ -46,7 +103,7 @@ func (c *Case) Crash(ctx context.Context) (crashes int, err error) {
 	if c.failure != "" {
 		return 0, nil
 	}
-	calm := newWorld(c, crashPortions)
+	calm := newWorld(c, crashPortions, 1)
 	if err := calm.run(ctx, new(fuse)); err != nil {
 		return 0, fmt.Errorf("with checkpoints between the records, the job failed: %w", err)
 	}
@@ -55,7 +112,7 @@ func (c *Case) Crash(ctx context.Context) (crashes int, err error) {
 		return 0, err
 	}
 	for ; ; crashes++ {
-		w := newWorld(c, crashPortions)
+		w := newWorld(c, crashPortions, 1)
 		during, err := w.crashAt(ctx, crashes+1)
 		if during == "" {
 			return crashes, err
@@ -72,13 +129,13 @@ func (c *Case) Crash(ctx context.Context) (crashes int, err error) {
 // world is what outlives a run of a case's job.
 type world struct {
 	*Case
-	portions int
-	disk     *vfs.Memory
-	targets  map[string]*bytes.Buffer
+	portions, parallelism int
+	disk                  *vfs.Memory
+	targets               map[string]*bytes.Buffer
 }
 
-func newWorld(c *Case, portions int) *world {
-	w := &world{Case: c, portions: portions, disk: vfs.NewMemory(), targets: map[string]*bytes.Buffer{}}
+func newWorld(c *Case, portions, parallelism int) *world {
+	w := &world{Case: c, portions: portions, parallelism: parallelism, disk: vfs.NewMemory(), targets: map[string]*bytes.Buffer{}}
 	for _, n := range c.nodes {
 		if n.Sink != nil {
 			w.targets[n.ID] = new(bytes.Buffer)
@@ -110,18 +167,18 @@ func (w *world) run(ctx context.Context, f *fuse) error {
 		case n.Source != nil:
 			records := w.input[n.ID]
 			s := &source{
-				emits: n.Source.Traits().Emits, records: records, portion: (len(records) + w.portions - 1) / w.portions,
+				emits: n.Source.Traits().Emits, records: records, portion: max(len(records)-1, 0)/w.portions + 1,
 				fuse: f, turn: turn, done: make(chan struct{}),
 			}
 			n.Source, turn = s, s.done
 		case n.Sink != nil:
-			n.Sink = &sink{replaced: n.Sink.Traits(), fuse: f, target: w.targets[n.ID]}
+			n.Sink = &sink{replaced: n.Sink.Traits(), fuse: f, target: w.targets[n.ID], sorts: w.portions == everyRecord}
 		default:
 			n.Operator = untimed{n.Operator}
 		}
 	}
 	disk := vfs.Faulty{FS: w.disk, Before: func() error { return f.step("storing a checkpoint") }}
-	return dataflow.NewJob(dataflow.NewPlan(nodes, 1), dataflow.Options{
+	return dataflow.NewJob(dataflow.NewPlan(nodes, w.parallelism), dataflow.Options{
 		Letter:   deadletter.New,
 		Pipeline: "test", Store: stores.NewFolder(disk, "store", 2), Interval: time.Hour, Timeout: time.Hour, BareLetters: true,
 		Log: slog.New(slog.DiscardHandler), Stdin: strings.NewReader(""), Stdout: io.Discard,

@@ -97,6 +97,8 @@ type sink struct {
 	fuse     *fuse
 	// target holds the committed lines. It outlives a crash.
 	target *bytes.Buffer
+	// sorts says that the lines of one commit come of one record, which may have taken several ways, so that their order means nothing.
+	sorts bool
 }
 
 func (s *sink) Traits() engine.SinkTraits {
@@ -127,7 +129,11 @@ func (w *writer) Write(_ context.Context, batch []engine.Record, rejects *engine
 func (w *writer) Prepare(context.Context, engine.Barrier, *engine.Rejects) (engine.Prepared, error) {
 	var prepared engine.Prepared
 	if w.pending.Len() > 0 {
-		prepared.Staged = []checkpoint.Committable{{Data: slices.Concat(encodeOffset(w.staged), w.pending.Bytes())}}
+		lines := slices.Collect(bytes.Lines(w.pending.Bytes()))
+		if w.sorts {
+			slices.SortFunc(lines, bytes.Compare)
+		}
+		prepared.Staged = []checkpoint.Committable{{Data: append(encodeOffset(w.staged), bytes.Join(lines, nil)...)}}
 		w.staged += w.pending.Len()
 		w.pending.Reset()
 	}
