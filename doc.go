@@ -1,2 +1,3 @@
-// Package streamctl holds only the test of the module's layout. Package [streamctl/pipelines] is where a Go program starts.
+// Package streamctl holds only the tests of the module's layout and of the links in its Markdown files.
+// Package [streamctl/pipelines] is where a Go program starts.
 package streamctl
