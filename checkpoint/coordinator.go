@@ -2,15 +2,19 @@ package checkpoint
 
 // Barrier announces a checkpoint.
 type Barrier struct {
+	// ID rises from each barrier to the next. Those of an idle job are not stored, so a restart may use their ids again.
 	ID uint64
+	// Early says that the checkpoint comes ahead of the interval only because some output waits for it. That can be
+	// many times a second, so a sink whose commits are costly may keep its work open. One in each interval is not early.
+	Early bool
 	// Final says that the job is stopping, so nothing staged should wait for more.
 	Final bool
 	// Ended says that every source has reached its end, so whatever waits for another record waits in vain.
 	Ended bool
 }
 
-// Coordinator decides when checkpoints begin, when they are stored, and when
-// the job is over. It does no I/O: each method takes one event and returns the
+// Coordinator decides when a checkpoint that is due can begin, when it is stored, and
+// when the job is over. It does no I/O: each method takes one event and returns the
 // next Action. One checkpoint is in flight at a time, and none is ever abandoned.
 type Coordinator struct {
 	subtasks int // how many must acknowledge a barrier
@@ -20,9 +24,10 @@ type Coordinator struct {
 	barrier Barrier
 	acks    int
 	staged  bool // the checkpoint in flight holds work to commit
-	// due remembers a tick that came while a checkpoint was in flight.
-	due      bool
-	stopping bool
+	asked   bool // the checkpoint in flight was requested
+	// requested remembers a request that came while a checkpoint was in flight.
+	requested bool
+	stopping  bool
 }
 
 type phase uint8
@@ -55,9 +60,17 @@ func NewCoordinator(lastID uint64, subtasks, readers int) *Coordinator {
 // Barrier returns that of the latest checkpoint to begin.
 func (c *Coordinator) Barrier() Barrier { return c.barrier }
 
-// Tick asks for a checkpoint.
-func (c *Coordinator) Tick() Action {
-	c.due = true
+// Due notes that the Schedule calls for a checkpoint.
+func (c *Coordinator) Due(early bool) Action {
+	if c.phase != idle {
+		return DoNothing
+	}
+	return c.begin(early)
+}
+
+// Request asks for a checkpoint that begins after this call, as soon as it can.
+func (c *Coordinator) Request() Action {
+	c.requested = true
 	return c.next()
 }
 
@@ -88,6 +101,9 @@ func (c *Coordinator) Acknowledged(staged bool) Action {
 // Drained reports whether the checkpoint being stored leaves nothing to do.
 func (c *Coordinator) Drained() bool { return c.barrier.Final && !c.staged }
 
+// MustStore reports whether the checkpoint in flight is to be written even if it holds the same as the last.
+func (c *Coordinator) MustStore() bool { return c.asked || c.barrier.Final }
+
 // Stored notes that the checkpoint in flight is durable.
 func (c *Coordinator) Stored() Action {
 	if c.Drained() {
@@ -99,10 +115,15 @@ func (c *Coordinator) Stored() Action {
 }
 
 func (c *Coordinator) next() Action {
-	if c.phase != idle || (!c.due && !c.stopping) {
+	if c.phase != idle || (!c.requested && !c.stopping) {
 		return DoNothing
 	}
-	c.phase, c.acks, c.staged, c.due = aligning, 0, false, false
-	c.barrier = Barrier{ID: c.barrier.ID + 1, Final: c.stopping, Ended: c.readers == 0}
+	return c.begin(false)
+}
+
+func (c *Coordinator) begin(early bool) Action {
+	c.phase, c.acks, c.staged = aligning, 0, false
+	c.asked, c.requested = c.requested, false
+	c.barrier = Barrier{ID: c.barrier.ID + 1, Early: early, Final: c.stopping, Ended: c.readers == 0}
 	return DoTrigger
 }

@@ -12,6 +12,8 @@ type model struct {
 	mayDrain                      bool
 	inFlight, storing, finished   bool
 	holdsStaged                   bool
+	requests                      int
+	requested, hurried            bool
 	lastID                        uint64
 }
 
@@ -21,7 +23,8 @@ func (m *model) react(t *testing.T, next Action, trail []string) {
 	switch next {
 	case DoTrigger:
 		ok = !m.inFlight && m.c.barrier.ID == m.lastID+1 && m.c.barrier.Final == stopAsked
-		m.inFlight, m.acks, m.holdsStaged, m.lastID = true, 0, false, m.c.barrier.ID
+		ok = ok && m.c.MustStore() == (m.requested || stopAsked) && m.c.barrier.Early == (m.hurried && !m.c.MustStore())
+		m.inFlight, m.acks, m.holdsStaged, m.lastID, m.requested = true, 0, false, m.c.barrier.ID, false
 	case DoStore:
 		ok = m.acks == 2 && !m.storing
 		m.storing = true
@@ -29,8 +32,9 @@ func (m *model) react(t *testing.T, next Action, trail []string) {
 		ok = m.c.barrier.Final && !m.holdsStaged && !m.inFlight
 		m.finished = true
 	case DoNothing:
-		ok = m.inFlight || !stopAsked
+		ok = m.inFlight || !stopAsked && !m.requested && !m.hurried
 	}
+	m.hurried = false
 	if !ok {
 		t.Fatalf("action %d is wrong after %v", next, trail)
 	}
@@ -40,7 +44,15 @@ func TestCoordinatorInEveryOrder(t *testing.T) {
 	events := map[string]func(m *model) (Action, bool){
 		"tick": func(m *model) (Action, bool) {
 			m.ticks--
-			return m.c.Tick(), m.ticks >= 0
+			return m.c.Due(false), m.ticks >= 0
+		},
+		"early tick": func(m *model) (Action, bool) {
+			m.ticks, m.hurried = m.ticks-1, true
+			return m.c.Due(true), m.ticks >= 0
+		},
+		"request": func(m *model) (Action, bool) {
+			m.requests, m.requested = m.requests-1, true
+			return m.c.Request(), m.requests >= 0
 		},
 		"drain": func(m *model) (Action, bool) {
 			possible := m.mayDrain
@@ -86,6 +98,6 @@ func TestCoordinatorInEveryOrder(t *testing.T) {
 			t.Fatalf("the job never finishes after %v", trail)
 		}
 	}
-	explore(model{c: *NewCoordinator(7, 2, 2), lastID: 7, ticks: 3, readers: 2, staging: 3, mayDrain: true}, nil)
+	explore(model{c: *NewCoordinator(7, 2, 2), lastID: 7, ticks: 3, requests: 3, readers: 2, staging: 3, mayDrain: true}, nil)
 	t.Logf("%d states", len(seen))
 }

@@ -32,14 +32,18 @@ type Prepared struct {
 	Held []checkpoint.Blob
 	// Staged is new work for Commit. Only a Committer may return any.
 	Staged []checkpoint.Committable
+	// Prompt says that the records to come reach the target only with a checkpoint, and that a commit is cheap.
+	// The first of them then calls for an early checkpoint, unless the store is a bucket.
+	Prompt bool
 }
 
 // Writer delivers records. The engine calls it from one goroutine, and calls
-// Prepare once before the first record. By the time of a Prepare, the checkpoint
-// of the Prepare before it is durable.
+// Prepare once before the first record, and then at least once in each interval, also
+// while the job is idle. By the time of a Prepare, what the Prepare before it returned is durable.
 type Writer interface {
-	// Write may buffer, but sends without waiting for the next call. It blocks
-	// while its buffers are full. It must neither change batch nor keep it.
+	// Write takes records. It may send them, or stage them for Commit. No other call need follow before the
+	// interval is over, so a writer that buffers what it could send needs a timer or a goroutine for that.
+	// Write blocks while its buffers are full. It must neither change batch nor keep it.
 	Write(ctx context.Context, batch []Record, rejects *Rejects) error
 	// Prepare returns once every earlier record is durable, staged or rejected.
 	Prepare(ctx context.Context, barrier Barrier, rejects *Rejects) (Prepared, error)
@@ -53,7 +57,9 @@ type Committer interface {
 	// Commit publishes staged work once its checkpoint is durable. Calls come in
 	// order, on a goroutine of their own, and may overlap Write. The next
 	// Prepare waits for them, which bounds the work that is staged.
-	// Recovery repeats the call: work that is already published counts as
-	// success, and must give the same rejects again.
+	// Recovery repeats the call, and work that is already published counts as success.
+	//
+	// The rejects go out with the next checkpoint, and are lost if the job fails before that is stored. After a restart
+	// the writer must therefore give them again, from this call or from Prepare, unless its restored State is from that checkpoint.
 	Commit(ctx context.Context, staged checkpoint.Committable, rejects *Rejects) error
 }

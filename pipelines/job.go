@@ -139,6 +139,7 @@ func (p *Pipeline) runtimeOptions(options Options) dataflow.Options {
 		WorkingDir: saving.WorkingDir.Resolved,
 		Interval:   saving.Interval,
 		Timeout:    saving.Timeout,
+		Metered:    saving.location.Scheme != "",
 		Once:       options.Once,
 		Rehearsal:  options.Print,
 		DropState:  options.DropState,

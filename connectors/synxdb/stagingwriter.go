@@ -16,6 +16,9 @@ import (
 // largestEntry leaves room for a key, a value and a value before that have grown since their source.
 const largestEntry = 16 * engine.MaxRecordSize
 
+// usualFlushInterval is the default of flush.interval. Whoever sets a longer one wants large batches more than quick ones.
+const usualFlushInterval = time.Second
+
 // stagingWriter keeps the records in the checkpoint, and loads them once that is
 // durable. Write does not touch the pipeline, and Prepare never overlaps Commit.
 type stagingWriter struct {
@@ -93,12 +96,14 @@ func (w *stagingWriter) Prepare(ctx context.Context, barrier engine.Barrier, rej
 		return prepared, err
 	}
 	w.handover.prune()
+	prepared.Prompt = p.config.Flush.Interval <= usualFlushInterval
 	prepared.State, err = p.snapshot(barrier, rejects)
 	return prepared, err
 }
 
-// Commit leaves its rejects to the next Prepare, whose state says that they were emitted.
-func (w *stagingWriter) Commit(ctx context.Context, staged checkpoint.Committable, _ *engine.Rejects) error {
+// Commit need not repeat its rejects: the database keeps them until the state of a checkpoint says that they were emitted.
+func (w *stagingWriter) Commit(ctx context.Context, staged checkpoint.Committable, rejects *engine.Rejects) error {
+	defer w.pipeline.emitRejects(rejects)
 	s, err := staging.SegmentOf(staged)
 	loaded := w.pipeline.state.Progress.Segments
 	switch {

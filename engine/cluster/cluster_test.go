@@ -276,7 +276,7 @@ func TestMovesKeepTheState(t *testing.T) {
 	// With no checkpoint before the last, the first stage's records are still between the stages when the worker stops.
 	s.send()
 	slow := s.definition(2, false)
-	slow.Options.Interval = time.Hour
+	slow.Options.Interval, slow.Options.Metered = time.Hour, true
 	w := s.start(slow)
 	eventually(t, "the source has read them", func() bool { return w.Status().Read == partitions*keyCount && len(w.local()) == 5 })
 	must(t, w.stop())

@@ -2,6 +2,8 @@ package dataflow
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -9,19 +11,21 @@ import (
 	"streamctl/checkpoint"
 )
 
-// coordinate feeds events to the coordinator and does what it says.
+// coordinate feeds events to the coordinator and its schedule, and does what they say.
 func (a *attempt) coordinate() error {
 	options := &a.job.options
 	c := checkpoint.NewCoordinator(a.from.ID, len(a.subtasks), len(a.sources))
-	interval, overdue := time.NewTimer(options.Interval), time.NewTicker(options.Timeout)
-	defer interval.Stop()
+	schedule := checkpoint.NewSchedule(options.Interval, options.Metered)
+	alarm, overdue := time.NewTimer(options.Interval), time.NewTicker(options.Timeout)
+	defer alarm.Stop()
 	defer overdue.Stop()
-	draining := a.job.draining.Done()
+	draining, committed := a.job.draining.Done(), make(chan struct{})
 	var collected []snapshot
+	var stored digest
 	again := false
 
 	// The first checkpoint stores where each source starts, before any of them is polled.
-	begin := c.Tick
+	begin := c.Request
 	if options.Share.Halted {
 		begin = c.Drain
 	}
@@ -31,18 +35,19 @@ func (a *attempt) coordinate() error {
 		case checkpoint.DoTrigger:
 			collected = collected[:0]
 			a.job.meters.checkpointBegun()
-			interval.Reset(options.Interval)
 			overdue.Reset(options.Timeout)
 			barrier := c.Barrier()
 			barrier.Ended = barrier.Ended && !options.Interlude && !options.Unended
+			schedule.Begun(time.Now(), barrier.Early)
 			for _, source := range a.sources {
 				source.inject(barrier)
 			}
 		case checkpoint.DoStore:
 			overdue.Stop()
-			if err := a.store(c, collected); err != nil {
+			if err := a.store(c, collected, &stored); err != nil {
 				return err
 			}
+			schedule.Completed(time.Now(), a.announce(c, committed))
 			next = c.Stored()
 			continue
 		case checkpoint.DoFinish:
@@ -53,15 +58,25 @@ func (a *attempt) coordinate() error {
 		case checkpoint.DoNothing:
 		}
 
+		at, early, due := schedule.Next()
+		if due {
+			alarm.Reset(time.Until(at))
+		} else {
+			alarm.Stop()
+		}
 		next = checkpoint.DoNothing
 		select {
 		case s := <-a.snapshots:
 			collected = append(collected, s)
 			next = c.Acknowledged(len(s.node.Pending)+len(s.node.Delayed) > 0)
-		case <-interval.C:
-			next = c.Tick()
+		case <-alarm.C:
+			next = c.Due(early)
+		case <-a.job.outputWaiting:
+			schedule.OutputWaits()
+		case <-committed:
+			schedule.Committed()
 		case <-a.job.checkpointWanted:
-			next = c.Tick()
+			next = c.Request()
 		case <-a.ended:
 			next = c.ReaderEnded()
 		case <-draining:
@@ -87,34 +102,63 @@ func (a *attempt) missing(collected []snapshot) []string {
 	return slices.Compact(ids)
 }
 
-// store makes a checkpoint durable, and only then tells the nodes.
-func (a *attempt) store(c *checkpoint.Coordinator, collected []snapshot) error {
+// digest stands for what the nodes have in a checkpoint. A node may reuse the memory of its snapshot, so that is not kept.
+type digest [sha256.Size]byte
+
+// store makes a checkpoint durable. That takes no write if the job has been idle since the last, which has the digest stored.
+func (a *attempt) store(c *checkpoint.Coordinator, collected []snapshot, stored *digest) error {
 	job := a.job
 	m := &checkpoint.Manifest{
 		ID: c.Barrier().ID, Pipeline: job.options.Pipeline, Lineage: a.from.Lineage, OwnerBase: a.from.OwnerBase,
 		Time: time.Now().UTC(), Drained: c.Drained(), Spent: job.spentAfter(a.from), Nodes: a.mergeSubtasks(collected),
 	}
+	nodes, err := json.Marshal(m.Nodes)
+	if err != nil {
+		return err
+	}
+	current := digest(sha256.Sum256(nodes))
+	// Records from a source without positions change no snapshot, but a sink may have filed them under the barrier's id.
+	idle := current == *stored && !slices.ContainsFunc(a.sinks, func(n *sinkNode) bool { return !n.idle })
+	if idle && !c.MustStore() {
+		if err := a.lease.Check(a.ctx); err != nil {
+			return err
+		}
+		job.meters.checkpointUnchanged()
+		job.options.Log.Debug("checkpoint unchanged", "checkpoint", m.ID)
+		return nil
+	}
 	if err := a.lease.Commit(a.ctx, m); err != nil {
 		return err
 	}
+	*stored = current
 	job.meters.checkpointed(m)
 	job.options.Log.Debug("checkpoint stored", "checkpoint", m.ID)
+	return nil
+}
+
+// announce tells the nodes of a checkpoint that is durable. It returns the number of commits that it has started.
+func (a *attempt) announce(c *checkpoint.Coordinator, committed chan<- struct{}) (commits int) {
+	job := a.job
 	switch {
 	case !job.started:
 		job.started = true
-		job.options.Log.Info("running", "pipeline", m.Pipeline, "resumed", len(a.from.Nodes) > 0)
-	case m.ID > a.from.ID+1:
+		job.options.Log.Info("running", "pipeline", job.options.Pipeline, "resumed", len(a.from.Nodes) > 0)
+	case c.Barrier().ID > a.from.ID+1 && !c.Barrier().Early:
 		job.backoff.Succeeded()
 	}
-
 	for _, sink := range a.sinks {
-		sink.startCommit()
+		if sink.startCommit(committed) {
+			commits++
+		}
 		sink.releaseDelayed()
 	}
-	for _, source := range a.sources {
-		source.announceDurable(m.Drained)
+	// A source that passes the news on makes a request for it, which no output waits for.
+	if !c.Barrier().Early {
+		for _, source := range a.sources {
+			source.announceDurable(c.Drained())
+		}
 	}
-	return nil
+	return commits
 }
 
 func (a *attempt) mergeSubtasks(collected []snapshot) map[string]checkpoint.Node {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"sync/atomic"
-	"time"
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
@@ -13,21 +12,18 @@ import (
 	"streamctl/engine/kit/staging"
 )
 
-// delayedWait is how long delayed records wait before they ask for a checkpoint.
-const delayedWait = 250 * time.Millisecond
-
 // delay keeps records from a sink that writes ahead of the checkpoint, until a checkpoint holds them.
 //
 // That is for records which depend on state. After a crash the inputs interleave differently, and a source may
 // skip versions, so a row that was written under some key may never come again, and nothing would delete it.
 type delay struct {
-	blobs             checkpoint.BlobStore
-	requestCheckpoint func()
+	blobs checkpoint.BlobStore
+	// outputWaits is called for the first record after a barrier.
+	outputWaits func()
 
 	open    staging.Buffer
 	encoder *recordcodec.Encoder // nil while no record has come since the last barrier
 	entry   []byte
-	due     *time.Timer
 
 	// sealed is part of the last checkpoint. The coordinator sets durable once that is stored.
 	sealed  []checkpoint.Blob
@@ -39,7 +35,8 @@ func (d *delay) holds() bool { return d.encoder != nil || len(d.sealed) > 0 }
 
 func (d *delay) add(ctx context.Context, records []engine.Record) error {
 	if d.encoder == nil {
-		d.encoder, d.due = new(recordcodec.Encoder), time.AfterFunc(delayedWait, d.requestCheckpoint)
+		d.encoder = new(recordcodec.Encoder)
+		d.outputWaits()
 	}
 	for i := range records {
 		d.entry = d.encoder.Append(d.entry[:0], &records[i])
@@ -50,7 +47,6 @@ func (d *delay) add(ctx context.Context, records []engine.Record) error {
 
 // seal returns what the checkpoint must hold.
 func (d *delay) seal(ctx context.Context) ([]checkpoint.Blob, error) {
-	d.stopTimer()
 	blobs, err := d.open.Seal(ctx, d.blobs)
 	d.sealed, d.encoder = append(d.sealed[:len(d.sealed):len(d.sealed)], blobs...), nil
 	d.durable.Store(false)
@@ -104,13 +100,4 @@ func readDelayed(blob io.Reader, write func([]engine.Record) error) error {
 	}
 }
 
-func (d *delay) stopTimer() {
-	if d.due != nil {
-		d.due.Stop()
-	}
-}
-
-func (d *delay) close() error {
-	d.stopTimer()
-	return d.open.Discard()
-}
+func (d *delay) close() error { return d.open.Discard() }

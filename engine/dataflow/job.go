@@ -22,9 +22,11 @@ var errStoppedEarly = errors.New("stopped while starting")
 type Options struct {
 	Pipeline string
 	Store    checkpoint.Store
-	// Interval is the time between checkpoints. One that takes longer than Timeout is reported.
+	// Interval is the longest time between checkpoints. One that takes longer than Timeout is reported.
 	Interval, Timeout time.Duration
-	Once              bool
+	// Metered says that the store charges for each write, so that staged output waits for the interval.
+	Metered bool
+	Once    bool
 	// Share is the part of a cluster's job that the plan is. Unless its Task is set, the plan is all of a job.
 	Share Share
 	// WorkingDir is where large state keeps its working copy. Empty means the system's temporary folder.
@@ -74,8 +76,8 @@ type Job struct {
 	// draining ends when Drain is called.
 	draining context.Context
 	drain    context.CancelFunc
-	// checkpointWanted holds a node's request for an early checkpoint.
-	checkpointWanted chan struct{}
+	// checkpointWanted holds a node's request for a checkpoint, and outputWaiting the news that output waits for one.
+	checkpointWanted, outputWaiting chan struct{}
 	// started says that every node has been open at some time. Until then an
 	// unreachable server is more likely a wrong address than a passing fault.
 	started bool
@@ -90,13 +92,20 @@ func NewJob(plan *Plan, options Options) *Job {
 	meters := newMeters(plan, options.ErrorBudget)
 	options.Log = slog.New(warningKeeper{next: options.Log.Handler(), meters: meters})
 	j := &Job{plan: plan, options: options, meters: meters, backoff: retry.New(options.Log, "the job")}
-	j.checkpointWanted = make(chan struct{}, 1)
+	j.checkpointWanted, j.outputWaiting = make(chan struct{}, 1), make(chan struct{}, 1)
 	j.draining, j.drain = context.WithCancel(context.Background())
 	return j
 }
 
 // Drain asks Run to stop reading, commit what was read, and return.
 func (j *Job) Drain() { j.drain() }
+
+// outputWaits calls for an early checkpoint. It may be called from any goroutine.
+func (j *Job) outputWaits() {
+	if !j.options.Interlude {
+		signal(j.outputWaiting)
+	}
+}
 
 // Run returns nil once every source has ended, or Drain was called, and
 // everything is committed. Ending ctx abandons what no checkpoint covers, as a crash would.

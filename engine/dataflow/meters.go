@@ -23,6 +23,8 @@ type meters struct {
 	mu          sync.Mutex
 	state       State
 	barrierSent time.Time
+	// upToDate is when the last checkpoint was stored, or found to hold all that there is.
+	upToDate    time.Time
 	checkpoints []CheckpointStatus
 	stored      int64
 	restarts    int64
@@ -50,7 +52,13 @@ func (m *meters) checkpointed(manifest *checkpoint.Manifest) {
 	m.state = Running
 	m.stored++
 	stored := CheckpointStatus{ID: manifest.ID, Time: time.Now(), Took: time.Since(m.barrierSent), Bytes: manifest.Size()}
-	m.checkpoints = appendLatest(m.checkpoints, stored, keptCheckpoints)
+	m.checkpoints, m.upToDate = appendLatest(m.checkpoints, stored, keptCheckpoints), stored.Time
+}
+
+func (m *meters) checkpointUnchanged() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.upToDate = time.Now()
 }
 
 func appendLatest[T any](list []T, item T, most int) []T {
@@ -98,7 +106,7 @@ func (m *meters) status() Status {
 		Checkpoints: slices.Clone(m.checkpoints), CheckpointsStored: m.stored, Warnings: slices.Clone(m.warnings),
 	}
 	if n := len(m.checkpoints); n > 0 {
-		status.CheckpointID, status.CheckpointTime = m.checkpoints[n-1].ID, m.checkpoints[n-1].Time
+		status.CheckpointID, status.CheckpointTime = m.checkpoints[n-1].ID, m.upToDate
 	}
 	return status
 }

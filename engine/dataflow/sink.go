@@ -29,6 +29,10 @@ type sinkNode struct {
 	delay       delay
 	// delayed says that the last snapshot has delayed records.
 	delayed bool
+	// prompt says that what the writer gets, and what a commit rejects, calls for an early checkpoint.
+	prompt bool
+	// written says that the writer has had records since its last barrier, and idle that it had none before that barrier.
+	written, idle bool
 
 	// pending stays in every checkpoint until it is committed and its rejects have gone downstream.
 	pending []checkpoint.Committable
@@ -63,7 +67,7 @@ func (a *attempt) openSink(step *Step, subtasks []*subtask) error {
 	n.subtask.node, n.subtask.consumer = n, n
 	a.sinks = append(a.sinks, n)
 	n.errorsRead, n.writesAhead = task.ErrorsRead, n.traits.Guarantee != engine.ExactlyOnce || task.Repeatable
-	n.delay = delay{blobs: restored.Blobs, requestCheckpoint: task.RequestCheckpoint, sealed: stored.Delayed}
+	n.delay = delay{blobs: restored.Blobs, outputWaits: a.job.outputWaits, sealed: stored.Delayed}
 	if step.Relay {
 		return nil
 	}
@@ -140,6 +144,10 @@ func (n *sinkNode) write(records []engine.Record, out *engine.Output) error {
 	if len(records) == 0 {
 		return nil
 	}
+	if !n.written && n.prompt {
+		n.subtask.attempt.job.outputWaits()
+	}
+	n.written = true
 	return n.writer.Write(n.subtask.ctx, records, &out.Rejects)
 }
 
@@ -171,6 +179,8 @@ func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpo
 		return checkpoint.Node{}, err
 	}
 	n.pending = slices.Concat(n.pending, prepared.Staged)
+	n.prompt = prepared.Prompt && !n.subtask.attempt.job.options.Metered
+	n.idle, n.written = !n.written, false
 	if _, commits := n.writer.(engine.Committer); len(n.pending) > 0 && !commits {
 		return checkpoint.Node{}, errors.New("there is staged output, but the sink has no way to commit it")
 	}
@@ -189,12 +199,13 @@ func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpo
 
 // startCommit is called by the coordinator between a checkpoint's storing and
 // the next barrier, when the worker touches neither pending nor committed.
-func (n *sinkNode) startCommit() {
+// It reports whether there is anything to commit, and then signals done at the end.
+func (n *sinkNode) startCommit(done chan<- struct{}) bool {
 	committer, commits := n.writer.(engine.Committer)
 	if !commits || len(n.pending) == 0 {
-		return
+		return false
 	}
-	a, pending, committed := n.subtask.attempt, n.pending, make(chan []engine.Reject, 1)
+	a, pending, prompt, committed := n.subtask.attempt, n.pending, n.prompt, make(chan []engine.Reject, 1)
 	n.committed = committed
 	a.spawn(func() error {
 		var rejects engine.Rejects
@@ -203,9 +214,17 @@ func (n *sinkNode) startCommit() {
 				return n.subtask.step.blame(err)
 			}
 		}
-		committed <- rejects.Rejected
+		if prompt && len(rejects.Rejected) > 0 {
+			a.job.outputWaits()
+		}
+		select {
+		case done <- struct{}{}:
+			committed <- rejects.Rejected
+		case <-a.ctx.Done():
+		}
 		return nil
 	})
+	return true
 }
 
 func (n *sinkNode) close() error {

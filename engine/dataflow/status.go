@@ -32,7 +32,8 @@ type Status struct {
 	// CopyDone and CopyTotal are the rows of the first copies that are running. The total is an estimate.
 	CopyDone, CopyTotal int64
 	// CheckpointID is zero before the first checkpoint.
-	CheckpointID   uint64
+	CheckpointID uint64
+	// CheckpointTime is when that checkpoint was stored, or in an idle job was last found to be up to date.
 	CheckpointTime time.Time
 	// Checkpoints are the latest, oldest first. CheckpointsStored counts all that this job has stored.
 	Checkpoints       []CheckpointStatus

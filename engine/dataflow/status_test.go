@@ -177,6 +177,13 @@ func TestStatusShowsRestartsUntilThereIsProgress(t *testing.T) {
 		}
 		down.Store(false)
 		time.Sleep(2 * time.Minute)
+		if s := job.Status(); s.State != Running || s.Fault != nil {
+			t.Errorf("the job is %s with %+v", s.State, s.Fault)
+		}
+		for range keptCheckpoints {
+			signal(job.checkpointWanted)
+			synctest.Wait()
+		}
 		if s := job.Status(); s.State != Running || s.Fault != nil || len(s.Checkpoints) != keptCheckpoints {
 			t.Errorf("the job is %s with %+v and %d checkpoints", s.State, s.Fault, len(s.Checkpoints))
 		}

@@ -36,8 +36,8 @@ var (
 	restarts = newMetric("restarts_total", "Restarts from the last checkpoint after a passing fault.", "task")
 
 	checkpoints         = newMetric("checkpoints_total", "Checkpoints stored.", "task")
-	checkpointAgeMetric = newMetric("checkpoint_age_seconds", "Time since the last checkpoint was stored, or before the first since the task began.", "task")
-	checkpointInterval  = newMetric("checkpoint_interval_seconds", "The configured time between checkpoints.", "task")
+	checkpointAgeMetric = newMetric("checkpoint_age_seconds", "Time since the last checkpoint was stored or found to be up to date, or before the first since the task began.", "task")
+	checkpointInterval  = newMetric("checkpoint_interval_seconds", "The longest time between checkpoints, as configured.", "task")
 	checkpointDuration  = newMetric("checkpoint_duration_seconds", "Time that the last checkpoint took, from its barrier until it was durable.", "task")
 	checkpointSize      = newMetric("checkpoint_size_bytes", "Positions, state and staged output in the last checkpoint.", "task")
 

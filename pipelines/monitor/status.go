@@ -32,6 +32,7 @@ type jobReport struct {
 	Problems           []problemReport    `json:"problems"`
 	Restarts           int64              `json:"restarts"`
 	CheckpointInterval float64            `json:"checkpoint_interval_seconds"`
+	CheckpointAge      float64            `json:"checkpoint_age_seconds"`
 	Checkpoints        []checkpointReport `json:"checkpoints"`
 	Nodes              []nodeReport       `json:"nodes"`
 	Warnings           []warningReport    `json:"warnings"`
@@ -106,7 +107,8 @@ func reportTask(task Task) taskReport {
 	troubles := hindrances(s)
 	report.Status = &jobReport{
 		State: s.State, Started: s.Created.UTC(), Ready: len(troubles) == 0, Healthy: len(illnesses(s)) == 0,
-		Restarts: s.Restarts, CheckpointInterval: s.Interval.Seconds(), Nodes: each(s.Nodes, reportNode),
+		Restarts: s.Restarts, CheckpointInterval: s.Interval.Seconds(), CheckpointAge: checkpointAge(s).Seconds(),
+		Nodes:    each(s.Nodes, reportNode),
 		Problems: each(troubles, func(t trouble) problemReport { return problemReport{t.summary, t.cause} }),
 		Checkpoints: each(s.Checkpoints, func(c dataflow.CheckpointStatus) checkpointReport {
 			return checkpointReport{c.ID, c.Time.UTC(), c.Took.Seconds(), c.Bytes}

@@ -73,6 +73,20 @@ func TestAFencedMessageCommitsWithoutACheckpoint(t *testing.T) {
 	}
 }
 
+func TestTheLastValueIsFoundFarFromTheEnd(t *testing.T) {
+	_, cl := connectToFake(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "rows"))
+	w := newRowWriter(t, cl)
+	for _, value := range []string{"first", "second"} {
+		testkit.Must(t, w.write(value))
+		wantLastRow(t, cl, value)
+		for range 300 {
+			testkit.Must(t, w.Send(t.Context(), &kgo.Record{Topic: "rows", Key: []byte("other")}, time.Now()))
+		}
+		testkit.Must(t, w.Flush(t.Context()))
+		wantLastRow(t, cl, value)
+	}
+}
+
 func TestAUserWithoutTheTransactionalIDStillWrites(t *testing.T) {
 	fake, cl := connectToFake(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "rows"))
 	fake.ControlKey(kmsg.InitProducerID.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {

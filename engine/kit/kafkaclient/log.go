@@ -75,6 +75,7 @@ func (w *Log) Prepare(ctx context.Context, _ engine.Barrier, _ *engine.Rejects) 
 		}
 		prepared.Staged = append(prepared.Staged, staged)
 	}
+	prepared.Prompt = true
 	prepared.State, err = json.Marshal(w.state)
 	return prepared, err
 }

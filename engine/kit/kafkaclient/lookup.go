@@ -18,14 +18,25 @@ const FetchWait = 250 * time.Millisecond
 // LastValue returns the last committed value of a key in a partition, up to and with an offset, or nil.
 // It waits for the transactions that are open before that offset.
 func (c *Connection) LastValue(ctx context.Context, log *slog.Logger, topic string, partition int32, key string, upTo int64) ([]byte, error) {
-	last, err := c.lastValues(ctx, log, topic, partition, func(found []byte) bool { return string(found) == key }, upTo)
-	return last[key], err
+	// A partition that gets a message at each checkpoint is long, and what is wanted is mostly near its end.
+	const growth = 256
+	for span := int64(growth); ; span *= growth {
+		from := max(upTo-span, 0)
+		last, err := c.lastValues(ctx, log, topic, partition, func(found []byte) bool { return string(found) == key }, from, upTo)
+		if value, found := last[key]; found || err != nil || from == 0 {
+			return value, err
+		}
+	}
 }
 
-// lastValues is LastValue for all keys that are wanted.
-func (c *Connection) lastValues(ctx context.Context, log *slog.Logger, topic string, partition int32, wanted func(key []byte) bool, upTo int64) (map[string][]byte, error) {
+// lastValues is LastValue for all keys that are wanted, among the messages from an offset on.
+func (c *Connection) lastValues(ctx context.Context, log *slog.Logger, topic string, partition int32, wanted func(key []byte) bool, from, upTo int64) (map[string][]byte, error) {
+	start := kgo.NewOffset().AtStart()
+	if from > 0 {
+		start = kgo.NewOffset().At(from) // If the log begins later, the client goes to its start.
+	}
 	consumer, err := c.Dial(log, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(FetchWait),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: start}}))
 	if err != nil {
 		return nil, err
 	}

@@ -109,7 +109,11 @@ func (p *publisher) readMarkers(ctx context.Context) (map[string][]byte, error) 
 		return nil, err
 	}
 	own := p.key()
+	if !p.first {
+		marker, err := p.topics.config.LastValue(ctx, p.task.Log, claim.Topic, claim.Partition, own, offset)
+		return map[string][]byte{own: marker}, err
+	}
 	return p.topics.config.lastValues(ctx, p.task.Log, claim.Topic, claim.Partition, func(key []byte) bool {
-		return string(key) == own || p.first && !bytes.HasSuffix(key, []byte(claimSuffix))
-	}, offset)
+		return string(key) == own || !bytes.HasSuffix(key, []byte(claimSuffix))
+	}, 0, offset)
 }

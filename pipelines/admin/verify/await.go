@@ -17,10 +17,12 @@ type jobState struct {
 	behind bool
 }
 
-// pulse is when the job was last seen to take a checkpoint, and which.
+// pulse is the job's last checkpoint, and since when another has been awaited.
 type pulse struct {
 	id uint64
 	at time.Time
+	// stopped says that none came in time.
+	stopped bool
 }
 
 // awaitJob returns once the job has delivered every change that was read to this sink and its neighbours, or is not going to.
@@ -42,6 +44,7 @@ func (c *check) awaitDelivery(ctx context.Context) (jobState, error) {
 	log.Info("some keys differ; giving the job time to deliver them")
 	var way transit
 	settled := false
+	c.pulse.at = time.Now() // An idle job stores nothing, so only silence during a wait counts.
 	for {
 		c.progress("waiting for the job to deliver")
 		seen, err := c.sight(ctx)
@@ -53,8 +56,8 @@ func (c *check) awaitDelivery(ctx context.Context) (jobState, error) {
 			log.Info("no checkpoint tells how far the job has come, so it gets a fixed time", "settle", c.Settle)
 			return jobState{}, retry.Sleep(ctx, c.Settle)
 		}
-		if latest.ID != c.pulse.id || c.pulse.at.IsZero() {
-			c.pulse = pulse{latest.ID, time.Now()}
+		if latest.ID != c.pulse.id {
+			c.pulse = pulse{id: latest.ID, at: time.Now()}
 		}
 		emitted, err := c.emitted(latest)
 		// Records on their way between the stages of a cluster show in no position.
@@ -70,13 +73,14 @@ func (c *check) awaitDelivery(ctx context.Context) (jobState, error) {
 			return jobState{latest, !emitted || spread}, nil
 		case latest.Fill != nil && c.Filled: // The job waits for this very repair.
 			return jobState{latest, !emitted}, nil
-		case time.Since(c.pulse.at) > c.Interval+c.Settle:
+		case emitted && spread && !settled && !c.pulse.stopped:
+			pause, settled = c.Settle, true
+		case emitted && !c.pulse.stopped && way.arrived(latest.Nodes[c.path.Sink.ID], latest.ID):
+			return jobState{}, nil
+		case c.pulse.stopped || time.Since(c.pulse.at) > c.Interval+c.Settle:
+			c.pulse.stopped = true
 			log.Warn("the job takes no checkpoints; it seems to be down or stuck, so changes that it has not delivered count as differences")
 			return jobState{latest, !emitted || spread}, nil
-		case emitted && spread && !settled:
-			pause, settled = c.Settle, true
-		case emitted && way.arrived(latest.Nodes[c.path.Sink.ID], latest.ID):
-			return jobState{}, nil
 		}
 		if err := retry.Sleep(ctx, pause); err != nil {
 			return jobState{}, err

@@ -19,6 +19,7 @@
  * @property {Problem[]} problems
  * @property {number} restarts
  * @property {number} checkpoint_interval_seconds
+ * @property {number} checkpoint_age_seconds
  * @property {Checkpoint[]} checkpoints
  * @property {NodeReport[]} nodes
  * @property {Warning[]} warnings

@@ -34,13 +34,13 @@ function sparkline(figures, tone) {
  */
 function checkpointTile(report) {
   const statuses = localTasks(report).map((task) => task.status);
-  const age = largest(statuses.map((s) => format.secondsBetween(s.checkpoints.at(-1)?.time ?? s.started, report.time))) ?? 0;
+  const age = largest(statuses.map((s) => s.checkpoint_age_seconds)) ?? 0;
   const interval = largest(statuses.map((s) => s.checkpoint_interval_seconds)) ?? 0;
   const ago = age < 1 ? "just now" : `${format.duration(Math.floor(age))} ago`;
   return {
     label: "Last checkpoint",
     value: statuses.some((s) => s.checkpoints.length) ? ago : "none yet",
-    note: `every ${format.duration(interval)}`,
+    note: `at least every ${format.duration(interval)}`,
     figure: age,
     tone: age > 2 * interval + 1 ? "warn" : undefined,
   };

@@ -1,0 +1,79 @@
+package checkpoint
+
+import "time"
+
+const (
+	// leastGap is the shortest time from the start of a checkpoint to that of an early one.
+	leastGap, leastMeteredGap = 50 * time.Millisecond, 250 * time.Millisecond
+
+	// timeShare limits early checkpoints: none begins while checkpoints have been in flight for more than one part in so many.
+	timeShare = 20
+	// savings is how much quiet time counts toward that share, so that one slow checkpoint does not hold up the next.
+	savings = 2 * time.Second
+)
+
+// Schedule decides when the next checkpoint is due. A regular one comes once in each interval, and early
+// ones come between those while output waits. It reads no clock: each method takes one event.
+type Schedule struct {
+	interval, leastGap time.Duration
+
+	// began is when the last checkpoint began, and regular when the last one did that was not early.
+	began, regular time.Time
+	// paidUntil is when the time that checkpoints have taken is down to its share.
+	paidUntil time.Time
+	inFlight  bool
+	waiting   bool
+	commits   int // how many are under way
+}
+
+// NewSchedule returns the schedule of one attempt. metered says that the store charges for each write.
+func NewSchedule(interval time.Duration, metered bool) *Schedule {
+	if metered {
+		return &Schedule{interval: interval, leastGap: leastMeteredGap}
+	}
+	return &Schedule{interval: interval, leastGap: leastGap}
+}
+
+// Next returns when the next checkpoint is due, unless an event comes first. None is while one is in flight.
+func (s *Schedule) Next() (at time.Time, early, due bool) {
+	at = s.regular.Add(s.interval)
+	// A barrier that met a commit would wait for it, and hold up the records behind it.
+	if s.waiting && s.commits == 0 {
+		if soonest := later(s.began.Add(s.leastGap), s.paidUntil); soonest.Before(at) {
+			at, early = soonest, true
+		}
+	}
+	return at, early, !s.inFlight
+}
+
+// OutputWaits notes output that cannot reach its target before another checkpoint.
+func (s *Schedule) OutputWaits() { s.waiting = true }
+
+// Begun notes the start of a checkpoint, whether or not it was due.
+func (s *Schedule) Begun(now time.Time, early bool) {
+	s.began, s.inFlight, s.waiting = now, true, false
+	if !early {
+		s.regular = now
+	}
+}
+
+// Completed notes the end of the checkpoint in flight, and how many commits it has started.
+func (s *Schedule) Completed(now time.Time, commits int) {
+	s.inFlight, s.commits = false, s.commits+commits
+	owed := later(s.paidUntil, s.began.Add(-savings)).Add(timeShare * now.Sub(s.began))
+	// Regular checkpoints run up debts too. After a long outage, those must not keep early ones away for twenty times as long.
+	s.paidUntil = now.Add(s.interval)
+	if owed.Before(s.paidUntil) {
+		s.paidUntil = owed
+	}
+}
+
+// Committed notes the end of one commit.
+func (s *Schedule) Committed() { s.commits-- }
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
