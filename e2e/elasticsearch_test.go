@@ -177,8 +177,8 @@ func (x *esIndex) wantStop(keys, want string) {
 
 func (x *esIndex) check(keys string) error {
 	sink, task := x.sink(keys)
-	checker, ok := sink.(engine.Checker)
-	if !ok {
+	checker := sink.Traits().Checker
+	if checker == nil {
 		x.t.Fatal("the sink is no Checker")
 	}
 	return checker.Check(x.t.Context(), task)

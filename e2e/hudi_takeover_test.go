@@ -234,7 +234,7 @@ func takeoverJob(t *testing.T, dir, keys string) *huditest.Driver {
 // appendAt checks that a job would start at an offset, and commits rows from there.
 func appendAt(t *testing.T, j *huditest.Driver, next int, rows ...string) {
 	t.Helper()
-	keeper, _ := j.Sink.(engine.PositionKeeper)
+	keeper := j.Sink.Traits().Positions
 	got, err := keeper.Positions(t.Context(), j.Task, "source", []string{"orders/0"})
 	if must(t, err); !maps.Equal(got, map[string]uint64{"orders/0": uint64(next)}) {
 		t.Errorf("the table's offsets are %v, want %d", got, next)

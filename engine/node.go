@@ -73,16 +73,18 @@ type Task struct {
 	Edits int
 	// AcceptsGap says that the user lets the node go on, in this run, although its records no longer fit those before.
 	AcceptsGap bool
-	// Repeatable says that a sink gets the same records again, each split's in the order of their
-	// Origin, whenever its sources are read again: they are all LogSources, and each reaches the
-	// sink by one path of Pointwise operators. Records that share an Origin.Position then
-	// arrive in one call of Write, unless one of them is a fence. Such a sink may commit
-	// between checkpoints, keep the positions in its target, and drop what comes a second time.
+	// Repeatable says that a sink with SinkTraits.Positions gets the same records again, each split's in the order of
+	// their Origin, whenever its sources are read again: they all have SourceTraits.Log, and each reaches the sink by
+	// one path of Pointwise operators. Records that share an Origin.Position then arrive in one call of Write, unless
+	// one of them is a fence. The sink may commit between checkpoints, keep the positions in its target, and drop a
+	// record that Write gets with a position below those. PositionKeeper says how it learns of repeats that are wanted.
 	Repeatable bool
-	// Leads says that a sink is Repeatable and is the only one behind each of its sources, so that a PositionKeeper decides where they begin.
+	// Leads says that a sink is Repeatable and is the only one behind each of its sources, so that its PositionKeeper decides where they begin.
 	Leads bool
 	// Generation asks the LogSource with the given id. It fails for any other source.
 	Generation func(ctx context.Context, source, split string) (string, error)
+	// Partition asks SourceTraits.Partition of the source with the given id. No split of any other source is known.
+	Partition func(source, split string) (topic string, number int, known bool)
 	// ErrorsRead says that a node reads this one's errors output. If none does,
 	// a reject stops the job, so a sink must not commit past it.
 	ErrorsRead bool
@@ -90,6 +92,8 @@ type Task struct {
 	GetsLetters bool
 	// RequestCheckpoint asks for a checkpoint ahead of the interval. It does not block.
 	RequestCheckpoint func()
+	// Reading is how much a source is to read.
+	Reading Reading
 	// Once asks a source to end after what exists now.
 	Once    bool
 	Log     *slog.Logger
@@ -121,7 +125,13 @@ type Monitor interface {
 	Count(name string, n int64)
 }
 
-// Checker is a Source or Sink that can try its servers and permissions without changing anything.
+// RowSettings picks the keys of a node's config that bear on the rows which reach a target, so that the engine can tell
+// an edit that changes rows from one that only tunes. It is given the keys that the pipeline file sets, by their dotted
+// paths, and may change that map. It returns those that matter, in a spelling that is the same wherever the meaning is.
+// Checkpoints hold digests of them, so a spelling may never change. An operator that returns none leaves every row as it is.
+type RowSettings func(given map[string]string) map[string]string
+
+// Checker is the ability of a source or a sink to try its servers and permissions without changing anything.
 type Checker interface {
 	Check(ctx context.Context, task Task) error
 }

@@ -43,6 +43,8 @@ type OperatorTraits struct {
 	// MaxBatch, if set, is the most records in one Process. What a call emits is passed
 	// on before the next, so the output of an operator that takes its time leaves evenly.
 	MaxBatch int
+	// RowSettings, if nil, means that every key of the config bears on rows.
+	RowSettings RowSettings
 }
 
 // Processor transforms records. The engine calls it from one goroutine, and

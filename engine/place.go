@@ -39,3 +39,17 @@ type Place struct {
 	// rows of its table, source and, if it is known, topic. Its Key is missing, or like one of theirs.
 	Earlier []Record
 }
+
+// Replacer is a Placer whose settings or target can tell more exactly than Place whether a record replaces a row.
+// A replay asks it, to withhold what could undo a newer change.
+type Replacer interface {
+	Placer
+	// Replaces reports whether r, which is no fence, could overwrite or remove a row.
+	Replaces(ctx context.Context, r *Record) (bool, error)
+}
+
+// NameParts are what the name of a record's place can be made from. They are comparable, so that a sink can cache the names.
+type NameParts struct {
+	Table Table
+	Topic string
+}

@@ -13,16 +13,6 @@ type Sink interface {
 	Open(ctx context.Context, task Task, from Restored) (Writer, error)
 }
 
-// PositionKeeper is a Sink whose target records how far its sources were read.
-type PositionKeeper interface {
-	Sink
-	// Positions returns, for those of the splits that the target knows, the Origin.Position
-	// to read next. It is called before Open, for a source that has no checkpoint, if the
-	// task is Repeatable and no other sink gets that source's records. If it returns any, the
-	// source's other splits are read from their beginning.
-	Positions(ctx context.Context, task Task, source string, splits []string) (map[string]uint64, error)
-}
-
 // Guarantee is what a sink promises across crashes. The texts are stored in checkpoints.
 type Guarantee string
 
@@ -55,4 +45,24 @@ type SinkTraits struct {
 	Target string
 	// MergesTables says that the pipeline lets rows of several tables replace each other in one Place.
 	MergesTables bool
+	// Key lists the fields by which the pipeline tells the target's rows apart. It is nil if that is left to the target.
+	Key []string
+
+	// The rest are the sink's abilities. Each is nil unless the sink has it with its present config.
+
+	Checker   Checker
+	Positions PositionKeeper
+	ReadBack  *ReadBack
+	Rebuilder Rebuilder
+	// Archive lets a replay read dead letters from the sink's servers. It returns a source for a topic there.
+	Archive func(topic string, from Goal) (Source, error)
+	// Feeds reports whether one source would read the records that the sink gets from another, or from the same one.
+	// It is given the SourceTraits.Reads of both, and uses no network. It names the target for a message, as in
+	// "the topic orders". A pipeline in which records would go round that way is refused.
+	Feeds func(from, to any) (target string, feeds bool)
+	// RowSettings, if nil, means that no key of the config bears on rows.
+	RowSettings RowSettings
 }
+
+// VersionConflicts is the counter of the changes that a sink skips because its target holds a newer version.
+const VersionConflicts = "version_conflicts"

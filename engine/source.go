@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"time"
+
+	"streamctl/checkpoint/recipe"
 )
 
 // Source is a configured source.
@@ -15,25 +17,14 @@ type Source interface {
 	Open(ctx context.Context, task Task) (Reader, error)
 }
 
-// LogSource is a Source whose splits are logs: within one, Origin.Position
+// LogSource is the ability of a source whose splits are logs: within one, Origin.Position
 // rises from each record to the next, and is all that it takes to read on.
 type LogSource interface {
-	Source
 	// Generation tells a split from an earlier one with the same id, whose
 	// positions mean nothing for it. It is empty if that cannot be known.
 	Generation(ctx context.Context, task Task, split string) (string, error)
 	// PositionAt returns the Split.Position from which the first record read has an Origin.Position of at least next.
 	PositionAt(next uint64) ([]byte, error)
-}
-
-// EntangledSource is a Parallel Source in which the changes to one key can lie in
-// several splits for a while, so that only a reader of them all can keep their order.
-type EntangledSource interface {
-	Source
-	// Entangled returns the sets of those splits that one reader must get, to read on from their positions.
-	// It is called before the splits are dealt, when new ones are found, and at each Rediscover while there
-	// is a set. If the answer changes, the job drains and starts again, so that all readers are new.
-	Entangled(ctx context.Context, task Task, splits []Split) ([][]string, error)
 }
 
 // SourceTraits is what the engine must know of a source to plan a job.
@@ -53,7 +44,54 @@ type SourceTraits struct {
 	Ephemeral bool
 	// Repeats says that the source has no position, so it emits records again after a crash.
 	Repeats bool
+
+	// The rest are the source's abilities. Each is nil unless the source has it with its present config.
+
+	Checker Checker
+	Seeker  Seeker
+	Log     LogSource
+	Rows    RowSource
+	History History
+	// Partition is for a source whose splits are the numbered partitions of topics. It says which one a split is.
+	Partition func(split string) (topic string, number int, known bool)
+	// Entangled is for a Parallel source in which the changes to one key can lie in several splits for a while.
+	// It returns the sets of those splits that one reader must get, to read on from their positions.
+	// It is called before the splits are dealt, when new ones are found, and at each Rediscover while there
+	// is a set. If the answer changes, the job drains and starts again, so that all readers are new.
+	Entangled func(ctx context.Context, task Task, splits []Split) ([][]string, error)
+	// Restart is for a source that, with no checkpoint, may go on from a position kept outside. It returns what a
+	// checkpoint must hold for the source to begin at its configured start all the same, or nil if it would anyway.
+	// inTarget says that a sink keeps its positions.
+	Restart func(ctx context.Context, task Task, inTarget bool) (*Beginning, error)
+	// Covers lets a second reader, which fills a new sink, stop exactly where the first one stands, though records
+	// keep coming. It returns a test that is true for the records which the first reader had emitted at to, and which the
+	// second reads on its way from from. The Position of from may be nil. The test is nil if it cannot be made.
+	// Once it has failed for a record, no later record of the split counts.
+	Covers func(from, to Split) (func(*Record) bool, error)
+	// Screen lets a replay take the records that the source has rejected, and which may have been corrected since.
+	// It returns why the source would still not emit r, or nil.
+	Screen func(r *Record) error
+	// Selector is for a source that reads some of a server's tables or topics.
+	Selector recipe.Selector
+	// RowSettings, if nil, means that no key of the config bears on rows.
+	RowSettings RowSettings
+	// Reads describes what the source reads, in a form of the connector's own, for SinkTraits.Feeds.
+	Reads any
 }
+
+// Reading says how much of its data a source is to read from splits that have no position.
+type Reading uint8
+
+// The readings. With any but the first, the source neither takes positions from outside nor reports its own there.
+const (
+	// AsConfigured begins where the source's config says.
+	AsConfigured Reading = iota
+	// Refill gives a new sink every row, although the config may begin with only new ones.
+	Refill
+	// Everything reads all that the source holds, and fails rather than skip what it has lost.
+	// It is asked only of a source with SourceTraits.Rows or SourceTraits.History.
+	Everything
+)
 
 // Split is an independently ordered part of a source, with the place to read on from.
 type Split struct {

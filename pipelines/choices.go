@@ -9,7 +9,6 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/config"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/mirror"
 	"streamctl/internal/suggest"
 	"streamctl/pipelines/admin/fill"
 	"streamctl/pipelines/admin/verify"
@@ -97,8 +96,8 @@ func (p *Pipeline) checkRepair(sink string) error {
 func (p *Pipeline) canRebuild(sink string) bool {
 	plan := p.plan()
 	step := plan.Step(sink)
-	rebuilder, can := step.Sink.(mirror.Rebuilder)
-	if !can {
+	rebuilder := step.SinkTraits().Rebuilder
+	if rebuilder == nil {
 		return false
 	}
 	path, pathErr := verify.PathTo(plan, step)
@@ -108,8 +107,7 @@ func (p *Pipeline) canRebuild(sink string) bool {
 	// For the sake of another sink, the job would go on with its own kept rows.
 	sharesSource := slices.ContainsFunc(path.Sources, func(source *dataflow.Step) bool {
 		return slices.ContainsFunc(plan.Downstream(source), func(other *dataflow.Step) bool {
-			_, rebuilt := other.Sink.(mirror.Rebuilder)
-			return other.Sink != nil && !rebuilt
+			return other.Sink != nil && other.SinkTraits().Rebuilder == nil
 		})
 	})
 	return !sharesSource || !slices.ContainsFunc(path.Operators, func(edited *dataflow.Step) bool {

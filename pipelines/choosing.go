@@ -10,7 +10,6 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/checkpoint/stores"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/mirror"
 	"streamctl/internal/retry"
 	"streamctl/pipelines/admin/fill"
 	"streamctl/pipelines/admin/verify"
@@ -228,8 +227,8 @@ func (j *choosingJob) fill(ctx, waits context.Context, due agenda) error {
 func bypass(f *fill.Fill, sinks []string) error {
 	f.Nodes = slices.Clone(f.Nodes)
 	for i, node := range f.Nodes {
-		rebuilder, can := node.Sink.(mirror.Rebuilder)
-		if !can || !slices.Contains(sinks, node.ID) {
+		rebuilder := node.SinkTraits().Rebuilder
+		if rebuilder == nil || !slices.Contains(sinks, node.ID) {
 			continue
 		}
 		shadow, err := rebuilder.Shadow("check", nil)

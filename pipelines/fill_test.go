@@ -56,7 +56,13 @@ type boundedSource struct {
 	busySource `yaml:",inline"`
 }
 
-func (*boundedSource) Covers(_, to engine.Split) (func(*engine.Record) bool, error) {
+func (s *boundedSource) Traits() engine.SourceTraits {
+	traits := s.busySource.Traits()
+	traits.Covers = s.covers
+	return traits
+}
+
+func (*boundedSource) covers(_, to engine.Split) (func(*engine.Record) bool, error) {
 	last, err := strconv.ParseUint(string(to.Position), 10, 64)
 	return func(r *engine.Record) bool { return r.Origin.Position <= last }, err
 }
@@ -66,8 +72,12 @@ type lateSource struct {
 	boundedSource `yaml:",inline"`
 }
 
-func (s *lateSource) Open(context.Context, engine.Task) (engine.Reader, error) { return s, nil }
-func (s *lateSource) Again() engine.Source                                     { return &s.boundedSource }
+func (s *lateSource) Open(ctx context.Context, task engine.Task) (engine.Reader, error) {
+	if task.Reading == engine.Refill {
+		return s.boundedSource.Open(ctx, task)
+	}
+	return s, nil
+}
 
 func (s *lateSource) Add(ctx context.Context, splits []engine.Split) error {
 	if splits[0].Position == nil {

@@ -2,8 +2,6 @@ package pipelines
 
 import (
 	"fmt"
-
-	"streamctl/engine"
 )
 
 // feed says that a source reads what a sink makes of another source's records, or of its own.
@@ -15,21 +13,25 @@ type feed struct {
 // checkLoops reports the sinks by which records would leave the job and come back to where they were read.
 func (g *graph) checkLoops() {
 	var sources []*node
+	reads := map[*node]any{}
 	for _, n := range g.nodes {
 		if n.sound && n.Source != nil {
-			sources = append(sources, n)
+			sources, reads[n] = append(sources, n), n.Source.Traits().Reads
 		}
 	}
 	feeds := map[*node][]feed{}
 	for _, n := range g.nodes {
-		sink, tells := n.Sink.(engine.Feeder)
-		if !tells || !n.sound {
+		if !n.sound || n.Sink == nil {
+			continue
+		}
+		wouldFeed := n.Sink.Traits().Feeds
+		if wouldFeed == nil {
 			continue
 		}
 		upstream := reachable(n, (*node).inputs)
 		for _, from := range sources {
 			for i := 0; i < len(sources) && upstream[from]; i++ {
-				if target, fed := sink.Feeds(from.Source, sources[i].Source); fed {
+				if target, fed := wouldFeed(reads[from], reads[sources[i]]); fed {
 					feeds[from] = append(feeds[from], feed{n, sources[i], target})
 				}
 			}

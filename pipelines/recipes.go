@@ -2,6 +2,7 @@ package pipelines
 
 import (
 	"streamctl/checkpoint/recipe"
+	"streamctl/engine"
 	"streamctl/engine/config"
 	"streamctl/engine/dataflow"
 	"streamctl/operators/filter"
@@ -36,23 +37,31 @@ func (g *graph) withRecipes(nodes []dataflow.Node) []dataflow.Node {
 
 // ingredient returns what of a node bears on rows, without its inputs.
 func (n *node) ingredient() *recipe.Node {
-	configured := map[role]any{roleSource: n.Source, roleOperator: n.Operator, roleSink: n.Sink}[n.role]
+	described := &recipe.Node{Step: recipe.Step{ID: n.ID, Type: n.Type}, Source: n.role == roleSource}
+	var configured any
+	var pick engine.RowSettings
+	switch n.role {
+	case roleSource:
+		traits := n.Source.Traits()
+		configured, pick = n.Source, traits.RowSettings
+		if traits.Selector != nil {
+			described.Selection = new(traits.Selector.Selection())
+		}
+	case roleOperator:
+		configured, pick = n.Operator, n.Operator.Traits().RowSettings
+	default:
+		traits := n.Sink.Traits()
+		configured, pick, described.Key = n.Sink, traits.RowSettings, traits.Key
+	}
 	settings := config.Given(n.entry, configured)
-	shaper, knows := configured.(recipe.Shaper)
-	if knows {
-		settings = shaper.RowSettings(settings)
+	if pick != nil {
+		settings = pick(settings)
 	} else if n.role != roleOperator {
 		settings = nil
 	}
-	described := &recipe.Node{Step: recipe.Step{ID: n.ID, Type: n.Type, Settings: recipe.SettingsOf(settings)}, Source: n.role == roleSource}
+	described.Settings = recipe.SettingsOf(settings)
 	if n.role == roleOperator {
-		described.Passes, described.Filters = knows && len(settings) == 0, n.Type == filter.Operator.Name
-	}
-	if selector, selects := configured.(recipe.Selector); selects {
-		described.Selection = new(selector.Selection())
-	}
-	if keyed, names := configured.(recipe.Keyed); names {
-		described.Key = keyed.RowKey()
+		described.Passes, described.Filters = pick != nil && len(settings) == 0, n.Type == filter.Operator.Name
 	}
 	return described
 }

@@ -6,7 +6,6 @@ import (
 
 	"streamctl/connectors/file"
 	"streamctl/engine"
-	"streamctl/engine/seek"
 	"streamctl/pipelines/admin/replay"
 )
 
@@ -27,10 +26,10 @@ func LettersInFile(path string) (engine.Source, error) {
 }
 
 // LettersInTopic returns a source for a topic on the brokers of the first sink that writes dead letters to Kafka.
-func (p *Pipeline) LettersInTopic(topic string, since seek.Goal) (engine.Source, error) {
+func (p *Pipeline) LettersInTopic(topic string, since engine.Goal) (engine.Source, error) {
 	for _, step := range p.plan().Steps {
-		if archive, readsBack := step.Sink.(seek.Archive); readsBack && step.GetsLetters() {
-			return archive.ReadBack(topic, since)
+		if archive := step.SinkTraits().Archive; archive != nil && step.GetsLetters() {
+			return archive(topic, since)
 		}
 	}
 	return nil, errors.New("no kafka sink of the pipeline reads an errors output, so the topic's brokers are unknown")

@@ -18,7 +18,7 @@ type Node struct {
 	// Inputs leaves out errors outputs.
 	Inputs []*Node
 	Source bool
-	// Selection is set for a Selector, and Key for a Keyed.
+	// Selection is set for a source that has a Selector, and Key for a sink whose config names one.
 	Selection *Selection
 	Key       []string
 	// Passes says that the operator leaves every row as it is, and Filters that it only keeps some out.

@@ -9,21 +9,7 @@ import (
 	"slices"
 )
 
-// Shaper is the config of a node that knows which of its keys bear on the rows that reach a target.
-// Of an operator that is no Shaper all keys do, and of a source or a sink none.
-type Shaper interface {
-	// RowSettings is given what config.Given returns, and may change it. It returns the keys that matter, in
-	// a spelling that is the same wherever the meaning is. Checkpoints hold digests of them, so a spelling may
-	// never change. An operator that returns none leaves every row as it is.
-	RowSettings(given map[string]string) map[string]string
-}
-
-// Keyed is the config of a sink that may name the key of its targets. It returns nil if it leaves that to them.
-type Keyed interface {
-	RowKey() []string
-}
-
-// Selector is the config of a source that reads some of a server's tables or topics.
+// Selector is the ability of a source to say which of a server's tables or topics it reads.
 type Selector interface {
 	Selection() Selection
 	// Selects reports whether a selection has the table or topic with a name.

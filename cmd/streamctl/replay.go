@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamctl/engine"
-	"streamctl/engine/seek"
 	"streamctl/pipelines"
 	"streamctl/pipelines/admin/replay"
 )
@@ -52,7 +51,7 @@ passed has changed, and a change that could undo a newer one is rejected again.`
 	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
 	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) (err error) {
 		if *topic != "" {
-			request.Letters, err = p.LettersInTopic(*topic, cmp.Or(seek.Goal(*since), seek.Earliest))
+			request.Letters, err = p.LettersInTopic(*topic, cmp.Or(engine.Goal(*since), engine.Earliest))
 		} else {
 			request.Letters, err = lettersInFile(*path)
 		}

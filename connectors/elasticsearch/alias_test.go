@@ -8,7 +8,6 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/config/configtest"
 	"streamctl/engine/enginetest"
-	"streamctl/engine/kit/nametemplate"
 	"streamctl/internal/testkit"
 )
 
@@ -34,6 +33,6 @@ func TestHiddenAliasesOfOneIndexCannotBeVerified(t *testing.T) {
 		standin.Refresh:    {Status: http.StatusOK, Body: `{}`},
 		standin.Definition: {Status: http.StatusForbidden},
 		standin.Search:     {Status: http.StatusOK, Body: `{"aggregations":{"indices":{"buckets":[{"key":"both"}]}}}`},
-	}).Places(t.Context(), []nametemplate.Parts{{Table: engine.Table{Name: "a"}}, {Table: engine.Table{Name: "b"}}})
+	}).Places(t.Context(), []engine.NameParts{{Table: engine.Table{Name: "a"}}, {Table: engine.Table{Name: "b"}}})
 	wantError(t, err, `lead to index "both"`, "view_index_metadata")
 }

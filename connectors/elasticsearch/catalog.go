@@ -77,7 +77,7 @@ func (u *indexUsage) noteCollection(r *engine.Record) {
 type catalog struct {
 	state
 	template nametemplate.Template
-	names    map[nametemplate.Parts]string
+	names    map[engine.NameParts]string
 	// fresh lists the indices that this run has begun to write to and not yet probed.
 	fresh []string
 }
@@ -100,7 +100,7 @@ func newCatalog(c *config, stored []byte) (*catalog, error) {
 		usage.name, usage.inherited = name, restored.Version == 1
 	}
 	restored.Version = stateVersion
-	return &catalog{state: restored, template: c.Index, names: map[nametemplate.Parts]string{}}, nil
+	return &catalog{state: restored, template: c.Index, names: map[engine.NameParts]string{}}, nil
 }
 
 func (c *catalog) encode() ([]byte, error) { return json.Marshal(&c.state) }

@@ -62,13 +62,18 @@ type config struct {
 	RequestTimeout time.Duration   `yaml:"request_timeout" default:"90s" doc:"How long to wait for a reply before sending the request again."`
 }
 
-var (
-	_ engine.Validator = (*config)(nil)
-	_ engine.Checker   = (*config)(nil)
-)
+var _ engine.Validator = (*config)(nil)
 
 // Traits implements engine.Sink.
 func (c *config) Traits() engine.SinkTraits {
+	traits := c.writingTraits()
+	traits.Checker, traits.Rebuilder, traits.RowSettings = c, c, c.RowSettings
+	traits.ReadBack = &engine.ReadBack{Open: c.OpenTarget, OnePlace: c.hasOneIndex()}
+	return traits
+}
+
+// writingTraits leaves out the abilities, which the sinks of a rebuild lack.
+func (c *config) writingTraits() engine.SinkTraits {
 	traits := engine.SinkTraits{
 		Needs:     engine.Structured,
 		Refuses:   []engine.Op{engine.OpPatch, engine.OpDDL},

@@ -95,7 +95,7 @@ func (s *sender) count(ctx context.Context, index string) (n int64, err error) {
 	return n, err
 }
 
-// HasRows implements mirror.Peeker. Listing the place has refreshed it.
+// HasRows implements engine.Mender. Listing the place has refreshed it.
 func (t *target) HasRows(ctx context.Context, index string) (bool, error) {
 	n, err := t.own.count(ctx, index)
 	return n > 0, err

@@ -24,8 +24,8 @@ func withPassword(url string) string { return strings.Replace(url, "://", "://us
 func check(t *testing.T, keys string) (*observer, error) {
 	t.Helper()
 	o, task := observe(t)
-	checker, ok := configtest.Node(t, Sink, keys).(engine.Checker)
-	if !ok {
+	checker := configtest.Node(t, Sink, keys).Traits().Checker
+	if checker == nil {
 		t.Fatal("the sink is no Checker")
 	}
 	return o, checker.Check(t.Context(), task)

@@ -12,7 +12,6 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/engine/mirror"
 )
 
 // currentVersion finds in a conflict the version that won. Nothing else shows that of a deleted document.
@@ -20,14 +19,14 @@ var currentVersion = regexp.MustCompile(`version conflict, current version \[(\d
 
 // mend is a fix, and the version that an earlier attempt at it lost to.
 type mend struct {
-	*mirror.Fix
+	*engine.Fix
 	lostTo uint64
 }
 
 // Repair writes each document with the version of the time as of which it was read, so it loses to
 // any later change. A write by hand counts the stored version up, and may so beat it too. If the source
 // is still the same after such a conflict, the winner was no change of the job's, and its version is matched.
-func (t *target) Repair(ctx context.Context, fixes []*mirror.Fix, refresh func() error) error {
+func (t *target) Repair(ctx context.Context, fixes []*engine.Fix, refresh func() error) error {
 	pending := make([]mend, len(fixes))
 	for i, fix := range fixes {
 		pending[i].Fix = fix
@@ -56,7 +55,7 @@ func (t *target) Repair(ctx context.Context, fixes []*mirror.Fix, refresh func()
 }
 
 // makeRoomForFixes creates indices and maps fields as the job would. What does not fit was found to be refused, and is no fix.
-func (t *target) makeRoomForFixes(ctx context.Context, fixes []*mirror.Fix) error {
+func (t *target) makeRoomForFixes(ctx context.Context, fixes []*engine.Fix) error {
 	var places []string
 	var records []engine.Record
 	for _, fix := range fixes {

@@ -15,10 +15,7 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/engine/mirror"
 )
-
-var _ mirror.Rebuilder = (*config)(nil)
 
 // shadow is the sink during a rebuild: it writes to indices whose names have a suffix.
 type shadow struct {
@@ -33,8 +30,8 @@ type shadow struct {
 	firstUntold, firstUnread sync.Once
 }
 
-// Shadow implements mirror.Rebuilder.
-func (c *config) Shadow(generation string, former []byte) (mirror.Shadow, error) {
+// Shadow implements engine.Rebuilder.
+func (c *config) Shadow(generation string, former []byte) (engine.Shadow, error) {
 	if c.DataStream {
 		return nil, errDataStream
 	}
@@ -49,8 +46,8 @@ func (c *config) Shadow(generation string, former []byte) (mirror.Shadow, error)
 	return s, nil
 }
 
-// Uses implements mirror.Rebuilder.
-func (c *config) Uses(ctx context.Context, task engine.Task, state []byte, tables []engine.Table) (uses []mirror.Use, err error) {
+// Uses implements engine.Rebuilder.
+func (c *config) Uses(ctx context.Context, task engine.Task, state []byte, tables []engine.Table) (uses []engine.StoreUse, err error) {
 	t, err := c.openTarget(ctx, task, state)
 	if err != nil {
 		return nil, err
@@ -60,13 +57,13 @@ func (c *config) Uses(ctx context.Context, task engine.Task, state []byte, table
 	seen, err := t.own.sight(ctx, names, c.RequestTimeout)
 	for _, name := range slices.Sorted(maps.Keys(seen)) {
 		for _, index := range seen[name].members {
-			uses = append(uses, mirror.Use{ID: index.UUID, Store: index.Name, Name: name})
+			uses = append(uses, engine.StoreUse{ID: index.UUID, Store: index.Name, Name: name})
 		}
 	}
 	return uses, err
 }
 
-func (s *shadow) Traits() engine.SinkTraits { return s.config.Traits() }
+func (s *shadow) Traits() engine.SinkTraits { return s.config.writingTraits() }
 
 // shadowIndices creates the new indices.
 type shadowIndices struct {
@@ -286,8 +283,8 @@ func (x *shadowIndices) hide(ctx context.Context, name string) (*definition, err
 	return made, x.own.backoff.Persist(ctx, func() error { return x.updateAliases(ctx, actions) })
 }
 
-// Outdated implements mirror.Shadow.
-func (s *shadow) Outdated(ctx context.Context, task engine.Task, h mirror.Handover) (string, error) {
+// Outdated implements engine.Shadow.
+func (s *shadow) Outdated(ctx context.Context, task engine.Task, h engine.Handover) (string, error) {
 	x, err := s.openIndices(ctx, task, h.State)
 	if err != nil {
 		return "", err
@@ -311,7 +308,7 @@ func (s *shadow) Outdated(ctx context.Context, task engine.Task, h mirror.Handov
 	return "", nil
 }
 
-// Discard implements mirror.Shadow.
+// Discard implements engine.Shadow.
 func (s *shadow) Discard(ctx context.Context, task engine.Task) error {
 	x, err := s.openIndices(ctx, task, nil)
 	if err != nil {
@@ -334,12 +331,12 @@ func (s *shadow) Discard(ctx context.Context, task engine.Task) error {
 	return nil
 }
 
-// Bypass implements mirror.Shadow.
+// Bypass implements engine.Shadow.
 func (s *shadow) Bypass() engine.Sink { return bypass{s.ordinary} }
 
 type bypass struct{ ordinary *config }
 
-func (b bypass) Traits() engine.SinkTraits { return b.ordinary.Traits() }
+func (b bypass) Traits() engine.SinkTraits { return b.ordinary.writingTraits() }
 
 func (b bypass) Open(_ context.Context, _ engine.Task, from engine.Restored) (engine.Writer, error) {
 	catalog, err := newCatalog(b.ordinary, from.State)
@@ -354,6 +351,10 @@ type bypassWriter struct{ catalog *catalog }
 
 func (bypassWriter) Write(context.Context, []engine.Record, *engine.Rejects) error { return nil }
 func (bypassWriter) Close() error                                                  { return nil }
+
+func (bypassWriter) Place(context.Context, *engine.Record) (engine.Place, error) {
+	return engine.Place{}, nil
+}
 
 func (w bypassWriter) Prepare(context.Context, engine.Barrier, *engine.Rejects) (engine.Prepared, error) {
 	state, err := w.catalog.encode()

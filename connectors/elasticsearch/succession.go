@@ -14,7 +14,6 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/engine/mirror"
 )
 
 // succession is one index that a switch puts to use, and the one that it replaces.
@@ -32,7 +31,7 @@ type succession struct {
 func (s *succession) replaces() bool { return s.old != nil && s.old.name != s.name }
 
 // successions lists the new indices, and those that are to be empty because their tables are, or were dropped.
-func (x *shadowIndices) successions(ctx context.Context, h *mirror.Handover, former *catalog) (all []*succession, err error) {
+func (x *shadowIndices) successions(ctx context.Context, h *engine.Handover, former *catalog) (all []*succession, err error) {
 	byName := map[string]*succession{}
 	at := func(name string) *succession {
 		if byName[name] == nil {
@@ -76,7 +75,7 @@ func (x *shadowIndices) successions(ctx context.Context, h *mirror.Handover, for
 }
 
 // withSuccessions opens the new indices for the time of a call.
-func (s *shadow) withSuccessions(ctx context.Context, task engine.Task, h *mirror.Handover, work func(*shadowIndices, []*succession, *catalog) error) error {
+func (s *shadow) withSuccessions(ctx context.Context, task engine.Task, h *engine.Handover, work func(*shadowIndices, []*succession, *catalog) error) error {
 	former, err := newCatalog(s.ordinary, h.Former)
 	if err != nil {
 		return err
@@ -93,8 +92,8 @@ func (s *shadow) withSuccessions(ctx context.Context, task engine.Task, h *mirro
 	return work(x, all, former)
 }
 
-// Announce implements mirror.Shadow.
-func (s *shadow) Announce(ctx context.Context, task engine.Task, h mirror.Handover) error {
+// Announce implements engine.Shadow.
+func (s *shadow) Announce(ctx context.Context, task engine.Task, h engine.Handover) error {
 	return s.withSuccessions(ctx, task, &h, func(x *shadowIndices, all []*succession, former *catalog) error {
 		left := maps.Clone(former.Indices)
 		for _, each := range all {
@@ -186,8 +185,8 @@ func (x *shadowIndices) inspect(ctx context.Context, name string, settled bool) 
 	return documents, flaw, err
 }
 
-// Check implements mirror.Shadow.
-func (s *shadow) Check(ctx context.Context, task engine.Task, h mirror.Handover) (losses []string, err error) {
+// Check implements engine.Shadow.
+func (s *shadow) Check(ctx context.Context, task engine.Task, h engine.Handover) (losses []string, err error) {
 	err = s.withSuccessions(ctx, task, &h, func(x *shadowIndices, all []*succession, _ *catalog) error {
 		if len(all) == 0 && len(h.Tables) == 0 {
 			losses = append(losses, "its sources show no collection at all, so check their uri and include")
@@ -213,7 +212,7 @@ func (s *shadow) Check(ctx context.Context, task engine.Task, h mirror.Handover)
 }
 
 // lossBy says what the old index has and the new one, with so many documents, lacks for no good reason.
-func (x *shadowIndices) lossBy(ctx context.Context, h *mirror.Handover, s *succession, after int64) (string, error) {
+func (x *shadowIndices) lossBy(ctx context.Context, h *engine.Handover, s *succession, after int64) (string, error) {
 	before, err := x.measure(ctx, s.old.name)
 	if err != nil || before == 0 {
 		return "", err
@@ -245,7 +244,7 @@ func (x *shadowIndices) lossBy(ctx context.Context, h *mirror.Handover, s *succe
 	return fmt.Sprintf("%d of the %d documents of index %q%s are not in its successor: %s", lacking.count, before, s.old.name, example, doubt), nil
 }
 
-func (x *shadowIndices) doubtAbout(ctx context.Context, h *mirror.Handover, s *succession, before, after int64) (string, error) {
+func (x *shadowIndices) doubtAbout(ctx context.Context, h *engine.Handover, s *succession, before, after int64) (string, error) {
 	for _, c := range s.gone {
 		switch {
 		case !h.Selects(c.Source, c.table()):
@@ -294,7 +293,7 @@ func (x *shadowIndices) searchOld(ctx context.Context, s *succession, surplus in
 	if err != nil {
 		return found, err
 	}
-	visit := func(rows []mirror.Held) error {
+	visit := func(rows []engine.Held) error {
 		var wanted []lookup
 		for _, row := range rows {
 			text, _, _ := strings.Cut(string(row.Stamp), " ")

@@ -10,10 +10,9 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/engine/mirror"
 )
 
-// Herald implements mirror.Shadow.
+// Herald implements engine.Shadow.
 func (s *shadow) Herald(former []byte) ([]byte, error) {
 	catalog, err := newCatalog(s.ordinary, former)
 	if err != nil {
@@ -23,8 +22,8 @@ func (s *shadow) Herald(former []byte) ([]byte, error) {
 	return catalog.encode()
 }
 
-// Switch implements mirror.Shadow.
-func (s *shadow) Switch(ctx context.Context, task engine.Task, h mirror.Handover) (next []byte, err error) {
+// Switch implements engine.Shadow.
+func (s *shadow) Switch(ctx context.Context, task engine.Task, h engine.Handover) (next []byte, err error) {
 	err = s.withSuccessions(ctx, task, &h, func(x *shadowIndices, all []*succession, former *catalog) error {
 		var names []string
 		templated := map[string]tree{}

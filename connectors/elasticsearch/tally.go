@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"streamctl/engine"
-	"streamctl/engine/seek"
 )
 
 // tallies counts what must not happen in silence, and logs the first case of each kind in a run. It is safe for concurrent use.
@@ -22,10 +21,10 @@ func (t *tallies) written(a *action) {
 }
 
 func (t *tallies) conflict(a *action) {
-	t.task.Monitor.Count(seek.VersionConflicts, 1)
+	t.task.Monitor.Count(engine.VersionConflicts, 1)
 	t.firstConflict.Do(func() {
 		t.task.Log.Info("a change was skipped because the index holds a newer version, as is usual after a restart or in a replay; further cases are only counted",
-			"index", a.index, "id", a.id, "counter", seek.VersionConflicts)
+			"index", a.index, "id", a.id, "counter", engine.VersionConflicts)
 	})
 }
 

@@ -15,19 +15,12 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/engine/kit/nametemplate"
-	"streamctl/engine/mirror"
 )
 
 // routingMark joins an id and a routing in a key. It occurs in no UTF-8 text.
 const routingMark = "\xff"
 
-const errDataStream = mirror.Unfit("a data stream holds events, not the source's documents")
-
-var (
-	_ mirror.Sink   = (*config)(nil)
-	_ mirror.Mender = (*target)(nil)
-)
+const errDataStream = engine.Unfit("a data stream holds events, not the source's documents")
 
 // target reads back and mends the sink's indices. It borrows a writer for its names, ids and connections.
 type target struct {
@@ -36,17 +29,16 @@ type target struct {
 	overlapping map[string]bool
 }
 
-// TargetTraits implements mirror.Sink.
-func (c *config) TargetTraits() mirror.TargetTraits {
-	return mirror.TargetTraits{OnePlace: c.hasOneIndex()}
-}
-
-// OpenTarget implements mirror.Sink.
-func (c *config) OpenTarget(ctx context.Context, task engine.Task) (mirror.Target, error) {
+// OpenTarget implements engine.ReadBack.Open.
+func (c *config) OpenTarget(ctx context.Context, task engine.Task) (*engine.Target, error) {
 	if c.DataStream {
 		return nil, errDataStream
 	}
-	return c.openTarget(ctx, task, nil)
+	t, err := c.openTarget(ctx, task, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &engine.Target{TargetReader: t, Mender: t}, nil
 }
 
 func (c *config) openTarget(ctx context.Context, task engine.Task, state []byte) (*target, error) {
@@ -72,16 +64,16 @@ func (t *target) Server() string { return t.cluster.servers[0].name }
 
 // namesFor returns the indices that tables go to, and a fixed one in any case.
 func (t *target) namesFor(tables []engine.Table) []string {
-	reaching := make([]nametemplate.Parts, len(tables))
+	reaching := make([]engine.NameParts, len(tables))
 	for i, table := range tables {
 		reaching[i].Table = table
 	}
 	return t.namesOf(reaching)
 }
 
-func (t *target) namesOf(reaching []nametemplate.Parts) (names []string) {
+func (t *target) namesOf(reaching []engine.NameParts) (names []string) {
 	if t.config.hasOneIndex() {
-		reaching = []nametemplate.Parts{{}}
+		reaching = []engine.NameParts{{}}
 	}
 	for _, parts := range reaching {
 		// A table with no usable name shows by its rejected records.
@@ -94,9 +86,9 @@ func (t *target) namesOf(reaching []nametemplate.Parts) (names []string) {
 }
 
 // existing returns the places of those names that exist.
-func (t *target) existing(ctx context.Context, names []string) (places []mirror.Place, err error) {
+func (t *target) existing(ctx context.Context, names []string) (places []engine.StoredPlace, err error) {
 	for _, name := range names {
-		place := mirror.Place{Name: name}
+		place := engine.StoredPlace{Name: name}
 		if err = t.refresh(ctx, name); refusalIn(err).detail.Type == indexNotFound {
 			continue
 		} else if err == nil {
@@ -111,7 +103,7 @@ func (t *target) existing(ctx context.Context, names []string) (places []mirror.
 }
 
 // identify gives each place the UUIDs of its indices.
-func (t *target) identify(ctx context.Context, places []mirror.Place) error {
+func (t *target) identify(ctx context.Context, places []engine.StoredPlace) error {
 	names := make([]string, len(places))
 	for i := range places {
 		names[i] = places[i].Name
@@ -128,7 +120,7 @@ func (t *target) identify(ctx context.Context, places []mirror.Place) error {
 	return err
 }
 
-func (t *target) Written(ctx context.Context, state []byte) ([]mirror.Place, error) {
+func (t *target) Written(ctx context.Context, state []byte) ([]engine.StoredPlace, error) {
 	stored, err := newCatalog(t.config, state)
 	if err != nil {
 		return nil, err
@@ -136,7 +128,7 @@ func (t *target) Written(ctx context.Context, state []byte) ([]mirror.Place, err
 	return t.existing(ctx, stored.allNames())
 }
 
-func (t *target) Places(ctx context.Context, reaching []nametemplate.Parts) ([]mirror.Place, error) {
+func (t *target) Places(ctx context.Context, reaching []engine.NameParts) ([]engine.StoredPlace, error) {
 	places, err := t.existing(ctx, t.namesOf(reaching))
 	if err != nil {
 		return nil, err
@@ -150,7 +142,7 @@ func (t *target) Places(ctx context.Context, reaching []nametemplate.Parts) ([]m
 	for index, names := range namesOf {
 		for _, name := range names {
 			if len(names) > 1 && t.destinations[name].layout.Load().hidden {
-				return nil, mirror.Unfit(fmt.Sprintf("the names %q all lead to index %q; grant the privilege view_index_metadata, which shows how", names, index))
+				return nil, engine.Unfit(fmt.Sprintf("the names %q all lead to index %q; grant the privilege view_index_metadata, which shows how", names, index))
 			}
 			t.overlapping[name] = t.overlapping[name] || len(names) > 1
 		}
@@ -191,14 +183,14 @@ func (t *target) goesByIndex(name string, l *layout) bool {
 }
 
 // stamp holds the sequence number too, because a write can keep the version. With the index and id, no other document has it.
-func (d *storedDocument) stamp() mirror.Stamp {
+func (d *storedDocument) stamp() engine.RowStamp {
 	if d.Version == 0 {
 		return ""
 	}
-	return mirror.Stamp(fmt.Sprintf("%d %d %s %s", d.Version, d.SeqNo, d.Index, d.ID))
+	return engine.RowStamp(fmt.Sprintf("%d %d %s %s", d.Version, d.SeqNo, d.Index, d.ID))
 }
 
-func (t *target) Scan(ctx context.Context, index string, visit func([]mirror.Held) error) error {
+func (t *target) Scan(ctx context.Context, index string, visit func([]engine.Held) error) error {
 	d, err := t.destinationOf(ctx, index)
 	if err != nil {
 		return err
@@ -230,9 +222,9 @@ func (t *target) Scan(ctx context.Context, index string, visit func([]mirror.Hel
 		if err := cmp.Or(err, t.own.client.blame(found.incomplete())); err != nil || len(found.Hits.Hits) == 0 {
 			return err
 		}
-		rows := make([]mirror.Held, len(found.Hits.Hits))
+		rows := make([]engine.Held, len(found.Hits.Hits))
 		for i, hit := range found.Hits.Hits {
-			if rows[i] = (mirror.Held{Address: addressAt(index, hit.ID, hit.Routing), Stamp: hit.stamp()}); byIndex {
+			if rows[i] = (engine.Held{Address: addressAt(index, hit.ID, hit.Routing), Stamp: hit.stamp()}); byIndex {
 				rows[i].Place = hit.Index
 			}
 		}
@@ -243,14 +235,14 @@ func (t *target) Scan(ctx context.Context, index string, visit func([]mirror.Hel
 	}
 }
 
-func addressAt(index, id, routing string) mirror.Address {
+func addressAt(index, id, routing string) engine.Address {
 	if routing != "" {
 		id += routingMark + routing
 	}
-	return mirror.Address{Place: index, Key: id}
+	return engine.Address{Place: index, Key: id}
 }
 
-func (t *target) get(ctx context.Context, addresses []mirror.Address, withSource bool) ([]storedDocument, error) {
+func (t *target) get(ctx context.Context, addresses []engine.Address, withSource bool) ([]storedDocument, error) {
 	wanted := make([]lookup, len(addresses))
 	for i, a := range addresses {
 		id, routing, _ := strings.Cut(a.Key, routingMark)
@@ -259,9 +251,9 @@ func (t *target) get(ctx context.Context, addresses []mirror.Address, withSource
 	return t.own.get(ctx, wanted)
 }
 
-func (t *target) Stamps(ctx context.Context, addresses []mirror.Address) ([]mirror.Stamp, error) {
+func (t *target) Stamps(ctx context.Context, addresses []engine.Address) ([]engine.RowStamp, error) {
 	docs, err := t.get(ctx, addresses, false)
-	stamps := make([]mirror.Stamp, len(docs))
+	stamps := make([]engine.RowStamp, len(docs))
 	for i := range docs {
 		stamps[i] = docs[i].stamp()
 	}
@@ -269,11 +261,11 @@ func (t *target) Stamps(ctx context.Context, addresses []mirror.Address) ([]mirr
 }
 
 // addressesOf lists where the document with an id may be, beginning with where it would be written.
-func (t *target) addressesOf(a address, l *layout) []mirror.Address {
+func (t *target) addressesOf(a address, l *layout) []engine.Address {
 	if !t.goesByIndex(a.index, l) {
-		return []mirror.Address{addressAt(a.index, a.id, l.write.routing)}
+		return []engine.Address{addressAt(a.index, a.id, l.write.routing)}
 	}
-	var all []mirror.Address
+	var all []engine.Address
 	for _, m := range slices.Backward(l.members) {
 		if at := addressAt(m.index, a.id, m.routing); m == l.write {
 			all = slices.Insert(all, 0, at)
@@ -290,13 +282,13 @@ type search struct {
 	layout             *layout
 }
 
-func (t *target) Compare(ctx context.Context, records []engine.Record) ([]mirror.Comparison, error) {
-	comparisons := make([]mirror.Comparison, len(records))
-	var addresses []mirror.Address
+func (t *target) Compare(ctx context.Context, records []engine.Record) ([]engine.Comparison, error) {
+	comparisons := make([]engine.Comparison, len(records))
+	var addresses []engine.Address
 	var searches []search
 	for i := range records {
 		if !hasKey(records[i].Key) {
-			return nil, mirror.Unfit("its records have no key, so their documents get generated ids")
+			return nil, engine.Unfit("its records have no key, so their documents get generated ids")
 		}
 		a := action{record: records[i]}
 		if _, comparisons[i].Refusal = t.address(&a); comparisons[i].Refusal != nil {
@@ -319,9 +311,9 @@ func (t *target) Compare(ctx context.Context, records []engine.Record) ([]mirror
 	for _, s := range searches {
 		n := s.first + max(0, slices.IndexFunc(docs[s.first:s.end], func(d storedDocument) bool { return d.Version != 0 }))
 		c, r := &comparisons[s.record], &records[s.record]
-		c.Held = mirror.Held{Address: addresses[n], Stamp: docs[n].stamp()}
+		c.Held = engine.Held{Address: addresses[n], Stamp: docs[n].stamp()}
 		if c.Stamp != "" && docs[n].Source == nil {
-			return nil, mirror.Unfit(fmt.Sprintf("index %q keeps no _source", c.Place))
+			return nil, engine.Unfit(fmt.Sprintf("index %q keeps no _source", c.Place))
 		}
 		if wanted, _, c.Refusal = t.own.documents.append(wanted[:0], r); c.Refusal == nil && n == s.first {
 			_, c.Refusal = t.fitter.fit(s.layout.mapping, r.Value)

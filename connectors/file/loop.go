@@ -10,8 +10,8 @@ import (
 	"streamctl/engine"
 )
 
-// Feeds implements engine.Feeder.
-func (c *sinkConfig) Feeds(_, source engine.Source) (target string, feeds bool) {
+// Feeds implements engine.SinkTraits.Feeds.
+func (c *sinkConfig) Feeds(_, source any) (target string, feeds bool) {
 	reading, ok := source.(*sourceConfig)
 	if !ok || c.namesStream() {
 		return "", false

@@ -6,7 +6,7 @@ import (
 	"streamctl/engine"
 )
 
-// Covers implements seek.Bounded.
+// Covers implements engine.SourceTraits.Covers.
 // It returns nil unless the two are known to stand in the same file, with no rotated one left to read.
 func (*sourceConfig) Covers(from, to engine.Split) (func(*engine.Record) bool, error) {
 	behind, behindErr := decodeSplit(from.Position)

@@ -13,14 +13,7 @@ import (
 	"unicode/utf8"
 
 	"streamctl/engine"
-	"streamctl/engine/seek"
 	"streamctl/engine/value"
-)
-
-var (
-	_ seek.Source   = (*sourceConfig)(nil)
-	_ seek.Bounded  = (*sourceConfig)(nil)
-	_ seek.Screener = (*sourceConfig)(nil)
 )
 
 // positionIn returns the position in the newest file of a split, and how many files before it have more to read.
@@ -43,8 +36,8 @@ func (p *position) nextOrigin() (number uint64, unit string) {
 	return p.Lines + 1 + p.emitted() - p.Records, "line"
 }
 
-// Describe implements seek.Source.
-func (*sourceConfig) Describe(split engine.Split) (seek.Place, error) {
+// Describe implements engine.Seeker.
+func (*sourceConfig) Describe(split engine.Split) (engine.ShownPosition, error) {
 	at, unread, err := positionIn(split)
 	next, unit := at.nextOrigin()
 	records := "records"
@@ -55,26 +48,26 @@ func (*sourceConfig) Describe(split engine.Split) (seek.Place, error) {
 	if unread > 0 {
 		text += fmt.Sprintf(", behind the rest of %d rotated", unread)
 	}
-	return seek.Place{
+	return engine.ShownPosition{
 		Text:    text,
 		Details: map[string]uint64{unit: next, "records": at.emitted(), "bytes": uint64(at.covered().Length)},
 	}, err
 }
 
-// Compare implements seek.Source.
-func (*sourceConfig) Compare(from, to engine.Split) (seek.Distance, error) {
+// Compare implements engine.Seeker.
+func (*sourceConfig) Compare(from, to engine.Split) (engine.Distance, error) {
 	before, _, beforeErr := positionIn(from)
 	after, _, afterErr := positionIn(to)
-	distance := seek.Between(before.emitted(), after.emitted(), "records")
+	distance := engine.DistanceBetween(before.emitted(), after.emitted(), "records")
 	if before.Generation != after.Generation {
-		distance = seek.Distance{Direction: seek.Jumps}
+		distance = engine.Distance{Direction: engine.Jumps}
 	}
 	return distance, errors.Join(beforeErr, afterErr)
 }
 
-// Seek implements seek.Source.
-func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Goal) ([]engine.Split, error) {
-	if _, isNumber := to.Number(0); !isNumber && to != seek.Earliest && to != seek.Latest {
+// Seek implements engine.Seeker.
+func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to engine.Goal) ([]engine.Split, error) {
+	if _, isNumber := to.Number(0); !isNumber && to != engine.Earliest && to != engine.Latest {
 		return nil, to.Unknown("earliest, latest, the number of a line (for json, of a value), or +N or -N records")
 	}
 	moved := slices.Clone(splits)
@@ -99,7 +92,7 @@ func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engi
 }
 
 // seekSplit moves the position in the file that is at path now.
-func (c *sourceConfig) seekSplit(ctx context.Context, task engine.Task, split engine.Split, path string, to seek.Goal) (stored storedSplit, err error) {
+func (c *sourceConfig) seekSplit(ctx context.Context, task engine.Task, split engine.Split, path string, to engine.Goal) (stored storedSplit, err error) {
 	if stored, err = decodeSplit(split.Position); err != nil {
 		return stored, err
 	}
@@ -128,7 +121,7 @@ func (c *sourceConfig) seekSplit(ctx context.Context, task engine.Task, split en
 		moved.Generation = stored.Generations
 		stored.Generations++
 	}
-	if to != seek.Earliest && !to.Relative() || !same {
+	if to != engine.Earliest && !to.Relative() || !same {
 		// What was rotated lies before the new position.
 		for _, f := range stored.Files {
 			if f.Role == roleRead {
@@ -138,20 +131,20 @@ func (c *sourceConfig) seekSplit(ctx context.Context, task engine.Task, split en
 		stored.Followed = 0
 	}
 	stored.Files = append(stored.Files, moved)
-	if to == seek.Earliest {
+	if to == engine.Earliest {
 		return stored, nil
 	}
 	return stored, c.seekFile(ctx, c.newDecoder(split.ID, &moved.position, nil, task), file, &old.position, to)
 }
 
 // seekFile parses the file from its start, since only that tells where a record begins.
-func (c *sourceConfig) seekFile(ctx context.Context, d *decoder, file *content, old *position, to seek.Goal) error {
+func (c *sourceConfig) seekFile(ctx context.Context, d *decoder, file *content, old *position, to engine.Goal) error {
 	at := d.at
 	// count is what wanted is measured in.
 	count := func() int64 { return int64(at.emitted()) }
 	wanted, _ := to.Number(int64(old.emitted()))
 	switch {
-	case to == seek.Latest:
+	case to == engine.Latest:
 		wanted = math.MaxInt64
 	case wanted < 0:
 		return fmt.Errorf("only %d records have been read", old.emitted())
@@ -164,7 +157,7 @@ func (c *sourceConfig) seekFile(ctx context.Context, d *decoder, file *content, 
 	if err := d.skipUntil(ctx, io.NewSectionReader(file, 0, math.MaxInt64), c.Follow, func() bool { return count() >= wanted }); err != nil {
 		return err
 	}
-	if to != seek.Latest && count() < wanted {
+	if to != engine.Latest && count() < wanted {
 		return fmt.Errorf("it ends before %s, after %d lines with %d records; latest stands for its end", to, at.Lines, at.emitted())
 	}
 	return nil
@@ -201,7 +194,7 @@ func (d *decoder) skipUntil(ctx context.Context, input io.Reader, mayGrow bool, 
 	return nil
 }
 
-// Screen implements seek.Screener.
+// Screen implements engine.SourceTraits.Screen.
 func (c *sourceConfig) Screen(r *engine.Record) error {
 	switch format, isText := c.formatOf(r.Origin.Split), r.Value.Kind() == value.KindRaw; {
 	case format == formatCSV && r.Value.Kind() != value.KindObject:

@@ -32,7 +32,7 @@ func (c *sinkConfig) Validate() []engine.Problem {
 }
 
 func (c *sinkConfig) Traits() engine.SinkTraits {
-	traits := engine.SinkTraits{Guarantee: engine.ExactlyOnce, Rewinds: true, Target: c.Path.Given}
+	traits := engine.SinkTraits{Guarantee: engine.ExactlyOnce, Rewinds: true, Target: c.Path.Given, Feeds: c.Feeds}
 	if c.namesStream() {
 		traits.Guarantee = engine.AtLeastOnce
 	}

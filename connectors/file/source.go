@@ -127,6 +127,8 @@ func (c *sourceConfig) Traits() engine.SourceTraits {
 	traits := engine.SourceTraits{
 		Emits:     c.shape(),
 		Ephemeral: slices.ContainsFunc(c.Paths, func(p engine.Path) bool { return p.Given == stdinPath }),
+
+		Checker: c, Seeker: c, Covers: c.Covers, Screen: c.Screen, RowSettings: c.RowSettings, Reads: c,
 	}
 	if c.Follow {
 		traits.Rediscover = time.Second

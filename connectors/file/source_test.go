@@ -95,8 +95,8 @@ func TestMissingInputFailsRunAndCheck(t *testing.T) {
 			put(t, "in/a.csv", "a\n")
 			_, err := j.run()
 			wantError(t, err, want)
-			checker, ok := configtest.Node(t, Source, config).(engine.Checker)
-			if !ok {
+			checker := configtest.Node(t, Source, config).Traits().Checker
+			if checker == nil {
 				t.Fatal("the source is no Checker")
 			}
 			wantError(t, checker.Check(t.Context(), j.task), want)

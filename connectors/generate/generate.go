@@ -23,8 +23,8 @@ type config struct {
 	Seed  int64 `yaml:"seed" default:"1" doc:"Chooses the stream. The same seed and keys give the same changes."`
 }
 
-func (*config) Traits() engine.SourceTraits {
-	return engine.SourceTraits{Emits: engine.Structured, Gives: engine.Upserts, Key: []string{"id"}}
+func (c *config) Traits() engine.SourceTraits {
+	return engine.SourceTraits{Emits: engine.Structured, Gives: engine.Upserts, Key: []string{"id"}, Seeker: c, Covers: c.Covers}
 }
 
 func (*config) Discover(context.Context, engine.Task) ([]string, error) {

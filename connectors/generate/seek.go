@@ -8,10 +8,7 @@ import (
 
 	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
-	"streamctl/engine/seek"
 )
-
-var _ seek.Source = (*config)(nil)
 
 func emittedIn(split engine.Split) (uint64, error) {
 	var at position
@@ -19,25 +16,25 @@ func emittedIn(split engine.Split) (uint64, error) {
 	return at.Emitted, err
 }
 
-// Describe implements seek.Source.
-func (*config) Describe(split engine.Split) (seek.Place, error) {
+// Describe implements engine.Seeker.
+func (*config) Describe(split engine.Split) (engine.ShownPosition, error) {
 	emitted, err := emittedIn(split)
-	return seek.Place{Text: fmt.Sprintf("after %d changes", emitted), Details: map[string]uint64{"emitted": emitted}}, err
+	return engine.ShownPosition{Text: fmt.Sprintf("after %d changes", emitted), Details: map[string]uint64{"emitted": emitted}}, err
 }
 
-// Seek implements seek.Source.
-func (c *config) Seek(_ context.Context, _ engine.Task, splits []engine.Split, to seek.Goal) ([]engine.Split, error) {
+// Seek implements engine.Seeker.
+func (c *config) Seek(_ context.Context, _ engine.Task, splits []engine.Split, to engine.Goal) ([]engine.Split, error) {
 	at, err := (&reader{config: c}).start(splits[0].Position)
 	if err != nil {
 		return nil, err
 	}
 	emitted, isNumber := to.Number(int64(at.Emitted))
 	switch {
-	case to == seek.Earliest:
+	case to == engine.Earliest:
 		emitted = 0
-	case to == seek.Latest && c.Count == 0:
+	case to == engine.Latest && c.Count == 0:
 		return nil, errors.New("without count the stream has no end; give a number of changes")
-	case to == seek.Latest:
+	case to == engine.Latest:
 		emitted = c.Count
 	case !isNumber:
 		return nil, to.Unknown("earliest, latest, the number of changes to start after, +N or -N")
@@ -49,9 +46,9 @@ func (c *config) Seek(_ context.Context, _ engine.Task, splits []engine.Split, t
 	return []engine.Split{{ID: splitID, Position: stored}}, err
 }
 
-// Compare implements seek.Source.
-func (*config) Compare(from, to engine.Split) (seek.Distance, error) {
+// Compare implements engine.Seeker.
+func (*config) Compare(from, to engine.Split) (engine.Distance, error) {
 	before, beforeErr := emittedIn(from)
 	after, afterErr := emittedIn(to)
-	return seek.Between(before, after, "changes"), errors.Join(beforeErr, afterErr)
+	return engine.DistanceBetween(before, after, "changes"), errors.Join(beforeErr, afterErr)
 }

@@ -84,7 +84,7 @@ func openCatalog(ctx context.Context, c *config, task engine.Task, job string) (
 }
 
 // folderOf returns the folder of a record's table. Its error is the reason to reject the record with.
-func (c *catalog) folderOf(parts nametemplate.Parts) (string, error) {
+func (c *catalog) folderOf(parts engine.NameParts) (string, error) {
 	const longestName = 255
 	folder, err := c.folder.Expand(parts)
 	if err != nil {
@@ -126,7 +126,7 @@ func (c *catalog) label(folder string) string {
 }
 
 // nameOf returns the name for a new table.
-func (c *catalog) nameOf(parts nametemplate.Parts, folder string) (string, error) {
+func (c *catalog) nameOf(parts engine.NameParts, folder string) (string, error) {
 	name, err := c.config.Table.Expand(parts)
 	return avroName(cmp.Or(name, path.Base(c.label(folder)))), err
 }

@@ -12,7 +12,6 @@ import (
 
 	"streamctl/connectors/hudi/huditest"
 	"streamctl/engine"
-	"streamctl/engine/seek"
 	"streamctl/engine/value/valuetest"
 )
 
@@ -47,7 +46,7 @@ func messages(offsets ...uint64) (records []engine.Record) {
 }
 
 func positionsOf(t *testing.T, j *huditest.Driver) (map[string]uint64, error) {
-	keeper, _ := j.Sink.(engine.PositionKeeper)
+	keeper := j.Sink.Traits().Positions
 	return keeper.Positions(t.Context(), j.Task, "source", []string{"orders/0"})
 }
 
@@ -189,8 +188,8 @@ func TestConnectorsRowsAreNotAppendedAgain(t *testing.T) {
 	j.Commit()
 	wantTaken(t, j, table, messages(0, 1, 2, 3), "up to offset 3")
 
-	rewound, _ := j.Sink.(seek.Sink)
-	realigned, err := rewound.Realign(t.Context(), j.Task, j.Stored.State, seek.Change{Repeats: true})
+	rewound := j.Sink.Traits().Positions
+	realigned, err := rewound.Realign(t.Context(), j.Task, j.Stored.State, engine.Realignment{Repeats: true})
 	must(t, err)
 	j.Stored.State = realigned.State
 	j.Commit(messages(0))

@@ -4,16 +4,16 @@ import (
 	"context"
 
 	"streamctl/engine"
-	"streamctl/engine/seek"
 )
 
-var (
-	_ seek.LateWriter = (*writer)(nil)
-	_ seek.Replacer   = (*writer)(nil)
-)
+var _ engine.Replacer = (*writer)(nil)
 
-// WriteLate implements seek.LateWriter. A tracker whose offsets are lost tracks nothing, so one stands in for each table's.
-func (w *writer) WriteLate(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {
+// WriteLate implements engine.PositionKeeper. A tracker whose offsets are lost tracks nothing, so one stands in for each table's.
+func (*config) WriteLate(ctx context.Context, opened engine.Writer, batch []engine.Record, rejects *engine.Rejects) error {
+	w, err := engine.OwnWriter[*writer](opened)
+	if err != nil {
+		return err
+	}
 	kept := map[*target]offsetTracker{}
 	defer func() {
 		for t, offsets := range kept {
@@ -32,7 +32,7 @@ func (w *writer) WriteLate(ctx context.Context, batch []engine.Record, rejects *
 	return w.Write(ctx, batch, rejects)
 }
 
-// Replaces implements seek.Replacer.
+// Replaces implements engine.Replacer.
 func (w *writer) Replaces(ctx context.Context, r *engine.Record) (bool, error) {
 	t, err := w.targetOf(ctx, r)
 	switch {

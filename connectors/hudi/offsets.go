@@ -3,20 +3,10 @@ package hudi
 import (
 	"context"
 	"fmt"
-	"strconv"
-	"strings"
 
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
-	"streamctl/engine/kit/nametemplate"
 )
-
-// kafkaPartition takes apart the name that the kafka source gives a split.
-func kafkaPartition(split string) (topic string, partition int, isKafka bool) {
-	topic, digits, _ := strings.Cut(split, "/")
-	partition, err := strconv.Atoi(digits)
-	return topic, partition, err == nil
-}
 
 // Positions implements engine.PositionKeeper.
 func (c *config) Positions(ctx context.Context, task engine.Task, source string, splits []string) (map[string]uint64, error) {
@@ -31,9 +21,9 @@ func (c *config) Positions(ctx context.Context, task engine.Task, source string,
 	positions, byFolder := map[string]uint64{}, map[string]found{}
 	topicIDs := map[string]string{}
 	for _, split := range splits {
-		topic, partition, isKafka := kafkaPartition(split)
-		folder, err := tables.folderOf(nametemplate.Parts{Topic: topic})
-		if !isKafka || err != nil {
+		topic, partition, isPartition := task.Partition(source, split)
+		folder, err := tables.folderOf(engine.NameParts{Topic: topic})
+		if !isPartition || err != nil {
 			continue // No one table holds the split.
 		}
 		f, known := byFolder[folder]
@@ -125,8 +115,8 @@ func (w *writer) track(ctx context.Context, t *target, origin *engine.Origin) er
 
 // turnTo gives the offsets up unless they are of the topic of a record's split.
 func (o *offsetTracker) turnTo(ctx context.Context, task *engine.Task, origin *engine.Origin) (err error) {
-	topic, partition, isKafka := kafkaPartition(origin.Split)
-	sameTopic, id := isKafka && topic == origin.Topic && (o.Topic == "" || o.Topic == topic), o.TopicID
+	topic, partition, isPartition := task.Partition(origin.Source, origin.Split)
+	sameTopic, id := isPartition && topic == origin.Topic && (o.Topic == "" || o.Topic == topic), o.TopicID
 	if sameTopic && o.split == "" && task.Repeatable {
 		if id, err = task.Generation(ctx, origin.Source, origin.Split); err != nil {
 			return err

@@ -12,21 +12,16 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/kit/nametemplate"
 	"streamctl/engine/kit/scratch"
-	"streamctl/engine/mirror"
 	"streamctl/engine/schema"
-)
-
-var (
-	_ mirror.Sink   = (*config)(nil)
-	_ mirror.Copier = (*readBack)(nil)
-	_ mirror.Ranker = (*readBack)(nil)
 )
 
 // readBack compares the sink's tables with records. It borrows a writer, which never spools or commits, to place and encode them.
 type readBack struct {
 	writer *writer
 	// folders holds those that places have named.
-	folders map[string]string
+	folders    map[string]string
+	workingDir string
+	// scratch is nil until the first copy is made.
 	scratch *scratch.Folder
 	copies  map[string]*tableCopy
 	// outdated are the shelves of earlier copies.
@@ -34,20 +29,20 @@ type readBack struct {
 	upgraded []byte
 }
 
-// TargetTraits implements mirror.Sink.
-func (c *config) TargetTraits() mirror.TargetTraits {
-	_, folder, _ := c.locate() // Validate has passed.
-	return mirror.TargetTraits{
+func (c *config) readBack() *engine.ReadBack {
+	_, folder, _ := c.locate() // Validate reports the error.
+	return &engine.ReadBack{
+		Open:     c.OpenTarget,
 		OnePlace: folder.IsFixed(),
 		Cure: "only the job may write to a Hudi table; stop it and run it once with --fill and the sink's id, " +
 			"having first deleted the sink's tables if rows are left over",
 	}
 }
 
-// OpenTarget implements mirror.Sink.
-func (c *config) OpenTarget(ctx context.Context, task engine.Task) (mirror.Target, error) {
+// OpenTarget implements engine.ReadBack.Open.
+func (c *config) OpenTarget(ctx context.Context, task engine.Task) (*engine.Target, error) {
 	if c.Operation == operationAppend {
-		return nil, mirror.Unfit("it only appends, and replaces no row by key")
+		return nil, engine.Unfit("it only appends, and replaces no row by key")
 	}
 	// A job that is running has unfinished commits.
 	patient := *c
@@ -61,20 +56,28 @@ func (c *config) OpenTarget(ctx context.Context, task engine.Task) (mirror.Targe
 	}
 	w := &writer{
 		publisher: &publisher{task: task, tables: tables}, config: c, addresser: addresser{ownKeys: len(c.Key) == 0},
-		byParts: map[nametemplate.Parts]*target{}, byFolder: map[string]*target{},
+		byParts: map[engine.NameParts]*target{}, byFolder: map[string]*target{},
 	}
-	return &readBack{writer: w, folders: map[string]string{}, copies: map[string]*tableCopy{}}, nil
+	b := &readBack{writer: w, folders: map[string]string{}, copies: map[string]*tableCopy{}}
+	return &engine.Target{TargetReader: b, Ranker: b, Renew: b.renew}, nil
 }
 
 func (b *readBack) Server() string { return b.writer.tables.root.String() }
-func (*readBack) Close()           {}
 
-// Renew implements mirror.Copier.
-func (b *readBack) Renew(folder *scratch.Folder) {
+func (b *readBack) Close() {
+	if b.scratch == nil {
+		return
+	}
+	if err := b.scratch.Close(); err != nil {
+		b.writer.task.Log.Warn("the temporary copy of a table could not be removed", "error", err)
+	}
+}
+
+func (b *readBack) renew(workingDir string) {
 	for _, c := range b.copies {
 		b.outdated = append(b.outdated, c.shelf)
 	}
-	b.scratch = folder
+	b.workingDir = workingDir
 	clear(b.copies)
 	clear(b.writer.byFolder)
 }
@@ -90,7 +93,7 @@ func (b *readBack) targetIn(ctx context.Context, folder string) (*target, error)
 		return nil, err
 	}
 	if s.Definition != nil && !s.Definition.Upserts() {
-		return nil, mirror.Unfit(fmt.Sprintf("table %s is only appended to, and replaces no row by key", w.tables.label(folder)))
+		return nil, engine.Unfit(fmt.Sprintf("table %s is only appended to, and replaces no row by key", w.tables.label(folder)))
 	}
 	b.folders[w.tables.label(folder)] = folder
 	w.byFolder[folder] = &target{
@@ -99,23 +102,23 @@ func (b *readBack) targetIn(ctx context.Context, folder string) (*target, error)
 	return w.byFolder[folder], nil
 }
 
-func (b *readBack) placesIn(ctx context.Context, folders map[string]bool) (places []mirror.Place, _ error) {
+func (b *readBack) placesIn(ctx context.Context, folders map[string]bool) (places []engine.StoredPlace, _ error) {
 	for _, folder := range slices.Sorted(maps.Keys(folders)) {
 		t, err := b.targetIn(ctx, folder)
 		if err != nil {
 			return nil, err
 		}
 		if name := b.writer.tables.label(folder); t.schema != nil {
-			places = append(places, mirror.Place{Name: name, Stores: []string{name}})
+			places = append(places, engine.StoredPlace{Name: name, Stores: []string{name}})
 		}
 	}
 	return places, nil
 }
 
-func (b *readBack) Places(ctx context.Context, reaching []nametemplate.Parts) ([]mirror.Place, error) {
+func (b *readBack) Places(ctx context.Context, reaching []engine.NameParts) ([]engine.StoredPlace, error) {
 	folders := map[string]bool{}
 	if b.writer.tables.folder.IsFixed() {
-		reaching = []nametemplate.Parts{{}}
+		reaching = []engine.NameParts{{}}
 	}
 	for _, parts := range reaching {
 		// A table with no usable name shows by its refused records.
@@ -126,7 +129,7 @@ func (b *readBack) Places(ctx context.Context, reaching []nametemplate.Parts) ([
 	return b.placesIn(ctx, folders)
 }
 
-func (b *readBack) Written(ctx context.Context, state []byte) ([]mirror.Place, error) {
+func (b *readBack) Written(ctx context.Context, state []byte) ([]engine.StoredPlace, error) {
 	if state == nil {
 		return nil, nil
 	}
@@ -161,7 +164,7 @@ func (b *readBack) plan(ctx context.Context, t *target, r *engine.Record) (c cha
 		return c, nil, failure.err
 	}
 	if c.definition != nil && !c.definition.Upserts() {
-		return c, nil, mirror.Unfit(fmt.Sprintf("its records are only appended to %s, and replace no row by key", w.tables.label(t.folder)))
+		return c, nil, engine.Unfit(fmt.Sprintf("its records are only appended to %s, and replace no row by key", w.tables.label(t.folder)))
 	}
 	if refusal == nil && r.Marks.Has(engine.Partial) {
 		refusal = errPartial
@@ -178,7 +181,7 @@ func (b *readBack) plan(ctx context.Context, t *target, r *engine.Record) (c cha
 	return c, refusal, nil
 }
 
-// Rank implements mirror.Ranker.
+// Rank implements engine.Ranker.
 func (b *readBack) Rank(ctx context.Context, r *engine.Record) (string, error) {
 	if len(b.writer.config.OrderBy) == 0 {
 		return "", nil
@@ -195,11 +198,11 @@ func (b *readBack) Rank(ctx context.Context, r *engine.Record) (string, error) {
 	return string(c.rank.Append(nil)), err
 }
 
-// Older implements mirror.Ranker.
+// Older implements engine.Ranker.
 func (*readBack) Older(a, b string) (bool, error) { return table.Older([]byte(a), []byte(b)) }
 
-func (b *readBack) Compare(ctx context.Context, records []engine.Record) ([]mirror.Comparison, error) {
-	comparisons := make([]mirror.Comparison, len(records))
+func (b *readBack) Compare(ctx context.Context, records []engine.Record) ([]engine.Comparison, error) {
+	comparisons := make([]engine.Comparison, len(records))
 	for i := range records {
 		folder, unusable := b.writer.tables.folderOf(nametemplate.PartsOf(&records[i]))
 		if comparisons[i].Refusal = unusable; unusable != nil {
@@ -212,7 +215,7 @@ func (b *readBack) Compare(ctx context.Context, records []engine.Record) ([]mirr
 	return comparisons, nil
 }
 
-func (b *readBack) compare(ctx context.Context, folder string, r *engine.Record, found *mirror.Comparison) error {
+func (b *readBack) compare(ctx context.Context, folder string, r *engine.Record, found *engine.Comparison) error {
 	stored, err := b.copyOf(ctx, folder)
 	if err != nil {
 		return err
@@ -229,7 +232,7 @@ func (b *readBack) compare(ctx context.Context, folder string, r *engine.Record,
 		c.at.key = odd[0].key
 	}
 	versions, err := stored.get(c.at.key)
-	found.Held = mirror.Held{Address: mirror.Address{Place: b.writer.tables.label(folder), Key: c.at.key}, Stamp: stampOf(versions)}
+	found.Held = engine.Held{Address: engine.Address{Place: b.writer.tables.label(folder), Key: c.at.key}, Stamp: stampOf(versions)}
 	found.KeyChosen = len(b.writer.config.Key) > 0
 	if err != nil || refusal != nil || len(versions) != 1 || versions[0].partition != c.at.partition {
 		return err
@@ -249,15 +252,15 @@ func (b *readBack) compare(ctx context.Context, folder string, r *engine.Record,
 	return nil
 }
 
-func (b *readBack) Scan(ctx context.Context, place string, visit func([]mirror.Held) error) error {
+func (b *readBack) Scan(ctx context.Context, place string, visit func([]engine.Held) error) error {
 	const batchRows = 5000
 	stored, err := b.copyOf(ctx, b.folders[place])
 	if err != nil {
 		return err
 	}
-	var batch []mirror.Held
+	var batch []engine.Held
 	err = stored.shelf.Each(func(key, content string) error {
-		batch = append(batch, mirror.Held{Address: mirror.Address{Place: place, Key: key}, Stamp: stampOf(decodeVersions(content))})
+		batch = append(batch, engine.Held{Address: engine.Address{Place: place, Key: key}, Stamp: stampOf(decodeVersions(content))})
 		if len(batch) < batchRows {
 			return nil
 		}
@@ -271,8 +274,8 @@ func (b *readBack) Scan(ctx context.Context, place string, visit func([]mirror.H
 	return visit(batch)
 }
 
-func (b *readBack) Stamps(ctx context.Context, addresses []mirror.Address) ([]mirror.Stamp, error) {
-	stamps := make([]mirror.Stamp, len(addresses))
+func (b *readBack) Stamps(ctx context.Context, addresses []engine.Address) ([]engine.RowStamp, error) {
+	stamps := make([]engine.RowStamp, len(addresses))
 	for i, at := range addresses {
 		stored, err := b.copyOf(ctx, b.folders[at.Place])
 		if err != nil {

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"streamctl/connectors/hudi/internal/rows"
+	"streamctl/engine"
 	"streamctl/engine/kit/scratch"
-	"streamctl/engine/mirror"
 	"streamctl/internal/retry"
 )
 
@@ -24,9 +24,9 @@ type version struct {
 	seqNo, data []byte
 }
 
-func stampOf(versions []version) (stamp mirror.Stamp) {
+func stampOf(versions []version) (stamp engine.RowStamp) {
 	for _, v := range versions {
-		stamp += mirror.Stamp(string(v.seqNo) + " " + v.partition + ";")
+		stamp += engine.RowStamp(string(v.seqNo) + " " + v.partition + ";")
 	}
 	return stamp
 }
@@ -59,7 +59,7 @@ func (c *tableCopy) apply(partition string, row rows.Row) error {
 	return c.shelf.Put(string(row.Key), c.buffer)
 }
 
-// copyOf reads a table unless it has done so since the last Renew.
+// copyOf reads a table unless it has done so since the last renew.
 func (b *readBack) copyOf(ctx context.Context, folder string) (*tableCopy, error) {
 	if c := b.copies[folder]; c != nil {
 		return c, nil
@@ -67,6 +67,11 @@ func (b *readBack) copyOf(ctx context.Context, folder string) (*tableCopy, error
 	stored, err := b.writer.tables.table(folder)
 	if err != nil {
 		return nil, err
+	}
+	if b.scratch == nil {
+		if b.scratch, err = scratch.Open(b.workingDir, "streamctl-hudi-", b.writer.task.Log); err != nil {
+			return nil, err
+		}
 	}
 	c := new(tableCopy)
 	err = retry.New(b.writer.task.Log, "reading the table").Persist(ctx, func() (err error) {

@@ -5,14 +5,11 @@ import (
 	"encoding/json"
 
 	"streamctl/engine"
-	"streamctl/engine/seek"
 )
 
-var _ seek.Sink = (*config)(nil)
-
-// Realign implements seek.Sink. The sink never skips a record by its offset, so its state need only note that repeats are wanted.
-func (*config) Realign(_ context.Context, task engine.Task, state []byte, change seek.Change) (seek.Realigned, error) {
-	realigned := seek.Realigned{State: state}
+// Realign implements engine.PositionKeeper. The sink never skips a record by its offset, so its state need only note that repeats are wanted.
+func (*config) Realign(_ context.Context, task engine.Task, state []byte, change engine.Realignment) (engine.Realigned, error) {
+	realigned := engine.Realigned{State: state}
 	if change.Repeats && state != nil {
 		b, err := decodeBatch(state)
 		if err != nil {

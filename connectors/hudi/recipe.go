@@ -2,10 +2,7 @@ package hudi
 
 import "streamctl/checkpoint/recipe"
 
-// RowSettings implements recipe.Shaper. The table itself refuses other folders, another type or another operation.
+// RowSettings implements engine.RowSettings. The table itself refuses other folders, another type or another operation.
 func (*config) RowSettings(given map[string]string) map[string]string {
 	return recipe.Only(given, "order_by")
 }
-
-// RowKey implements recipe.Keyed.
-func (c *config) RowKey() []string { return c.Key }

@@ -62,11 +62,7 @@ type config struct {
 // Intercept lets a test put faults between the tables and the writers that are opened from now on.
 func (c *config) Intercept(around func(objects.Store) objects.Store) { c.around = around }
 
-var (
-	_ engine.Validator      = (*config)(nil)
-	_ engine.Checker        = (*config)(nil)
-	_ engine.PositionKeeper = (*config)(nil)
-)
+var _ engine.Validator = (*config)(nil)
 
 // Traits implements engine.Sink.
 func (c *config) Traits() engine.SinkTraits {
@@ -79,7 +75,8 @@ func (c *config) Traits() engine.SinkTraits {
 	}
 	return engine.SinkTraits{
 		Needs: engine.Structured, Takes: engine.Upserts, Upserts: c.Operation != operationAppend, Refuses: []engine.Op{engine.OpPatch, engine.OpDDL},
-		Guarantee: engine.ExactlyOnce, NeedsStore: true, Target: "table " + path, MergesTables: c.MergeTables,
+		Guarantee: engine.ExactlyOnce, NeedsStore: true, Target: "table " + path, MergesTables: c.MergeTables, Key: c.Key,
+		Checker: c, Positions: c, ReadBack: c.readBack(), RowSettings: c.RowSettings,
 	}
 }
 

@@ -229,7 +229,7 @@ func TestEditsThatDoNotFitTheTable(t *testing.T) {
 		declaring(`{"name":"v","type":"string"}`): `field "v": the column is long, and cannot become string`,
 		declaring(`{"name":"w","type":"string"}`): `field "w": a new column must be nullable`,
 	} {
-		checker, _ := jobOn(t, table, keys).Sink.(engine.Checker)
+		checker := jobOn(t, table, keys).Sink.Traits().Checker
 		wantError(t, checker.Check(t.Context(), j.Task), want)
 		_, err := jobOn(t, table, keys).Start(nil)
 		wantError(t, err, want)

@@ -152,7 +152,7 @@ func TestKafkaOffsets(t *testing.T) {
 	}
 	j, table := newJob(t, "")
 	j.Task.Repeatable = true
-	keeper, _ := j.Sink.(engine.PositionKeeper)
+	keeper := j.Sink.Traits().Positions
 	wantPositions := func(want map[string]uint64, splits ...string) {
 		t.Helper()
 		got, err := keeper.Positions(t.Context(), j.Task, "source", splits)

@@ -23,7 +23,7 @@ type writer struct {
 	*publisher
 	config *config
 
-	byParts  map[nametemplate.Parts]*target
+	byParts  map[engine.NameParts]*target
 	byFolder map[string]*target
 	// restored is the number of the first batch that this process could stage.
 	restored int64
@@ -43,7 +43,7 @@ type writer struct {
 
 func openWriter(ctx context.Context, c *config, task engine.Task, from engine.Restored) (_ *writer, err error) {
 	w := &writer{
-		config: c, byParts: map[nametemplate.Parts]*target{}, byFolder: map[string]*target{},
+		config: c, byParts: map[engine.NameParts]*target{}, byFolder: map[string]*target{},
 		batch: batch{Version: batchVersion, Job: rand.Text(), Number: 1, Opened: time.Now().UTC(), Inherits: task.Leads, Chosen: task.Resumed},
 		held:  from.Held, addresser: addresser{ownKeys: len(c.Key) == 0},
 	}
@@ -142,7 +142,7 @@ func (w *writer) admit(folder string, s *table.Summary) error {
 	}
 	if s.Published.Batch == 0 {
 		// Positions finds only a table whose folder follows from the topic.
-		byTopic, err := w.tables.folderOf(nametemplate.Parts{Topic: s.Offsets.Topic})
+		byTopic, err := w.tables.folderOf(engine.NameParts{Topic: s.Offsets.Topic})
 		if err := w.kin.checkFirst(&s.Past, w.batch.Inherits && err == nil && byTopic == folder); err != nil {
 			return err
 		}
@@ -175,7 +175,7 @@ func (w *writer) untilDue() time.Duration {
 // Write implements engine.Writer.
 func (w *writer) Write(ctx context.Context, records []engine.Record, rejects *engine.Rejects) error {
 	var t *target
-	var parts nametemplate.Parts
+	var parts engine.NameParts
 	for i := range records {
 		r := &records[i]
 		if r.Op == engine.OpTruncate && w.config.OnTruncate == truncateIgnore {

@@ -15,9 +15,7 @@ import (
 	"streamctl/internal/retry"
 )
 
-var _ engine.EntangledSource = (*sourceConfig)(nil)
-
-// Entangled implements engine.EntangledSource with the partitions of each topic that needs a merge.
+// Entangled implements engine.SourceTraits.Entangled with the partitions of each topic that needs a merge.
 func (c *sourceConfig) Entangled(ctx context.Context, task engine.Task, splits []engine.Split) (sets [][]string, err error) {
 	var partitions []*partition
 	for _, split := range splits {

@@ -103,10 +103,7 @@ func (g *growingTopic) run(keys string, n int) (disordered int) {
 
 func (g *growingTopic) wantEntangled(want bool) {
 	g.t.Helper()
-	source, ok := configtest.Node(g.t, Source, g.keys(growing)).(engine.EntangledSource)
-	if !ok {
-		g.t.Fatal("the source is no EntangledSource")
-	}
+	source := configtest.Node(g.t, Source, g.keys(growing)).Traits()
 	splits := g.position
 	for number := len(splits); number < g.partitions; number++ {
 		splits = append(splits, engine.Split{ID: fmt.Sprint("growing/", number)})

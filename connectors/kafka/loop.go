@@ -7,11 +7,10 @@ import (
 	"strings"
 
 	"streamctl/engine"
-	"streamctl/engine/kit/nametemplate"
 )
 
-// Feeds implements engine.Feeder. Where names depend on a pattern or on the records' tables, it goes by examples.
-func (c *sinkConfig) Feeds(from, to engine.Source) (target string, feeds bool) {
+// Feeds implements engine.SinkTraits.Feeds. Where names depend on a pattern or on the records' tables, it goes by examples.
+func (c *sinkConfig) Feeds(from, to any) (target string, feeds bool) {
 	reading, ok := to.(*sourceConfig)
 	if !ok || !slices.ContainsFunc(c.Brokers, reading.hasBroker) {
 		return "", false
@@ -37,7 +36,7 @@ const exampleWord = "example"
 
 // exampleName returns the topic that gets a record which was read from topic.
 func (c *sinkConfig) exampleName(topic string) string {
-	name, err := c.Topic.Expand(nametemplate.Parts{Table: engine.Table{DB: exampleWord, Schema: exampleWord, Name: exampleWord}, Topic: topic})
+	name, err := c.Topic.Expand(engine.NameParts{Table: engine.Table{DB: exampleWord, Schema: exampleWord, Name: exampleWord}, Topic: topic})
 	if err != nil {
 		return ""
 	}
@@ -55,7 +54,7 @@ func plainAddress(address string) string {
 	return strings.ToLower(address)
 }
 
-func exampleTopics(source engine.Source) []string {
+func exampleTopics(source any) []string {
 	c, ok := source.(*sourceConfig)
 	if !ok {
 		return []string{exampleWord}

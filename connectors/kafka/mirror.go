@@ -8,20 +8,10 @@ import (
 	"slices"
 
 	"streamctl/engine"
-	"streamctl/engine/mirror"
 	"streamctl/internal/retry"
 )
 
-var _ mirror.Log = (*sourceConfig)(nil)
-
-// Whole implements mirror.Log. It stops at a gap, in which the last change of a row may have been.
-func (c *sourceConfig) Whole() engine.Source {
-	whole := *c
-	whole.Start, whole.Group, whole.OnGap = startEarliest, "", "stop"
-	return &whole
-}
-
-// Lacks implements mirror.Log. Compaction drops no row, and leaves the start of a log where it is.
+// Lacks implements engine.History. Compaction drops no row, and leaves the start of a log where it is.
 func (c *sourceConfig) Lacks(ctx context.Context, task engine.Task, positions map[string][]byte) (reason string, err error) {
 	if c.Start != startEarliest {
 		return fmt.Sprintf("source %s does not start at the beginning, so the target may have got rows in another way", task.Node), nil

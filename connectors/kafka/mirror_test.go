@@ -9,7 +9,6 @@ import (
 
 	"streamctl/engine/config/configtest"
 	"streamctl/engine/enginetest"
-	"streamctl/engine/mirror"
 )
 
 func TestWhatALogLacks(t *testing.T) {
@@ -31,7 +30,7 @@ func TestWhatALogLacks(t *testing.T) {
 		{"topic_pattern: wh.*", "what/0", `{"version":1,"next":1}`, "what/0 has been deleted"},
 		{"topic_pattern: none", "whole/0", `{"version":1,"next":1}`, "no topic matches"},
 	} {
-		source, _ := configtest.Node(t, Source, c.keys(want.keys)).(mirror.Log)
+		source := configtest.Node(t, Source, c.keys(want.keys)).Traits().History
 		task := enginetest.Task(t)
 		reason, err := source.Lacks(t.Context(), task, map[string][]byte{want.split: []byte(want.position)})
 		if err != nil || !strings.Contains(reason, want.reason) || (reason == "") != (want.reason == "") {

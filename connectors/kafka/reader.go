@@ -49,6 +49,7 @@ func (c *sourceConfig) Open(ctx context.Context, task engine.Task) (engine.Reade
 }
 
 func (c *sourceConfig) openReader(ctx context.Context, task engine.Task) (*reader, error) {
+	c = c.reading(task.Reading)
 	r := &reader{config: c, task: task, partitions: map[partitionID]*partition{}, committed: map[partitionID]int64{}}
 	var err error
 	r.client, err = c.Connect(ctx, task.Log, c.consumerOptions(task)...)

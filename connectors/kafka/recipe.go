@@ -8,8 +8,6 @@ import (
 	"streamctl/checkpoint/recipe"
 )
 
-var _ recipe.Selector = (*sourceConfig)(nil)
-
 // Selection implements recipe.Selector.
 func (c *sourceConfig) Selection() recipe.Selection {
 	if c.TopicPattern.Regexp == nil {

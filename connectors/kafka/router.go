@@ -21,7 +21,7 @@ type router struct {
 	missing map[string]*kafkaclient.Topic
 
 	// The previous record's topic, which the next one mostly shares.
-	parts nametemplate.Parts
+	parts engine.NameParts
 	topic *kafkaclient.Topic
 	// needed says that it exists and has a mark.
 	needed bool
@@ -76,7 +76,7 @@ func (rt *router) takes(r *engine.Record) bool {
 	return !r.Marks.Has(engine.Tentative) || !rt.topic.Missing && mayReplace(rt.topic)
 }
 
-func (rt *router) nameOf(parts nametemplate.Parts) (string, error) {
+func (rt *router) nameOf(parts engine.NameParts) (string, error) {
 	name, err := rt.config.Topic.Expand(parts)
 	if err != nil {
 		return "", err

@@ -9,45 +9,38 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/engine/seek"
 	"streamctl/internal/retry"
 )
 
-var (
-	_ seek.Source    = (*sourceConfig)(nil)
-	_ seek.Restarter = (*sourceConfig)(nil)
-	_ seek.Archive   = (*sinkConfig)(nil)
-)
-
-// Describe implements seek.Source.
-func (*sourceConfig) Describe(split engine.Split) (seek.Place, error) {
+// Describe implements engine.Seeker.
+func (*sourceConfig) Describe(split engine.Split) (engine.ShownPosition, error) {
 	p, err := newPartition(split)
 	if err != nil {
-		return seek.Place{}, err
+		return engine.ShownPosition{}, err
 	}
 	details := struct {
 		Topic     string `json:"topic"`
 		Partition int32  `json:"partition"`
 		Offset    int64  `json:"offset"`
 	}{p.topic, p.number, p.Next}
-	return seek.Place{Text: fmt.Sprintf("offset %d", p.Next), Details: details, Next: uint64(p.Next)}, nil
+	return engine.ShownPosition{Text: fmt.Sprintf("offset %d", p.Next), Details: details, Next: uint64(p.Next)}, nil
 }
 
-// Compare implements seek.Source.
-func (*sourceConfig) Compare(from, to engine.Split) (seek.Distance, error) {
+// Compare implements engine.Seeker.
+func (*sourceConfig) Compare(from, to engine.Split) (engine.Distance, error) {
 	before, beforeErr := newPartition(from)
 	after, afterErr := newPartition(to)
 	if err := errors.Join(beforeErr, afterErr); err != nil {
-		return seek.Distance{}, err
+		return engine.Distance{}, err
 	}
 	if before.TopicID != after.TopicID && before.TopicID != "" && after.TopicID != "" {
-		return seek.Distance{Direction: seek.Jumps}, nil
+		return engine.Distance{Direction: engine.Jumps}, nil
 	}
-	return seek.Between(uint64(before.Next), uint64(after.Next), "offsets"), nil
+	return engine.DistanceBetween(uint64(before.Next), uint64(after.Next), "offsets"), nil
 }
 
-// Seek implements seek.Source.
-func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Goal) ([]engine.Split, error) {
+// Seek implements engine.Seeker.
+func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to engine.Goal) ([]engine.Split, error) {
 	seeking := *c
 	if _, isNumber := to.Number(0); !isNumber && seeking.Start.UnmarshalText([]byte(to)) != nil {
 		return nil, to.Unknown("earliest, latest, an offset, +N, -N, or a time such as 2026-05-04T09:30:00Z")
@@ -56,7 +49,7 @@ func (c *sourceConfig) Seek(ctx context.Context, task engine.Task, splits []engi
 }
 
 // seek places splits at to if that is a number, and else at the configured start.
-func (c *sourceConfig) seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Goal) (_ []engine.Split, err error) {
+func (c *sourceConfig) seek(ctx context.Context, task engine.Task, splits []engine.Split, to engine.Goal) (_ []engine.Split, err error) {
 	var selected []*partition
 	for _, split := range splits {
 		p, err := newPartition(split)
@@ -94,7 +87,7 @@ func (c *sourceConfig) seek(ctx context.Context, task engine.Task, splits []engi
 	return moved, nil
 }
 
-func (r *reader) positionsAt(ctx context.Context, partitions []*partition, to seek.Goal) (map[string]position, error) {
+func (r *reader) positionsAt(ctx context.Context, partitions []*partition, to engine.Goal) (map[string]position, error) {
 	s, err := r.survey(ctx, partitions)
 	if err != nil {
 		return nil, err
@@ -125,13 +118,14 @@ func (r *reader) positionsAt(ctx context.Context, partitions []*partition, to se
 	return placed, nil
 }
 
-// Restart implements seek.Restarter.
-func (c *sourceConfig) Restart(ctx context.Context, task engine.Task, inTarget bool) (*seek.Start, error) {
+// Restart implements engine.SourceTraits.Restart.
+func (c *sourceConfig) Restart(ctx context.Context, task engine.Task, inTarget bool) (*engine.Beginning, error) {
+	c = c.reading(task.Reading)
 	switch {
 	case c.Group == "" && !inTarget:
 		return nil, nil
 	case c.Start == startEarliest:
-		return new(seek.Start), nil
+		return new(engine.Beginning), nil
 	}
 	ids, err := c.Discover(ctx, task)
 	if err != nil {
@@ -142,11 +136,11 @@ func (c *sourceConfig) Restart(ctx context.Context, task engine.Task, inTarget b
 		splits[i].ID = id
 	}
 	splits, err = c.seek(ctx, task, splits, "")
-	return &seek.Start{Splits: splits}, err
+	return &engine.Beginning{Splits: splits}, err
 }
 
-// ReadBack implements seek.Archive.
-func (c *sinkConfig) ReadBack(topic string, from seek.Goal) (engine.Source, error) {
+// Archive implements engine.SinkTraits.Archive.
+func (c *sinkConfig) Archive(topic string, from engine.Goal) (engine.Source, error) {
 	source := &sourceConfig{Connection: c.Connection, Topics: []string{topic}, Isolation: readCommitted, DiscoveryInterval: time.Minute}
 	return source, errors.Join(checkTopicName(topic), source.Start.UnmarshalText([]byte(from)))
 }

@@ -56,6 +56,7 @@ func (c *sinkConfig) Traits() engine.SinkTraits {
 	traits := engine.SinkTraits{
 		Refuses: []engine.Op{engine.OpPatch}, Guarantee: engine.AtLeastOnce, Rewinds: true, Parallel: true,
 		Target: "topic " + c.Topic.String(), Takes: engine.Upserts, Upserts: true, MergesTables: c.MergeTables,
+		Checker: c, Archive: c.Archive, Feeds: c.Feeds,
 	}
 	if c.Delivery == exactlyOnce {
 		traits.Guarantee, traits.Rewinds, traits.NeedsStore = engine.ExactlyOnce, false, true

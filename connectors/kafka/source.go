@@ -54,7 +54,19 @@ func (c *sourceConfig) Validate() []engine.Problem {
 }
 
 func (c *sourceConfig) Traits() engine.SourceTraits {
-	return engine.SourceTraits{Emits: engine.Bytes, TopicsApart: true, Parallel: true, Rediscover: c.DiscoveryInterval}
+	return engine.SourceTraits{
+		Emits: engine.Bytes, TopicsApart: true, Parallel: true, Rediscover: c.DiscoveryInterval,
+		Checker: c, Seeker: c, Log: c, History: c, Selector: c, Reads: c,
+		Partition: partitionOf, Entangled: c.Entangled, Restart: c.Restart, Covers: c.Covers,
+	}
+}
+
+func partitionOf(split string) (topic string, number int, known bool) {
+	p, err := newPartition(engine.Split{ID: split})
+	if err != nil {
+		return "", 0, false
+	}
+	return p.topic, int(p.number), true
 }
 
 func (c *sourceConfig) selects(topic string) bool {
@@ -65,6 +77,7 @@ func (c *sourceConfig) selects(topic string) bool {
 }
 
 func (c *sourceConfig) Discover(ctx context.Context, task engine.Task) ([]string, error) {
+	c = c.reading(task.Reading)
 	cl, err := c.Connect(ctx, task.Log)
 	if err != nil {
 		return nil, err

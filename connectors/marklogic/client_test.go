@@ -29,8 +29,8 @@ func (s *shop) tlsFiles() (trust, identity string) {
 }
 
 func check(t *testing.T, source engine.Source) error {
-	checker, ok := source.(engine.Checker)
-	if !ok {
+	checker := source.Traits().Checker
+	if checker == nil {
 		t.Fatal("the source is no Checker")
 	}
 	return checker.Check(t.Context(), enginetest.Task(t))

@@ -7,17 +7,11 @@ import (
 	"strings"
 
 	"streamctl/engine"
-	"streamctl/engine/seek"
 	"streamctl/engine/value"
 )
 
-var (
-	_ seek.Source    = (*config)(nil)
-	_ seek.Restarter = (*config)(nil)
-)
-
-// Describe implements seek.Source.
-func (c *config) Describe(split engine.Split) (seek.Place, error) {
+// Describe implements engine.Seeker.
+func (c *config) Describe(split engine.Split) (engine.ShownPosition, error) {
 	at, err := decodePosition(split.Position)
 	details := struct {
 		Column    string `json:"column,omitempty"`
@@ -30,64 +24,64 @@ func (c *config) Describe(split engine.Split) (seek.Place, error) {
 	if c.Constraint.Column == "" {
 		text = "none, since each poll reads every row"
 	}
-	return seek.Place{Text: text, Details: details}, err
+	return engine.ShownPosition{Text: text, Details: details}, err
 }
 
-// Compare implements seek.Source.
-func (*config) Compare(from, to engine.Split) (seek.Distance, error) {
+// Compare implements engine.Seeker.
+func (*config) Compare(from, to engine.Split) (engine.Distance, error) {
 	before, beforeErr := decodePosition(from.Position)
 	after, afterErr := decodePosition(to.Position)
-	return seek.Distance{Direction: directionOf(&before, &after)}, errors.Join(beforeErr, afterErr)
+	return engine.Distance{Direction: directionOf(&before, &after)}, errors.Join(beforeErr, afterErr)
 }
 
-func directionOf(from, to *position) seek.Direction {
+func directionOf(from, to *position) engine.Direction {
 	switch {
 	case from.String() == to.String():
-		return seek.Stays
+		return engine.Stays
 	case from.Bound == nil:
-		return seek.Skips
+		return engine.Skips
 	case to.Bound == nil:
-		return seek.Rewinds
+		return engine.Rewinds
 	case !sameColumn(from.Column, to.Column):
-		return seek.Jumps
+		return engine.Jumps
 	}
 	switch direction := from.Bound.directionTo(to.Bound); {
-	case direction != seek.Stays:
+	case direction != engine.Stays:
 		return direction
 	case from.Exclusive && to.Exclusive:
-		return seek.Stays
+		return engine.Stays
 	case to.Exclusive:
-		return seek.Skips
+		return engine.Skips
 	case to.Tie == nil && len(to.Emitted) == 0:
-		return seek.Rewinds
+		return engine.Rewinds
 	default:
-		return seek.Jumps
+		return engine.Jumps
 	}
 }
 
 // directionTo leaves the order of text open, which is up to the server's collation.
-func (b *bound) directionTo(other *bound) seek.Direction {
+func (b *bound) directionTo(other *bound) engine.Direction {
 	switch family := families[other.Type]; {
 	case b.Value == other.Value:
-		return seek.Stays
+		return engine.Stays
 	case family == temporal:
 		x, xZoned, xValid := b.clock()
 		y, yZoned, yValid := other.clock()
 		if xValid && yValid && xZoned == yZoned {
-			return seek.DirectionOf(0, y.Compare(x))
+			return engine.DirectionOf(0, y.Compare(x))
 		}
 	case family != textual:
 		x, xErr := value.ParseDecimal(b.Value)
 		y, yErr := value.ParseDecimal(other.Value)
 		if xErr == nil && yErr == nil {
-			return seek.DirectionOf(0, y.Compare(x))
+			return engine.DirectionOf(0, y.Compare(x))
 		}
 	}
-	return seek.Jumps
+	return engine.Jumps
 }
 
-// Seek implements seek.Source. It takes a value of the constraint column, after ">=" or ">".
-func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Goal) (_ []engine.Split, err error) {
+// Seek implements engine.Seeker. It takes a value of the constraint column, after ">=" or ">".
+func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to engine.Goal) (_ []engine.Split, err error) {
 	if c.Constraint.Column == "" {
 		return nil, errors.New("without constraint.column it has no position: each poll reads every row")
 	}
@@ -98,7 +92,7 @@ func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Spl
 		}
 	}
 	at := position{Column: c.Constraint.Column, Tiebreak: c.Constraint.Tiebreak, Query: old.Query, Rows: old.Rows}
-	if to != seek.Earliest {
+	if to != engine.Earliest {
 		at.Unvalued = old.Unvalued
 		if at.Bound, at.Exclusive, err = c.boundAt(ctx, task, to); err != nil {
 			return nil, err
@@ -112,7 +106,7 @@ func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Spl
 }
 
 // boundAt asks the server for the column's type, so that a value which does not fit it is never stored.
-func (c *config) boundAt(ctx context.Context, task engine.Task, to seek.Goal) (b *bound, exclusive bool, err error) {
+func (c *config) boundAt(ctx context.Context, task engine.Task, to engine.Goal) (b *bound, exclusive bool, err error) {
 	p, err := newPoller(c, task)
 	if err != nil {
 		return nil, false, err
@@ -128,7 +122,7 @@ func (c *config) boundAt(ctx context.Context, task engine.Task, to seek.Goal) (b
 	if b == nil {
 		return nil, false, fmt.Errorf("the query has no row with a value in %s, so its type is unknown; only earliest is possible", name)
 	}
-	if to == seek.Latest {
+	if to == engine.Latest {
 		return b, true, nil
 	}
 	text, inclusive := strings.CutPrefix(string(to), ">=")
@@ -141,11 +135,11 @@ func (c *config) boundAt(ctx context.Context, task engine.Task, to seek.Goal) (b
 	return b, exclusive, nil
 }
 
-// Restart implements seek.Restarter. A stored position takes precedence over the state document.
-func (c *config) Restart(ctx context.Context, task engine.Task, _ bool) (*seek.Start, error) {
+// Restart implements engine.SourceTraits.Restart. A stored position takes precedence over the state document.
+func (c *config) Restart(ctx context.Context, task engine.Task, _ bool) (*engine.Beginning, error) {
 	if c.Constraint.StateURI == "" {
 		return nil, nil
 	}
-	splits, err := c.Seek(ctx, task, []engine.Split{{ID: splitID}}, seek.Earliest)
-	return &seek.Start{Splits: splits}, err
+	splits, err := c.Seek(ctx, task, []engine.Split{{ID: splitID}}, engine.Earliest)
+	return &engine.Beginning{Splits: splits}, err
 }

@@ -23,13 +23,15 @@ const splitID = "rows"
 
 var (
 	_ engine.Validator     = (*config)(nil)
-	_ engine.Checker       = (*config)(nil)
 	_ engine.DurableReader = (*reader)(nil)
 )
 
 // Traits implements engine.Source.
 func (c *config) Traits() engine.SourceTraits {
-	return engine.SourceTraits{Emits: engine.Bytes, Repeats: c.Constraint.Column == ""}
+	return engine.SourceTraits{
+		Emits: engine.Bytes, Repeats: c.Constraint.Column == "",
+		Checker: c, Seeker: c, Restart: c.Restart, RowSettings: c.RowSettings,
+	}
 }
 
 // Discover implements engine.Source.

@@ -11,7 +11,6 @@ import (
 	fake "streamctl/connectors/marklogic/marklogictest"
 	"streamctl/engine"
 	"streamctl/engine/enginetest"
-	"streamctl/engine/seek"
 )
 
 var nine = time.Date(2024, 3, 1, 9, 0, 0, 0, time.UTC)
@@ -118,7 +117,7 @@ func TestNoLookBackGoesBelowAnInheritedPosition(t *testing.T) {
 		},
 		"checkpoint set": func(s *shop, source engine.Source) []engine.Split {
 			c, _ := source.(*config)
-			splits, err := c.Seek(s.t.Context(), enginetest.Task(s.t), []engine.Split{{ID: splitID}}, seek.Latest)
+			splits, err := c.Seek(s.t.Context(), enginetest.Task(s.t), []engine.Split{{ID: splitID}}, engine.Latest)
 			must(s.t, err)
 			return splits
 		},

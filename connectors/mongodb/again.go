@@ -2,22 +2,9 @@ package mongodb
 
 import (
 	"streamctl/engine"
-	"streamctl/engine/seek"
 )
 
-var (
-	_ seek.Refiller = (*config)(nil)
-	_ seek.Bounded  = (*config)(nil)
-)
-
-// Again implements seek.Refiller.
-func (c *config) Again() engine.Source {
-	again := *c
-	again.Start = start{kind: startSnapshot}
-	return &again
-}
-
-// Covers implements seek.Bounded. A copy has no place in the order of the changes, and belongs to the one that called for it.
+// Covers implements engine.SourceTraits.Covers. A copy has no place in the order of the changes, and belongs to the one that called for it.
 func (*config) Covers(_, to engine.Split) (func(*engine.Record) bool, error) {
 	p, err := decodePosition(to.Position)
 	if err != nil || len(p.Copies) > 0 {

@@ -85,7 +85,14 @@ func (c *config) Validate() []engine.Problem {
 
 func (c *config) Traits() engine.SourceTraits {
 	streams := map[string]engine.Stream{emitDocuments: engine.Upserts, emitPatches: engine.Patches}
-	return engine.SourceTraits{Emits: engine.Structured, Gives: streams[c.Emit], Key: []string{"_id"}}
+	traits := engine.SourceTraits{
+		Emits: engine.Structured, Gives: streams[c.Emit], Key: []string{"_id"},
+		Checker: c, Seeker: c, Selector: c, Covers: c.Covers, RowSettings: c.RowSettings,
+	}
+	if c.Emit != emitEntries {
+		traits.Rows = c
+	}
+	return traits
 }
 
 func (*config) Discover(context.Context, engine.Task) ([]string, error) {

@@ -2,44 +2,51 @@ package mongodb
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"golang.org/x/sync/errgroup"
 
 	"streamctl/engine"
-	"streamctl/engine/mirror"
 	"streamctl/engine/value"
 	"streamctl/formats/oplog"
 	"streamctl/internal/retry"
 )
 
-var _ mirror.Source = (*config)(nil)
-
-// Afresh implements mirror.Source.
-func (c *config) Afresh() (engine.Source, error) {
-	if c.Emit == emitEntries {
-		return nil, mirror.Unfit("it emits oplog entries, not documents")
-	}
-	copying := *c
-	copying.Start = start{kind: startSnapshot}
-	return &copying, nil
-}
-
-// Includes implements mirror.Source.
+// Includes implements engine.RowSource.
 func (c *config) Includes(table engine.Table) bool { return c.selection().has(table) }
 
-// OpenContents implements mirror.Source.
-func (c *config) OpenContents(ctx context.Context, task engine.Task) (mirror.Contents, error) {
-	cluster, err := dial(c, task.Log)
+// CanFetch implements engine.RowSource.
+func (c *config) CanFetch(r *engine.Record) bool {
+	if r.Key.Kind() != value.KindObject {
+		return false
+	}
+	id := r.Key.Get("_id")
+	return !id.Missing() && r.Key == oplog.Key(id) && c.selection().has(r.Table)
+}
+
+// OpenContents implements engine.RowSource.
+func (c *config) OpenContents(ctx context.Context, task engine.Task, splits []engine.Split) (_ engine.Contents, err error) {
+	d := &contents{task: task, backoff: retry.New(task.Log, "reading documents")}
+	if d.cluster, err = dial(c, task.Log); err != nil {
+		return nil, err
+	}
+	err = d.cluster.connectAnd(ctx, func() (err error) {
+		if len(splits) == 0 {
+			return nil
+		}
+		if d.position, err = decodePosition(splits[0].Position); err != nil || c.Mode == modeChangeStream {
+			return err
+		}
+		// In another deployment, every document would look deleted.
+		return d.cluster.checkShards(ctx, d.position)
+	})
 	if err != nil {
+		d.Close()
 		return nil, err
 	}
-	if err := cluster.connectAnd(ctx, func() error { return nil }); err != nil {
-		cluster.close()
-		return nil, err
-	}
-	return &contents{cluster: cluster, task: task, backoff: retry.New(task.Log, "reading documents")}, nil
+	return d, nil
 }
 
 // contents reads documents as a first copy does, as of times that have reached the replica depth.
@@ -49,6 +56,8 @@ type contents struct {
 	backoff *retry.Backoff
 	// scanned is the latest time as of which Scan or Fetch has read.
 	scanned oplog.Time
+	// position is nil unless OpenContents was given one.
+	position *position
 }
 
 func (c *contents) Close() { c.cluster.close() }
@@ -129,9 +138,12 @@ func (c *contents) Fetch(ctx context.Context, table engine.Table, keys []value.V
 		return nil, err
 	}
 	c.scanned = max(c.scanned, at)
+	if c.position != nil {
+		c.position.noteRead(table, at)
+	}
 	records := make([]engine.Record, len(keys))
 	for i, h := range asked {
-		records[i] = engine.Record{Op: engine.OpRead, Marks: engine.Document, Table: table, Key: keys[i], Version: at.Version(true), Time: at.Wall(), Origin: copyOrigin(at)}
+		records[i] = engine.Record{Op: engine.OpRead, Marks: engine.Document, Table: table, Key: keys[i], Version: at.Version(len(h.found) > 0), Time: at.Wall(), Origin: copyOrigin(at)}
 		if len(h.found) > 0 {
 			records[i].Value = h.found[0]
 		}
@@ -151,4 +163,12 @@ func (c *contents) Emitted(positions map[string][]byte) (bool, error) {
 		return false, fmt.Errorf("source %s: %w", c.task.Node, err)
 	}
 	return len(p.Copies) == 0 && p.Frontier >= c.scanned, nil
+}
+
+func (c *contents) Splits() ([]engine.Split, error) {
+	if c.position == nil {
+		return nil, nil
+	}
+	data, err := json.Marshal(c.position)
+	return []engine.Split{{ID: splitID, Position: data}}, err
 }

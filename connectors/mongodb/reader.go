@@ -43,6 +43,11 @@ type delivery struct {
 }
 
 func (c *config) Open(ctx context.Context, task engine.Task) (engine.Reader, error) {
+	if task.Reading != engine.AsConfigured {
+		copying := *c
+		copying.Start = start{kind: startSnapshot}
+		c = &copying
+	}
 	cluster, err := dial(c, task.Log)
 	if err != nil {
 		return nil, err

@@ -7,9 +7,7 @@ import (
 	"streamctl/formats/oplog"
 )
 
-var _ recipe.Selector = (*config)(nil)
-
-// RowSettings implements recipe.Shaper. Documents and patches end as the same rows.
+// RowSettings implements engine.RowSettings. Documents and patches end as the same rows.
 func (c *config) RowSettings(given map[string]string) map[string]string {
 	if c.Emit != emitEntries {
 		return nil

@@ -12,11 +12,8 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/engine/seek"
 	"streamctl/formats/oplog"
 )
-
-var _ seek.Source = (*config)(nil)
 
 // shownTime is a cluster time in the forms that Seek and dead letters have.
 type shownTime struct {
@@ -32,11 +29,11 @@ type shownCopy struct {
 	Total      int64  `json:"total"`
 }
 
-// Describe implements seek.Source.
-func (*config) Describe(split engine.Split) (seek.Place, error) {
+// Describe implements engine.Seeker.
+func (*config) Describe(split engine.Split) (engine.ShownPosition, error) {
 	p, err := decodePosition(split.Position)
 	if err != nil {
-		return seek.Place{}, err
+		return engine.ShownPosition{}, err
 	}
 	details := struct {
 		After  shownTime            `json:"after"`
@@ -56,37 +53,37 @@ func (*config) Describe(split engine.Split) (seek.Place, error) {
 		details.Copies = append(details.Copies, shownCopy{task.Namespace, task.Copied, task.Total})
 		parts = append(parts, fmt.Sprintf("copying %s, %d done", task.Namespace, task.Copied))
 	}
-	return seek.Place{Text: strings.Join(parts, "; "), Details: details}, nil
+	return engine.ShownPosition{Text: strings.Join(parts, "; "), Details: details}, nil
 }
 
-// Compare implements seek.Source.
-func (*config) Compare(from, to engine.Split) (seek.Distance, error) {
+// Compare implements engine.Seeker.
+func (*config) Compare(from, to engine.Split) (engine.Distance, error) {
 	before, beforeErr := decodePosition(from.Position)
 	after, afterErr := decodePosition(to.Position)
 	if err := errors.Join(beforeErr, afterErr); err != nil {
-		return seek.Distance{}, err
+		return engine.Distance{}, err
 	}
-	distance := seek.Between(uint64(before.Frontier.Wall().Unix()), uint64(after.Frontier.Wall().Unix()), "seconds")
-	distance.Direction = seek.DirectionOf(before.Frontier, after.Frontier)
+	distance := engine.DistanceBetween(uint64(before.Frontier.Wall().Unix()), uint64(after.Frontier.Wall().Unix()), "seconds")
+	distance.Direction = engine.DirectionOf(before.Frontier, after.Frontier)
 	sameProgress := func(a, b copyTask) bool { return a.Namespace == b.Namespace && a.Copied == b.Copied }
 	copiedAgain := func(task copyTask) bool {
 		return slices.ContainsFunc(after.Copies, func(again copyTask) bool { return again.Namespace == task.Namespace && again.Copied <= task.Copied })
 	}
 	skipsCopies := slices.ContainsFunc(before.Copies, func(task copyTask) bool { return !copiedAgain(task) })
 	switch {
-	case distance.Direction == seek.Stays && !skipsCopies && !slices.EqualFunc(before.Copies, after.Copies, sameProgress):
-		distance = seek.Distance{Direction: seek.Rewinds}
-	case distance.Direction != seek.Rewinds && !slices.EqualFunc(before.Copies, after.Copies, sameProgress):
-		distance = seek.Distance{Direction: seek.Jumps}
+	case distance.Direction == engine.Stays && !skipsCopies && !slices.EqualFunc(before.Copies, after.Copies, sameProgress):
+		distance = engine.Distance{Direction: engine.Rewinds}
+	case distance.Direction != engine.Rewinds && !slices.EqualFunc(before.Copies, after.Copies, sameProgress):
+		distance = engine.Distance{Direction: engine.Jumps}
 	case min(before.Frontier, after.Frontier) == 0:
 		distance.Count = 0
 	}
 	return distance, nil
 }
 
-// Seek implements seek.Source. Copies that are under way go on, unless the target is a new snapshot.
+// Seek implements engine.Seeker. Copies that are under way go on, unless the target is a new snapshot.
 // That is followed by the changes since the old position, for no copy shows what was deleted meanwhile.
-func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to seek.Goal) ([]engine.Split, error) {
+func (c *config) Seek(ctx context.Context, task engine.Task, splits []engine.Split, to engine.Goal) ([]engine.Split, error) {
 	seeking := *c
 	exact, isExact := parseClusterTime(string(to))
 	if isExact {
@@ -171,7 +168,7 @@ func parseClusterTime(text string) (t oplog.Time, ok bool) {
 		return oplog.Time(bits), true
 	}
 	wall, digits, _ := strings.Cut(text, "#")
-	at, isTime := seek.Goal(strings.TrimSpace(wall)).Time()
+	at, isTime := engine.Goal(strings.TrimSpace(wall)).Time()
 	increment, err := strconv.ParseUint(digits, 10, 32)
 	if !isTime || err != nil || at.Unix() < 1 || at.Unix()>>32 > 0 {
 		return 0, false

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"streamctl/engine"
-	"streamctl/engine/kit/nametemplate"
 )
 
 // Check implements engine.Checker. It leaves nothing behind, and fences no running job.
@@ -39,7 +38,7 @@ func (c *config) Check(ctx context.Context, task engine.Task) error {
 // knownTables lists the tables that the config names without a record's help.
 func (c *config) knownTables(ctx context.Context, s *session) (names []name, err error) {
 	if c.Table.IsSet() && c.Table.IsFixed() {
-		n, err := c.Table.nameFor(nametemplate.Parts{})
+		n, err := c.Table.nameFor(engine.NameParts{})
 		if err != nil {
 			return nil, err
 		}

@@ -7,7 +7,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/config/configtest"
-	"streamctl/engine/kit/nametemplate"
 )
 
 func newConfig(t testing.TB, keys string) *config {
@@ -50,7 +49,7 @@ func TestJDBC(t *testing.T) {
 }
 
 func TestTableNames(t *testing.T) {
-	parts := nametemplate.Parts{Table: engine.Table{DB: "shop", Schema: "sales", Name: "a.b"}, Topic: strings.Repeat("x", 64)}
+	parts := engine.NameParts{Table: engine.Table{DB: "shop", Schema: "sales", Name: "a.b"}, Topic: strings.Repeat("x", 64)}
 	for keys, want := range map[string]name{
 		"":                              {"sales", "a.b"},
 		"table: '{{table}}'":            {"", "a.b"},

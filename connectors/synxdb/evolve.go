@@ -57,7 +57,7 @@ func (p *planner) accommodate(ctx context.Context, r *engine.Record) error {
 	if len(fields) == 0 {
 		return nil
 	}
-	maps.DeleteFunc(p.routes, func(_ nametemplate.Parts, r route) bool { return r.table == nil && fold(r.name.table) == n.table })
+	maps.DeleteFunc(p.routes, func(_ engine.NameParts, r route) bool { return r.table == nil && fold(r.name.table) == n.table })
 	return p.alter(ctx, n, fields, p.session.createTable(n, fields, key))
 }
 

@@ -113,7 +113,7 @@ func (p *planner) planDDL(ctx context.Context, b *batch) (statements []statement
 }
 
 func (p *planner) targetOf(ctx context.Context, parsed *ddl.Statement, topic string) (target ddl.Existing, refusal, err error) {
-	to, err := p.route(ctx, nametemplate.Parts{Table: parsed.Table, Topic: topic})
+	to, err := p.route(ctx, engine.NameParts{Table: parsed.Table, Topic: topic})
 	switch {
 	case err != nil:
 		return target, nil, err
@@ -122,7 +122,7 @@ func (p *planner) targetOf(ctx context.Context, parsed *ddl.Statement, topic str
 	case !errors.Is(to.unroutable, errNoTable):
 		return target, to.unroutable, nil
 	}
-	n, refusal := p.config.Table.nameFor(nametemplate.Parts{Table: parsed.NewTable(), Topic: topic})
+	n, refusal := p.config.Table.nameFor(engine.NameParts{Table: parsed.NewTable(), Topic: topic})
 	if refusal == nil {
 		n, refusal, err = p.placeNew(ctx, n)
 	}

@@ -4,18 +4,28 @@ import (
 	"context"
 
 	"streamctl/engine"
-	"streamctl/engine/seek"
 )
 
 var (
-	_ seek.LateWriter = (*offsetWriter)(nil)
-	_ seek.LateWriter = (*stagingWriter)(nil)
-	_ seek.Replacer   = (*offsetWriter)(nil)
-	_ seek.Replacer   = (*stagingWriter)(nil)
+	_ engine.Replacer = (*offsetWriter)(nil)
+	_ engine.Replacer = (*stagingWriter)(nil)
 )
 
-// WriteLate implements seek.LateWriter.
-func (w *offsetWriter) WriteLate(_ context.Context, batch []engine.Record, rejects *engine.Rejects) error {
+// lateWriter is what both writers of the sink are.
+type lateWriter interface {
+	writeLate(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error
+}
+
+// WriteLate implements engine.PositionKeeper.
+func (*config) WriteLate(ctx context.Context, opened engine.Writer, batch []engine.Record, rejects *engine.Rejects) error {
+	w, err := engine.OwnWriter[lateWriter](opened)
+	if err != nil {
+		return err
+	}
+	return w.writeLate(ctx, batch, rejects)
+}
+
+func (w *offsetWriter) writeLate(_ context.Context, batch []engine.Record, rejects *engine.Rejects) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for i := 0; i < len(batch) && w.fault == nil; i++ {
@@ -30,17 +40,16 @@ func (w *offsetWriter) WriteLate(_ context.Context, batch []engine.Record, rejec
 	return w.fault
 }
 
-// WriteLate implements seek.LateWriter.
-func (w *stagingWriter) WriteLate(ctx context.Context, batch []engine.Record, _ *engine.Rejects) error {
+func (w *stagingWriter) writeLate(ctx context.Context, batch []engine.Record, _ *engine.Rejects) error {
 	return w.stage(ctx, batch)
 }
 
-// Replaces implements seek.Replacer.
+// Replaces implements engine.Replacer.
 func (w *offsetWriter) Replaces(_ context.Context, r *engine.Record) (bool, error) {
 	return w.pipeline.config.replaces(r), nil
 }
 
-// Replaces implements seek.Replacer.
+// Replaces implements engine.Replacer.
 func (w *stagingWriter) Replaces(_ context.Context, r *engine.Record) (bool, error) {
 	return w.pipeline.config.replaces(r), nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"streamctl/engine"
 	"streamctl/engine/kit/nametemplate"
 )
 
@@ -97,7 +98,7 @@ func (t *tableTemplate) UnmarshalText(text []byte) error {
 }
 
 // nameFor returns the table that a record goes to, as the config or the record spells it.
-func (t *tableTemplate) nameFor(parts nametemplate.Parts) (n name, err error) {
+func (t *tableTemplate) nameFor(parts engine.NameParts) (n name, err error) {
 	switch {
 	case t.IsSet():
 		if n.schema, err = t.schema.Expand(parts); err == nil {

@@ -28,7 +28,7 @@ type planner struct {
 	// mu guards the rest. The loader plans too, when it finds a table changed.
 	mu      sync.Mutex
 	backoff *retry.Backoff
-	routes  map[nametemplate.Parts]route
+	routes  map[engine.NameParts]route
 	tables  map[name]*table
 	// session lasts for one plan, and is nil until that needs the catalog.
 	session *session
@@ -45,7 +45,7 @@ type route struct {
 func newPlanner(c *config, task engine.Task) *planner {
 	return &planner{
 		config: c, task: task, history: new(history), witness: newWitness(c, task, storedMarks{}), progress: newLedger(c, task, ledgerPlace{}).progress,
-		backoff: retry.New(task.Log, "looking up tables"), routes: map[nametemplate.Parts]route{}, tables: map[name]*table{},
+		backoff: retry.New(task.Log, "looking up tables"), routes: map[engine.NameParts]route{}, tables: map[name]*table{},
 	}
 }
 
@@ -115,7 +115,7 @@ func (p *planner) forgetAll() {
 
 // forget drops the routes to a table, or for nil those that lead nowhere.
 func (p *planner) forget(t *table) {
-	maps.DeleteFunc(p.routes, func(_ nametemplate.Parts, r route) bool { return r.table == t })
+	maps.DeleteFunc(p.routes, func(_ engine.NameParts, r route) bool { return r.table == t })
 	if t != nil {
 		delete(p.tables, t.name)
 	}
@@ -162,7 +162,7 @@ func (p *planner) compile(ctx context.Context, b *batch) error {
 }
 
 func (p *planner) routeAll(ctx context.Context, changes []change) (err error) {
-	var parts nametemplate.Parts
+	var parts engine.NameParts
 	var to route
 	for i := range changes {
 		ch := &changes[i]
@@ -177,7 +177,7 @@ func (p *planner) routeAll(ctx context.Context, changes []change) (err error) {
 	return nil
 }
 
-func (p *planner) route(ctx context.Context, parts nametemplate.Parts) (to route, err error) {
+func (p *planner) route(ctx context.Context, parts engine.NameParts) (to route, err error) {
 	to, known := p.routes[parts]
 	if known {
 		return to, nil

@@ -8,14 +8,11 @@ import (
 	"strconv"
 
 	"streamctl/engine"
-	"streamctl/engine/seek"
 )
 
-var _ seek.Sink = (*config)(nil)
-
-// Realign implements seek.Sink. A state with the database's own number of transactions counts
+// Realign implements engine.PositionKeeper. A state with the database's own number of transactions counts
 // for more than the progress table, so the next batch carries the new positions there.
-func (c *config) Realign(ctx context.Context, task engine.Task, stored []byte, change seek.Change) (realigned seek.Realigned, err error) {
+func (c *config) Realign(ctx context.Context, task engine.Task, stored []byte, change engine.Realignment) (realigned engine.Realigned, err error) {
 	if change.Repeats {
 		realigned.Effects = []string{"loads repeated records again: changes and upserts replace their rows, and plain rows are added a second time or refused by a primary key"}
 	}
@@ -58,7 +55,7 @@ func (c *config) Realign(ctx context.Context, task engine.Task, stored []byte, c
 		realigned.Effects = append(realigned.Effects, fmt.Sprintf("goes by the new positions, which replace the offsets in %s with its next batch", g.progress))
 	}
 	for _, m := range change.Moved {
-		if m.Direction != seek.Skips {
+		if m.Direction != engine.Skips {
 			ours.Loaded.remove(m.Source, m.Split)
 		}
 	}
@@ -79,7 +76,7 @@ func (s *state) catchUp(ctx context.Context, task engine.Task, session *session,
 }
 
 // moveTo makes each split's new position the end of what has been loaded.
-func (s *state) moveTo(moved []seek.Moved) {
+func (s *state) moveTo(moved []engine.MovedSplit) {
 	if s.Progress.Offsets == nil {
 		s.Progress.Offsets = offsets{}
 	}
@@ -90,7 +87,7 @@ func (s *state) moveTo(moved []seek.Moved) {
 		at := offset{Next: m.Next}
 		s.Seen.set(m.Source, m.Split, at)
 		// After a crash the database may be beyond the end of a skip, which is no reason to load those rows twice.
-		if m.Direction != seek.Skips || s.Progress.Offsets[m.Source][m.Split].Next < m.Next {
+		if m.Direction != engine.Skips || s.Progress.Offsets[m.Source][m.Split].Next < m.Next {
 			s.Progress.Offsets.set(m.Source, m.Split, at)
 		}
 	}

@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 
-	"streamctl/engine/mirror"
+	"streamctl/engine"
 )
 
 // Repair keeps other writers out of one table for a moment, and only then asks whether the source
 // and the rows are still as they were. Any change that the job has yet to load is thus applied after it.
-func (b *readBack) Repair(ctx context.Context, fixes []*mirror.Fix, refresh func() error) error {
-	byPlace := map[string][]*mirror.Fix{}
+func (b *readBack) Repair(ctx context.Context, fixes []*engine.Fix, refresh func() error) error {
+	byPlace := map[string][]*engine.Fix{}
 	for _, fix := range fixes {
 		byPlace[fix.Place] = append(byPlace[fix.Place], fix)
 	}
@@ -23,7 +23,7 @@ func (b *readBack) Repair(ctx context.Context, fixes []*mirror.Fix, refresh func
 }
 
 // repair halves the fixes until it has found those that the database refuses.
-func (b *readBack) repair(ctx context.Context, t *table, fixes []*mirror.Fix, refresh func() error) error {
+func (b *readBack) repair(ctx context.Context, t *table, fixes []*engine.Fix, refresh func() error) error {
 	err := b.persist(ctx, func() error { return b.mend(ctx, t, fixes, refresh) })
 	switch {
 	case !isRefusal(err):
@@ -39,7 +39,7 @@ func (b *readBack) repair(ctx context.Context, t *table, fixes []*mirror.Fix, re
 }
 
 // mend is one transaction.
-func (b *readBack) mend(ctx context.Context, t *table, fixes []*mirror.Fix, refresh func() error) error {
+func (b *readBack) mend(ctx context.Context, t *table, fixes []*engine.Fix, refresh func() error) error {
 	probe, keys := newProbe(t), make([]string, len(fixes))
 	for i, fix := range fixes {
 		keys[i] = fix.Key
@@ -72,7 +72,7 @@ func (b *readBack) mend(ctx context.Context, t *table, fixes []*mirror.Fix, refr
 }
 
 // stepsFor leaves out the rows that have been written since they were found wrong. Deletes go first, to free unique values.
-func (b *readBack) stepsFor(t *table, fixes []*mirror.Fix, matches []match) []*step {
+func (b *readBack) stepsFor(t *table, fixes []*engine.Fix, matches []match) []*step {
 	var doomed []string
 	var changes []change
 	for i, fix := range fixes {

@@ -22,19 +22,19 @@ var doc string
 // Sink is the synxdb sink.
 var Sink = engine.Type[engine.Sink]{Name: "synxdb", Doc: doc, New: func() engine.Sink { return new(config) }}
 
-var (
-	_ engine.PositionKeeper = (*config)(nil)
-	_ engine.Checker        = (*config)(nil)
-	_ engine.Committer      = (*stagingWriter)(nil)
-)
+var _ engine.Committer = (*stagingWriter)(nil)
 
 // Traits implements engine.Sink.
 func (c *config) Traits() engine.SinkTraits {
 	return engine.SinkTraits{
 		Needs: engine.Structured, Takes: engine.PartialRows, Upserts: true, MergesTables: c.MergeTables,
-		Guarantee: engine.ExactlyOnce, NeedsStore: true, Target: c.target(),
+		Guarantee: engine.ExactlyOnce, NeedsStore: true, Target: c.target(), Key: c.Key,
+		Checker: c, Positions: c, RowSettings: c.RowSettings,
+		ReadBack: &engine.ReadBack{Open: c.OpenTarget, OnePlace: c.hasOneTable(), EventsArePartial: true},
 	}
 }
+
+func (c *config) hasOneTable() bool { return c.Table.IsSet() && c.Table.IsFixed() }
 
 // target leaves the server out, so that it may move. Another database shows by its progress table.
 func (c *config) target() string {

@@ -11,14 +11,11 @@ import (
 	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
 	"streamctl/engine/kit/nametemplate"
-	"streamctl/engine/mirror"
 	"streamctl/internal/retry"
 )
 
 // stampOf sums up the rows t of one key. Append-optimized tables have no xmin, but every table has a ctid.
 const stampOf = `string_agg(t.ctid::text || md5(ROW(t.*)::text), ',' ORDER BY t.ctid::text || md5(ROW(t.*)::text))`
-
-var _ mirror.Sink = (*config)(nil)
 
 // readBack compares and mends the sink's tables, and never touches its progress. Records are staged
 // as for a load, so that the database converts them as it would then. A key is its columns as COPY takes them.
@@ -35,8 +32,8 @@ type readBack struct {
 	link *link
 }
 
-// OpenTarget implements mirror.Sink.
-func (c *config) OpenTarget(ctx context.Context, task engine.Task) (mirror.Target, error) {
+// OpenTarget implements engine.ReadBack.Open.
+func (c *config) OpenTarget(ctx context.Context, task engine.Task) (*engine.Target, error) {
 	p := newPlanner(c, task)
 	b := &readBack{
 		planner: p, compiler: newCompiler(c, p.history), backoff: retry.New(task.Log, "reading the tables"), tables: map[string]*table{},
@@ -48,7 +45,7 @@ func (c *config) OpenTarget(ctx context.Context, task engine.Task) (mirror.Targe
 	if err := b.attempt(ctx, func() error { return b.restoreHistory(ctx) }); err != nil {
 		return nil, err
 	}
-	return b, nil
+	return &engine.Target{TargetReader: b, Mender: b}, nil
 }
 
 // identify knows the server by the moment of its start, which any role may read and no host name or pooler changes.
@@ -100,7 +97,7 @@ func (b *readBack) persist(ctx context.Context, work func() error) error {
 	return b.backoff.Persist(ctx, func() error { return b.attempt(ctx, work) })
 }
 
-func (b *readBack) route(ctx context.Context, parts nametemplate.Parts) (to route, err error) {
+func (b *readBack) route(ctx context.Context, parts engine.NameParts) (to route, err error) {
 	err = b.persist(ctx, func() error {
 		to, err = b.planner.route(ctx, parts)
 		return err
@@ -109,18 +106,18 @@ func (b *readBack) route(ctx context.Context, parts nametemplate.Parts) (to rout
 	case err != nil, t == nil:
 		return to, err
 	case t.unfit != nil:
-		return to, mirror.Unfit(t.blame(t.unfit).Error())
+		return to, engine.Unfit(t.blame(t.unfit).Error())
 	case len(t.key) == 0:
-		return to, mirror.Unfit(t.blame(errNoKey).Error())
+		return to, engine.Unfit(t.blame(errNoKey).Error())
 	default:
 		b.tables[t.name.String()] = t
 		return to, nil
 	}
 }
 
-func (b *readBack) Places(ctx context.Context, reaching []nametemplate.Parts) (places []mirror.Place, err error) {
-	if b.planner.config.TargetTraits().OnePlace {
-		reaching = []nametemplate.Parts{{}}
+func (b *readBack) Places(ctx context.Context, reaching []engine.NameParts) (places []engine.StoredPlace, err error) {
+	if b.planner.config.hasOneTable() {
+		reaching = []engine.NameParts{{}}
 	}
 	var names []string
 	for _, parts := range reaching {
@@ -134,7 +131,7 @@ func (b *readBack) Places(ctx context.Context, reaching []nametemplate.Parts) (p
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		places = append(places, mirror.Place{Name: name, Stores: []string{name}})
+		places = append(places, engine.StoredPlace{Name: name, Stores: []string{name}})
 	}
 	return places, nil
 }
@@ -149,21 +146,21 @@ func (t *table) eachKeyColumn(format, separator string) string {
 }
 
 // held reads a stamp, which the texts of the key's columns follow.
-func (t *table) held(fields []string) (_ mirror.Held, err error) {
+func (t *table) held(fields []string) (_ engine.Held, err error) {
 	var key []byte
 	for _, text := range fields[1:] {
 		if key, err = coltype.AppendText(key, text); err != nil {
-			return mirror.Held{}, t.blame(err)
+			return engine.Held{}, t.blame(err)
 		}
 		key = append(key, '\t')
 	}
-	return mirror.Held{Address: mirror.Address{Place: t.name.String(), Key: string(key[:len(key)-1])}, Stamp: mirror.Stamp(fields[0])}, nil
+	return engine.Held{Address: engine.Address{Place: t.name.String(), Key: string(key[:len(key)-1])}, Stamp: engine.RowStamp(fields[0])}, nil
 }
 
-func (b *readBack) Scan(ctx context.Context, place string, visit func([]mirror.Held) error) error {
+func (b *readBack) Scan(ctx context.Context, place string, visit func([]engine.Held) error) error {
 	t := b.tables[place]
 	if t.unfit != nil || len(t.key) == 0 {
-		return mirror.Unfit(t.blame(errNoKey).Error())
+		return engine.Unfit(t.blame(errNoKey).Error())
 	}
 	return b.attempt(ctx, func() error {
 		_, err := b.link.run(ctx, sql("BEGIN READ ONLY"), sql(fmt.Sprintf("DECLARE held NO SCROLL CURSOR FOR SELECT %s, %s, %s FROM %s t GROUP BY %s",
@@ -180,7 +177,7 @@ func (b *readBack) Scan(ctx context.Context, place string, visit func([]mirror.H
 				_, err := b.link.run(ctx, sql("COMMIT"))
 				return err
 			}
-			found := make([]mirror.Held, len(rows))
+			found := make([]engine.Held, len(rows))
 			for i, fields := range rows {
 				if found[i], err = t.held(fields[1:]); err != nil {
 					return err
@@ -196,7 +193,7 @@ func (b *readBack) Scan(ctx context.Context, place string, visit func([]mirror.H
 
 // match is what a table holds under the key of a staged row.
 type match struct {
-	mirror.Held
+	engine.Held
 	// differs has "=" and then a letter for each of the other columns. It is empty unless there is exactly one row.
 	differs string
 }
@@ -287,7 +284,7 @@ func (s *step) stageKeys(keys []string, shapeOf func(i int) int) {
 
 func numbered(i int) int { return i }
 
-func (b *readBack) Stamps(ctx context.Context, addresses []mirror.Address) (stamps []mirror.Stamp, err error) {
+func (b *readBack) Stamps(ctx context.Context, addresses []engine.Address) (stamps []engine.RowStamp, err error) {
 	for len(addresses) > 0 {
 		place := addresses[0].Place
 		var keys []string
@@ -310,7 +307,7 @@ func (b *readBack) Stamps(ctx context.Context, addresses []mirror.Address) (stam
 // claim is a record on its way through Compare.
 type claim struct {
 	record *engine.Record
-	*mirror.Comparison
+	*engine.Comparison
 	uses uses
 }
 
@@ -330,8 +327,8 @@ func (c *claim) judge(t *table, differs string, unsure bool) {
 	c.Same = c.Doubt == nil
 }
 
-func (b *readBack) Compare(ctx context.Context, records []engine.Record) ([]mirror.Comparison, error) {
-	comparisons, claims := make([]mirror.Comparison, len(records)), map[*table][]*claim{}
+func (b *readBack) Compare(ctx context.Context, records []engine.Record) ([]engine.Comparison, error) {
+	comparisons, claims := make([]engine.Comparison, len(records)), map[*table][]*claim{}
 	for i := range records {
 		to, err := b.route(ctx, nametemplate.PartsOf(&records[i]))
 		if err != nil {

@@ -7,15 +7,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/kit/nametemplate"
-	"streamctl/engine/mirror"
 )
-
-var _ mirror.Peeker = (*readBack)(nil)
-
-// TargetTraits implements mirror.Sink.
-func (c *config) TargetTraits() mirror.TargetTraits {
-	return mirror.TargetTraits{OnePlace: c.Table.IsSet() && c.Table.IsFixed(), EventsArePartial: true}
-}
 
 // Place leaves a missing table without a place, as it is then only refused records that show.
 func (b *readBack) Place(ctx context.Context, r *engine.Record) (engine.Place, error) {
@@ -29,7 +21,7 @@ func (b *readBack) Place(ctx context.Context, r *engine.Record) (engine.Place, e
 }
 
 // Written goes by the history in the progress table.
-func (b *readBack) Written(ctx context.Context, _ []byte) (places []mirror.Place, _ error) {
+func (b *readBack) Written(ctx context.Context, _ []byte) (places []engine.StoredPlace, _ error) {
 	for _, written := range slices.Sorted(maps.Keys(b.planner.history.snapshot().Tables)) {
 		var to route
 		err := b.persist(ctx, func() (err error) {
@@ -41,13 +33,13 @@ func (b *readBack) Written(ctx context.Context, _ []byte) (places []mirror.Place
 		}
 		if t := to.table; t != nil {
 			b.tables[t.name.String()] = t
-			places = append(places, mirror.Place{Name: t.name.String(), Stores: []string{t.name.String()}})
+			places = append(places, engine.StoredPlace{Name: t.name.String(), Stores: []string{t.name.String()}})
 		}
 	}
 	return places, nil
 }
 
-// HasRows implements mirror.Peeker.
+// HasRows implements engine.Mender.
 func (b *readBack) HasRows(ctx context.Context, place string) (has bool, err error) {
 	t := b.tables[place]
 	err = b.persist(ctx, func() error {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/engine/kit/nametemplate"
 )
 
 // watchPause is the time between looks at all tables, for the sake of those that get no rows.
@@ -35,7 +34,7 @@ func (l *loader) beginWatch(ctx context.Context, stored storedProgress, accept b
 	w.restore(stored.Marks)
 	// Format 1 has no marks, but a table that the config names must have had its rows.
 	if table := &l.config.Table; stored.Version == 1 && table.IsSet() && table.IsFixed() {
-		n, err := table.nameFor(nametemplate.Parts{})
+		n, err := table.nameFor(engine.NameParts{})
 		if err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ type assigner struct {
 // start hands every reader its first splits.
 func (s *assigner) start(ctx context.Context, task engine.Task, ids []string, positions map[string][]byte) (err error) {
 	all := s.readers
-	if _, may := s.step.Source.(engine.EntangledSource); may && !s.attempt.job.canRestart() {
+	if s.step.Source.Traits().Entangled != nil && !s.attempt.job.canRestart() {
 		s.readers = all[:1] // The splits could not be dealt anew.
 	}
 	splits := s.takeNew(ids, positions)
@@ -71,11 +71,11 @@ func (s *assigner) deal(splits []engine.Split) [][]engine.Split {
 
 // entangledAmong sorts its answer, so that two can be compared.
 func (s *assigner) entangledAmong(ctx context.Context, task engine.Task, splits []engine.Split) ([][]string, error) {
-	source, may := s.step.Source.(engine.EntangledSource)
-	if !may || len(s.readers) == 1 {
+	entangled := s.step.Source.Traits().Entangled
+	if entangled == nil || len(s.readers) == 1 {
 		return nil, nil
 	}
-	sets, err := source.Entangled(ctx, task, splits)
+	sets, err := entangled(ctx, task, splits)
 	for _, set := range sets {
 		slices.Sort(set)
 	}

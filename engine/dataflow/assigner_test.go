@@ -24,7 +24,13 @@ func (s *entangledList) Open(context.Context, engine.Task) (engine.Reader, error
 	return s.opened[len(s.opened)-1], nil
 }
 
-func (*entangledList) Entangled(_ context.Context, _ engine.Task, splits []engine.Split) ([][]string, error) {
+func (s *entangledList) Traits() engine.SourceTraits {
+	traits := s.listSource.Traits()
+	traits.Entangled = s.entangled
+	return traits
+}
+
+func (*entangledList) entangled(_ context.Context, _ engine.Task, splits []engine.Split) ([][]string, error) {
 	if slices.ContainsFunc(splits, func(s engine.Split) bool { return s.ID == "new" && s.Position == nil }) {
 		return [][]string{{"old", "new"}}, nil
 	}

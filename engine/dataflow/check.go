@@ -2,8 +2,6 @@ package dataflow
 
 import (
 	"context"
-
-	"streamctl/engine"
 )
 
 // CheckResult is the outcome of trying one node's servers.
@@ -12,15 +10,15 @@ type CheckResult struct {
 	Err  error
 }
 
-// Check tries every node that is an engine.Checker. It leaves the checkpoint store alone.
+// Check tries every node that has an engine.Checker. It leaves the checkpoint store alone.
 func (j *Job) Check(ctx context.Context) []CheckResult {
 	var results []CheckResult
 	for _, step := range j.plan.Steps {
-		checker, ok := step.Source.(engine.Checker)
-		if !ok {
-			checker, ok = step.Sink.(engine.Checker)
+		checker := step.SourceTraits().Checker
+		if checker == nil {
+			checker = step.SinkTraits().Checker
 		}
-		if ok {
+		if checker != nil {
 			results = append(results, CheckResult{step.ID, checker.Check(ctx, j.task(step))})
 		}
 	}

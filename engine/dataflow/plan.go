@@ -20,8 +20,9 @@ type Node struct {
 	Relay bool
 	// Added says that the compiler made the operator, to keep the rows of its sole input.
 	Added bool
-	// Forgetful is engine.Task.Forgetful.
+	// Forgetful and Reading are those of engine.Task.
 	Forgetful bool
+	Reading   engine.Reading
 	// Digest stands for the config of a source, or for the address of a sink.
 	Digest string
 	// Meaning stands for what an operator does to rows. It is empty if it leaves them as they are.
@@ -40,6 +41,22 @@ func (n *Node) Role() string {
 	default:
 		return "sink"
 	}
+}
+
+// SourceTraits returns the traits of a source. Any other node has the zero ones, and so no ability.
+func (n *Node) SourceTraits() (traits engine.SourceTraits) {
+	if n.Source != nil {
+		traits = n.Source.Traits()
+	}
+	return traits
+}
+
+// SinkTraits returns the traits of a sink. Any other node has the zero ones, and so no ability.
+func (n *Node) SinkTraits() (traits engine.SinkTraits) {
+	if n.Sink != nil {
+		traits = n.Sink.Traits()
+	}
+	return traits
 }
 
 // storedType is what a node must still be to own the state that is filed under its id.
@@ -88,16 +105,21 @@ type Plan struct {
 	// Steps come after their inputs, and otherwise in the order given.
 	Steps []*Step
 	byID  map[string]*Step
+	// sources holds the traits of each source, which nodes may ask for with every record.
+	sources map[string]engine.SourceTraits
 }
 
 // NewPlan decides subtasks, routes and chains. The nodes must form a valid
 // acyclic graph, and parallelism must be from 1 to keys.Groups.
 func NewPlan(nodes []Node, parallelism int) *Plan {
 	byID := make(map[string]*Step, len(nodes))
+	plan := &Plan{byID: byID, sources: map[string]engine.SourceTraits{}}
 	for _, node := range nodes {
 		byID[node.ID] = &Step{Node: node}
+		if node.Source != nil {
+			plan.sources[node.ID] = node.Source.Traits()
+		}
 	}
-	plan := &Plan{byID: byID}
 	var place func(step *Step)
 	place = func(step *Step) {
 		if step.Subtasks > 0 {

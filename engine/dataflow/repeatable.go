@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"streamctl/engine"
 )
 
 // Repeatable reports whether s is a sink for which engine.Task.Repeatable holds.
@@ -18,8 +16,7 @@ func (s *Step) Repeatable() bool {
 		}
 		seen[step] = true
 		if step.Source != nil {
-			_, isLog := step.Source.(engine.LogSource)
-			return isLog
+			return step.Source.Traits().Log != nil
 		}
 		if step.Operator != nil && !step.Operator.Traits().Pointwise {
 			return false
@@ -32,7 +29,7 @@ func (s *Step) Repeatable() bool {
 		}
 		return true
 	}
-	return s.Sink != nil && repeatable(s)
+	return s.SinkTraits().Positions != nil && repeatable(s)
 }
 
 // feedsRepeatableSink reports whether the records of a step reach a sink that is Repeatable.
@@ -52,13 +49,13 @@ func (p *Plan) sinksBehind(step *Step) []*Step {
 // generationFor returns a step's engine.Task.Generation.
 func (j *Job) generationFor(asker *Step) func(ctx context.Context, source, split string) (string, error) {
 	return func(ctx context.Context, source, split string) (string, error) {
-		if step := j.options.Share.Whole.step(source); step != nil {
-			if log, isLog := step.Source.(engine.LogSource); isLog {
-				generation, err := log.Generation(ctx, j.taskOf(step, asker, false), split)
-				return generation, step.blame(err)
-			}
+		whole := j.options.Share.Whole
+		step, log := whole.step(source), whole.sources[source].Log
+		if log == nil {
+			return "", fmt.Errorf("%q is no source that reads logs", source)
 		}
-		return "", fmt.Errorf("%q is no source that reads logs", source)
+		generation, err := log.Generation(ctx, j.taskOf(step, asker, false), split)
+		return generation, step.blame(err)
 	}
 }
 
@@ -66,15 +63,11 @@ func (j *Job) generationFor(asker *Step) func(ctx context.Context, source, split
 func (a *attempt) positionsInTarget(source *Step, splits []string) (map[string][]byte, error) {
 	share := a.job.options.Share
 	sinks := share.Whole.sinksBehind(share.inWhole(source))
-	log, isLog := source.Source.(engine.LogSource)
-	if !isLog || len(sinks) != 1 || !sinks[0].Repeatable() {
+	log := source.Source.Traits().Log
+	if log == nil || len(sinks) != 1 || !sinks[0].Repeatable() {
 		return nil, nil
 	}
-	keeper, keeps := sinks[0].Sink.(engine.PositionKeeper)
-	if !keeps {
-		return nil, nil
-	}
-	known, err := keeper.Positions(a.ctx, a.withLease(a.job.taskOf(sinks[0], source, true)), source.ID, splits)
+	known, err := sinks[0].Sink.Traits().Positions.Positions(a.ctx, a.withLease(a.job.taskOf(sinks[0], source, true)), source.ID, splits)
 	if err != nil {
 		return nil, sinks[0].blame(err)
 	}

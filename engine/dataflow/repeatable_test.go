@@ -16,6 +16,12 @@ import (
 
 type logSource struct{ *listSource }
 
+func (s logSource) Traits() engine.SourceTraits {
+	traits := s.listSource.Traits()
+	traits.Log = s
+	return traits
+}
+
 func (logSource) Generation(_ context.Context, _ engine.Task, split string) (string, error) {
 	return "first " + split, nil
 }
@@ -30,7 +36,19 @@ type keeperSink struct {
 	next uint64
 }
 
-func (s keeperSink) Positions(ctx context.Context, task engine.Task, source string, splits []string) (map[string]uint64, error) {
+func (s keeperSink) Traits() engine.SinkTraits {
+	traits := s.ledgerSink.Traits()
+	traits.Positions = placeAt{next: s.next}
+	return traits
+}
+
+// placeAt is the part of an engine.PositionKeeper that a job uses.
+type placeAt struct {
+	engine.PositionKeeper
+	next uint64
+}
+
+func (s placeAt) Positions(ctx context.Context, task engine.Task, source string, splits []string) (map[string]uint64, error) {
 	generation, err := task.Generation(ctx, source, splits[0])
 	return map[string]uint64{strings.TrimPrefix(generation, "first "): s.next}, err
 }
@@ -40,10 +58,11 @@ type funcSink struct {
 	open    func(engine.Task, engine.Restored)
 	write   func([]engine.Record)
 	prepare func() engine.Prepared
+	traits  engine.SinkTraits
 }
 
-func (funcSink) Traits() engine.SinkTraits { return engine.SinkTraits{} }
-func (funcSink) Close() error              { return nil }
+func (s funcSink) Traits() engine.SinkTraits { return s.traits }
+func (funcSink) Close() error                { return nil }
 
 func (s funcSink) Open(_ context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
 	if s.open != nil {
@@ -66,7 +85,7 @@ func (s funcSink) Prepare(context.Context, engine.Barrier, *engine.Rejects) (pre
 	return prepared, nil
 }
 
-func TestWhichSinksReplay(t *testing.T) {
+func TestWhichSinksAreRepeatable(t *testing.T) {
 	pointwise := funcOperator{traits: engine.OperatorTraits{Pointwise: true}}
 	shuffle := funcOperator{traits: engine.OperatorTraits{Pointwise: true, Shuffles: true}}
 	nodes := []Node{
@@ -79,7 +98,10 @@ func TestWhichSinksReplay(t *testing.T) {
 		"list": false, "window": false, "shuffled": false, "point log": false, "point.errors": false, "log list": false,
 	} {
 		for _, parallelism := range []int{1, 3} {
-			plan := NewPlan(append(slices.Clone(nodes), sink("out", newLedger(), strings.Fields(from)...)), parallelism)
+			plan := NewPlan(append(slices.Clone(nodes), sink("out", keeperSink{newLedger(), 0}, strings.Fields(from)...), sink("plain", newLedger(), "log")), parallelism)
+			if plan.step("plain").Repeatable() {
+				t.Error("a sink that keeps no positions is told that it is repeatable")
+			}
 			if got := plan.step("out").Repeatable(); got != want {
 				t.Errorf("behind %s at parallelism %d: %t, want %t", from, parallelism, got, want)
 			}
@@ -112,6 +134,7 @@ func TestOnePositionArrivesInOneWrite(t *testing.T) {
 	in := &listSource{splits: map[string][]engine.Record{"only": slices.Repeat([]engine.Record{large}, 4)}, batchSize: 4, traits: engine.SourceTraits{Parallel: true}}
 	var sizes []int
 	out := funcSink{write: func(batch []engine.Record) { sizes = append(sizes, len(batch)) }}
+	out.traits.Positions = placeAt{}
 	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 2, source("in", logSource{in}), sink("out", out, "in")))
 	if !slices.Equal(sizes, []int{4}) {
 		t.Errorf("the batches held %v records, want one of 4", sizes)

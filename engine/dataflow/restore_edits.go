@@ -146,9 +146,8 @@ func (e *edit) leavesOut(source, name string) bool {
 // selector returns nil unless a source, which is in the later recipe, has and had a selection.
 func (e *edit) selector(source string) (recipe.Selector, recipe.Selection) {
 	earlier := e.earlier.Feeds[source].Selection
-	if step := e.whole.step(source); step != nil && earlier != nil {
-		selector, _ := step.Source.(recipe.Selector)
-		return selector, *earlier
+	if earlier != nil {
+		return e.whole.sources[source].Selector, *earlier
 	}
 	return nil, recipe.Selection{}
 }

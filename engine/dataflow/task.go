@@ -19,6 +19,7 @@ func (j *Job) task(step *Step) engine.Task {
 // may belong to another stage, so it reports to the meter of host, a step of this plan.
 func (j *Job) taskOf(step, host *Step, repeatable bool) engine.Task {
 	share := &j.options.Share
+	whole := cmp.Or(j.options.Whole, share.Whole)
 	task := engine.Task{
 		Pipeline:   j.options.Pipeline,
 		Node:       step.ID,
@@ -26,6 +27,7 @@ func (j *Job) taskOf(step, host *Step, repeatable bool) engine.Task {
 		Rekeyed:    !step.Relay && share.inWhole(step).rekeyed,
 		Upserted:   !step.Relay && share.inWhole(step).upserted,
 		AcceptsGap: slices.Contains(j.options.AcceptGap, step.ID),
+		Reading:    step.Reading,
 		Once:       j.options.Once,
 		Repeatable: repeatable,
 		Log:        j.options.Log.With("node", step.ID),
@@ -38,16 +40,18 @@ func (j *Job) taskOf(step, host *Step, repeatable bool) engine.Task {
 				signal(j.checkpointWanted)
 			}
 		},
-		TopicsApart: func(id string) bool {
-			source := cmp.Or(j.options.Whole, share.Whole).step(id)
-			return source != nil && source.Source != nil && source.Source.Traits().TopicsApart
+		TopicsApart: func(source string) bool { return whole.sources[source].TopicsApart },
+		Partition: func(source, split string) (topic string, number int, known bool) {
+			if partition := whole.sources[source].Partition; partition != nil {
+				return partition(split)
+			}
+			return "", 0, false
 		},
 	}
 	if inWhole := share.inWhole(step); inWhole != nil {
 		task.ErrorsRead = inWhole.errorsRead
 	}
 	task.Generation = j.generationFor(host)
-	whole := cmp.Or(j.options.Whole, share.Whole)
 	switch own := whole.step(step.ID); {
 	case own == nil:
 	case own.Sink != nil:

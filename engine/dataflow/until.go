@@ -9,7 +9,7 @@ import (
 // Bound is where a split is to stop.
 type Bound struct {
 	Position []byte
-	// Covers is what seek.Bounded gives.
+	// Covers is what engine.SourceTraits.Covers gives.
 	Covers func(*engine.Record) bool
 }
 

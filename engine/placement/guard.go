@@ -63,7 +63,10 @@ type Batch struct {
 // NewGuard returns a guard that goes on from what was stored.
 func NewGuard(s Setup) (g *Guard, err error) {
 	g = &Guard{task: s.Task, traits: s.Traits, state: s.State, overwrites: s.Overwrites, routes: map[routeID]*route{}}
-	g.placer, _ = s.Writer.(engine.Placer)
+	if g.placer, _ = s.Writer.(engine.Placer); g.placer == nil && s.Traits.Upserts {
+		return nil, fmt.Errorf("its traits say that it replaces rows by key, but its writer, a %T, has no method Place, so rows could overwrite each other unnoticed; "+
+			"implement engine.Placer, or pass Place on to the writer that this one wraps", s.Writer)
+	}
 	g.claimants = claimants{state: s.State, alone: s.Task.Slots == 1, edits: s.Task.Edits, monitor: s.Task.Monitor}
 	if g.ledger, err = readLedger(s.Stored); !s.Task.AcceptsGap {
 		g.firstClaim = s.FirstClaim

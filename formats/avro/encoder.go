@@ -23,7 +23,7 @@ type encoder struct {
 	fixed     *plan
 	schemaKey string
 
-	targets cache[nametemplate.Parts, *target]
+	targets cache[engine.NameParts, *target]
 	plans   cache[planKey, *plan]
 	writer  writer
 }
@@ -73,7 +73,7 @@ func NewEncoder(c Config, part formats.Part, log *slog.Logger) (formats.Encoder,
 	}
 	e := &encoder{
 		registry: registry, part: part, subject: c.Registry.Subject, subjectKey: "registry.subject", schemaKey: "avro_schema",
-		targets: cache[nametemplate.Parts, *target]{}, plans: cache[planKey, *plan]{},
+		targets: cache[engine.NameParts, *target]{}, plans: cache[planKey, *plan]{},
 		writer: writer{missingAsNull: c.MissingAsNull},
 	}
 	fixed := c.Schema
@@ -137,7 +137,7 @@ func (e *encoder) Encode(ctx context.Context, r *engine.Record, d formats.Datum)
 	return frame(t.lastID, e.writer.buf), nil
 }
 
-func (e *encoder) subjectOf(parts nametemplate.Parts) (string, error) {
+func (e *encoder) subjectOf(parts engine.NameParts) (string, error) {
 	if e.subject.IsSet() {
 		return e.subject.Expand(parts)
 	}

@@ -1,4 +1,4 @@
 package cdcmerge
 
-// RowSettings implements recipe.Shaper. Each row ends as it would without the operator.
+// RowSettings implements engine.RowSettings. Each row ends as it would without the operator.
 func (*config) RowSettings(map[string]string) map[string]string { return nil }

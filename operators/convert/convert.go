@@ -28,7 +28,7 @@ func doc() string {
 }
 
 func (c *config) Traits() engine.OperatorTraits {
-	traits := engine.OperatorTraits{Stateful: formatNamed(c.From).stateful}
+	traits := engine.OperatorTraits{Stateful: formatNamed(c.From).stateful, RowSettings: c.RowSettings}
 	traits.Pointwise = !traits.Stateful
 	if c.To != "" {
 		traits.Needs, traits.Emits = engine.Structured, engine.Bytes

@@ -8,7 +8,7 @@ import (
 	"streamctl/formats/connectjson"
 )
 
-// RowSettings implements recipe.Shaper.
+// RowSettings implements engine.RowSettings.
 func (c *config) RowSettings(given map[string]string) map[string]string {
 	maps.DeleteFunc(given, func(key, text string) bool {
 		return strings.HasPrefix(key, "registry.") || key == acceptOptionalNull || key == replaceNull || key == "delimiter" && text == ","

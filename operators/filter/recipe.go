@@ -2,7 +2,7 @@ package filter
 
 import "streamctl/operators/internal/expression"
 
-// RowSettings implements recipe.Shaper.
+// RowSettings implements engine.RowSettings.
 func (c *config) RowSettings(map[string]string) map[string]string {
 	return map[string]string{"where": expression.Spelling(c.Where)}
 }

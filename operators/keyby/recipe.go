@@ -1,4 +1,4 @@
 package keyby
 
-// RowSettings implements recipe.Shaper. Without fields, the operator only spreads the work.
+// RowSettings implements engine.RowSettings. Without fields, the operator only spreads the work.
 func (*config) RowSettings(given map[string]string) map[string]string { return given }

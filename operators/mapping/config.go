@@ -47,7 +47,7 @@ type assignment struct {
 func (c *settings) Traits() engine.OperatorTraits {
 	p, problems := c.compile()
 	readsClock := func(a assignment) bool { return a.Reads(expression.Clock) }
-	traits := engine.OperatorTraits{Needs: engine.Structured, Takes: engine.Upserts}
+	traits := engine.OperatorTraits{Needs: engine.Structured, Takes: engine.Upserts, RowSettings: c.RowSettings}
 	if len(problems) > 0 {
 		return traits
 	}

@@ -7,7 +7,7 @@ import (
 	"streamctl/operators/internal/expression"
 )
 
-// RowSettings implements recipe.Shaper.
+// RowSettings implements engine.RowSettings.
 func (c *settings) RowSettings(given map[string]string) map[string]string {
 	recipe.Respell(given, "remove", func(string) string { return recipe.Set(c.Remove) })
 	for field := range c.Set {

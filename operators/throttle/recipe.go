@@ -1,4 +1,4 @@
 package throttle
 
-// RowSettings implements recipe.Shaper.
+// RowSettings implements engine.RowSettings.
 func (*config) RowSettings(map[string]string) map[string]string { return nil }

@@ -39,7 +39,9 @@ func (c *config) Validate() []engine.Problem {
 
 // Traits asks for State only to run as one subtask, which then sees all records.
 func (c *config) Traits() engine.OperatorTraits {
-	return engine.OperatorTraits{Stateful: true, KeepsFields: true, MaxWait: time.Second / portionsPerSecond, MaxBatch: c.portion()}
+	return engine.OperatorTraits{
+		Stateful: true, KeepsFields: true, MaxWait: time.Second / portionsPerSecond, MaxBatch: c.portion(), RowSettings: c.RowSettings,
+	}
 }
 
 // portion is how many records leave at a time.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -40,6 +42,11 @@ func NewJob(t testing.TB, sink engine.Type[engine.Sink], yaml string) *Driver {
 	}
 	task := enginetest.Task(t)
 	task.Generation = func(context.Context, string, string) (string, error) { return "first topic", nil }
+	task.Partition = func(_, split string) (string, int, bool) {
+		topic, digits, _ := strings.Cut(split, "/")
+		number, err := strconv.Atoi(digits)
+		return topic, number, err == nil
+	}
 	return &Driver{Sink: configtest.Node(t, sink, yaml), Task: task, Stored: engine.Restored{Blobs: lease.Blobs()}, t: t}
 }
 

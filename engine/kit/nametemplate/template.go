@@ -11,18 +11,13 @@ import (
 	"streamctl/engine"
 )
 
-// Parts are what the placeholders stand for. Parts are comparable, so that
-// callers can cache the names that they give.
-type Parts struct {
-	Table engine.Table
-	Topic string
+// PartsOf returns the parts of r.
+func PartsOf(r *engine.Record) engine.NameParts {
+	return engine.NameParts{Table: r.Table, Topic: r.Origin.Topic}
 }
 
-// PartsOf returns the parts of r.
-func PartsOf(r *engine.Record) Parts { return Parts{r.Table, r.Origin.Topic} }
-
 // part returns what a placeholder stands for, and whether there is such a placeholder.
-func (p Parts) part(placeholder string) (text string, known bool) {
+func part(p engine.NameParts, placeholder string) (text string, known bool) {
 	switch placeholder {
 	case "db":
 		return p.Table.DB, true
@@ -69,7 +64,7 @@ func (t *Template) UnmarshalText(text []byte) error {
 		if !closed {
 			return errors.New(`"{{" is never closed; write a placeholder as {{table}}`)
 		}
-		if _, known := (Parts{}).part(placeholder); !known {
+		if _, known := part(engine.NameParts{}, placeholder); !known {
 			return fmt.Errorf("unknown placeholder %q; use {{db}}, {{schema}}, {{table}} or {{topic}}", "{{"+placeholder+"}}")
 		}
 		parsed.segments, parsed.tail = append(parsed.segments, segment{literal, placeholder}), tail
@@ -97,10 +92,10 @@ func (t Template) Sample() string {
 
 // Expand returns the name. If a part that it needs is empty, the error is the
 // reason to reject the record with.
-func (t Template) Expand(parts Parts) (string, error) {
+func (t Template) Expand(parts engine.NameParts) (string, error) {
 	var name strings.Builder
 	for _, s := range t.segments {
-		part, _ := parts.part(s.placeholder)
+		part, _ := part(parts, s.placeholder)
 		if part == "" {
 			return "", fmt.Errorf("the record has no %s to fill into %q; take {{%[1]s}} out of that name", s.placeholder, t.text)
 		}

@@ -41,7 +41,7 @@ func TestExpand(t *testing.T) {
 }
 
 func TestMissingPartIsNamed(t *testing.T) {
-	_, err := parse(t, "{{db}}.{{schema}}").Expand(Parts{Table: engine.Table{DB: "shop"}})
+	_, err := parse(t, "{{db}}.{{schema}}").Expand(engine.NameParts{Table: engine.Table{DB: "shop"}})
 	if err == nil || !strings.Contains(err.Error(), "has no schema") {
 		t.Errorf("error = %v", err)
 	}
@@ -64,7 +64,7 @@ func TestBadTemplates(t *testing.T) {
 func FuzzTemplate(f *testing.F) {
 	f.Add("a{{db}}.{{schema}}{{table}}-{{topic}}}")
 	f.Add("{{{db}}")
-	identity := Parts{engine.Table{DB: "{{db}}", Schema: "{{schema}}", Name: "{{table}}"}, "{{topic}}"}
+	identity := engine.NameParts{Table: engine.Table{DB: "{{db}}", Schema: "{{schema}}", Name: "{{table}}"}, Topic: "{{topic}}"}
 	f.Fuzz(func(t *testing.T, text string) {
 		var template Template
 		if template.UnmarshalText([]byte(text)) != nil {

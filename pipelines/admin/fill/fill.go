@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"streamctl/checkpoint"
+	"streamctl/engine"
 	"streamctl/engine/dataflow"
 	"streamctl/engine/placement"
-	"streamctl/engine/seek"
 )
 
 // Request asks for a sink to be filled from the beginning.
@@ -250,8 +250,8 @@ func (f *Fill) checkRest(ctx context.Context, lease checkpoint.Lease, s *scope, 
 // start files what a node begins the fill with. To a sink that is a reset.
 func start(ctx context.Context, job *dataflow.Job, step *dataflow.Step, m *checkpoint.Manifest) error {
 	node := step.Blank()
-	if source, looksOutside := step.Source.(seek.Restarter); looksOutside {
-		start, err := source.Restart(ctx, job.TaskOf(step, m.Lineage), true)
+	if restart := step.SourceTraits().Restart; restart != nil {
+		start, err := restart(ctx, job.TaskOf(step, m.Lineage), true)
 		if start == nil || err != nil {
 			return err
 		}
@@ -264,8 +264,8 @@ func start(ctx context.Context, job *dataflow.Job, step *dataflow.Step, m *check
 	} else {
 		node.Lineage = rand.Text()
 	}
-	if sink, hasSay := step.Sink.(seek.Sink); hasSay {
-		realigned, err := sink.Realign(ctx, job.TaskOf(step, node.Lineage), nil, seek.Change{Reset: true, Repeats: true, Drained: true})
+	if keeper := step.SinkTraits().Positions; keeper != nil {
+		realigned, err := keeper.Realign(ctx, job.TaskOf(step, node.Lineage), nil, engine.Realignment{Reset: true, Repeats: true, Drained: true})
 		if err != nil {
 			return err
 		}

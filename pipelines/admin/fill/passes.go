@@ -9,7 +9,6 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/seek"
 )
 
 var discard = slog.New(slog.DiscardHandler)
@@ -57,7 +56,7 @@ func (f *Fill) runFillUntil(s *scope, until bounds, log *slog.Logger) error {
 		for _, source := range s.shared {
 			for id, bound := range until[source.ID] {
 				was, is := fillPosition(before, source, id), fillPosition(f.latest, source, id)
-				nearer = nearer || direction(source, id, was, is) == seek.Skips && direction(source, id, is, bound.Position) == seek.Skips
+				nearer = nearer || direction(source, id, was, is) == engine.Skips && direction(source, id, is, bound.Position) == engine.Skips
 			}
 		}
 	}
@@ -68,17 +67,17 @@ func fillPosition(m *checkpoint.Manifest, source dataflow.Node, split string) []
 	return m.Nodes[checkpoint.FillPrefix+source.ID].Splits[split]
 }
 
-// direction gives seek.Jumps for positions that cannot be compared.
-func direction(node dataflow.Node, split string, from, to []byte) seek.Direction {
+// direction gives engine.Jumps for positions that cannot be compared.
+func direction(node dataflow.Node, split string, from, to []byte) engine.Direction {
 	if bytes.Equal(from, to) {
-		return seek.Stays
+		return engine.Stays
 	}
-	if source, compares := node.Source.(seek.Source); compares && from != nil && to != nil {
-		if distance, err := source.Compare(engine.Split{ID: split, Position: from}, engine.Split{ID: split, Position: to}); err == nil {
+	if seeker := node.SourceTraits().Seeker; seeker != nil && from != nil && to != nil {
+		if distance, err := seeker.Compare(engine.Split{ID: split, Position: from}, engine.Split{ID: split, Position: to}); err == nil {
 			return distance.Direction
 		}
 	}
-	return seek.Jumps
+	return engine.Jumps
 }
 
 func (f *Fill) runFill(s *scope, until bounds, log *slog.Logger) error {
@@ -127,8 +126,8 @@ func (f *Fill) pass(nodes []dataflow.Node, apart map[string]bool, options datafl
 func boundsAt(m *checkpoint.Manifest, sources []dataflow.Node) (bounds, error) {
 	until := bounds{}
 	for _, node := range sources {
-		source, can := node.Source.(seek.Bounded)
-		if !can {
+		coverage := node.SourceTraits().Covers
+		if coverage == nil {
 			continue
 		}
 		until[node.ID] = map[string]dataflow.Bound{}
@@ -136,7 +135,7 @@ func boundsAt(m *checkpoint.Manifest, sources []dataflow.Node) (bounds, error) {
 			if position == nil {
 				continue
 			}
-			covers, err := source.Covers(engine.Split{ID: id, Position: fillPosition(m, node, id)}, engine.Split{ID: id, Position: position})
+			covers, err := coverage(engine.Split{ID: id, Position: fillPosition(m, node, id)}, engine.Split{ID: id, Position: position})
 			if err != nil {
 				return nil, fmt.Errorf("source %s: %w", node.ID, err)
 			}
@@ -160,7 +159,7 @@ func (f *Fill) ranFree(node dataflow.Node, before *checkpoint.Manifest, until ma
 		return true
 	}
 	for id, position := range f.latest.Nodes[checkpoint.FillPrefix+node.ID].Splits {
-		if _, bounded := until[id]; !bounded && direction(node, id, fillPosition(before, node, id), position) != seek.Stays {
+		if _, bounded := until[id]; !bounded && direction(node, id, fillPosition(before, node, id), position) != engine.Stays {
 			return true
 		}
 	}

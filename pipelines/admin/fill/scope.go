@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/seek"
 )
 
 // scope says what a fill means for each node.
@@ -75,9 +75,7 @@ func (s *scope) divide(plan *dataflow.Plan) error {
 			if !s.own[node.ID] {
 				s.shared = append(s.shared, node)
 			}
-			if source, may := node.Source.(seek.Refiller); may {
-				node.Source = source.Again()
-			}
+			node.Reading = engine.Refill
 		}
 		s.filling = append(s.filling, node)
 	}

@@ -11,7 +11,6 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/seek"
 )
 
 // Preview is what a change does, or would do.
@@ -27,11 +26,11 @@ type Preview struct {
 
 // Move is a split whose position changes.
 type Move struct {
-	Source string     `json:"source"`
-	Split  string     `json:"split"`
-	From   seek.Place `json:"from"`
-	To     seek.Place `json:"to"`
-	seek.Distance
+	Source string               `json:"source"`
+	Split  string               `json:"split"`
+	From   engine.ShownPosition `json:"from"`
+	To     engine.ShownPosition `json:"to"`
+	engine.Distance
 }
 
 // Effect is what a change means for a node.
@@ -57,7 +56,7 @@ func (e *edit) noteMoves() {
 		slices.SortFunc(ids, compareSplits)
 		for _, id := range slices.Compact(ids) {
 			from, to := engine.Split{ID: id, Position: before.Splits[id]}, engine.Split{ID: id, Position: after.Splits[id]}
-			if distance := distanceOf(step.Source, from, to); distance.Direction != seek.Stays {
+			if distance := distanceOf(step.Source, from, to); distance.Direction != engine.Stays {
 				e.preview.Moves = append(e.preview.Moves, Move{step.ID, id, describe(step.Source, from), describe(step.Source, to), distance})
 			}
 		}
@@ -65,40 +64,40 @@ func (e *edit) noteMoves() {
 }
 
 // distanceOf takes a position that cannot be read for a jump, so that a reset can get rid of it.
-func distanceOf(source engine.Source, from, to engine.Split) seek.Distance {
-	movable, canCompare := source.(seek.Source)
+func distanceOf(source engine.Source, from, to engine.Split) engine.Distance {
+	seeker := source.Traits().Seeker
 	switch {
 	case bytes.Equal(from.Position, to.Position):
-		return seek.Distance{Direction: seek.Stays}
+		return engine.Distance{Direction: engine.Stays}
 	case to.Position == nil:
-		return seek.Distance{Direction: seek.Rewinds}
-	case from.Position != nil && canCompare:
-		if distance, err := movable.Compare(from, to); err == nil {
+		return engine.Distance{Direction: engine.Rewinds}
+	case from.Position != nil && seeker != nil:
+		if distance, err := seeker.Compare(from, to); err == nil {
 			return distance
 		}
 	}
-	return seek.Distance{Direction: seek.Jumps}
+	return engine.Distance{Direction: engine.Jumps}
 }
 
 // changeFor returns the moves that reach a step, and whether one of them may skip records.
-func (e *edit) changeFor(step *dataflow.Step) (change seek.Change, skips bool) {
+func (e *edit) changeFor(step *dataflow.Step) (change engine.Realignment, skips bool) {
 	change.Drained = e.current.Drained
 	sources := step.Sources()
 	for _, move := range e.preview.Moves {
 		if slices.ContainsFunc(sources, func(s *dataflow.Step) bool { return s.ID == move.Source }) {
-			change.Moved = append(change.Moved, seek.Moved{Source: move.Source, Split: move.Split, Next: move.To.Next, Direction: move.Direction})
-			change.Repeats, skips = change.Repeats || move.Direction != seek.Skips, skips || move.Direction != seek.Rewinds
+			change.Moved = append(change.Moved, engine.MovedSplit{Source: move.Source, Split: move.Split, Next: move.To.Next, Direction: move.Direction})
+			change.Repeats, skips = change.Repeats || move.Direction != engine.Skips, skips || move.Direction != engine.Rewinds
 		}
 	}
 	return change, skips
 }
 
 // realign has a sink take what comes after a change, and returns its node.
-func (e *edit) realign(ctx context.Context, step *dataflow.Step, node checkpoint.Node, change seek.Change) (checkpoint.Node, error) {
-	sink, hasSay := step.Sink.(seek.Sink)
+func (e *edit) realign(ctx context.Context, step *dataflow.Step, node checkpoint.Node, change engine.Realignment) (checkpoint.Node, error) {
+	keeper := step.Sink.Traits().Positions
 	switch guarantee := step.Sink.Traits().Guarantee; {
-	case hasSay:
-		realigned, err := sink.Realign(ctx, e.Runtime.TaskOf(step, cmp.Or(node.Lineage, e.next.Lineage)), node.State, change)
+	case keeper != nil:
+		realigned, err := keeper.Realign(ctx, e.Runtime.TaskOf(step, cmp.Or(node.Lineage, e.next.Lineage)), node.State, change)
 		if err != nil {
 			return node, blame(step, err)
 		}

@@ -8,7 +8,6 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/seek"
 )
 
 // Reset makes the job start over. With fromOutside, sources go on from positions that are kept
@@ -58,15 +57,15 @@ func (e *edit) leaveCluster(ctx context.Context) error {
 
 func (e *edit) restartSource(ctx context.Context, step *dataflow.Step) error {
 	e.tell(step.ID, "begins at its configured start")
-	source, looksOutside := step.Source.(seek.Restarter)
-	if !looksOutside {
+	restart := step.Source.Traits().Restart
+	if restart == nil {
 		return nil
 	}
 	inTarget := false
 	for _, later := range e.Runtime.Plan().Downstream(step) {
-		inTarget = inTarget || keepsPositions(later)
+		inTarget = inTarget || later.Repeatable()
 	}
-	start, err := source.Restart(ctx, e.Runtime.TaskOf(step, e.next.Lineage), inTarget)
+	start, err := restart(ctx, e.Runtime.TaskOf(step, e.next.Lineage), inTarget)
 	if start == nil || err != nil {
 		return blame(step, err)
 	}
@@ -80,18 +79,13 @@ func (e *edit) restartSource(ctx context.Context, step *dataflow.Step) error {
 	return nil
 }
 
-func keepsPositions(step *dataflow.Step) bool {
-	_, keeps := step.Sink.(engine.PositionKeeper)
-	return keeps && step.Repeatable()
-}
-
 func (e *edit) restartSink(ctx context.Context, step *dataflow.Step, fromOutside bool) error {
-	if fromOutside && keepsPositions(step) {
+	if fromOutside && step.Repeatable() {
 		e.tell(step.ID, "goes on with the positions in its target")
 		e.next.Nodes[step.ID] = step.Blank()
 		return nil
 	}
-	node, err := e.realign(ctx, step, step.Blank(), seek.Change{Reset: true, Repeats: true, Drained: true})
+	node, err := e.realign(ctx, step, step.Blank(), engine.Realignment{Reset: true, Repeats: true, Drained: true})
 	e.next.Nodes[step.ID] = node // A sink that is there without State takes its target as it finds it.
 	if target := step.Sink.Traits().Target; target != "" && len(node.Sources) > 0 {
 		e.tell(step.ID, "does not empty its target ("+target+"), so rows that the source has deleted meanwhile stay unless you do")

@@ -11,7 +11,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/seek"
 	"streamctl/internal/suggest"
 )
 
@@ -21,7 +20,7 @@ type Request struct {
 	Source string
 	// Splits are ids or patterns with *. None stands for all.
 	Splits []string
-	To     seek.Goal
+	To     engine.Goal
 }
 
 // Set moves splits of one source. Unless apply is set, it only previews.
@@ -75,8 +74,8 @@ func (j *Editor) sourceNamed(id string) (*dataflow.Step, error) {
 }
 
 func (e *edit) moveSplits(ctx context.Context, step *dataflow.Step, request Request) error {
-	source, movable := step.Source.(seek.Source)
-	if !movable {
+	source := step.SourceTraits().Seeker
+	if source == nil {
 		return errors.New("its positions cannot be moved")
 	}
 	node, known := nodeOf(e.current, step)

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode"
 
-	"streamctl/engine/seek"
+	"streamctl/engine"
 )
 
 // table lines rows up under a header. It is empty without rows.
@@ -108,7 +108,7 @@ func (v View) String() string {
 	return paragraphs(texts...)
 }
 
-var verbs = map[seek.Direction]string{seek.Rewinds: "rewinds", seek.Skips: "skips", seek.Jumps: "may repeat or skip"}
+var verbs = map[engine.Direction]string{engine.Rewinds: "rewinds", engine.Skips: "skips", engine.Jumps: "may repeat or skip"}
 
 func (p Preview) String() string {
 	var moves [][]string

@@ -14,7 +14,6 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/cluster"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/seek"
 	"streamctl/pipelines/admin/rebuild"
 )
 
@@ -151,7 +150,7 @@ type Content struct {
 type Position struct {
 	Source string `json:"source"`
 	Split  string `json:"split"`
-	seek.Place
+	engine.ShownPosition
 }
 
 // Holding is the bytes that a node has in a checkpoint.
@@ -228,19 +227,18 @@ func holdingOf(id string, node checkpoint.Node) Holding {
 }
 
 // describe takes a nil source for one that is no longer in the pipeline.
-func describe(source engine.Source, split engine.Split) seek.Place {
-	readable, canDescribe := source.(seek.Source)
+func describe(source engine.Source, split engine.Split) engine.ShownPosition {
 	switch {
 	case split.Position == nil:
-		return seek.Place{Text: "the start"}
+		return engine.ShownPosition{Text: "the start"}
 	case source == nil:
-		return seek.Place{Text: "unknown: the pipeline no longer has this source"}
-	case !canDescribe:
-		return seek.Place{Text: fmt.Sprintf("%d bytes in the source's own format", len(split.Position))}
+		return engine.ShownPosition{Text: "unknown: the pipeline no longer has this source"}
+	case source.Traits().Seeker == nil:
+		return engine.ShownPosition{Text: fmt.Sprintf("%d bytes in the source's own format", len(split.Position))}
 	}
-	place, err := readable.Describe(split)
+	place, err := source.Traits().Seeker.Describe(split)
 	if err != nil {
-		return seek.Place{Text: "unknown: " + err.Error()}
+		return engine.ShownPosition{Text: "unknown: " + err.Error()}
 	}
 	return place
 }

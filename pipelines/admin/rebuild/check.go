@@ -11,7 +11,6 @@ import (
 	"streamctl/checkpoint/recipe"
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/mirror"
 	"streamctl/pipelines/admin/verify"
 )
 
@@ -31,9 +30,9 @@ func formerState(sink *dataflow.Step, home *checkpoint.Manifest) []byte {
 }
 
 // handoverOf tells a sink's shadow how things stand in the rebuild's checkpoint, the ordinary job's, and the sources.
-func (r *Rebuild) handoverOf(ctx context.Context, sink rebuilt, copied, home *checkpoint.Manifest) (mirror.Handover, error) {
+func (r *Rebuild) handoverOf(ctx context.Context, sink rebuilt, copied, home *checkpoint.Manifest) (engine.Handover, error) {
 	tables, err := sink.Tables(ctx, r.quietLog())
-	return mirror.Handover{
+	return engine.Handover{
 		State: copied.Nodes[sink.Sink.ID].State, Settled: copied.Drained,
 		Former: formerState(sink.Sink, home), FormerSettled: home.Drained,
 		Tables: tables,
@@ -50,7 +49,7 @@ func (r *Rebuild) hasRows(ctx context.Context, sink rebuilt, table engine.Table)
 		if !source.Includes(table) {
 			continue
 		}
-		contents, err := source.OpenContents(ctx, verify.Task(id, r.quietLog()))
+		contents, err := source.OpenContents(ctx, verify.Task(id, r.quietLog()), nil)
 		if err != nil {
 			return false, fmt.Errorf("source %s: %w", id, err)
 		}
@@ -70,7 +69,7 @@ func (r *Rebuild) hasRows(ctx context.Context, sink rebuilt, table engine.Table)
 }
 
 // forEachSink names the sink in any error.
-func (r *Rebuild) forEachSink(ctx context.Context, copied, home *checkpoint.Manifest, work func(rebuilt, mirror.Handover) error) error {
+func (r *Rebuild) forEachSink(ctx context.Context, copied, home *checkpoint.Manifest, work func(rebuilt, engine.Handover) error) error {
 	for _, sink := range r.sinks {
 		h, err := r.handoverOf(ctx, sink, copied, home)
 		if err == nil {
@@ -84,7 +83,7 @@ func (r *Rebuild) forEachSink(ctx context.Context, copied, home *checkpoint.Mani
 }
 
 func (r *Rebuild) announceDeletions(ctx context.Context, copied, home *checkpoint.Manifest) error {
-	return r.forEachSink(ctx, copied, home, func(sink rebuilt, h mirror.Handover) error {
+	return r.forEachSink(ctx, copied, home, func(sink rebuilt, h engine.Handover) error {
 		return sink.shadow.Announce(ctx, r.taskOf(sink.Sink), h)
 	})
 }
@@ -93,7 +92,7 @@ func (r *Rebuild) announceDeletions(ctx context.Context, copied, home *checkpoin
 func (r *Rebuild) checkApart(ctx context.Context, home *checkpoint.Manifest) error {
 	type user struct{ sink, name string }
 	first := map[string]user{}
-	err := r.forEachSink(ctx, new(checkpoint.Manifest), home, func(sink rebuilt, h mirror.Handover) error {
+	err := r.forEachSink(ctx, new(checkpoint.Manifest), home, func(sink rebuilt, h engine.Handover) error {
 		uses, err := sink.rebuilder.Uses(ctx, r.taskOf(sink.Sink), nil, h.Tables)
 		for _, use := range uses {
 			if other, shared := first[use.ID]; shared && other.name != use.Name {
@@ -108,7 +107,7 @@ func (r *Rebuild) checkApart(ctx context.Context, home *checkpoint.Manifest) err
 		return err
 	}
 	for _, step := range r.unfitSinks {
-		sink, _ := step.Sink.(mirror.Rebuilder)
+		sink := step.Sink.Traits().Rebuilder
 		var state []byte
 		if home.Nodes[step.ID].Target == step.Sink.Traits().Target {
 			state = formerState(step, home)
@@ -130,7 +129,7 @@ func (r *Rebuild) checkApart(ctx context.Context, home *checkpoint.Manifest) err
 // check fails if readers would lose documents by the switch, unless the user has accepted that. Only with last does it log what was accepted.
 func (r *Rebuild) check(ctx context.Context, copied, home *checkpoint.Manifest, last bool) error {
 	var refusals, ids []string
-	err := r.forEachSink(ctx, copied, home, func(sink rebuilt, h mirror.Handover) error {
+	err := r.forEachSink(ctx, copied, home, func(sink rebuilt, h engine.Handover) error {
 		if r.accepts(sink.Sink) && !last {
 			return nil
 		}
@@ -183,7 +182,7 @@ func (r *Rebuild) outdated(ctx context.Context, own checkpoint.Lease, home *chec
 		r.Options.Log.Debug("the rebuild's checkpoint does not fit the pipeline", "error", refusal)
 		return editedReason, nil
 	}
-	err = r.forEachSink(ctx, copied, home, func(sink rebuilt, h mirror.Handover) error {
+	err = r.forEachSink(ctx, copied, home, func(sink rebuilt, h engine.Handover) error {
 		rejected, err := rejectedBefore(sink.Sink, copied)
 		switch {
 		case reason != "" || err != nil:

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"streamctl/checkpoint"
+	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/mirror"
 )
 
 // finish switches before it hands over. After a crash in between, the ordinary job
@@ -36,7 +36,7 @@ func (r *Rebuild) finish(ctx context.Context, home checkpoint.Lease) (err error)
 	if next, err = r.herald(ctx, home, next); err != nil {
 		return err
 	}
-	err = r.forEachSink(ctx, copied, next, func(sink rebuilt, h mirror.Handover) error {
+	err = r.forEachSink(ctx, copied, next, func(sink rebuilt, h engine.Handover) error {
 		state, err := sink.shadow.Switch(ctx, r.taskOf(sink.Sink), h)
 		if err != nil {
 			return err

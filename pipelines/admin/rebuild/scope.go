@@ -10,7 +10,6 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/mirror"
 	"streamctl/pipelines/admin/verify"
 )
 
@@ -35,10 +34,10 @@ type scope struct {
 
 type rebuilt struct {
 	*verify.Path
-	rebuilder mirror.Rebuilder
-	shadow    mirror.Shadow
+	rebuilder engine.Rebuilder
+	shadow    engine.Shadow
 	// sources are by their ids.
-	sources map[string]mirror.Source
+	sources map[string]engine.RowSource
 }
 
 func stepsOf(path *verify.Path) []*dataflow.Step {
@@ -49,7 +48,7 @@ func (r *Rebuild) newScope(generation string, home *checkpoint.Manifest) (*scope
 	s, plan := new(scope), dataflow.NewPlan(r.Nodes, r.Parallelism)
 	inside := map[string]dataflow.Node{}
 	for _, step := range plan.Steps {
-		if sink, ok := step.Sink.(mirror.Rebuilder); ok {
+		if sink := step.SinkTraits().Rebuilder; sink != nil {
 			if err := s.add(plan, step, sink, generation, formerState(step, home), inside); err != nil {
 				s.unfit = append(s.unfit, fmt.Sprintf("%s: %v", step.ID, err))
 				s.unfitSinks = append(s.unfitSinks, step)
@@ -100,7 +99,7 @@ func (s *scope) addReaders(printer dataflow.Node) {
 }
 
 // add notes a sink to rebuild, and puts the nodes of its path into inside, as the rebuild runs them.
-func (s *scope) add(plan *dataflow.Plan, step *dataflow.Step, sink mirror.Rebuilder, generation string, former []byte, inside map[string]dataflow.Node) error {
+func (s *scope) add(plan *dataflow.Plan, step *dataflow.Step, sink engine.Rebuilder, generation string, former []byte, inside map[string]dataflow.Node) error {
 	path, err := verify.PathTo(plan, step)
 	if err != nil {
 		return err
@@ -109,14 +108,11 @@ func (s *scope) add(plan *dataflow.Plan, step *dataflow.Step, sink mirror.Rebuil
 	if err != nil {
 		return err
 	}
-	sources := map[string]mirror.Source{}
+	sources := map[string]engine.RowSource{}
 	for _, member := range stepsOf(path) {
 		node := member.Node
-		if source, ok := node.Source.(mirror.Source); ok {
-			sources[node.ID] = source
-			if node.Source, err = source.Afresh(); err != nil {
-				return err
-			}
+		if rows := node.SourceTraits().Rows; rows != nil {
+			sources[node.ID], node.Reading = rows, engine.Everything
 		}
 		if member == step {
 			node.Sink = shadow

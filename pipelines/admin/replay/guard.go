@@ -9,7 +9,6 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/seek"
 	"streamctl/engine/value"
 )
 
@@ -82,7 +81,8 @@ func (s lateSink) Open(ctx context.Context, task engine.Task, from engine.Restor
 	if err != nil {
 		return nil, err
 	}
-	w := lateWriter{inner, s.guard, s.Traits().Guarantee == engine.Converges}
+	traits := s.Traits()
+	w := lateWriter{inner, traits.Positions, s.guard, traits.Guarantee == engine.Converges}
 	if committer, commits := inner.(engine.Committer); commits {
 		return lateCommitter{w, committer}, nil
 	}
@@ -91,7 +91,8 @@ func (s lateSink) Open(ctx context.Context, task engine.Task, from engine.Restor
 
 type lateWriter struct {
 	engine.Writer
-	guard guard
+	keeper engine.PositionKeeper
+	guard  guard
 	// versioned says that the target keeps one row per key, and refuses an older version of it.
 	versioned bool
 }
@@ -110,8 +111,8 @@ func (w lateWriter) Sift(ctx context.Context, batch []engine.Record, rejects *en
 }
 
 func (w lateWriter) Write(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {
-	if late, keepsPositions := w.Writer.(seek.LateWriter); keepsPositions {
-		return late.WriteLate(ctx, batch, rejects)
+	if w.keeper != nil {
+		return w.keeper.WriteLate(ctx, w.Writer, batch, rejects)
 	}
 	return w.Writer.Write(ctx, batch, rejects)
 }
@@ -120,7 +121,7 @@ func (w lateWriter) couldUndo(ctx context.Context, r *engine.Record) (bool, erro
 	if r.Op.IsFence() {
 		return true, nil
 	}
-	if replacer, knows := w.Writer.(seek.Replacer); knows {
+	if replacer, knows := w.Writer.(engine.Replacer); knows {
 		return replacer.Replaces(ctx, r)
 	}
 	place, err := w.Place(ctx, r)

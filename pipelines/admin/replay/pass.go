@@ -9,7 +9,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/seek"
 )
 
 // feedID has a dot, so that no node of the user's has it.
@@ -30,13 +29,13 @@ type pass struct {
 	passID
 	letters *spool
 	// rows is open while a pass that reads rows again runs.
-	rows     seek.RowReader
+	rows     engine.Contents
 	withheld atomic.Int64
 }
 
 func (s *session) run(ctx context.Context, p *pass) (err error) {
 	if p.reread {
-		if p.rows, err = s.openRereader(ctx, p.entry); err != nil {
+		if p.rows, err = s.openContents(ctx, p.entry); err != nil {
 			return err
 		}
 		defer p.rows.Close()
@@ -53,7 +52,7 @@ func (s *session) run(ctx context.Context, p *pass) (err error) {
 		status := job.Status()
 		p.Rejected, p.Withheld = status.Rejected, p.withheld.Load()
 		for _, node := range status.Nodes {
-			p.Outdated += node.Counters[seek.VersionConflicts]
+			p.Outdated += node.Counters[engine.VersionConflicts]
 		}
 	}
 	switch {
@@ -122,13 +121,13 @@ func (f *feed) Poll(_ context.Context, out *engine.Output) error {
 		return io.EOF
 	}
 	if err == nil && f.pass.rows != nil {
-		batch, err = f.pass.rows.Reread(f.ctx, batch)
+		batch, err = reread(f.ctx, f.pass.rows, batch)
 	}
-	screener, screens := f.pass.entry.Source.(seek.Screener)
+	screen := f.pass.entry.SourceTraits().Screen
 	for i := range batch {
 		var reason error
-		if screens && !f.pass.reread {
-			reason = screener.Screen(&batch[i])
+		if screen != nil && !f.pass.reread {
+			reason = screen(&batch[i])
 		}
 		if reason != nil {
 			out.Reject(&batch[i], reason)

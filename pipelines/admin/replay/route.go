@@ -9,7 +9,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/seek"
 	"streamctl/formats/deadletter"
 	"streamctl/internal/suggest"
 	"streamctl/operators/convert"
@@ -33,7 +32,7 @@ type route struct {
 	versioned bool
 	// doubtful are versioned changes, which are safe unless their row has left the target since: it forgets the version of a delete.
 	doubtful []engine.Record
-	rows     seek.RowReader
+	rows     engine.Contents
 }
 
 type routeID struct {
@@ -68,10 +67,9 @@ func (st *sorter) routeOf(letter *deadletter.Letter) (*route, error) {
 		}
 	}
 	if source := plan.Step(id.source); source != nil && !st.request.Force {
-		_, rereads := source.Source.(seek.Rereader)
 		path := between(plan, source, r.node)
 		rekeys := func(s *dataflow.Step) bool { return s != r.node && s.Operator != nil && s.Operator.Traits().Rekeys }
-		if rereads && len(path) > 0 && !slices.ContainsFunc(path, rekeys) {
+		if source.SourceTraits().Rows != nil && len(path) > 0 && !slices.ContainsFunc(path, rekeys) {
 			r.source = source
 		}
 	}
@@ -92,7 +90,7 @@ func takerNamed(plan *dataflow.Plan, id string) (*dataflow.Step, error) {
 		}
 		return nil, fmt.Errorf("the pipeline has no node %q (--node chooses where the letters enter); %s", id, suggest.Advice(id, ids))
 	}
-	if _, screens := step.Source.(seek.Screener); step.Source != nil && !screens {
+	if step.Source != nil && step.Source.Traits().Screen == nil {
 		return nil, fmt.Errorf("source %s cannot take a record back; correct the data where it is kept, or name a node behind the source with --node", id)
 	}
 	return step, nil

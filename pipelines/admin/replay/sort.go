@@ -9,7 +9,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/seek"
 	"streamctl/engine/value"
 	"streamctl/formats/deadletter"
 )
@@ -125,8 +124,7 @@ func (st *sorter) take(ctx context.Context, text string) error {
 func (r *route) reread() passID { return passID{way: way{r.source, r.node}, reread: true} }
 
 func canReread(source *dataflow.Step, r *engine.Record) bool {
-	rereader, rereads := source.Source.(seek.Rereader)
-	return rereads && r.Identity == nil && rereader.CanReread(r)
+	return r.Identity == nil && source.Source.Traits().Rows.CanFetch(r)
 }
 
 func isRowChange(r *engine.Record) bool { return r.Op != engine.OpAppend && !r.Op.IsFence() }
@@ -137,11 +135,11 @@ func (st *sorter) settle(ctx context.Context, r *route) (err error) {
 		return nil
 	}
 	if r.rows == nil {
-		if r.rows, err = st.openRereader(ctx, r.source); err != nil {
+		if r.rows, err = st.openContents(ctx, r.source); err != nil {
 			return err
 		}
 	}
-	current, err := r.rows.Reread(ctx, r.doubtful)
+	current, err := reread(ctx, r.rows, r.doubtful)
 	if err != nil {
 		return fmt.Errorf("source %s: %w", r.source.ID, err)
 	}
@@ -162,16 +160,37 @@ func (st *sorter) settle(ctx context.Context, r *route) (err error) {
 	return nil
 }
 
-func (s *session) openRereader(ctx context.Context, source *dataflow.Step) (seek.RowReader, error) {
-	rereader, rereads := source.Source.(seek.Rereader)
-	if !rereads {
-		return nil, fmt.Errorf("source %s cannot read rows again", source.ID)
-	}
-	rows, err := rereader.OpenRereader(ctx, s.whole.TaskOf(source, ""), s.splitsOf(source.ID))
+func (s *session) openContents(ctx context.Context, source *dataflow.Step) (engine.Contents, error) {
+	rows, err := source.Source.Traits().Rows.OpenContents(ctx, s.whole.TaskOf(source, ""), s.splitsOf(source.ID))
 	if err != nil {
 		return nil, fmt.Errorf("source %s, from which rows are read again: %w", source.ID, err)
 	}
 	return rows, nil
+}
+
+// reread returns, for each change and in its place, an update with the whole row as it is now, or a delete.
+// Each keeps the change's Origin, and has the version of the read.
+func reread(ctx context.Context, rows engine.Contents, changes []engine.Record) (_ []engine.Record, err error) {
+	keys := map[engine.Table][]value.Value{}
+	for i := range changes {
+		keys[changes[i].Table] = append(keys[changes[i].Table], changes[i].Key)
+	}
+	fetched := map[engine.Table][]engine.Record{}
+	for table, wanted := range keys {
+		if fetched[table], err = rows.Fetch(ctx, table, wanted); err != nil {
+			return nil, err
+		}
+	}
+	current := make([]engine.Record, len(changes))
+	for i := range changes {
+		r, table := &current[i], changes[i].Table
+		*r, fetched[table] = fetched[table][0], fetched[table][1:]
+		r.Op, r.Origin = engine.OpUpdate, changes[i].Origin
+		if r.Value.Missing() {
+			r.Op = engine.OpDelete
+		}
+	}
+	return current, nil
 }
 
 // checkShape catches a correction that would hand bytes to a node which takes structure, or the reverse.

@@ -10,23 +10,21 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/kit/nametemplate"
 	"streamctl/engine/kit/scratch"
-	"streamctl/engine/mirror"
 )
 
 // check is the verification of one sink.
 type check struct {
 	*session
 	path         *Path
-	target       mirror.Target
-	traits       mirror.TargetTraits
+	target       *engine.Target
+	traits       *engine.ReadBack
 	mergesTables bool
 	placer       *placer
 	folder       *scratch.Folder
 	truths       []truth
 	// places are where rows go now, and former where the sink has written.
-	places, former []mirror.Place
+	places, former []engine.StoredPlace
 	neighbours     neighbours
 	job            jobState
 	tally          tally
@@ -38,8 +36,8 @@ func (s *session) openCheck(ctx context.Context, plan *dataflow.Plan, step *data
 	if err != nil {
 		return nil, err
 	}
-	c := &check{session: s, path: path, traits: sink.TargetTraits(), mergesTables: step.Sink.Traits().MergesTables, loggedAt: time.Now()}
-	if c.target, err = sink.OpenTarget(ctx, s.taskOf(step)); err != nil {
+	c := &check{session: s, path: path, traits: sink, mergesTables: step.Sink.Traits().MergesTables, loggedAt: time.Now()}
+	if c.target, err = sink.Open(ctx, s.taskOf(step)); err != nil {
 		return nil, err
 	}
 	if err := c.open(ctx); err != nil {
@@ -58,7 +56,7 @@ func (s *session) taskOf(sink *dataflow.Step) engine.Task {
 }
 
 // written returns the places that a sink with several has written to.
-func (s *session) written(ctx context.Context, step *dataflow.Step, target mirror.Target) (all []mirror.Place, _ error) {
+func (s *session) written(ctx context.Context, step *dataflow.Step, target *engine.Target) (all []engine.StoredPlace, _ error) {
 	states := s.began.statesOf(step.ID, step.Sink.Traits().Target)
 	if states == nil {
 		return target.Written(ctx, nil)
@@ -99,7 +97,7 @@ func (c *check) open(ctx context.Context) (err error) {
 		}
 		c.truths = append(c.truths, changes)
 	}
-	var reaching []nametemplate.Parts
+	var reaching []engine.NameParts
 	for _, t := range c.truths {
 		reaching = append(reaching, t.reaching()...)
 	}
@@ -108,8 +106,8 @@ func (c *check) open(ctx context.Context) (err error) {
 }
 
 func (c *check) renewCopy() {
-	if copier, ok := c.target.(mirror.Copier); ok {
-		copier.Renew(c.folder)
+	if c.target.Renew != nil {
+		c.target.Renew(c.WorkingDir)
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/kit/nametemplate"
-	"streamctl/engine/mirror"
 	"streamctl/engine/placement"
 	"streamctl/engine/value"
 )
@@ -30,10 +29,10 @@ type feed struct {
 type collections struct {
 	*chain
 	places   *placer
-	contents map[string]mirror.Contents
+	contents map[string]engine.Contents
 	// feeds are all that the sources have, and arriving names those that get past the operators.
 	feeds    []feed
-	arriving []nametemplate.Parts
+	arriving []engine.NameParts
 	found    gaps
 }
 
@@ -42,9 +41,9 @@ func (p *Path) openCollections(ctx context.Context, log *slog.Logger, places *pl
 	if err != nil {
 		return nil, err
 	}
-	c := &collections{chain: operators, places: places, contents: map[string]mirror.Contents{}}
+	c := &collections{chain: operators, places: places, contents: map[string]engine.Contents{}}
 	for _, step := range p.Sources {
-		if source, ok := step.Source.(mirror.Source); ok {
+		if source := step.Source.Traits().Rows; source != nil {
 			if err := c.add(ctx, source, Task(step.ID, log)); err != nil {
 				return nil, errors.Join(fmt.Errorf("source %s: %w", step.ID, err), c.close())
 			}
@@ -53,8 +52,8 @@ func (p *Path) openCollections(ctx context.Context, log *slog.Logger, places *pl
 	return c, nil
 }
 
-func (c *collections) add(ctx context.Context, source mirror.Source, task engine.Task) error {
-	contents, err := source.OpenContents(ctx, task)
+func (c *collections) add(ctx context.Context, source engine.RowSource, task engine.Task) error {
+	contents, err := source.OpenContents(ctx, task, nil)
 	if err != nil {
 		return err
 	}
@@ -87,8 +86,8 @@ func (c *collections) close() error {
 	return c.chain.close()
 }
 
-func (c *collections) reaching() []nametemplate.Parts { return c.arriving }
-func (c *collections) gaps() gaps                     { return c.found }
+func (c *collections) reaching() []engine.NameParts { return c.arriving }
+func (c *collections) gaps() gaps                   { return c.found }
 
 func (c *collections) estimate(ctx context.Context) (total int64, _ error) {
 	for _, from := range c.feeds {
@@ -148,7 +147,7 @@ func (c *collections) absenceOf(feed int, row *engine.Record) expectation {
 		claim: claim{
 			Feed: feed, KeyKind: row.Key.Kind(), Key: row.Key.Payload(), Digest: xxhash.Sum64String(row.Value.Payload()), Size: row.Size(), Absent: true,
 		},
-		of: origin{c.feeds[feed].source, nametemplate.Parts{Table: c.feeds[feed].table}, row.Key},
+		of: origin{c.feeds[feed].source, engine.NameParts{Table: c.feeds[feed].table}, row.Key},
 	}
 }
 
@@ -191,7 +190,7 @@ func (c *collections) expect(ctx context.Context, all []expectation, feed int, r
 	return append(all, absence), true, err
 }
 
-// checkTimeless fails with a mirror.Unfit if a row that arrived as a change would have ended otherwise than it does when it is copied.
+// checkTimeless fails with a engine.Unfit if a row that arrived as a change would have ended otherwise than it does when it is copied.
 func (c *collections) checkTimeless(source string, r engine.Record, copied []expectation) error {
 	if len(copied) == 1 && copied[0].Absent {
 		copied = nil
@@ -206,7 +205,7 @@ func (c *collections) checkTimeless(source string, r engine.Record, copied []exp
 		if !slices.EqualFunc(copied, changed, func(a expectation, b engine.Record) bool {
 			return a.record.Table == b.Table && a.record.Key == b.Key && a.record.Value == b.Value
 		}) {
-			return mirror.Unfit("what its operators give depends on how or when a document was read, such as on op or time")
+			return engine.Unfit("what its operators give depends on how or when a document was read, such as on op or time")
 		}
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"streamctl/engine/mirror"
+	"streamctl/engine"
 )
 
 // reportFormer reports the places that the sink has written to, and that no table of its sources leads to any more.
@@ -25,7 +25,7 @@ func (c *check) reportFormer(ctx context.Context) error {
 			continue
 		}
 		rows, err := c.count(ctx, place.Name)
-		if errors.As(err, new(mirror.Unfit)) {
+		if errors.As(err, new(engine.Unfit)) {
 			continue // It was only appended to.
 		}
 		// The job may be about to apply the table's removal.
@@ -48,7 +48,7 @@ func (c *check) reportFormer(ctx context.Context) error {
 }
 
 func (c *check) count(ctx context.Context, place string) (count int64, err error) {
-	err = c.target.Scan(ctx, place, func(rows []mirror.Held) error {
+	err = c.target.Scan(ctx, place, func(rows []engine.Held) error {
 		count += int64(len(rows))
 		return nil
 	})

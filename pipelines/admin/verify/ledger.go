@@ -5,16 +5,16 @@ import (
 	"encoding/binary"
 	"strings"
 
+	"streamctl/engine"
 	"streamctl/engine/keys"
 	"streamctl/engine/kit/scratch"
-	"streamctl/engine/mirror"
 	"streamctl/engine/value"
 )
 
 // entry is what is known of one row of the target.
 type entry struct {
 	// Held has the earliest stamp that was seen.
-	mirror.Held
+	engine.Held
 	// Claim is nil unless the source tells of a row that belongs here. Where key_by gives several one key, the target may hold any of them.
 	Claim *claim
 	// Rival is another row of the source that belongs here, although it should have a row of its own.
@@ -55,7 +55,7 @@ type ledger struct {
 	buffer []byte
 }
 
-func keyOf(a mirror.Address) string { return a.Place + "\x00" + a.Key }
+func keyOf(a engine.Address) string { return a.Place + "\x00" + a.Key }
 
 func bit(set bool) uint64 {
 	if set {
@@ -109,13 +109,13 @@ func (r *entryReader) claim() *claim {
 	}
 }
 
-func decodeEntry(at mirror.Address, stored string) entry {
+func decodeEntry(at engine.Address, stored string) entry {
 	r := entryReader{[]byte(stored)}
-	return entry{Held: mirror.Held{Address: at, Stamp: mirror.Stamp(r.text())}, Agreed: r.number() == 1, Crowded: r.number() == 1, Claim: r.claim(), Rival: r.claim()}
+	return entry{Held: engine.Held{Address: at, Stamp: engine.RowStamp(r.text())}, Agreed: r.number() == 1, Crowded: r.number() == 1, Claim: r.claim(), Rival: r.claim()}
 }
 
 // file notes a claim on a row, and whether the row holds what is claimed. A claim that is Absent gives way to any other.
-func (l *ledger) file(row mirror.Held, c *claim, same bool) error {
+func (l *ledger) file(row engine.Held, c *claim, same bool) error {
 	stored, err := l.shelf.Get(keyOf(row.Address))
 	if err != nil {
 		return err
@@ -139,7 +139,7 @@ func (l *ledger) file(row mirror.Held, c *claim, same bool) error {
 // suspects passes on the rows that are not known to be right.
 func (l *ledger) suspects(visit func(entry) error) error {
 	return l.shelf.Each(func(key, stored string) error {
-		var at mirror.Address
+		var at engine.Address
 		at.Place, at.Key, _ = strings.Cut(key, "\x00")
 		if e := decodeEntry(at, stored); !e.Agreed || e.Rival != nil {
 			return visit(e)

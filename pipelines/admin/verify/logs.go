@@ -9,8 +9,6 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
-	"streamctl/engine/kit/nametemplate"
-	"streamctl/engine/mirror"
 	"streamctl/internal/retry"
 )
 
@@ -26,8 +24,9 @@ type logs struct {
 
 // logSource is one source, and how far it has been read.
 type logSource struct {
-	mirror.Log
-	task engine.Task
+	engine.History
+	source engine.Source
+	task   engine.Task
 	// positions is nil until the first reading has begun.
 	positions map[string][]byte
 }
@@ -39,8 +38,8 @@ func (c *check) openLogs(ctx context.Context) (*logs, error) {
 	}
 	l := &logs{chain: operators, check: c, model: newModel(c.folder, c.placer, c.traits)}
 	for _, step := range c.path.Sources {
-		if source, ok := step.Source.(mirror.Log); ok {
-			l.sources = append(l.sources, &logSource{Log: source, task: c.path.taskOf(step, c.Log)})
+		if history := step.Source.Traits().History; history != nil {
+			l.sources = append(l.sources, &logSource{History: history, source: step.Source, task: c.path.taskOf(step, c.Log)})
 		}
 	}
 	if err := l.catchUp(ctx); err != nil {
@@ -71,8 +70,8 @@ func (l *logs) catchUp(ctx context.Context) error {
 
 // readOn reads up to the present end, or until take returns false. After a passing fault, s is at what has been taken.
 func (s *logSource) readOn(ctx context.Context, take func(*engine.Output) bool) (err error) {
-	source, task := s.Whole(), s.task
-	task.Resumed = s.positions != nil
+	source, task := s.source, s.task
+	task.Reading, task.Resumed = engine.Everything, s.positions != nil
 	ids, err := source.Discover(ctx, task)
 	if err != nil {
 		return err
@@ -156,7 +155,7 @@ func (l *logs) reject(message *engine.Record, blocking []engine.Reject) error {
 	return nil
 }
 
-func (l *logs) reaching() []nametemplate.Parts          { return l.model.reaching() }
+func (l *logs) reaching() []engine.NameParts            { return l.model.reaching() }
 func (l *logs) estimate(context.Context) (int64, error) { return l.model.size, nil }
 func (l *logs) gaps() gaps                              { return l.found }
 

@@ -16,7 +16,6 @@ import (
 	"streamctl/engine/config/configtest"
 	"streamctl/engine/dataflow"
 	"streamctl/engine/rows"
-	"streamctl/engine/seek"
 	"streamctl/engine/value/valuetest"
 	"streamctl/operators/filter"
 	"streamctl/operators/keyby"
@@ -35,16 +34,18 @@ type topic struct {
 
 func newTopic(lines string) *topic { return &topic{records: valuetest.Records(lines), failAt: -1} }
 
-func (*topic) Traits() engine.SourceTraits                                { return engine.SourceTraits{TopicsApart: true} }
-func (l *topic) Whole() engine.Source                                     { return l }
+func (l *topic) Traits() engine.SourceTraits {
+	return engine.SourceTraits{TopicsApart: true, History: l}
+}
+
 func (*topic) Discover(context.Context, engine.Task) ([]string, error)    { return []string{"all"}, nil }
 func (l *topic) Open(context.Context, engine.Task) (engine.Reader, error) { return l, nil }
 func (*topic) Close() error                                               { return nil }
-func (*topic) Compare(_, _ engine.Split) (seek.Distance, error) {
-	return seek.Distance{}, errors.ErrUnsupported
+func (*topic) Compare(_, _ engine.Split) (engine.Distance, error) {
+	return engine.Distance{}, errors.ErrUnsupported
 }
 
-func (*topic) Seek(context.Context, engine.Task, []engine.Split, seek.Goal) ([]engine.Split, error) {
+func (*topic) Seek(context.Context, engine.Task, []engine.Split, engine.Goal) ([]engine.Split, error) {
 	return nil, errors.ErrUnsupported
 }
 
@@ -52,8 +53,8 @@ func (l *topic) Lacks(context.Context, engine.Task, map[string][]byte) (string, 
 	return l.lacks, nil
 }
 
-func (*topic) Describe(split engine.Split) (seek.Place, error) {
-	return seek.Place{Next: uint64(len(split.Position))}, nil
+func (*topic) Describe(split engine.Split) (engine.ShownPosition, error) {
+	return engine.ShownPosition{Next: uint64(len(split.Position))}, nil
 }
 
 func (l *topic) Add(_ context.Context, splits []engine.Split) error {

@@ -14,7 +14,6 @@ import (
 	"streamctl/engine/keys"
 	"streamctl/engine/kit/nametemplate"
 	"streamctl/engine/kit/scratch"
-	"streamctl/engine/mirror"
 	"streamctl/engine/patch"
 	"streamctl/engine/rows"
 	"streamctl/engine/value"
@@ -26,8 +25,8 @@ import (
 type model struct {
 	rows   *rowShelf
 	places *placer
-	ranker mirror.Ranker // nil unless the target skips late changes
-	traits mirror.TargetTraits
+	ranker engine.Ranker // nil unless the target skips late changes
+	traits *engine.ReadBack
 	// blocked has, by the key of messages, the last that was rejected.
 	blocked    *scratch.Shelf
 	anyBlocked bool
@@ -48,7 +47,7 @@ type model struct {
 
 type tableID struct {
 	source string
-	nametemplate.Parts
+	engine.NameParts
 }
 
 // tableNotes is what has happened to a table as a whole.
@@ -64,12 +63,12 @@ type tableNotes struct {
 	inserts, strayUpdate, strayPart bool
 }
 
-func newModel(folder *scratch.Folder, places *placer, traits mirror.TargetTraits) *model {
+func newModel(folder *scratch.Folder, places *placer, traits *engine.ReadBack) *model {
 	m := &model{
 		rows: newRowShelf(folder), places: places, traits: traits, blocked: folder.NewShelf(),
 		tables: map[tableID]*tableNotes{}, next: map[string]uint64{},
 	}
-	m.ranker, _ = places.target.(mirror.Ranker)
+	m.ranker = places.target.Ranker
 	return m
 }
 
@@ -77,16 +76,16 @@ func (m *model) notesOf(r *engine.Record) *tableNotes {
 	id := tableID{r.Origin.Source, nametemplate.PartsOf(r)}
 	notes := m.tables[id]
 	if notes == nil {
-		id.Parts, notes = cloneParts(id.Parts), &tableNotes{prefix: strconv.Itoa(len(m.tables)) + "/"}
+		id.NameParts, notes = cloneParts(id.NameParts), &tableNotes{prefix: strconv.Itoa(len(m.tables)) + "/"}
 		m.tables[id] = notes
 	}
 	return notes
 }
 
-func (m *model) reaching() (parts []nametemplate.Parts) {
+func (m *model) reaching() (parts []engine.NameParts) {
 	for id, notes := range m.tables {
 		if notes.arrives {
-			parts = append(parts, id.Parts)
+			parts = append(parts, id.NameParts)
 		}
 	}
 	return parts
@@ -184,9 +183,9 @@ func (m *model) change(ctx context.Context, notes *tableNotes, r *engine.Record,
 	case err != nil:
 		return err
 	case place.Name != "" && !place.Replaces && !removes:
-		return mirror.Unfit(fmt.Sprintf("it only adds rows to %s, and replaces none by key", place.Name))
+		return engine.Unfit(fmt.Sprintf("it only adds rows to %s, and replaces none by key", place.Name))
 	case place.Name != "" && place.Key == nil && (r.Key.Missing() || r.Marks.Has(engine.LooseKey)) && !removes:
-		return mirror.Unfit("its records have no key")
+		return engine.Unfit("its records have no key")
 	case removes:
 		return m.remove(ctx, m.keyOf(notes, &place, r, r.Before), &place, r, sender)
 	}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"streamctl/engine"
 	"streamctl/engine/dataflow"
 	"streamctl/engine/kit/scratch"
-	"streamctl/engine/mirror"
 )
 
 // neighbours are the other sinks of the pipeline that write to a check's server.
@@ -25,18 +25,18 @@ type neighbours struct {
 }
 
 // crowd reports whether a place may have rows of a sink that is not verified.
-func (n *neighbours) crowd(place mirror.Place) bool {
+func (n *neighbours) crowd(place engine.StoredPlace) bool {
 	return n.anywhere || slices.ContainsFunc(place.Stores, func(store string) bool { return n.stores[store] })
 }
 
-func (n *neighbours) note(places []mirror.Place, unverified bool) {
+func (n *neighbours) note(places []engine.StoredPlace, unverified bool) {
 	for _, store := range storesOf(places) {
 		n.stores[store] = n.stores[store] || unverified
 	}
 }
 
 // own reports whether a row with a stamp is one of theirs.
-func (n *neighbours) own(stamp mirror.Stamp) (bool, error) {
+func (n *neighbours) own(stamp engine.RowStamp) (bool, error) {
 	if n.theirs == nil {
 		return false, nil
 	}
@@ -44,14 +44,14 @@ func (n *neighbours) own(stamp mirror.Stamp) (bool, error) {
 	return mark != "", err
 }
 
-func storesOf(places []mirror.Place) (stores []string) {
+func storesOf(places []engine.StoredPlace) (stores []string) {
 	for _, place := range places {
 		stores = append(stores, place.Stores...)
 	}
 	return stores
 }
 
-func overlap(a, b []mirror.Place) bool {
+func overlap(a, b []engine.StoredPlace) bool {
 	stores := map[string]bool{}
 	for _, store := range storesOf(a) {
 		stores[store] = true
@@ -60,14 +60,14 @@ func overlap(a, b []mirror.Place) bool {
 }
 
 // sharesServer reports whether the target with a Server and some places is on the check's own server.
-func (c *check) sharesServer(server string, places []mirror.Place) bool {
+func (c *check) sharesServer(server string, places []engine.StoredPlace) bool {
 	ours := map[string]bool{}
 	for _, place := range c.places {
 		for _, id := range place.IDs {
 			ours[id] = true
 		}
 	}
-	return server == c.target.Server() || slices.ContainsFunc(places, func(place mirror.Place) bool {
+	return server == c.target.Server() || slices.ContainsFunc(places, func(place engine.StoredPlace) bool {
 		return slices.ContainsFunc(place.IDs, func(id string) bool { return ours[id] })
 	})
 }
@@ -85,8 +85,8 @@ func (s *session) findNeighbours(ctx context.Context) error {
 		}
 	}
 	for _, step := range s.others {
-		sink, ok := step.Sink.(mirror.Sink)
-		if ok && slices.ContainsFunc(s.checks, func(c *check) bool { return c.path.Sink.Type == step.Type }) {
+		sink := step.SinkTraits().ReadBack
+		if sink != nil && slices.ContainsFunc(s.checks, func(c *check) bool { return c.path.Sink.Type == step.Type }) {
 			s.noteUnverified(ctx, step, sink)
 		}
 	}
@@ -94,21 +94,21 @@ func (s *session) findNeighbours(ctx context.Context) error {
 }
 
 // noteUnverified takes a sink whose places cannot be found out to write anywhere.
-func (s *session) noteUnverified(ctx context.Context, step *dataflow.Step, sink mirror.Sink) {
+func (s *session) noteUnverified(ctx context.Context, step *dataflow.Step, sink *engine.ReadBack) {
 	var server string
-	var places []mirror.Place
-	onePlace := sink.TargetTraits().OnePlace
-	target, err := sink.OpenTarget(ctx, s.taskOf(step))
+	var places []engine.StoredPlace
+	onePlace := sink.OnePlace
+	target, err := sink.Open(ctx, s.taskOf(step))
 	if err == nil {
 		if server = target.Server(); onePlace {
 			places, err = target.Places(ctx, nil)
 		}
-		if !onePlace || errors.As(err, new(mirror.Unfit)) {
+		if !onePlace || errors.As(err, new(engine.Unfit)) {
 			places, err = s.written(ctx, step, target)
 		}
 		target.Close()
 	}
-	if errors.As(err, new(mirror.Unfit)) {
+	if errors.As(err, new(engine.Unfit)) {
 		return // No place of a verified sink is like that.
 	}
 	if err != nil {
@@ -135,7 +135,7 @@ func (c *check) scanNeighbours(ctx context.Context) error {
 			n.theirs = c.folder.NewShelf()
 		}
 		c.progress("looking for the rows of sink %s", other.path.Sink.ID)
-		err := other.compareAll(ctx, func(batch []expectation, found []mirror.Comparison) (err error) {
+		err := other.compareAll(ctx, func(batch []expectation, found []engine.Comparison) (err error) {
 			for i := 0; i < len(batch) && err == nil; i++ {
 				if e := &batch[i]; found[i].Stamp != "" && (!e.Absent || e.rejection != nil || e.doubt != nil || e.hold != nil) {
 					err = n.theirs.Put(string(found[i].Stamp), []byte{1})
@@ -144,7 +144,7 @@ func (c *check) scanNeighbours(ctx context.Context) error {
 			return err
 		})
 		g := other.gaps()
-		if errors.As(err, new(mirror.Unfit)) {
+		if errors.As(err, new(engine.Unfit)) {
 			g.unseen = err
 		} else if err != nil {
 			return fmt.Errorf("looking for the rows of sink %s, which writes to the same place: %w", other.path.Sink.ID, err)

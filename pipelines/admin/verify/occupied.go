@@ -5,13 +5,12 @@ import (
 	"errors"
 	"slices"
 
+	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/kit/nametemplate"
-	"streamctl/engine/mirror"
 )
 
 // Occupied returns the places that have rows, of those that a sink has written to or that the collections of its sources lead to.
-// It leaves out the places of the sinks in apart, and returns none for a target that is no mirror.Peeker.
+// It leaves out the places of the sinks in apart, and returns none for a target that has no engine.Mender.
 func Occupied(ctx context.Context, plan *dataflow.Plan, sinkID string, apart []string, options Options) (occupied []string, err error) {
 	s, sink := &session{Options: options}, plan.Step(sinkID)
 	if s.began, err = s.sight(ctx); err != nil {
@@ -32,14 +31,14 @@ func Occupied(ctx context.Context, plan *dataflow.Plan, sinkID string, apart []s
 			return nil, err
 		}
 		if other != nil {
-			places = slices.DeleteFunc(places, func(p mirror.Place) bool {
-				return other.Server() == target.Server() && overlap([]mirror.Place{p}, theirs)
+			places = slices.DeleteFunc(places, func(p engine.StoredPlace) bool {
+				return other.Server() == target.Server() && overlap([]engine.StoredPlace{p}, theirs)
 			})
 			other.Close()
 		}
 	}
 	for _, place := range places {
-		hasRows, err := target.HasRows(ctx, place.Name)
+		hasRows, err := target.Mender.HasRows(ctx, place.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -51,40 +50,39 @@ func Occupied(ctx context.Context, plan *dataflow.Plan, sinkID string, apart []s
 	return slices.Compact(occupied), nil
 }
 
-// peek returns a sink's target, which is nil if that is no mirror.Peeker, and the places that can be found without reading a log.
-func (s *session) peek(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step) (mirror.Peeker, []mirror.Place, error) {
-	sink, readable := step.Sink.(mirror.Sink)
-	if !readable || sink.TargetTraits().Cure != "" {
+// peek returns a sink's target, which is nil if that has no engine.Mender, and the places that can be found without reading a log.
+func (s *session) peek(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step) (*engine.Target, []engine.StoredPlace, error) {
+	sink := step.SinkTraits().ReadBack
+	if sink == nil || sink.Cure != "" {
 		return nil, nil, nil
 	}
-	target, err := sink.OpenTarget(ctx, s.taskOf(step))
+	target, err := sink.Open(ctx, s.taskOf(step))
 	if err != nil {
 		return nil, nil, unlessUnfit(err)
 	}
-	peeker, peeks := target.(mirror.Peeker)
-	if peeks {
-		var places []mirror.Place
+	if target.Mender != nil {
+		var places []engine.StoredPlace
 		if places, err = s.placesOf(ctx, plan, step, target); err == nil {
-			return peeker, places, nil
+			return target, places, nil
 		}
 	}
 	target.Close()
 	return nil, nil, err
 }
 
-func (s *session) placesOf(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step, target mirror.Target) ([]mirror.Place, error) {
+func (s *session) placesOf(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step, target *engine.Target) ([]engine.StoredPlace, error) {
 	written, err := s.written(ctx, step, target)
 	if err != nil {
 		return nil, err
 	}
-	var reaching []nametemplate.Parts
+	var reaching []engine.NameParts
 	if path, unfit := PathTo(plan, step); unfit == nil {
 		tables, err := path.Tables(ctx, s.Log)
 		if err != nil {
 			return nil, err
 		}
 		for _, table := range tables {
-			reaching = append(reaching, nametemplate.Parts{Table: table})
+			reaching = append(reaching, engine.NameParts{Table: table})
 		}
 	}
 	reached, err := target.Places(ctx, reaching)
@@ -92,7 +90,7 @@ func (s *session) placesOf(ctx context.Context, plan *dataflow.Plan, step *dataf
 }
 
 func unlessUnfit(err error) error {
-	if errors.As(err, new(mirror.Unfit)) {
+	if errors.As(err, new(engine.Unfit)) {
 		return nil
 	}
 	return err

@@ -11,7 +11,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/mirror"
 )
 
 // Path is a sink with its sources and the operators between them.
@@ -22,14 +21,14 @@ type Path struct {
 	Operators []*dataflow.Step
 }
 
-// PathTo fails with a mirror.Unfit unless all that reaches sink comes from mirror.Sources that can be read afresh.
+// PathTo fails with a engine.Unfit unless all that reaches sink comes from sources with an engine.RowSource.
 func PathTo(plan *dataflow.Plan, sink *dataflow.Step) (*Path, error) {
 	p, err := trace(plan, sink)
 	if err != nil {
 		return nil, err
 	}
 	for _, step := range p.Sources {
-		if err := checkReadable(step, "only mongodb can be read as it is now"); err != nil {
+		if err := checkReadable(step, "read its rows as they are now"); err != nil {
 			return nil, err
 		}
 	}
@@ -45,7 +44,7 @@ func trace(plan *dataflow.Plan, sink *dataflow.Step) (*Path, error) {
 		}
 		for _, edge := range step.Edges {
 			if upstream[edge.From] = true; edge.Errors {
-				return nil, mirror.Unfit(fmt.Sprintf("it gets the records that %s rejects", edge.From.ID))
+				return nil, engine.Unfit(fmt.Sprintf("it gets the records that %s rejects", edge.From.ID))
 			}
 		}
 		if step.Operator != nil {
@@ -56,27 +55,20 @@ func trace(plan *dataflow.Plan, sink *dataflow.Step) (*Path, error) {
 	return p, nil
 }
 
-func checkReadable(step *dataflow.Step, rule string) error {
-	source, ok := step.Source.(mirror.Source)
-	if !ok {
-		return mirror.Unfit(fmt.Sprintf("source %s is of type %s, and %s", step.ID, step.Type, rule))
-	}
-	if _, err := source.Afresh(); err != nil {
-		return fmt.Errorf("source %s: %w", step.ID, err)
+func checkReadable(step *dataflow.Step, inability string) error {
+	if step.Source.Traits().Rows == nil {
+		return engine.Unfit(fmt.Sprintf("source %s is of type %s, and with its settings cannot %s", step.ID, step.Type, inability))
 	}
 	return nil
 }
 
-func isLog(step *dataflow.Step) bool {
-	_, ok := step.Source.(mirror.Log)
-	return ok
-}
+func isLog(step *dataflow.Step) bool { return step.SourceTraits().History != nil }
 
-// checkedPathTo fails with a mirror.Unfit if the pipeline file shows that a sink cannot be verified.
-func checkedPathTo(plan *dataflow.Plan, step *dataflow.Step) (*Path, mirror.Sink, error) {
-	sink, ok := step.Sink.(mirror.Sink)
-	if !ok {
-		return nil, nil, mirror.Unfit(fmt.Sprintf("a %s sink cannot be read back by key", step.Type))
+// checkedPathTo fails with a engine.Unfit if the pipeline file shows that a sink cannot be verified.
+func checkedPathTo(plan *dataflow.Plan, step *dataflow.Step) (*Path, *engine.ReadBack, error) {
+	sink := step.SinkTraits().ReadBack
+	if sink == nil {
+		return nil, nil, engine.Unfit(fmt.Sprintf("a %s sink cannot be read back by key", step.Type))
 	}
 	p, err := trace(plan, step)
 	if err != nil {
@@ -86,7 +78,7 @@ func checkedPathTo(plan *dataflow.Plan, step *dataflow.Step) (*Path, mirror.Sink
 		if isLog(source) {
 			continue
 		}
-		if err := checkReadable(source, "only mongodb and kafka can tell what the target should hold"); err != nil {
+		if err := checkReadable(source, "tell what the target should hold"); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -96,7 +88,7 @@ func checkedPathTo(plan *dataflow.Plan, step *dataflow.Step) (*Path, mirror.Sink
 // Mendable returns why a sink cannot be repaired, as far as the pipeline file shows that. It does no I/O.
 func Mendable(plan *dataflow.Plan, step *dataflow.Step) error {
 	_, sink, err := checkedPathTo(plan, step)
-	if err == nil && sink.TargetTraits().Cure != "" {
+	if err == nil && sink.Cure != "" {
 		return fmt.Errorf("only the job may write to a %s sink's target", step.Type)
 	}
 	return err
@@ -108,7 +100,7 @@ const (
 	throttleType = "throttle"
 )
 
-// checkRepeatable fails with a mirror.Unfit if an operator may give something else for a row than it gave the job.
+// checkRepeatable fails with a engine.Unfit if an operator may give something else for a row than it gave the job.
 func (p *Path) checkRepeatable() error {
 	for _, step := range p.Operators {
 		traits := step.Operator.Traits()
@@ -116,7 +108,7 @@ func (p *Path) checkRepeatable() error {
 		// A log is read again from its beginning, which fills state as the job has.
 		refilled := traits.Stateful && !slices.ContainsFunc(step.Sources(), func(s *dataflow.Step) bool { return !isLog(s) })
 		if readsBefore || !traits.Pointwise && !refilled && !step.Added && step.Type != mergeType && step.Type != throttleType {
-			return mirror.Unfit(fmt.Sprintf("what operator %s gives depends on the clock or on earlier records", step.ID))
+			return engine.Unfit(fmt.Sprintf("what operator %s gives depends on the clock or on earlier records", step.ID))
 		}
 	}
 	return nil

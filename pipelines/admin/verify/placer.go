@@ -7,14 +7,13 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/keys"
 	"streamctl/engine/kit/nametemplate"
-	"streamctl/engine/mirror"
 	"streamctl/engine/rows"
 	"streamctl/engine/value"
 )
 
 // placer remembers where a target puts records.
 type placer struct {
-	target mirror.Target
+	target *engine.Target
 	known  map[route]engine.Place
 	form   keys.Form
 }
@@ -22,13 +21,13 @@ type placer struct {
 // route is all that the place of a record may depend on.
 type route struct {
 	source string
-	nametemplate.Parts
+	engine.NameParts
 	event    bool
 	keyNames string
 }
 
-func cloneParts(p nametemplate.Parts) nametemplate.Parts {
-	return nametemplate.Parts{Table: p.Table.Clone(), Topic: strings.Clone(p.Topic)}
+func cloneParts(p engine.NameParts) engine.NameParts {
+	return engine.NameParts{Table: p.Table.Clone(), Topic: strings.Clone(p.Topic)}
 }
 
 func (p *placer) placeOf(ctx context.Context, r *engine.Record) (engine.Place, error) {
@@ -40,7 +39,7 @@ func (p *placer) placeOf(ctx context.Context, r *engine.Record) (engine.Place, e
 	place, err := p.target.Place(ctx, r)
 	// Only a row shows whether a missing table would be made for it.
 	if err == nil && (place.Name != "" || !r.Value.Missing()) {
-		id.Parts = cloneParts(id.Parts)
+		id.NameParts = cloneParts(id.NameParts)
 		p.known[id] = place
 	}
 	return place, err

@@ -9,7 +9,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/mirror"
 )
 
 var (
@@ -24,7 +23,7 @@ var (
 // repair gives a Failure to each finding that cannot be mended. If asked to, it mends the others, and gives one to those that are still wrong.
 func (r *round) repair(ctx context.Context, wrong []*finding) error {
 	var mendable []*finding
-	var fixes []*mirror.Fix
+	var fixes []*engine.Fix
 	for _, f := range wrong {
 		if !f.verdict.mendable() {
 			continue
@@ -36,11 +35,10 @@ func (r *round) repair(ctx context.Context, wrong []*finding) error {
 			mendable, fixes = append(mendable, f), append(fixes, &f.Fix)
 		}
 	}
-	mender, mends := r.target.(mirror.Mender)
-	if !r.Repair || !mends || len(fixes) == 0 {
+	if !r.Repair || r.target.Mender == nil || len(fixes) == 0 {
 		return nil
 	}
-	if err := mender.Repair(ctx, fixes, func() error { return r.refetch(ctx, mendable) }); err != nil {
+	if err := r.target.Mender.Repair(ctx, fixes, func() error { return r.refetch(ctx, mendable) }); err != nil {
 		return err
 	}
 	if err := r.look(ctx, mendable); err != nil {

@@ -9,7 +9,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/keys"
-	"streamctl/engine/mirror"
 	"streamctl/engine/value"
 	"streamctl/engine/value/jsonvalue"
 )
@@ -21,11 +20,11 @@ func (c *check) scanTarget(ctx context.Context, found *ledger) error {
 	listed := 0
 	for _, place := range c.places {
 		crowded := c.neighbours.crowd(place)
-		err := c.target.Scan(ctx, place.Name, func(rows []mirror.Held) error {
+		err := c.target.Scan(ctx, place.Name, func(rows []engine.Held) error {
 			var keyless []*finding
 			for _, row := range rows {
 				if row.Keyless && !crowded {
-					keyless = append(keyless, &finding{Fix: mirror.Fix{Held: row, Failure: errNullKey}, verdict: leftOver})
+					keyless = append(keyless, &finding{Fix: engine.Fix{Held: row, Failure: errNullKey}, verdict: leftOver})
 				} else if err := found.put(&entry{Held: row, Crowded: crowded}); err != nil {
 					return err
 				}
@@ -52,12 +51,12 @@ func (c *check) scanSources(ctx context.Context, found *ledger) error {
 		total += rows
 	}
 	c.Log.Info("comparing", "node", c.path.Sink.ID, "about", total)
-	return c.compareAll(ctx, func(batch []expectation, comparisons []mirror.Comparison) error {
+	return c.compareAll(ctx, func(batch []expectation, comparisons []engine.Comparison) error {
 		read += int64(len(batch))
 		c.progress("comparing: %d of about %d", read, max(read, total))
 		for i := range batch {
 			e, now := &batch[i], &comparisons[i]
-			if now.Address == (mirror.Address{}) {
+			if now.Address == (engine.Address{}) {
 				now.Address = e.of.address()
 			}
 			if !e.Absent {
@@ -76,7 +75,7 @@ func (c *check) scanSources(ctx context.Context, found *ledger) error {
 }
 
 // compareAll passes on all that the truths expect, in batches, with what the target holds.
-func (c *check) compareAll(ctx context.Context, visit func([]expectation, []mirror.Comparison) error) error {
+func (c *check) compareAll(ctx context.Context, visit func([]expectation, []engine.Comparison) error) error {
 	var records []engine.Record
 	for n, t := range c.truths {
 		err := t.scan(ctx, func(batch []expectation) error {
@@ -98,7 +97,7 @@ func (c *check) compareAll(ctx context.Context, visit func([]expectation, []mirr
 }
 
 // identityOf sums up what keeps a record's row apart from others, as far as the pipeline has not asked for a merge.
-func (c *check) identityOf(e *expectation, found *mirror.Comparison) uint64 {
+func (c *check) identityOf(e *expectation, found *engine.Comparison) uint64 {
 	identity := make([]byte, 0, 128)
 	if table := &e.record.Table; !c.mergesTables {
 		for _, part := range [...]string{e.of.source, e.of.Topic, table.DB, table.Schema, table.Name} {

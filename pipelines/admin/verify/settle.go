@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"streamctl/engine"
-	"streamctl/engine/mirror"
 )
 
 // verdict is what a look at a suspect has shown.
@@ -42,16 +41,16 @@ var (
 // finding is a suspect as it is now.
 type finding struct {
 	// Fix has the row, and claim its source, as they were before the wait.
-	mirror.Fix
+	engine.Fix
 	claim *claim
 	// expected is set only with a claim.
 	expected expectation
-	now      mirror.Comparison
+	now      engine.Comparison
 	verdict  verdict
 }
 
 func (e *entry) findingFor(c *claim) *finding {
-	return &finding{Fix: mirror.Fix{Held: e.Held}, claim: c}
+	return &finding{Fix: engine.Fix{Held: e.Held}, claim: c}
 }
 
 // round is one wait for the job, and one look at all suspects.
@@ -160,7 +159,7 @@ func (f *finding) stillClaims() bool { return f.Record != nil && f.now.Address =
 
 func (c *check) explainRivalry(a, b *origin) error {
 	cure := "give the sink ids that keep their keys apart, or change one of the keys"
-	if (a.source != b.source || a.Parts != b.Parts) && !c.mergesTables {
+	if (a.source != b.source || a.NameParts != b.NameParts) && !c.mergesTables {
 		cure = "give each table a target of its own, or set merge_tables: true"
 	}
 	return fmt.Errorf("it stands for both %s and %s; %s", a, b, cure)
@@ -214,7 +213,7 @@ func (f *finding) rebase() {
 	if f.claim != nil {
 		f.claim.Digest, f.claim.Size = f.expected.Digest, f.expected.Size
 	}
-	if f.Stamp, f.Obsolete = f.now.Stamp, false; f.Record != nil && f.now.Address != (mirror.Address{}) {
+	if f.Stamp, f.Obsolete = f.now.Stamp, false; f.Record != nil && f.now.Address != (engine.Address{}) {
 		f.Address = f.now.Address
 	}
 }
@@ -261,7 +260,7 @@ func (c *check) look(ctx context.Context, findings []*finding) error {
 		return err
 	}
 	var records []engine.Record
-	var addresses []mirror.Address
+	var addresses []engine.Address
 	for _, f := range findings {
 		if f.Record != nil {
 			records = append(records, *f.Record)
@@ -282,10 +281,10 @@ func (c *check) look(ctx context.Context, findings []*finding) error {
 		case f.Record != nil:
 			f.now, comparisons = comparisons[0], comparisons[1:]
 		case f.Stamp != "" || f.verdict != "":
-			f.now, stamps = mirror.Comparison{Held: mirror.Held{Address: f.Address, Stamp: stamps[0]}, Same: stamps[0] == ""}, stamps[1:]
+			f.now, stamps = engine.Comparison{Held: engine.Held{Address: f.Address, Stamp: stamps[0]}, Same: stamps[0] == ""}, stamps[1:]
 		default:
 			// The row was missing and is no longer wanted. Its address may be none of the target's.
-			f.now = mirror.Comparison{Same: true}
+			f.now = engine.Comparison{Same: true}
 		}
 	}
 	return nil

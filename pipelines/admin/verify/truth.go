@@ -5,15 +5,13 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
-	"streamctl/engine/kit/nametemplate"
-	"streamctl/engine/mirror"
 	"streamctl/engine/value"
 )
 
 // truth is what some sources of a sink say that its target should hold.
 type truth interface {
 	// reaching returns what names the places that its rows go to.
-	reaching() []nametemplate.Parts
+	reaching() []engine.NameParts
 	// estimate returns roughly how many rows scan is going to pass on.
 	estimate(ctx context.Context) (int64, error)
 	// scan passes on all rows, in batches. Each is as it was at the call, or later.
@@ -56,16 +54,16 @@ type expectation struct {
 // origin is a row of a source.
 type origin struct {
 	source string
-	nametemplate.Parts
+	engine.NameParts
 	key value.Value
 }
 
 // address names a row that has none in the target.
-func (o *origin) address() mirror.Address {
+func (o *origin) address() engine.Address {
 	if o.Table == (engine.Table{}) {
-		return mirror.Address{Place: o.Topic, Key: keyText(o.key)}
+		return engine.Address{Place: o.Topic, Key: keyText(o.key)}
 	}
-	return mirror.Address{Place: o.Table.String(), Key: keyText(o.key)}
+	return engine.Address{Place: o.Table.String(), Key: keyText(o.key)}
 }
 
 func (o *origin) String() string {

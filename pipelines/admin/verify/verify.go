@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"streamctl/checkpoint"
+	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/mirror"
 )
 
 // ErrUnproven reports that nothing was found to differ, but that some sinks or keys could not be judged.
@@ -132,7 +132,7 @@ func (s *session) openChecks(ctx context.Context, plan *dataflow.Plan) error {
 
 // excuse notes a sink as one that cannot be verified if err says so, and else returns err.
 func (s *session) excuse(sink *dataflow.Step, err error) error {
-	if !errors.As(err, new(mirror.Unfit)) {
+	if !errors.As(err, new(engine.Unfit)) {
 		return fmt.Errorf("verifying sink %s: %w", sink.ID, err)
 	}
 	s.excuses, s.unverified = append(s.excuses, fmt.Sprintf("%s cannot be verified: %s", sink.ID, oneLine(err))), append(s.unverified, sink.ID)

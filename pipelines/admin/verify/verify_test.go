@@ -16,8 +16,6 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/engine/kit/nametemplate"
-	"streamctl/engine/mirror"
 	"streamctl/engine/value"
 )
 
@@ -30,14 +28,19 @@ type shop struct {
 	tables []engine.Table
 }
 
-func (*shop) Traits() engine.SourceTraits                                          { return engine.SourceTraits{} }
-func (s *shop) Afresh() (engine.Source, error)                                     { return s, nil }
-func (s *shop) OpenContents(context.Context, engine.Task) (mirror.Contents, error) { return s, nil }
-func (s *shop) Tables(context.Context) ([]engine.Table, error)                     { return s.tables, nil }
-func (*shop) Estimate(context.Context, engine.Table) (int64, error)                { return 0, nil }
-func (*shop) Ceiling(version uint64) uint64                                        { return version }
-func (*shop) Emitted(at map[string][]byte) (bool, error)                           { return string(at["all"]) == "now", nil }
-func (*shop) Close()                                                               {}
+func (s *shop) Traits() engine.SourceTraits   { return engine.SourceTraits{Rows: s} }
+func (*shop) CanFetch(*engine.Record) bool    { return true }
+func (*shop) Splits() ([]engine.Split, error) { return nil, nil }
+
+func (s *shop) OpenContents(context.Context, engine.Task, []engine.Split) (engine.Contents, error) {
+	return s, nil
+}
+
+func (s *shop) Tables(context.Context) ([]engine.Table, error)      { return s.tables, nil }
+func (*shop) Estimate(context.Context, engine.Table) (int64, error) { return 0, nil }
+func (*shop) Ceiling(version uint64) uint64                         { return version }
+func (*shop) Emitted(at map[string][]byte) (bool, error)            { return string(at["all"]) == "now", nil }
+func (*shop) Close()                                                {}
 
 func (*shop) Includes(engine.Table) bool { return true }
 
@@ -79,13 +82,18 @@ type shelf struct {
 	former int
 }
 
-func (s *shelf) Traits() engine.SinkTraits { return s.traits }
-
-func (s *shelf) OpenTarget(context.Context, engine.Task) (mirror.Target, error) { return s, nil }
-func (*shelf) Server() string                                                   { return "here" }
-func (s *shelf) TargetTraits() mirror.TargetTraits {
-	return mirror.TargetTraits{OnePlace: s.former == 0, Cure: s.cure, EventsArePartial: s.by != ""}
+func (s *shelf) Traits() engine.SinkTraits {
+	traits := s.traits
+	traits.ReadBack = &engine.ReadBack{Open: s.openTarget, OnePlace: s.former == 0, Cure: s.cure, EventsArePartial: s.by != ""}
+	return traits
 }
+
+func (s *shelf) openTarget(context.Context, engine.Task) (*engine.Target, error) {
+	return &engine.Target{TargetReader: s, Mender: s}, nil
+}
+
+func (*shelf) Server() string                                  { return "here" }
+func (s *shelf) HasRows(context.Context, string) (bool, error) { return len(s.rows) > 0, nil }
 
 func (s *shelf) Place(context.Context, *engine.Record) (engine.Place, error) {
 	place := engine.Place{Name: "items", Replaces: true, AppliesTruncate: true}
@@ -112,55 +120,55 @@ func (s *shelf) keyOf(r *engine.Record) string {
 	return textOf(r.Key)
 }
 
-func (*shelf) Written(context.Context, []byte) ([]mirror.Place, error) {
-	return []mirror.Place{{Name: "items", Stores: []string{"items"}}, {Name: "old", Stores: []string{"old"}}}, nil
+func (*shelf) Written(context.Context, []byte) ([]engine.StoredPlace, error) {
+	return []engine.StoredPlace{{Name: "items", Stores: []string{"items"}}, {Name: "old", Stores: []string{"old"}}}, nil
 }
 
-func (*shelf) Places(context.Context, []nametemplate.Parts) ([]mirror.Place, error) {
-	return []mirror.Place{{Name: "items", Stores: []string{"items"}}}, nil
+func (*shelf) Places(context.Context, []engine.NameParts) ([]engine.StoredPlace, error) {
+	return []engine.StoredPlace{{Name: "items", Stores: []string{"items"}}}, nil
 }
 func (*shelf) Close() {}
 
 func (s *shelf) put(key, content string) { s.rows[key], s.writes[key] = content, s.writes[key]+1 }
 
-func (s *shelf) held(key string) mirror.Held {
-	row := mirror.Held{Address: mirror.Address{Place: "items", Key: key}}
+func (s *shelf) held(key string) engine.Held {
+	row := engine.Held{Address: engine.Address{Place: "items", Key: key}}
 	if _, found := s.rows[key]; found {
-		row.Stamp = mirror.Stamp(key + strconv.Itoa(s.writes[key]))
+		row.Stamp = engine.RowStamp(key + strconv.Itoa(s.writes[key]))
 	}
 	return row
 }
 
-func (s *shelf) Scan(_ context.Context, place string, visit func([]mirror.Held) error) error {
+func (s *shelf) Scan(_ context.Context, place string, visit func([]engine.Held) error) error {
 	if place == "old" {
-		return visit(make([]mirror.Held, s.former))
+		return visit(make([]engine.Held, s.former))
 	}
-	var rows []mirror.Held
+	var rows []engine.Held
 	for key := range s.rows {
 		rows = append(rows, s.held(key))
 	}
 	return visit(rows)
 }
 
-func (s *shelf) Compare(_ context.Context, records []engine.Record) (found []mirror.Comparison, _ error) {
+func (s *shelf) Compare(_ context.Context, records []engine.Record) (found []engine.Comparison, _ error) {
 	if len(records) > batchRows {
 		return nil, fmt.Errorf("a batch has %d records", len(records))
 	}
 	for _, r := range records {
 		key := strings.ToLower(s.keyOf(&r))
-		found = append(found, mirror.Comparison{Held: s.held(key), Same: s.rows[key] == textOf(r.Value), KeyChosen: s.by != ""})
+		found = append(found, engine.Comparison{Held: s.held(key), Same: s.rows[key] == textOf(r.Value), KeyChosen: s.by != ""})
 	}
 	return found, nil
 }
 
-func (s *shelf) Stamps(_ context.Context, addresses []mirror.Address) (stamps []mirror.Stamp, _ error) {
+func (s *shelf) Stamps(_ context.Context, addresses []engine.Address) (stamps []engine.RowStamp, _ error) {
 	for _, a := range addresses {
 		stamps = append(stamps, s.held(a.Key).Stamp)
 	}
 	return stamps, nil
 }
 
-func (s *shelf) Repair(_ context.Context, fixes []*mirror.Fix, refresh func() error) error {
+func (s *shelf) Repair(_ context.Context, fixes []*engine.Fix, refresh func() error) error {
 	s.beforeRepair()
 	defer s.afterRepair()
 	if err := refresh(); err != nil {
@@ -351,9 +359,18 @@ func TestANeighboursRowsStayIfItsOwnRepairWouldKeepThem(t *testing.T) {
 	}
 }
 
+// plainSource and plainSink have no abilities.
+type (
+	plainSource struct{ engine.Source }
+	plainSink   struct{ engine.Sink }
+)
+
+func (plainSource) Traits() engine.SourceTraits { return engine.SourceTraits{} }
+func (plainSink) Traits() engine.SinkTraits     { return engine.SinkTraits{} }
+
 func TestOnlySinksWithACopyCount(t *testing.T) {
 	s := newScene("a=1", "a=1")
-	plain := struct{ engine.Sink }{s.sink}
+	plain := plainSink{}
 	s.others = []dataflow.Node{
 		{ID: "letters", Type: "file", Sink: plain, Inputs: []dataflow.Input{{Node: "out", Errors: true}}},
 		{ID: "console", Type: "print", Sink: plain, Inputs: []dataflow.Input{{Node: "in"}}},
@@ -437,10 +454,10 @@ func TestRepairDoesNotEmptyATargetOnADoubt(t *testing.T) {
 	s.tables = nil
 	s.want(t, true, errNoTables.Error()+"\nout: 0 compared, 1 left over\n", "keys that still differ: 1")
 	s.tables, s.others = []engine.Table{items}, []dataflow.Node{
-		{ID: "topic", Source: struct{ engine.Source }{s.shop}}, {ID: "unverified", Sink: s.sink, Inputs: []dataflow.Input{{Node: "topic"}}},
+		{ID: "topic", Source: plainSource{}}, {ID: "unverified", Sink: s.sink, Inputs: []dataflow.Input{{Node: "topic"}}},
 	}
 	s.want(t, true, "unproven   out  1 rows that the source does not tell of: they may be those of sink unverified, which is not verified\n"+
-		"out: 0 compared, none differs, 1 unproven\nunverified cannot be verified: source topic is of type , and only mongodb and kafka can tell what the target should hold\n",
+		"out: 0 compared, none differs, 1 unproven\nunverified cannot be verified: source topic is of type , and with its settings cannot tell what the target should hold\n",
 		ErrUnproven.Error()+": keys that were not judged: 1; sinks that were not verified: unverified; to leave them out, name the others with --sink")
 	if len(s.sink.rows) != 1 {
 		t.Error("the row was deleted")

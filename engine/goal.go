@@ -1,4 +1,4 @@
-package seek
+package engine
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 // Goal is a position as the user wrote it. Each source says which forms it takes.
 type Goal string
 
-// The targets that every source knows.
+// The goals that every source knows.
 const (
 	Earliest Goal = "earliest"
 	Latest   Goal = "latest"
@@ -38,7 +38,7 @@ func (t Goal) Number(current int64) (n int64, ok bool) {
 	}
 }
 
-// Unknown returns the error for a target that is in none of a source's forms.
+// Unknown returns the error for a goal that is in none of a source's forms.
 func (t Goal) Unknown(forms string) error {
 	return fmt.Errorf("%q is no position of this source; write %s", string(t), forms)
 }
