@@ -28,6 +28,7 @@ func Task(t testing.TB) engine.Task {
 
 		RequestCheckpoint: func() {},
 		TopicsApart:       func(string) bool { return false },
+		Partition:         func(string, string) (string, int, bool) { return "", 0, false },
 	}
 }
 
