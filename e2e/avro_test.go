@@ -68,6 +68,7 @@ const avroSchema = `{"type":"record","name":"shop.Order","fields":[
 	{"name":"tags","type":{"type":"map","values":["null","int","long","string","Line","Hash"]}}]}`
 
 func TestAvroAgreesWithApacheAvro(t *testing.T) {
+	t.Parallel()
 	const messages = 200
 	java, err := servers.Java(t.Context(), "org.apache.avro:avro:1.12.0")
 	requireStarted(t, err)

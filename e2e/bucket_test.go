@@ -26,19 +26,6 @@ import (
 	"streamctl/internal/objects/objectstest"
 )
 
-// startS3 also sets the server's key in this process, and so in the jobs that it starts.
-func startS3(t *testing.T) *servers.S3 {
-	t.Helper()
-	s3, err := servers.StartS3(t.Context(), servers.S3Options{})
-	requireStarted(t, err)
-	t.Cleanup(func() { must(t, s3.Stop()) })
-	for _, variable := range s3.Env() {
-		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
-	}
-	return s3
-}
-
 func bucketLocation(t *testing.T, url string) objects.Location {
 	t.Helper()
 	location, err := objects.Parse(url, "")
@@ -53,9 +40,10 @@ func openBucket(t *testing.T, s3 *servers.S3, folder string) objects.Store {
 	return store
 }
 
-// TestBucket shares one server. Its parts spend most of their time waiting for a lock, so they run side by side.
+// The parts of TestBucket spend most of their time waiting for a lock, so they run side by side.
 func TestBucket(t *testing.T) {
-	s3 := startS3(t)
+	t.Parallel()
+	s3 := sharedS3(t)
 	t.Run("wrong key", func(t *testing.T) {
 		const secret = "not-the-secret"
 		j := newJob(t, bucketPipeline, 1, s3.URL("denied"), 1, 1)

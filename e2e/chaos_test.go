@@ -51,10 +51,9 @@ sinks:
 // TestChaos changes a sharded collection at random while chunks move, shard
 // keys change, primaries step down, and streamctl is killed again and again.
 func TestChaos(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{Shards: []int{3, 1}}, "orphanCleanupDelaySecs=0", "maxNumberOfTransactionOperationsInSingleOplogEntry=3")
-	search, err := servers.StartSearch(t.Context(), servers.SearchOptions{})
-	requireStarted(t, err)
-	t.Cleanup(func() { must(t, search.Stop()) })
+	search := sharedSearch(t)
 	d.spread("shop.orders")
 	d.spread("shop.ledger")
 	for _, k := range []int{50, 150} {
@@ -87,7 +86,7 @@ func TestChaos(t *testing.T) {
 	for _, index := range []string{"documents", "patches", "stream"} {
 		wantIndex(t, search, index, want)
 	}
-	_, _, err = search.Do(t.Context(), http.MethodDelete, "/patches", "")
+	_, _, err := search.Do(t.Context(), http.MethodDelete, "/patches", "")
 	must(t, err)
 	j.wantFailure("of_patches", `index "patches" was deleted`)
 

@@ -11,9 +11,8 @@ import (
 )
 
 func TestChoices(t *testing.T) {
-	search, err := servers.StartSearch(t.Context(), servers.SearchOptions{})
-	requireStarted(t, err)
-	t.Cleanup(func() { must(t, search.Stop()) })
+	t.Parallel()
+	search := sharedSearch(t)
 	d, postgres := startMongo(t, servers.MongoOptions{ReplicaSet: 1}), startPostgres(t)
 	for name, run := range map[string]func(mirrored, warehouse){
 		"together": rebuildAndRepairInOneRun,
@@ -22,9 +21,10 @@ func TestChoices(t *testing.T) {
 		"keyless":  fillOfATableWithoutAKey,
 		"store":    indexWhoseJobHasLostItsStore,
 		"crash":    editAfterAnEarlyCrash,
-		"lost":     rebuildAndRepairOfLostTargets,
+		"vanished": rebuildAndRepairOfLostTargets,
 	} {
 		dialWarehouse(t, postgres, nil, "").subtest(t, name, func(t *testing.T, w warehouse) {
+			t.Parallel()
 			run(mirrored{deployment{d.Mongo, t}, search, name}, w)
 		})
 	}
@@ -130,13 +130,13 @@ func editAfterAnEarlyCrash(m mirrored, _ warehouse) {
 }
 
 func rebuildAndRepairOfLostTargets(m mirrored, w warehouse) {
-	m.fill("lost.items", 0, 2, 0)
+	m.fill("vanished.items", 0, 2, 0)
 	j := m.job("", everyRow, "", w.sinkOfLatest())
 	j.once()
-	m.ask("DELETE", "/lost.items", "")
+	m.ask("DELETE", "/vanished.items", "")
 	w.exec("TRUNCATE items")
-	m.fill("lost.items", 2, 3, 0)
+	m.fill("vanished.items", 2, 3, 0)
 	j.rebuild("--repair db", 0)
 	w.want("SELECT _id FROM items", "0", "1", "2")
-	must(m.t, m.agrees("items", "lost.items"))
+	must(m.t, m.agrees("items", "vanished.items"))
 }

@@ -88,7 +88,7 @@ func BenchmarkCluster(b *testing.B) {
 func BenchmarkClusterFailover(b *testing.B) {
 	const promised = 15 * time.Second
 	k, _ := startKafka(b, servers.KafkaOptions{})
-	d, search := clusterStartMainServers(b)
+	d, search := startMongo(b, servers.MongoOptions{ReplicaSet: 1}), sharedSearch(b)
 	took := clusterMainJob(b, k, d, search)
 	if b.ReportMetric(took.Seconds(), "s/failover"); took > promised {
 		b.Errorf("the index had caught up after %s; the target is %s", took, promised)

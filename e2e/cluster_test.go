@@ -18,16 +18,13 @@ import (
 	"streamctl/e2e/internal/servers"
 )
 
-// TestCluster shares its servers. Its parts mostly wait for timeouts, so they run side by side.
+// The parts of TestCluster run side by side, but not beside other tests: their workers have short timeouts, and are fed by the clock.
 func TestCluster(t *testing.T) {
-	b, _ := startKafka(t, servers.KafkaOptions{Properties: map[string]string{
-		"group.min.session.timeout.ms": "1000", "transaction.abort.timed.out.transaction.cleanup.interval.ms": "250",
-	}})
-	postgres, s3 := startPostgres(t), startS3(t)
+	kafka, postgres, s3 := sharedKafka(t), startPostgres(t), sharedS3(t)
 	var parts sync.WaitGroup
 	run := func(name string, test func(*testing.T, broker, warehouse)) {
 		parts.Go(func() {
-			dialWarehouse(t, postgres, nil, "").subtest(t, name, func(t *testing.T, w warehouse) { test(t, dialBroker(t, b.addr), w) })
+			dialWarehouse(t, postgres, nil, "").subtest(t, name, func(t *testing.T, w warehouse) { test(t, dialBroker(t, kafka.Addr), w) })
 		})
 	}
 	run("faults with a folder", func(t *testing.T, b broker, w warehouse) {
@@ -41,7 +38,7 @@ func TestCluster(t *testing.T) {
 	run("one Hudi commit for all workers", clusterSharesHudiCommits)
 	run("MarkLogic fails over", clusterMarkLogicFailsOver)
 	run("search", func(t *testing.T, b broker, _ warehouse) {
-		d, search := clusterStartMainServers(t)
+		d, search := startMongo(t, servers.MongoOptions{ReplicaSet: 1}), sharedSearch(t)
 		t.Logf("the index had caught up %s after the kill", clusterMainJob(t, b, d, search).Round(100*time.Millisecond))
 		wantIndex(t, search, "shop.orders", d.documents("shop.orders"))
 		clusterIndexesInSlots(t, b, search)
@@ -106,18 +103,10 @@ func clusterRefusesOtherStore(t *testing.T, b broker, _ warehouse) {
 	first.drain()
 }
 
-func clusterStartMainServers(t testing.TB) (deployment, *servers.Search) {
-	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1})
-	search, err := servers.StartSearch(t.Context(), servers.SearchOptions{})
-	requireStarted(t, err)
-	t.Cleanup(func() { must(t, search.Stop()) })
-	return d, search
-}
-
 // clusterIndexed returns a check that so many documents match a query.
 func clusterIndexed(t testing.TB, search *servers.Search, index, query string, n int) func() error {
 	return func() error {
-		_, _, err := search.Do(t.Context(), http.MethodPost, "/_refresh", "")
+		_, _, err := search.Do(t.Context(), http.MethodPost, "/"+index+"/_refresh", "")
 		must(t, err)
 		_, reply, err := search.Do(t.Context(), http.MethodGet, "/"+index+"/_count?q="+query, "")
 		if err == nil && !strings.HasPrefix(string(reply), fmt.Sprintf(`{"count":%d,`, n)) {

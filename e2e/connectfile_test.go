@@ -58,6 +58,7 @@ func connectMarkLogic(b broker, edits ...string) (*job, *marklogictest.Server, *
 }
 
 func TestConnectFilesForMarkLogic(t *testing.T) {
+	t.Parallel()
 	const stateURI = "/état/orders.json"
 	b := startKafkaStandIn(t)
 	files, server, orders := connectMarkLogic(b)
@@ -88,6 +89,7 @@ func TestConnectFilesForMarkLogic(t *testing.T) {
 
 // The worker's JsonConverter takes a row for a string with no schema.
 func TestConnectFilesWithTheWorkersConverters(t *testing.T) {
+	t.Parallel()
 	b := startKafkaStandIn(t)
 	j, _, orders := connectMarkLogic(b, "key.converter=org.apache.kafka.connect.storage.StringConverter", "",
 		"value.converter=org.apache.kafka.connect.storage.StringConverter", "", "'orders')", "'orders').select(['id'])")
@@ -135,6 +137,7 @@ func connectSynxDB(w warehouse, b broker, edits ...string) (j *job, dataDir stri
 }
 
 func TestConnectFilesForSynxDB(t *testing.T) {
+	t.Parallel()
 	w := dialWarehouse(t, startPostgres(t), nil, "")
 	start := func(t *testing.T, w warehouse) broker {
 		w.exec("CREATE TABLE items (id int PRIMARY KEY, name text, colour text)")
@@ -191,6 +194,7 @@ func (b broker) produceKeyless(topic string, values ...string) {
 }
 
 func TestConnectFilesForHudi(t *testing.T) {
+	t.Parallel()
 	const schema = `{"type":"record","name":"trip","fields":[{"name":"id","type":"int"},{"name":"city","type":"string"},{"name":"tip","type":["null","double"],"default":null}]}`
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/subjects/trips/versions/latest" {

@@ -28,6 +28,7 @@ type connectCall struct {
 }
 
 func TestConnectJSONAgreesWithJsonConverter(t *testing.T) {
+	t.Parallel()
 	java, err := servers.Java(t.Context(), "org.apache.kafka:connect-json:"+servers.KafkaVersion)
 	requireStarted(t, err)
 

@@ -76,9 +76,11 @@ func documentEvents(b broker, topic string) (events []documentEvent) {
 }
 
 func TestDebeziumOnMongoDB(t *testing.T) {
+	t.Parallel()
 	const ns, theirs, ours, rewritten = "shop.items", "real.shop.items", "ours", "rewritten"
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1})
-	b, kafka := startKafka(t, servers.KafkaOptions{})
+	kafka := sharedKafka(t)
+	b := dialBroker(t, kafka.Addr)
 	for _, topic := range []string{theirs, ours, rewritten} {
 		b.createTopic(topic, 1, nil)
 	}

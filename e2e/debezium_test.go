@@ -71,9 +71,7 @@ func debeziumDatabase(t *testing.T) (*servers.Postgres, func(format string, args
 // debeziumTopic runs a connector that sends everything, heartbeats and transaction markers
 // too, to the one partition of the topic "shop", so that the order of changes is fixed. The same worker runs the others.
 func debeziumTopic(t *testing.T, postgres *servers.Postgres, others ...map[string]string) *servers.Kafka {
-	kafka, err := servers.StartKafka(t.Context(), servers.KafkaOptions{})
-	requireStarted(t, err)
-	t.Cleanup(func() { must(t, kafka.Stop()) })
+	kafka := sharedKafka(t)
 	connector := postgres.DebeziumConnector("shop")
 	maps.Copy(connector, map[string]string{
 		"skipped.operations":           "none",
@@ -95,6 +93,7 @@ func debeziumTopic(t *testing.T, postgres *servers.Postgres, others ...map[strin
 }
 
 func TestDebeziumOnPostgreSQL(t *testing.T) {
+	t.Parallel()
 	definitions, literals, members := debeziumTypes()
 	postgres, sql := debeziumDatabase(t)
 	sql(`CREATE TABLE types (id int PRIMARY KEY, state text DEFAULT 'new' %s);

@@ -36,12 +36,14 @@ type hudiCases struct {
 }
 
 func TestHudiReadByRust(t *testing.T) {
+	t.Parallel()
 	c := newHudiCases(t, 2)
 	c.oddPartitions(false)
 	c.verify(hudiread.Rust(t.Context(), nil, c.queries...))
 }
 
 func TestHudiReadBySpark(t *testing.T) {
+	t.Parallel()
 	if !hudiread.SparkWanted() {
 		t.Skip(hudiread.SparkVariable + " is not set")
 	}

@@ -85,12 +85,14 @@ func hudiKills(t *testing.T, env []string, place func(table string) string) {
 }
 
 func TestHudiKilledOnDisk(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	hudiKills(t, nil, func(table string) string { return dir + "/" + table })
 }
 
 func TestHudiOnS3(t *testing.T) {
-	s3 := startS3(t)
+	t.Parallel()
+	s3 := sharedS3(t)
 	t.Run("killed", func(t *testing.T) { hudiKills(t, s3.Env(), s3.URL) })
 	t.Run("crash at every write", func(t *testing.T) {
 		batches, table := huditest.Changes(4, 6, 8, true), huditest.Open(t, openBucket(t, s3, "crashed"))
@@ -110,6 +112,7 @@ func hudiExample(t *testing.T, name string, env ...string) *job {
 
 // Without its checkpoint, the job goes on from the offsets in the table, as it does after the Connect sink.
 func TestHudiKafkaExample(t *testing.T) {
+	t.Parallel()
 	fake, err := kfake.NewCluster(kfake.NumBrokers(1))
 	must(t, err)
 	t.Cleanup(fake.Close)
@@ -128,6 +131,7 @@ func TestHudiKafkaExample(t *testing.T) {
 }
 
 func TestHudiMongoExample(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1})
 	j := hudiExample(t, "oplog-to-hudi.yaml", "MONGODB_URI="+d.URI)
 	d.insert("shop.orders", `{"_id": 1, "total": 5}`)

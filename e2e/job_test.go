@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -24,51 +22,6 @@ import (
 
 // patience bounds every wait. No test relies on it passing.
 const patience = 90 * time.Second
-
-// binary is streamctl, built with the race detector if the tests are.
-var binary string
-
-func TestMain(m *testing.M) {
-	if err := buildAndRun(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func buildAndRun(m *testing.M) (err error) {
-	dir, err := os.MkdirTemp("", "streamctl-e2e")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	info, ok := debug.ReadBuildInfo()
-	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	binary = filepath.Join(dir, "streamctl")
-	if err := buildBinary("..", binary, race); err != nil {
-		return err
-	}
-	m.Run()
-	return nil
-}
-
-func buildBinary(checkout, path string, race bool) error {
-	linked := path + ".linked"
-	if err := runTool(checkout, "go", "build", "-ldflags=-w", fmt.Sprintf("-race=%t", race), "-o", linked, "./cmd/streamctl"); err != nil {
-		return err
-	}
-	// Linux keeps what the linker has just written in pages of 2 MiB, and counts nearly all of them as resident
-	// in a process that runs it. A copy, as any installation makes, shows 30 MiB less.
-	return runTool(checkout, "cp", linked, path)
-}
-
-func runTool(dir, program string, args ...string) error {
-	cmd := exec.CommandContext(context.Background(), program, args...)
-	cmd.Dir = dir
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
-	}
-	return nil
-}
 
 var must = testkit.Must
 
@@ -97,6 +50,8 @@ type job struct {
 	binary string
 	// files, if set, are run in place of the pipeline file.
 	files []string
+	// hasRun says that the command "run" has been started.
+	hasRun bool
 }
 
 func newJob(t testing.TB, format string, args ...any) *job {
@@ -131,6 +86,7 @@ type transcript = testkit.Transcript
 // spawn runs a command on the job's file. Without stdout, the output goes to the process's transcript.
 func (j *job) spawn(stdout io.Writer, command string, flags ...string) *process {
 	p := &process{t: j.t, exited: make(chan struct{})}
+	j.hasRun = j.hasRun || command == "run"
 	files := j.files
 	if files == nil {
 		files = []string{j.path("job.yaml")}

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
-	"strconv"
 	"syscall"
 	"testing"
 
@@ -38,18 +36,15 @@ sinks:
 )
 
 func TestKafkaStandInExactlyOnce(t *testing.T) {
-	options := []kfake.Opt{kfake.NumBrokers(1), kfake.DataDir(t.TempDir())}
+	t.Parallel()
+	options := []kfake.Opt{kfake.Ports(freeAddress(t).Port), kfake.DataDir(t.TempDir())}
 	fake, err := kfake.NewCluster(options...)
 	must(t, err)
 	t.Cleanup(func() { fake.Close() })
 	b := dialBroker(t, fake.ListenAddrs()[0])
 	b.kill = func() { fake.Close() }
 	b.revive = func() {
-		_, digits, err := net.SplitHostPort(b.addr)
-		must(t, err)
-		port, err := strconv.Atoi(digits)
-		must(t, err)
-		fake, err = kfake.NewCluster(append(options, kfake.Ports(port))...)
+		fake, err = kfake.NewCluster(options...)
 		must(t, err)
 	}
 	kafkaExactlyOnce(t, b)

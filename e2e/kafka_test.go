@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"os"
 	"strings"
 	"testing"
@@ -126,6 +125,7 @@ sinks:
 func (b broker) printing(keys string) *job { return newJob(b.t, kafkaPrinting, b.addr, keys) }
 
 func TestKafka(t *testing.T) {
+	t.Parallel()
 	b, k := startKafka(t, servers.KafkaOptions{Security: true, Properties: map[string]string{"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500"}})
 	b.subtest(t, "logins", func(t *testing.T, b broker) { kafkaLogins(t, b, k.Secure) })
 	b.subtest(t, "logins from Connect files", func(t *testing.T, b broker) { connectLogins(t, b, k.Secure) })
@@ -153,9 +153,6 @@ func kafkaLogins(t *testing.T, b broker, secure servers.KafkaSecurity) {
 	login := func(mechanism, password string) string {
 		return fmt.Sprintf("%s, sasl: {mechanism: %s, username: %q, password: %q}", trust, mechanism, secure.User.Username, password)
 	}
-	closed, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, closed.Close())
 
 	successes := 0
 	for _, c := range []struct{ addr, keys, failure string }{
@@ -172,7 +169,7 @@ func kafkaLogins(t *testing.T, b broker, secure servers.KafkaSecurity) {
 		{secure.TLSAddr, "", "tls endpoint"},
 		{secure.TLSAddr, "tls: {enabled: true}", "tls.ca_file"},
 		{secure.MutualTLSAddr, trust, "tls"},
-		{closed.Addr().String(), "", "check that the broker runs"},
+		{freeAddress(t).String(), "", "check that the broker runs"},
 	} {
 		j.rewrite(`
 name: login%d

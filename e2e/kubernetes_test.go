@@ -32,6 +32,7 @@ type kubernetesPod struct {
 }
 
 func TestKubernetesManifests(t *testing.T) {
+	t.Parallel()
 	k, err := servers.StartKubernetes(t.Context())
 	requireStarted(t, err)
 	t.Cleanup(func() { must(t, k.Stop()) })

@@ -31,6 +31,7 @@ type nodeConnection struct {
 
 // The cloud login is missing because the client sends its key to port 443 only.
 func TestMarkLogicNodeClient(t *testing.T) {
+	t.Parallel()
 	connections := map[string]nodeConnection{}
 	for name, opts := range map[string]marklogictest.Options{
 		"digest":                 {MaxChunk: 7},
@@ -45,6 +46,7 @@ func TestMarkLogicNodeClient(t *testing.T) {
 }
 
 func TestMarkLogicNodeClientReadsTheStateDocument(t *testing.T) {
+	t.Parallel()
 	server, connection := startMarkLogicForNode(t, marklogictest.Options{})
 	newJob(t, `
 sources:

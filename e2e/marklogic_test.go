@@ -73,6 +73,7 @@ func marklogicWantEachOnce(t *testing.T, b broker, topic string, last int) {
 }
 
 func TestMarkLogicExactlyOnce(t *testing.T) {
+	t.Parallel()
 	for seed, keys := range []string{
 		"output_format: json, constraint: {column: updated_at, state_uri: /state.json}",
 		"output_format: csv, constraint: {column: updated_at, tiebreak: id}",
@@ -118,6 +119,7 @@ func TestMarkLogicExactlyOnce(t *testing.T) {
 }
 
 func TestMarkLogicExampleGoesOnFromItsStateDocument(t *testing.T) {
+	t.Parallel()
 	server, b := marklogictest.StartForTest(t, marklogictest.Options{}), marklogicBroker(t)
 	orders := marklogicOrders(server)
 	example, err := os.ReadFile("../pipelines/marklogic-to-kafka.yaml")
@@ -140,6 +142,7 @@ func TestMarkLogicExampleGoesOnFromItsStateDocument(t *testing.T) {
 }
 
 func TestMarkLogicRowsThroughConvert(t *testing.T) {
+	t.Parallel()
 	server := marklogictest.StartForTest(t, marklogictest.Options{})
 	marklogicOrders(server).Insert(marklogicOrder(1, 0))
 	for _, keys := range []string{
@@ -167,6 +170,7 @@ sinks:
 }
 
 func TestMarkLogicQueryErrors(t *testing.T) {
+	t.Parallel()
 	server := marklogictest.StartForTest(t, marklogictest.Options{})
 	j := newJob(t, marklogicPrinting, server.URL, "")
 	j.wantFailure("orders", "SQL-TABLENOTFOUND")
@@ -202,6 +206,7 @@ func TestMarkLogicQueryErrors(t *testing.T) {
 }
 
 func TestMarkLogicStopsWhileItWaitsForTheStateDocument(t *testing.T) {
+	t.Parallel()
 	server := marklogictest.StartForTest(t, marklogictest.Options{})
 	server.InjectFunc(func(marklogictest.Request) marklogictest.Fault {
 		return marklogictest.Fault{Kind: marklogictest.Refuse, Code: "XDMP-FORESTERR", Message: "no forest"}

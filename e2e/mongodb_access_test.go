@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"io/fs"
-	"net"
 	"net/url"
 	"os"
 	"strings"
@@ -21,6 +20,7 @@ import (
 const secretMark = "s3cr3t"
 
 func TestMongoAccess(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{Shards: []int{3, 1}, Auth: true, TLS: true}, noPeriodicNoOps)
 	d.spread("shop.items")
 	d.insert("shop.items", `{"_id": 1, "k": 1}`)
@@ -90,15 +90,15 @@ func wantNoSecret(t *testing.T, processes ...*process) {
 }
 
 func TestMongoStandalone(t *testing.T) {
+	t.Parallel()
 	startMongo(t, servers.MongoOptions{}).printing("").wantFailure("standalone", "--replSet", "rs.initiate()")
 }
 
 func TestMongoUnreachable(t *testing.T) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, listener.Close())
-	j := newJob(t, printingPipeline, fmt.Sprintf("mongodb://user:%s@%s", secretMark, listener.Addr()), "timeout: 1s")
-	p := j.wantFailure("cannot reach MongoDB at "+listener.Addr().String(), "connection refused", "check that the server runs")
+	t.Parallel()
+	closed := freeAddress(t).String()
+	j := newJob(t, printingPipeline, fmt.Sprintf("mongodb://user:%s@%s", secretMark, closed), "timeout: 1s")
+	p := j.wantFailure("cannot reach MongoDB at "+closed, "connection refused", "check that the server runs")
 	wantNoSecret(t, p)
 	if lines := strings.Count(p.stderr.String(), "\n"); lines != 1 {
 		t.Errorf("there are %d messages, want one", lines)
@@ -107,6 +107,7 @@ func TestMongoUnreachable(t *testing.T) {
 
 // A job that is running sits out an outage, and an arbiter, which has no oplog, does not count for the depth.
 func TestMongoOutage(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 3, Roles: map[servers.MemberIndex]servers.Role{{Member: 2}: servers.Arbiter}})
 	p := d.printing("replica_depth: all, timeout: 1s").start()
 	d.insert("shop.items", `{"_id": 1}`)

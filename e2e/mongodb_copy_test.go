@@ -27,6 +27,7 @@ sinks:
 )
 
 func TestMongoFirstCopy(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{Shards: []int{1, 1}})
 	d.spread("shop.items")
 	d.fill("shop.items", 0, copiedDocuments, 500)
@@ -106,6 +107,7 @@ func (j *job) wantEachDocumentOnce() {
 // A copy that outlasts the server's old versions reads its pages as of different
 // times. The patches from that stretch must not be applied to rows that already have them.
 func TestMongoCopyOutlastsItsSnapshot(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1, MongodArgs: []string{"--syncdelay", "1"}}, "minSnapshotHistoryWindowInSeconds=1")
 	d.insert("shop.items", `{"_id": 1, "a": {"n": 0}}`)
 	d.insert("shop.items", `{"_id": 2, "a": {"n": 0}}`)

@@ -20,6 +20,7 @@ import (
 )
 
 func TestMongoReplicaSet(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1})
 	for _, mode := range []string{"oplog", "change_stream"} {
 		d.subtest(t, "drops and renames in "+mode, func(t *testing.T, d deployment) { dropsAndRenames(t, d, mode) })
@@ -28,14 +29,15 @@ func TestMongoReplicaSet(t *testing.T) {
 		d.subtest(t, "random updates in "+mode, func(t *testing.T, d deployment) { randomUpdates(t, d, mode) })
 		d.subtest(t, "large documents in "+mode, func(t *testing.T, d deployment) { largeDocuments(t, d, mode) })
 	}
-	d.subtest(t, "acceptance", mongoAcceptance)
 	d.subtest(t, "entries", entries)
 	d.subtest(t, "a newly included collection is copied", newlyIncluded)
 	d.subtest(t, "ids of every type and collation are copied", oddCollections)
 	d.subtest(t, "what cannot be followed is refused", refusals)
 }
 
-func mongoAcceptance(t *testing.T, d deployment) {
+// TestMongoAcceptance looks for leaked goroutines, so it runs alone.
+func TestMongoAcceptance(t *testing.T) {
+	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1})
 	d.fill("accept.items", 0, 12_000, 10)
 	// The test's own client starts these with every heartbeat. A leaked client would still show by its monitor.
 	heartbeats := goleak.IgnoreAnyFunction("go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology.(*contextDoneListener).Listen")
@@ -198,6 +200,7 @@ func refusals(t *testing.T, d deployment) {
 }
 
 func TestMongoReplicaDepth(t *testing.T) {
+	t.Parallel()
 	// A hidden member counts for the depth, although drivers do not see it.
 	d := startMongo(t, servers.MongoOptions{Shards: []int{3, 1}, Roles: map[servers.MemberIndex]servers.Role{{Member: 2}: servers.Hidden}})
 	d.spread("shop.items")
@@ -235,6 +238,7 @@ func TestMongoReplicaDepth(t *testing.T) {
 }
 
 func TestMongoLookupShowsNothingAboveTheDepth(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 3})
 	d.insert("shop.items", `{"_id": 1, "n": 0}`)
 	j := d.printing("start: latest, replica_depth: all")
@@ -257,6 +261,7 @@ func TestMongoLookupShowsNothingAboveTheDepth(t *testing.T) {
 }
 
 func TestMongoRollback(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 3})
 	p := d.printing("replica_depth: 1, timeout: 2s").start()
 	d.insert("shop.items", `{"_id": "before"}`)
@@ -291,6 +296,7 @@ func TestMongoRollback(t *testing.T) {
 }
 
 func TestMongoOldHistory(t *testing.T) {
+	t.Parallel()
 	options := servers.MongoOptions{ReplicaSet: 1, OplogMB: 1, MongodArgs: []string{"--syncdelay", "1"}}
 	d := startMongo(t, options, "minSnapshotHistoryWindowInSeconds=1")
 	d.insert("shop.items", `{"_id": 1, "n": 0}`)

@@ -20,6 +20,7 @@ import (
 const noPeriodicNoOps = "writePeriodicNoops=false"
 
 func TestMongoSharded(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{Shards: []int{1, 1}}, noPeriodicNoOps, "maxNumberOfTransactionOperationsInSingleOplogEntry=2")
 	d.subtest(t, "migrations and orphans are not shown", migrations)
 	d.subtest(t, "transactions", transactions)

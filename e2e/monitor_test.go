@@ -88,16 +88,15 @@ func monitorGate(t *testing.T, to string) (gateURL string, down *atomic.Bool) {
 }
 
 func TestMonitorOutages(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1})
-	search, err := servers.StartSearch(t.Context(), servers.SearchOptions{})
-	requireStarted(t, err)
-	t.Cleanup(func() { must(t, search.Stop()) })
+	search := sharedSearch(t)
 	gate, sinkDown := monitorGate(t, search.URL)
-	d.fill("shop.orders", 0, 10, 0)
+	d.fill("watched.orders", 0, 10, 0)
 	m := startMonitored(newJob(t, `
 parallelism: 2
 checkpoint: {interval: 100ms, timeout: 3s}
-sources: {shop: {type: mongodb, uri: %q, include: shop.*}}
+sources: {shop: {type: mongodb, uri: %q, include: watched.*}}
 operators: {latest: {type: cdc_merge, inputs: shop}}
 sinks: {search: {type: elasticsearch, inputs: latest, urls: %q}}
 `, d.URI, gate))
@@ -108,7 +107,7 @@ sinks: {search: {type: elasticsearch, inputs: latest, urls: %q}}
 
 	// One small write, which no buffer pushes back on.
 	sinkDown.Store(true)
-	d.insert("shop.orders", `{"_id": 10}`)
+	d.insert("watched.orders", `{"_id": 10}`)
 	m.awaitCheck("/readyz", http.StatusServiceUnavailable, "sink search has been failing")
 	m.awaitMetric("source_lag_seconds", "shop", 3, 3600)
 	m.awaitCheck("/healthz", http.StatusServiceUnavailable, "no checkpoint has been stored")
@@ -117,7 +116,7 @@ sinks: {search: {type: elasticsearch, inputs: latest, urls: %q}}
 	m.awaitCheck("/readyz", http.StatusOK, "ok")
 	m.awaitCheck("/healthz", http.StatusOK, "ok")
 	m.awaitMetric("source_lag_seconds", "shop", 0, 0.5)
-	if status, reply, err := search.Do(t.Context(), http.MethodGet, "/shop.orders/_doc/10", ""); status != http.StatusOK {
+	if status, reply, err := search.Do(t.Context(), http.MethodGet, "/watched.orders/_doc/10", ""); status != http.StatusOK {
 		t.Errorf("the job is ready again, but the document is missing: %s %v", reply, err)
 	}
 
@@ -129,6 +128,7 @@ sinks: {search: {type: elasticsearch, inputs: latest, urls: %q}}
 }
 
 func TestMonitorTapCommand(t *testing.T) {
+	t.Parallel()
 	j := newJob(t, "sources: {orders: {type: generate, rate: 200}}\nsinks: {console: {type: print, inputs: orders}}")
 	j.env = []string{monitorToken}
 	m := startMonitored(j)
@@ -159,6 +159,7 @@ func TestMonitorTapCommand(t *testing.T) {
 }
 
 func TestMonitorDashboard(t *testing.T) {
+	t.Parallel()
 	const folder = "../pipelines/monitor/dashboard"
 	chromium, err := exec.LookPath("chromium")
 	if _, npmErr := exec.LookPath("npm"); err != nil || npmErr != nil {

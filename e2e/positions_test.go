@@ -41,6 +41,7 @@ sinks:
 `
 
 func TestPositionsInPostgres(t *testing.T) {
+	t.Parallel()
 	w := dialWarehouse(t, startPostgres(t), nil, "")
 	for mode, operator := range map[string]string{"offsets": `filter, where: "true"`, "checkpoints": "cdc_merge"} {
 		w.subtest(t, mode, func(t *testing.T, w warehouse) {
@@ -116,6 +117,7 @@ sinks:
 `
 
 func TestPositionsInMongoDB(t *testing.T) {
+	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 1})
 	for _, mode := range []string{"oplog", "change_stream"} {
 		d.subtest(t, mode, func(t *testing.T, d deployment) {

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -185,10 +184,7 @@ func rebuildAfterADrop(t *testing.T, m mirrored) {
 // The rebuild waits beside a job that serves the file's address, and meanwhile loses a document.
 func rebuildWhoseIndexIsDeleted(t *testing.T, m mirrored) {
 	index := m.db + ".items"
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	j := m.job("", repairMerge, "", "http: "+listener.Addr().String())
-	must(t, listener.Close())
+	j := m.job("", repairMerge, "", "http: "+freeAddress(t).String())
 	for _, suffix := range []string{"/_doc/3", ""} {
 		running := j.start()
 		running.await(func() error { return m.agrees("items", index) })

@@ -3,11 +3,15 @@
 package e2e
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
 	"testing"
+
+	"streamctl/e2e/internal/servers"
 )
 
 // releasedCommit is the last release. Users have stored their checkpoints and targets with it.
@@ -24,14 +28,23 @@ func released(t testing.TB) string {
 	return path
 }
 
+// buildReleased keeps the release's source beside the servers. Go's build cache serves only a folder that it has seen before.
 var buildReleased = sync.OnceValues(func() (string, error) {
-	dir := filepath.Dir(binary) // It is removed after the tests.
-	archive, path := filepath.Join(dir, "released.tar"), filepath.Join(dir, "streamctl-released")
-	if err := runTool("..", "git", "archive", "--prefix=released/", "--output", archive, releasedCommit); err != nil {
-		return "", fmt.Errorf("the last release is not in this clone; run git fetch --unshallow, or set STREAMCTL_RELEASED to its binary: %w", err)
-	}
-	if err := runTool(dir, "tar", "-xf", archive); err != nil {
+	source, err := servers.Install(context.Background(), "streamctl-"+releasedCommit, unpackReleased)
+	if err != nil {
 		return "", err
 	}
-	return path, buildBinary(filepath.Join(dir, "released"), path, false)
+	path := filepath.Join(filepath.Dir(binary), "streamctl-released") // That folder is removed after the tests.
+	return path, buildBinary(source, path, false)
 })
+
+func unpackReleased(dir string) error {
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	archive := filepath.Join(dir, "source.tar")
+	if err := runTool("..", "git", "archive", "--output", archive, releasedCommit); err != nil {
+		return fmt.Errorf("the last release is not in this clone; run git fetch --unshallow, or set STREAMCTL_RELEASED to its binary: %w", err)
+	}
+	return errors.Join(runTool(dir, "tar", "-xf", archive), os.Remove(archive))
+}

@@ -152,6 +152,7 @@ sinks:
 }
 
 func TestVerifyHudi(t *testing.T) {
+	t.Parallel()
 	for _, tableType := range []string{"merge_on_read", "copy_on_write"} {
 		t.Run(tableType, func(t *testing.T) {
 			t.Parallel()

@@ -29,9 +29,8 @@ type mirrored struct {
 }
 
 func TestRepair(t *testing.T) {
-	search, err := servers.StartSearch(t.Context(), servers.SearchOptions{})
-	requireStarted(t, err)
-	t.Cleanup(func() { must(t, search.Stop()) })
+	t.Parallel()
+	search := sharedSearch(t)
 	d, postgres := startMongo(t, servers.MongoOptions{ReplicaSet: 1}), startPostgres(t)
 	for name, run := range map[string]func(*testing.T, mirrored){
 		"idle":      repairIdleIndex,
@@ -62,7 +61,10 @@ func TestRepair(t *testing.T) {
 			dialWarehouse(t, postgres, nil, "").subtest(t, "postgres", func(t *testing.T, w warehouse) { verifyFindsWrongColumns(t, m, w) })
 		},
 	} {
-		t.Run(name, func(t *testing.T) { run(t, mirrored{deployment{d.Mongo, t}, search, name}) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			run(t, mirrored{deployment{d.Mongo, t}, search, name})
+		})
 	}
 }
 
@@ -168,6 +170,9 @@ func (m mirrored) churn(collection string, first, end int) (stop func()) {
 // wantVerify runs verify, which must name exactly these keys. A line need only start as given.
 func (j *job) wantVerify(flags string, code int, want ...string) *process {
 	j.t.Helper()
+	if !j.hasRun { // No checkpoint shows that there is no job to wait for.
+		flags += " --settle 1ms"
+	}
 	p := j.spawn(nil, "verify", strings.Fields(flags)...)
 	<-p.exited
 	var got []string
@@ -398,8 +403,8 @@ sinks:
   table_a: {type: synxdb, inputs: [a], url: %q, table: items}
   table_b: {type: synxdb, inputs: [b], url: %q, table: items}
 `, m.URI, m.search.URL, byName(m.search.URL), w.url(), byName(w.url()))
-	j.wantVerify("--repair --settle 1ms", 0)
-	j.wantVerify("--repair --settle 1ms --sink index_a --sink table_a", 3, "unproven index_a 1 rows", "unproven table_a 1 rows")
+	j.wantVerify("--repair", 0)
+	j.wantVerify("--repair --sink index_a --sink table_a", 3, "unproven index_a 1 rows", "unproven table_a 1 rows")
 	w.want("SELECT _id, k FROM items", "1|1", "2|2")
 	if got := m.indexed("addresses"); !maps.Equal(got, map[string]int{"1": 1, "2": 2}) {
 		t.Errorf("the index holds %v", got)

@@ -8,6 +8,7 @@ import (
 )
 
 func TestSecondProcessOnOneStore(t *testing.T) {
+	t.Parallel()
 	j := newJob(t, `
 sources:
   orders: {type: generate, count: 1000, rate: 1}

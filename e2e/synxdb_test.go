@@ -27,57 +27,62 @@ import (
 	"streamctl/engine/enginetest"
 )
 
-func TestSynxDB(t *testing.T) {
-	address := startPostgres(t)
-	t.Run("copy", func(t *testing.T) {
-		w := dialWarehouse(t, address, nil, "")
-		synxdbSuite(t, w)
-		w.subtest(t, "acceptance", synxdbAcceptance)
-		w.subtest(t, "foreign keys and computed columns", synxdbPostgresTables)
-		w.subtest(t, "foreign keys in any order", synxdbForeignKeyOrder)
-		w.subtest(t, "deferred keys", synxdbDeferredKeys)
-		w.subtest(t, "orphans", synxdbOrphans)
-		w.subtest(t, "changes of key", synxdbKeyChanges)
-		w.subtest(t, "cascading updates", synxdbCascadingUpdates)
-		w.subtest(t, "family trees", synxdbFamilyTrees)
-		w.subtest(t, "unique values", synxdbUniqueValues)
-		w.subtest(t, "tables that react to a delete", synxdbReactingTables)
-		w.subtest(t, "identity columns", synxdbIdentityColumns)
-		w.subtest(t, "keys that fold", synxdbFoldingKeys)
-		w.subtest(t, "a partial row that moves", synxdbPartialMove)
-		w.subtest(t, "tombstones", synxdbTombstones)
-		w.subtest(t, "awkward keys", synxdbAwkwardKeys)
-		w.subtest(t, "tables that COPY treats otherwise", synxdbUncopied)
-		w.subtest(t, "binary rows", synxdbBinaryRows)
-		w.subtest(t, "a type that changes under a binary COPY", synxdbRetyped)
-		w.subtest(t, "the server's zone and order of dates", synxdbServerSettings)
-		w.subtest(t, "validate", synxdbValidate)
-		w.subtest(t, "progress that disagrees", synxdbMismatch)
-		w.subtest(t, "from offsets to checkpoints", synxdbLeavingOffsets)
-		w.subtest(t, "a topic made anew", synxdbNewTopic)
-		t.Run("upkeep by hand", func(t *testing.T) { synxdbUpkeep(t, w) })
-		w.subtest(t, "upkeep under a running job", synxdbUpkeepWhileRunning)
-		w.subtest(t, "tables that may go", synxdbTablesThatMayGo)
-		w.subtest(t, "changing sets of Connect files", synxdbConnectSets)
-		w.subtest(t, "jobs that share a topic", synxdbSharedTopic)
-		w.subtest(t, "jobs that share a search path", synxdbSharedSearchPath)
-		w.subtest(t, "a truncate after a batch that may have left no rows", synxdbTruncateInDoubt)
-	})
-	t.Run("gpfdist", func(t *testing.T) {
-		w := dialWarehouse(t, address, greenplumDisguise(t), "transport: gpfdist")
-		synxdbSuite(t, w)
-		if scans := w.disguise.Scans.Load(); scans < 20 {
-			t.Errorf("only %d statements read an external table", scans)
-		}
-		w.subtest(t, "rows that change partitions", synxdbPartitionMoves)
-		w.subtest(t, "faulty segments", synxdbFaultySegments)
-		w.subtest(t, "LOG ERRORS", synxdbLogErrors)
-		w.subtest(t, "gpfdists", synxdbTLS)
-	})
+// TestSynxDBAcceptance looks for leaked goroutines, so it runs alone.
+func TestSynxDBAcceptance(t *testing.T) {
+	dialWarehouse(t, startPostgres(t), nil, "").subtest(t, "copy", synxdbAcceptance)
+}
+
+func TestSynxDBByCopy(t *testing.T) {
+	t.Parallel()
+	w := dialWarehouse(t, startPostgres(t), nil, "")
+	synxdbSuite(t, w)
+	w.subtest(t, "foreign keys and computed columns", synxdbPostgresTables)
+	w.subtest(t, "foreign keys in any order", synxdbForeignKeyOrder)
+	w.subtest(t, "deferred keys", synxdbDeferredKeys)
+	w.subtest(t, "orphans", synxdbOrphans)
+	w.subtest(t, "changes of key", synxdbKeyChanges)
+	w.subtest(t, "cascading updates", synxdbCascadingUpdates)
+	w.subtest(t, "family trees", synxdbFamilyTrees)
+	w.subtest(t, "unique values", synxdbUniqueValues)
+	w.subtest(t, "tables that react to a delete", synxdbReactingTables)
+	w.subtest(t, "identity columns", synxdbIdentityColumns)
+	w.subtest(t, "keys that fold", synxdbFoldingKeys)
+	w.subtest(t, "a partial row that moves", synxdbPartialMove)
+	w.subtest(t, "tombstones", synxdbTombstones)
+	w.subtest(t, "awkward keys", synxdbAwkwardKeys)
+	w.subtest(t, "tables that COPY treats otherwise", synxdbUncopied)
+	w.subtest(t, "binary rows", synxdbBinaryRows)
+	w.subtest(t, "a type that changes under a binary COPY", synxdbRetyped)
+	w.subtest(t, "the server's zone and order of dates", synxdbServerSettings)
+	w.subtest(t, "validate", synxdbValidate)
+	w.subtest(t, "progress that disagrees", synxdbMismatch)
+	w.subtest(t, "from offsets to checkpoints", synxdbLeavingOffsets)
+	w.subtest(t, "a topic made anew", synxdbNewTopic)
+	t.Run("upkeep by hand", func(t *testing.T) { synxdbUpkeep(t, w) })
+	w.subtest(t, "upkeep under a running job", synxdbUpkeepWhileRunning)
+	w.subtest(t, "tables that may go", synxdbTablesThatMayGo)
+	w.subtest(t, "changing sets of Connect files", synxdbConnectSets)
+	w.subtest(t, "jobs that share a topic", synxdbSharedTopic)
+	w.subtest(t, "jobs that share a search path", synxdbSharedSearchPath)
+	w.subtest(t, "a truncate after a batch that may have left no rows", synxdbTruncateInDoubt)
+}
+
+func TestSynxDBByGpfdist(t *testing.T) {
+	t.Parallel()
+	w := dialWarehouse(t, startPostgres(t), greenplumDisguise(t), "transport: gpfdist")
+	synxdbSuite(t, w)
+	if scans := w.disguise.Scans.Load(); scans < 20 {
+		t.Errorf("only %d statements read an external table", scans)
+	}
+	w.subtest(t, "rows that change partitions", synxdbPartitionMoves)
+	w.subtest(t, "faulty segments", synxdbFaultySegments)
+	w.subtest(t, "LOG ERRORS", synxdbLogErrors)
+	w.subtest(t, "gpfdists", synxdbTLS)
 }
 
 // TestSynxDBCluster needs a role that may create schemas and external tables, and a server that allows connections without TLS.
 func TestSynxDBCluster(t *testing.T) {
+	t.Parallel()
 	address := os.Getenv("STREAMCTL_GREENPLUM_URL")
 	if address == "" {
 		t.Skip("set STREAMCTL_GREENPLUM_URL to a database of the Greenplum family, and STREAMCTL_GPFDIST_HOST to this machine's address as its segments see it")

@@ -17,7 +17,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/connectors/hudi/huditest"
-	"streamctl/e2e/internal/servers"
 )
 
 // mishapTarget is a sink's target, with the ways to harm it.
@@ -161,9 +160,8 @@ func (x *mishapTrial) file() mishapTarget {
 	return target
 }
 
-func (x *mishapTrial) index(start func() (*servers.Search, error)) mishapTarget {
-	search, err := start()
-	requireStarted(x.t, err)
+func (x *mishapTrial) index() mishapTarget {
+	search := sharedSearch(x.t)
 	ask := func(method, path, body string) []byte {
 		status, reply, err := search.Do(x.t.Context(), method, path, body)
 		if err != nil || status != http.StatusOK {

@@ -7,12 +7,9 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"streamctl/e2e/internal/servers"
 )
 
 // What can befall a target, or the job that knows it.
@@ -27,14 +24,8 @@ const (
 
 // TestTargets holds every sink to one rule: after a mishap the target ends right, or the job is refused and leaves it alone.
 func TestTargets(t *testing.T) {
+	t.Parallel()
 	postgres := startPostgres(t)
-	search := sync.OnceValues(func() (*servers.Search, error) {
-		server, err := servers.StartSearch(t.Context(), servers.SearchOptions{Flavor: servers.OpenSearch})
-		if err == nil {
-			t.Cleanup(func() { must(t, server.Stop()) })
-		}
-		return server, err
-	})
 	table := func(x *mishapTrial) mishapTarget { return x.table(postgres) }
 	for _, sink := range []struct {
 		name     string
@@ -50,7 +41,7 @@ func TestTargets(t *testing.T) {
 		{"hudi from a topic", (*mishapTrial).lake, false, []string{storeLost, fileRenamed}},
 		{"hudi from a file", (*mishapTrial).lake, true, nil},
 		{"file", (*mishapTrial).file, true, []string{droppedWhileStopped, droppedWhileRunning}},
-		{"elasticsearch", func(x *mishapTrial) mishapTarget { return x.index(search) }, false, []string{storeLost, fileRenamed, secondJob}},
+		{"elasticsearch", (*mishapTrial).index, false, []string{storeLost, fileRenamed, secondJob}},
 	} {
 		for name, mishap := range map[string]func(*mishapTrial){
 			droppedWhileStopped: (*mishapTrial).dropWhileStopped, droppedWhileRunning: (*mishapTrial).dropWhileRunning, restoredFromCopy: (*mishapTrial).restoreCopy,

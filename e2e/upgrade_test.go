@@ -289,11 +289,10 @@ func upgradeCases() []upgradeCase {
 
 // TestUpgrade has today's streamctl go on with jobs of the last release. Nothing may be lost, repeated or stored under a second id.
 func TestUpgrade(t *testing.T) {
-	search, err := servers.StartSearch(t.Context(), servers.SearchOptions{Flavor: servers.OpenSearch})
-	requireStarted(t, err)
-	t.Cleanup(func() { must(t, search.Stop()) })
+	t.Parallel()
+	search := sharedSearch(t)
 	s := &upgradeServers{released: released(t), search: search, mongo: startMongo(t, servers.MongoOptions{ReplicaSet: 1}).Mongo, postgres: startPostgres(t)}
-	s.broker, _ = startKafka(t, servers.KafkaOptions{})
+	s.broker = dialBroker(t, sharedKafka(t).Addr)
 
 	for _, c := range upgradeCases() {
 		for _, last := range c.lastRuns {

@@ -162,7 +162,7 @@ func ConnectCommand(ctx context.Context, kafka *Kafka, dir string, jvm []string,
 	if err != nil {
 		return nil, "", err
 	}
-	port, err := pickPort(ctx, 0)
+	port, err := FreePort(ctx)
 	if err != nil {
 		return nil, "", err
 	}

@@ -65,9 +65,9 @@ func claimForRoot(dir string) error {
 	return nil
 }
 
-// install returns the cache's folder called name. If that is missing it calls fill to
+// Install returns the cache's folder called name. If that is missing it calls fill to
 // create it, while other goroutines and processes that want the same folder wait.
-func install(ctx context.Context, name string, fill func(dir string) error) (string, error) {
+func Install(ctx context.Context, name string, fill func(dir string) error) (string, error) {
 	cache, err := cacheDir()
 	if err != nil {
 		return "", err

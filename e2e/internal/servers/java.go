@@ -38,7 +38,7 @@ func Java(ctx context.Context, artifacts ...string) (JavaRuntime, error) {
 // installRuntime is Java for server, which is what the user goes without if a tool is missing.
 func installRuntime(ctx context.Context, server string, artifacts ...string) (JavaRuntime, error) {
 	digest := sha256.Sum256([]byte(strings.Join(artifacts, " ")))
-	jars, err := install(ctx, fmt.Sprintf("jars-%x", digest[:6]), func(dir string) error {
+	jars, err := Install(ctx, fmt.Sprintf("jars-%x", digest[:6]), func(dir string) error {
 		return mavenJars(ctx, server, artifacts, dir)
 	})
 	if err != nil {
@@ -54,7 +54,7 @@ func installRuntime(ctx context.Context, server string, artifacts ...string) (Ja
 // installJava returns the home of a JDK for server. The one on the PATH will not do: it may be
 // of any version, lack the compiler, or be out of the reach of the user nobody.
 func installJava(ctx context.Context, server string) (string, error) {
-	prefix, err := install(ctx, "openjdk-"+javaVersion, func(dir string) error {
+	prefix, err := Install(ctx, "openjdk-"+javaVersion, func(dir string) error {
 		return condaCreate(ctx, server, "openjdk="+javaVersion, dir)
 	})
 	if err != nil {

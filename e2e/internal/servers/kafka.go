@@ -33,6 +33,9 @@ const (
 
 const controllerID = "100"
 
+// brokerSession is how long the controller counts on a silent broker. A busy machine can hold up a few heartbeats.
+const brokerSession = 5 * time.Second
+
 // KafkaOptions describes a broker. The zero value is one with a plaintext listener on a free port.
 type KafkaOptions struct {
 	// Properties add to the settings of both the broker and the controller, and override them.
@@ -64,8 +67,6 @@ type Kafka struct {
 	heap       []string
 	controller *process
 	brokers    []*kafkaBroker
-	// session is how long the controller counts on a silent broker.
-	session time.Duration
 }
 
 type kafkaBroker struct {
@@ -84,10 +85,9 @@ type kafkaListener struct {
 // StartKafka installs Kafka if need be and returns once the broker can take topics.
 // After a failure nothing is left running.
 func StartKafka(ctx context.Context, opts KafkaOptions) (*Kafka, error) {
-	k, brokers := &Kafka{session: 1500 * time.Millisecond}, 1
+	k, brokers := &Kafka{}, 1
 	if opts.Replicated {
-		// Four JVMs on few cores can keep each other from their heartbeats.
-		k.session, k.heap, brokers = 5*time.Second, []string{"-Xms128m", "-Xmx256m"}, 3
+		k.heap, brokers = []string{"-Xms128m", "-Xmx256m"}, 3
 	}
 	for i := range brokers {
 		id := strconv.Itoa(i + 1)
@@ -146,7 +146,7 @@ func (k *Kafka) format(ctx context.Context, opts KafkaOptions) error {
 
 // configure picks the ports and writes the settings.
 func (k *Kafka) configure(ctx context.Context, opts KafkaOptions) error {
-	controllerPort, err := pickPort(ctx, 0)
+	controllerPort, err := FreePort(ctx)
 	if err != nil {
 		return err
 	}
@@ -156,8 +156,8 @@ func (k *Kafka) configure(ctx context.Context, opts KafkaOptions) error {
 			"log.dirs":                     filepath.Join(k.dir, name),
 			"controller.quorum.voters":     controllerID + "@" + address(controllerPort),
 			"controller.listener.names":    "CONTROLLER",
-			"broker.session.timeout.ms":    strconv.FormatInt(k.session.Milliseconds(), 10),
-			"broker.heartbeat.interval.ms": "250",
+			"broker.session.timeout.ms":    strconv.FormatInt(brokerSession.Milliseconds(), 10),
+			"broker.heartbeat.interval.ms": "500",
 		})
 		if opts.Replicated {
 			maps.Copy(properties, replicatedProperties())
@@ -208,7 +208,7 @@ func (k *Kafka) configureBroker(ctx context.Context, b *kafkaBroker, opts KafkaO
 		maps.Copy(broker, k.Secure.properties())
 	}
 	if opts.Replicated {
-		port, err := pickPort(ctx, 0)
+		port, err := FreePort(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -287,7 +287,7 @@ func (k *Kafka) Restart(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(k.session):
+	case <-time.After(brokerSession):
 	}
 	return k.runBrokers(ctx, k.brokers[0])
 }

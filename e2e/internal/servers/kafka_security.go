@@ -36,7 +36,7 @@ func newKafkaSecurity(ctx context.Context, dir string) (KafkaSecurity, error) {
 	}
 	s := KafkaSecurity{User: newCredentials("streamctl"), CAFile: certs.ca, CertFile: certs.cert, KeyFile: certs.key, keystore: certs.certAndKey}
 	for _, addr := range []*string{&s.TLSAddr, &s.MutualTLSAddr, &s.SASLAddr} {
-		port, err := pickPort(ctx, 0)
+		port, err := FreePort(ctx)
 		if err != nil {
 			return KafkaSecurity{}, err
 		}

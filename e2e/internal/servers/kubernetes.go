@@ -43,7 +43,7 @@ func (k *Kubernetes) start(ctx context.Context) (err error) {
 	}
 	var ports [3]int
 	for i := range ports {
-		if ports[i], err = pickPort(ctx, 0); err != nil {
+		if ports[i], err = FreePort(ctx); err != nil {
 			return err
 		}
 	}
@@ -82,7 +82,7 @@ func (k *Kubernetes) start(ctx context.Context) (err error) {
 
 // launch starts a program of a package on conda-forge.
 func (k *Kubernetes) launch(ctx context.Context, name, version, program string, args ...string) (*process, error) {
-	prefix, err := install(ctx, name+"-"+version, func(dir string) error { return condaCreate(ctx, "Kubernetes", name+"="+version, dir) })
+	prefix, err := Install(ctx, name+"-"+version, func(dir string) error { return condaCreate(ctx, "Kubernetes", name+"="+version, dir) })
 	if err != nil {
 		return nil, err
 	}

@@ -119,7 +119,7 @@ func (m *Mongo) start(ctx context.Context) error {
 		return err
 	}
 	version := m.opts.Version
-	prefix, err := install(ctx, "mongodb-"+version, func(dir string) error {
+	prefix, err := Install(ctx, "mongodb-"+version, func(dir string) error {
 		return condaCreate(ctx, "MongoDB "+version, "mongodb="+version, dir)
 	})
 	if err != nil {

@@ -20,7 +20,7 @@ func MarkLogicClient(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	if nodeErr != nil || npmErr != nil {
 		return nil, fmt.Errorf("MarkLogic's Node client is left out: it %w without Node.js; put node and npm on the PATH and run again", ErrNotInstallable)
 	}
-	prefix, err := install(ctx, "marklogic-node-"+markLogicClientVersion, func(dir string) error {
+	prefix, err := Install(ctx, "marklogic-node-"+markLogicClientVersion, func(dir string) error {
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return err
 		}

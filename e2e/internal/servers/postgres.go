@@ -58,7 +58,7 @@ func StartPostgres(ctx context.Context, opts PostgresOptions) (*Postgres, error)
 }
 
 func (p *Postgres) start(ctx context.Context, opts PostgresOptions) error {
-	prefix, err := install(ctx, "postgresql-"+postgresVersion, func(dir string) error {
+	prefix, err := Install(ctx, "postgresql-"+postgresVersion, func(dir string) error {
 		return condaCreate(ctx, "PostgreSQL "+postgresVersion, "postgresql="+postgresVersion, dir)
 	})
 	if err != nil {

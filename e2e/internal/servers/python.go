@@ -17,7 +17,7 @@ func Python(ctx context.Context, packages ...string) (string, error) {
 	names := strings.Join(packages, " ")
 	digest := sha256.Sum256([]byte(names))
 	interpreter := filepath.Join("bin", "python")
-	dir, err := install(ctx, fmt.Sprintf("python-%x", digest[:6]), func(dir string) error {
+	dir, err := Install(ctx, fmt.Sprintf("python-%x", digest[:6]), func(dir string) error {
 		python, err := exec.LookPath("python3")
 		if err != nil {
 			return fmt.Errorf("%s is left out: it %w without Python; put python3 on the PATH and run again", names, ErrNotInstallable)

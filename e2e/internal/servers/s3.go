@@ -68,7 +68,7 @@ func (s *S3) Env() []string {
 }
 
 func (s *S3) start(ctx context.Context, opts S3Options) error {
-	prefix, err := install(ctx, "seaweedfs-"+seaweedVersion, func(dir string) error {
+	prefix, err := Install(ctx, "seaweedfs-"+seaweedVersion, func(dir string) error {
 		return condaCreate(ctx, "SeaweedFS "+seaweedVersion, "seaweedfs="+seaweedVersion, dir)
 	})
 	if err != nil {
@@ -88,7 +88,7 @@ func (s *S3) start(ctx context.Context, opts S3Options) error {
 	}
 	for _, part := range []string{"master", "volume", "filer", "s3"} {
 		for _, flag := range []string{".port", ".port.grpc"} {
-			port, err := pickPort(ctx, 0)
+			port, err := FreePort(ctx)
 			if err != nil {
 				return err
 			}

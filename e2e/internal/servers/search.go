@@ -122,7 +122,7 @@ func (s *Search) configure(ctx context.Context, opts SearchOptions, dist distrib
 	if err != nil {
 		return err
 	}
-	transportPort, err := pickPort(ctx, 0)
+	transportPort, err := FreePort(ctx)
 	if err != nil {
 		return err
 	}

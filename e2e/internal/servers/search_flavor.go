@@ -73,7 +73,7 @@ func (f SearchFlavor) install(ctx context.Context) (distribution, error) {
 
 func installOpenSearch(ctx context.Context) (distribution, error) {
 	const home = "libexec/opensearch"
-	prefix, err := install(ctx, "opensearch-"+openSearchVersion, func(dir string) error {
+	prefix, err := Install(ctx, "opensearch-"+openSearchVersion, func(dir string) error {
 		if err := condaCreate(ctx, OpenSearch.String(), "opensearch="+openSearchVersion, dir); err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func installOpenSearch(ctx context.Context) (distribution, error) {
 
 func installElasticsearch(ctx context.Context, version string) (distribution, error) {
 	server, name := "Elasticsearch "+version, "elasticsearch-"+version
-	unpacked, err := install(ctx, name, func(dir string) error {
+	unpacked, err := Install(ctx, name, func(dir string) error {
 		if err := mavenUnzip(ctx, server, "org.elasticsearch.distribution.integ-test-zip:elasticsearch:"+version, dir); err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ func skipIfNotInstallable(t *testing.T, err error) {
 func TestInterruptedInstallIsRedoneOnce(t *testing.T) {
 	t.Setenv(cacheVariable, t.TempDir())
 	interrupted := errors.New("interrupted")
-	_, err := install(t.Context(), "server", func(dir string) error {
+	_, err := Install(t.Context(), "server", func(dir string) error {
 		return errors.Join(os.Mkdir(dir, 0o755), interrupted)
 	})
 	if !errors.Is(err, interrupted) {
@@ -41,7 +41,7 @@ func TestInterruptedInstallIsRedoneOnce(t *testing.T) {
 	var group errgroup.Group
 	for range 4 {
 		group.Go(func() error {
-			_, err := install(t.Context(), "server", func(dir string) error {
+			_, err := Install(t.Context(), "server", func(dir string) error {
 				fills.Add(1)
 				return os.Mkdir(dir, 0o755) // Fails if the first attempt's folder is still there.
 			})
@@ -67,7 +67,7 @@ func TestMissingToolIsNamed(t *testing.T) {
 }
 
 func TestBusyPortIsRefused(t *testing.T) {
-	port, err := pickPort(t.Context(), 0)
+	port, err := FreePort(t.Context())
 	must(t, err)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address(port))
 	must(t, err)
