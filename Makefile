@@ -30,12 +30,15 @@ vulncheck:
 # Everything. Tests that need a server which cannot be installed are left out and named, or fail if CI=true.
 test: test-unit test-e2e
 
-test-unit:
-	go test -race ./...
+# The race detector would otherwise wait a second at the end of each process.
+test-unit test-e2e: export GORACE = atexit_sleep_ms=0
 
-# One package at a time: the servers need the machine.
+# Many tests wait, so more of them run at once than a small machine has cores. "make lint" does the vetting.
+test-unit:
+	go test -race -vet off -p 4 ./...
+
 test-e2e:
-	go test -race -tags e2e,$(LEAN) -p 1 -parallel 8 -count 1 -timeout 60m -v ./e2e/...
+	go test -race -vet off -tags e2e,$(LEAN) -p 2 -parallel 8 -count 1 -timeout 60m -v ./e2e/...
 
 # Spark and Hudi's own bundle read the tables too. They are a large download, so "make test" leaves them out.
 test-spark:
@@ -45,8 +48,8 @@ test-spark:
 test-kafka-cluster:
 	STREAMCTL_KAFKA_CLUSTER=1 go test -tags e2e,$(LEAN) -count 1 -timeout 30m -run ThreeBrokers -v ./e2e
 
+# Its linters include those of "go vet".
 lint:
-	go vet -tags e2e,$(LEAN) ./...
 	$(GOLANGCI_LINT) run ./...
 
 # Rewrites docs/reference from the config structs. "make test" fails if it is out of date.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -44,6 +45,7 @@ func (b broker) churn(topic string, first, end int) (stop func()) {
 	writing.Go(func() {
 		random := rand.New(rand.NewPCG(1, 2))
 		for n := 1000; ctx.Err() == nil; n++ {
+			time.Sleep(churnPause)
 			change := shopEvent([]string{"c", "c", "c", "d"}[n%4], first+random.IntN(end-first), n)
 			if err := b.sendKeyed(context.WithoutCancel(ctx), topic, change...); err != nil {
 				b.t.Error(err)

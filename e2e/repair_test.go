@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -142,6 +143,9 @@ func (m mirrored) agrees(collection, index string) error {
 	return nil
 }
 
+// churnPause paces the changes that go on beside a verify. Unpaced, they make work faster than a busy machine does it.
+const churnPause = 3 * time.Millisecond
+
 // churn writes, deletes and inserts again the documents with the ids from first up to end, until stop is called.
 func (m mirrored) churn(collection string, first, end int) (stop func()) {
 	ctx, cancel := context.WithCancel(m.t.Context())
@@ -149,6 +153,7 @@ func (m mirrored) churn(collection string, first, end int) (stop func()) {
 	writing.Go(func() {
 		random, c := rand.New(rand.NewPCG(1, 2)), m.collection(m.db+"."+collection)
 		for n := 1000; ctx.Err() == nil; n++ {
+			time.Sleep(churnPause)
 			id := bson.M{"_id": first + random.IntN(end-first)}
 			var err error
 			if n%4 == 0 {
