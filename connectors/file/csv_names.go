@@ -9,13 +9,13 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"streamctl/internal/textfile"
 )
 
 // This file tells a row of names from a row of data.
 
 var errNoHeader = errors.New("this row looks like data, not like a header; name the fields with columns, or add a header. If it is one, list its names under columns")
-
-const byteOrderMark = "\ufeff"
 
 type rowKind uint8
 
@@ -64,7 +64,7 @@ func (n *columnNames) kindOf(r row, d delimiter) rowKind {
 	if r.fields != len(n.folded) {
 		return dataRow
 	}
-	text := bytes.TrimPrefix(r.text, []byte(byteOrderMark))
+	text := bytes.TrimPrefix(r.text, []byte(textfile.ByteOrderMark))
 	if first, bit := firstWord(text, d); n.words[first]&bit == 0 {
 		return dataRow
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"streamctl/engine"
 	"streamctl/engine/value"
@@ -147,7 +146,7 @@ func (d *decoder) deliver(p *piece, out *engine.Output) error {
 		return err
 	}
 	switch content := d.text.bytes()[:p.record]; {
-	case d.text.isUTF16() && !utf8.Valid(content):
+	case d.text.isUTF16() && !wideEncodings[d.at.Encoding].Faithful(content, source):
 		p.fault, content = errors.New("it holds half of a UTF-16 surrogate pair; correct the text"), source
 		fallthrough
 	case p.fault != nil:

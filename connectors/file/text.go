@@ -2,11 +2,11 @@ package file
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"unicode/utf16"
-	"unicode/utf8"
+	"slices"
+
+	"streamctl/internal/textfile"
 )
 
 // encoding is how a file stores text. The names are stored in checkpoints.
@@ -18,6 +18,8 @@ const (
 	utf16LE       encoding = "utf-16le"
 	utf16BE       encoding = "utf-16be"
 )
+
+var wideEncodings = map[encoding]*textfile.Encoding{utf16LE: &textfile.UTF16LE, utf16BE: &textfile.UTF16BE}
 
 const (
 	repack    = "; unpack it first, or use gzip or zstd"
@@ -53,8 +55,8 @@ var signatures = []struct {
 	{start: "\xfe\xff", encoding: utf16BE},
 }
 
-// detectEncoding returns the encoding and the size of its byte order mark, or no encoding if it must see more.
-func detectEncoding(start []byte, final bool) (_ encoding, mark int, _ error) {
+// readSignature returns the encoding that a byte order mark names and the size of that mark, or no encoding if it must see more.
+func readSignature(start []byte, final bool) (_ encoding, mark int, _ error) {
 	for _, s := range signatures {
 		switch {
 		case bytes.HasPrefix(start, []byte(s.start)) && s.encoding == "":
@@ -68,14 +70,12 @@ func detectEncoding(start []byte, final bool) (_ encoding, mark int, _ error) {
 	if len(start) > tarMarkAt && bytes.HasPrefix(start[tarMarkAt:], []byte("ustar")) && start[tarMarkAt-1] == 0 {
 		return "", 0, errors.New("the input is a tar archive; unpack it first")
 	}
-	// Without a mark, UTF-16 gives itself away by a zero in each of its first characters.
+	// UTF-16 without a mark has a zero in each of its first characters, and would pass as lines of other bytes.
 	switch {
 	case len(start) < 4 && !final && (len(start) < 2 || bytes.IndexByte(start, 0) >= 0):
 		return "", 0, nil
-	case len(start) >= 4 && start[0] != 0 && start[1] == 0 && start[2] != 0 && start[3] == 0:
-		return utf16LE, 0, nil
-	case len(start) >= 4 && start[0] == 0 && start[1] != 0 && start[2] == 0 && start[3] != 0:
-		return utf16BE, 0, nil
+	case len(start) >= 4 && (start[0] == 0) != (start[1] == 0) && (start[0] == 0) == (start[2] == 0) && (start[1] == 0) == (start[3] == 0):
+		return "", 0, errors.New("the input looks like UTF-16 without a byte order mark; save it with one, or as UTF-8")
 	default:
 		return encodingBytes, 0, nil
 	}
@@ -119,6 +119,8 @@ type text struct {
 	// For UTF-16, decoded is the first transcoded bytes of raw that are not used.
 	decoded    queue
 	transcoded int
+	// scratch is room for source.
+	scratch []byte
 }
 
 func (t *text) isUTF16() bool { return t.at.Encoding == utf16LE || t.at.Encoding == utf16BE }
@@ -131,7 +133,7 @@ func (t *text) add(chunk []byte, final bool) error {
 		t.skipHole()
 	}
 	if t.at.Encoding == "" && len(t.raw.bytes()) > 0 {
-		found, mark, err := detectEncoding(t.raw.bytes(), final)
+		found, mark, err := readSignature(t.raw.bytes(), final)
 		if err != nil {
 			return err
 		}
@@ -142,7 +144,11 @@ func (t *text) add(chunk []byte, final bool) error {
 	if !t.isUTF16() {
 		return nil
 	}
-	t.transcode()
+	rest := t.raw.bytes()[t.transcoded:]
+	t.decoded.reserve(len(rest)/2*3, t.largest)
+	held := t.decoded.buf
+	written, read := wideEncodings[t.at.Encoding].DecodePart(held[len(held):cap(held)], rest)
+	t.decoded.buf, t.transcoded = held[:len(held)+written], t.transcoded+read
 	if final && t.transcoded < len(t.raw.bytes()) {
 		return errors.New("the input ends in the middle of a UTF-16 character; it is cut short, or not UTF-16 throughout")
 	}
@@ -158,35 +164,6 @@ func (t *text) skipHole() {
 	}
 }
 
-// transcode decodes all complete characters. Unlike a library decoder it keeps half
-// a surrogate pair, as three bytes that are not valid UTF-8, so that its record can be rejected.
-func (t *text) transcode() {
-	unit := binary.LittleEndian.Uint16
-	if t.at.Encoding == utf16BE {
-		unit = binary.BigEndian.Uint16
-	}
-	rest := t.raw.bytes()[t.transcoded:]
-	t.decoded.reserve(len(rest)/2*3, t.largest)
-	for len(rest) >= 2 {
-		r, size := rune(unit(rest)), 2
-		if isHigh := r&0xfc00 == 0xd800; isHigh {
-			if len(rest) < 4 {
-				break
-			}
-			if pair := utf16.DecodeRune(r, rune(unit(rest[2:]))); pair != utf8.RuneError {
-				r, size = pair, 4
-			}
-		}
-		if utf16.IsSurrogate(r) {
-			t.decoded.buf = append(t.decoded.buf, 0xe0|byte(r>>12), 0x80|byte(r>>6)&0x3f, 0x80|byte(r)&0x3f)
-		} else {
-			t.decoded.buf = utf8.AppendRune(t.decoded.buf, r)
-		}
-		rest = rest[size:]
-		t.transcoded += size
-	}
-}
-
 // bytes returns the unused text. It is valid until the next add.
 func (t *text) bytes() []byte {
 	if t.at.Encoding == encodingBytes {
@@ -197,19 +174,12 @@ func (t *text) bytes() []byte {
 
 // source returns the bytes of the file behind the first n bytes of the text.
 func (t *text) source(n int) []byte {
-	if !t.isUTF16() {
-		return t.raw.bytes()[t.used:][:n]
+	rest := t.raw.bytes()[t.used:]
+	if t.isUTF16() {
+		t.scratch = slices.Grow(t.scratch[:0], n)
+		_, n = wideEncodings[t.at.Encoding].DecodePart(t.scratch[:n], rest)
 	}
-	size := 0
-	for _, c := range t.decoded.bytes()[:n] {
-		switch {
-		case c >= 0xf0:
-			size += 4
-		case utf8.RuneStart(c):
-			size += 2
-		}
-	}
-	return t.raw.bytes()[t.used:][:size]
+	return rest[:n]
 }
 
 // use drops the first n bytes of the text. A settle must follow before the next add.
@@ -228,5 +198,5 @@ func (t *text) settle() {
 	t.at.Sums.extend(t.at.Read.Length, used)
 	t.at.Read.extend(used)
 	t.raw.drop(t.used)
-	t.used = 0
+	t.used, t.scratch = 0, nil
 }

@@ -92,7 +92,7 @@ func Parse(data []byte, env Environment) *Document {
 		d.Report(Start, "", tooLarge)
 		return d
 	}
-	text, err := textfile.Decode(data)
+	text, err := textfile.UTF8.Decode(string(data))
 	if bad, ok := errors.AsType[*textfile.EncodingError](err); ok {
 		d.Report(Position{bad.Line, bad.Column}, "", bad.Error())
 		return d

@@ -109,8 +109,9 @@ func (in *interpolation) file(written string, nesting int) string {
 	if in.filled += len(data); in.filled > maxSize {
 		return ""
 	}
+	var text string
 	if err == nil {
-		data, err = textfile.Decode(data)
+		text, err = textfile.UTF8.Decode(string(data))
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return in.fail("cannot read %s: %v; relative paths start at the pipeline file's folder", reference, pathErr.Err)
@@ -118,7 +119,7 @@ func (in *interpolation) file(written string, nesting int) string {
 	if err != nil {
 		return in.fail("cannot read %s: %v", reference, err)
 	}
-	value := strings.TrimRight(string(data), "\r\n")
+	value := strings.TrimRight(text, "\r\n")
 	in.fills = append(in.fills, fill{reference, value})
 	return value
 }

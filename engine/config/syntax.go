@@ -1,12 +1,11 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"io"
-	"reflect"
 	"regexp"
 	"slices"
+	"sort"
 	"strings"
 	"unicode"
 
@@ -18,8 +17,8 @@ import (
 const quoteTemplate = `a value that starts with a template needs quotes, as in "{{table}}"`
 
 // parseYAML returns the only document in text, or reports why it cannot and returns nil.
-func (d *Document) parseYAML(text []byte) *yaml.Node {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+func (d *Document) parseYAML(text string) *yaml.Node {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
 	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag, Line: 1, Column: 1}
 	for {
 		var document yaml.Node
@@ -28,7 +27,7 @@ func (d *Document) parseYAML(text []byte) *yaml.Node {
 			markBareTags(root, bareExclamations(text))
 			return root
 		case err != nil:
-			d.problems = append(d.problems, explainSyntax(err, decoder, text))
+			d.problems = append(d.problems, explainSyntax(err, text))
 			return nil
 		case document.Content[0].Tag == nullTag:
 			// A stray "---" makes an empty document, which hides nothing.
@@ -42,9 +41,9 @@ func (d *Document) parseYAML(text []byte) *yaml.Node {
 }
 
 // bareExclamations returns the places of each ! that stands before white space.
-func bareExclamations(text []byte) map[Position]bool {
+func bareExclamations(text string) map[Position]bool {
 	places := map[Position]bool{}
-	for row, line := range lineBreak.Split(string(text), -1) {
+	for row, line := range lineBreak.Split(text, -1) {
 		runes := []rune(line + " ")
 		for column, r := range runes {
 			if r == '!' && unicode.IsSpace(runes[column+1]) {
@@ -67,30 +66,29 @@ func markBareTags(n *yaml.Node, places map[Position]bool) {
 
 func positionOf(n *yaml.Node) Position { return Position{n.Line, n.Column} }
 
-// marks says where the parser gave up.
-type marks struct {
-	// problem is the token that it could not take, and context the start of the enclosing construct.
-	problem, context Position
-	// event is the last value that it read.
-	event Position
-	// offset is the place of a byte that YAML forbids.
-	offset int
+// syntaxError returns the library's message for text, or nothing. It counts lines from 2, since the library takes a mark on the first for none.
+func syntaxError(text string) string {
+	decoder := yaml.NewDecoder(strings.NewReader("\n" + text))
+	for {
+		switch err := decoder.Decode(new(yaml.Node)); {
+		case errors.Is(err, io.EOF):
+			return ""
+		case err != nil:
+			return err.Error()
+		}
+	}
 }
 
-// marksOf reads the decoder's private fields. The library's errors have no
-// column, and their line is often that of the enclosing block.
-func marksOf(decoder *yaml.Decoder) marks {
-	outer := reflect.ValueOf(decoder).Elem().FieldByName("parser").Elem()
-	inner := outer.FieldByName("parser")
-	position := func(mark reflect.Value) Position {
-		return Position{int(mark.FieldByName("line").Int()) + 1, int(mark.FieldByName("column").Int()) + 1}
-	}
-	return marks{
-		problem: position(inner.FieldByName("problem_mark")),
-		context: position(inner.FieldByName("context_mark")),
-		event:   position(outer.FieldByName("event").FieldByName("start_mark")),
-		offset:  int(inner.FieldByName("problem_offset").Int()),
-	}
+// beforeFault returns the text up to the character with which it starts to fail as the whole does, if
+// it is cut off there and ending follows. The library's errors have no column, and their line is often that of the enclosing block.
+func beforeFault(text, ending string) string {
+	whole, runes := syntaxError(text), []rune(text)
+	return string(runes[:sort.Search(len(runes), func(i int) bool { return syntaxError(string(runes[:i+1])+ending) == whole })])
+}
+
+func positionAfter(text string) Position {
+	line, column := textfile.End(lineBreak.ReplaceAllString(text, "\n"))
+	return Position{line, column}
 }
 
 var (
@@ -109,54 +107,57 @@ func explainKey(at Position, line string) Problem {
 }
 
 // explainSyntax words a parser's error for people who do not know YAML's grammar.
-func explainSyntax(err error, decoder *yaml.Decoder, text []byte) Problem {
+func explainSyntax(err error, text string) Problem {
 	reason := errorPrefix.ReplaceAllString(err.Error(), "")
 	says := func(part string) bool { return strings.Contains(reason, part) }
-	at := marksOf(decoder)
-	lines := lineBreak.Split(string(text), -1)
+	read := beforeFault(text, "")
+	opened := func(signs string) Position { return positionAfter(read[:max(strings.LastIndexAny(read, signs), 0)]) }
+	bracket := opened("[{")
+	if says("expected ',' or") {
+		// A list that is cut off fails in this way wherever that is, but not behind a comma.
+		read = beforeFault(text, "\n,")
+	}
+	at, lines := positionAfter(read), lineBreak.Split(text, -1)
 	line := func(n int) string { return lines[max(1, min(n, len(lines)))-1] }
-	runes := []rune(line(at.problem.Line))
-	split := min(at.problem.Column-1, len(runes))
-	before, after := string(runes[:split]), string(runes[split:])
+	before, after := read[strings.LastIndexAny(read, "\r\n")+1:], text[len(read):]
 
 	switch {
 	case says("unknown anchor"):
 		// The library's message repeats the name, which may be a password that starts with a star.
-		return Problem{at.event, "no anchor above has this alias's name; a value that starts with * needs quotes"}
+		return Problem{opened("*"), "no anchor above has this alias's name; a value that starts with * needs quotes"}
 	case says("max depth"):
-		return Problem{at.problem, tooDeep}
+		return Problem{at, tooDeep}
 	case says("control characters"):
-		row, column := textfile.End(text[:min(at.offset, len(text))])
-		return Problem{Position{row, column}, "YAML allows no control character; remove it"}
+		return Problem{at, "YAML allows no control character; remove it"}
 	case says("tab character"), strings.HasPrefix(after, "\t"):
-		return Problem{at.problem, "YAML allows no tabs in indentation; indent with spaces"}
+		return Problem{at, "YAML allows no tabs in indentation; indent with spaces"}
 	case strings.HasSuffix(before, "$") && strings.HasPrefix(after, "{"):
-		return Problem{Position{at.problem.Line, split}, `a variable inside [...] or {...} needs quotes, as in ["${VAR}"]`}
+		return Problem{Position{at.Line, at.Column - 1}, `a variable inside [...] or {...} needs quotes, as in ["${VAR}"]`}
 	case bareTemplate.MatchString(before):
-		return Problem{at.problem, quoteTemplate}
+		return Problem{at, quoteTemplate}
 	case strings.HasPrefix(after, "{{"):
-		return Problem{at.problem, `a value with a template inside [...] or {...} needs quotes, as in "logs-{{table}}"`}
+		return Problem{at, `a value with a template inside [...] or {...} needs quotes, as in "logs-{{table}}"`}
 	case strings.HasPrefix(after, "```"):
-		return Problem{at.problem, "this is a Markdown code fence; remove it"}
+		return Problem{at, "this is a Markdown code fence; remove it"}
 	case says("could not find expected ':'"):
-		return explainKey(at.context, line(at.context.Line))
-	case says("mapping values are not allowed") && at.problem.Line > 1 && colonThenText.MatchString(line(at.problem.Line-1)):
-		return explainKey(Position{at.problem.Line - 1, 1}, line(at.problem.Line-1))
+		return explainKey(at, line(at.Line))
+	case says("mapping values are not allowed") && at.Line > 1 && colonThenText.MatchString(line(at.Line-1)):
+		return explainKey(Position{at.Line - 1, 1}, line(at.Line-1))
 	case says("mapping values are not allowed"):
-		return Problem{at.problem, `no key can start here; check this line's indentation, or put quotes around a value that holds ": "`}
+		return Problem{at, `no key can start here; check this line's indentation, or put quotes around a value that holds ": "`}
 	case says("did not find expected key"), says("did not find expected '-'"):
-		return Problem{at.problem, "this does not line up with the keys or items above; check the indentation and the quotes"}
+		return Problem{at, "this does not line up with the keys or items above; check the indentation and the quotes"}
 	case says("unexpected end of stream"), says("unexpected document indicator"):
-		return Problem{at.context, "this quote is never closed"}
+		return Problem{at, "this quote is never closed"}
 	case says("expected ',' or"):
-		return Problem{at.context, "this bracket is never closed, or a comma is missing inside it"}
+		return Problem{bracket, "this bracket is never closed, or a comma is missing inside it"}
 	case says("escape"), says("hexdecimal"):
-		return Problem{at.problem, `a backslash inside "..." starts an escape; use '...' or double the backslash`}
+		return Problem{at, `a backslash inside "..." starts an escape; use '...' or double the backslash`}
 	case says("cannot start any token"), says("alphabetic or numeric"), says("sequence entries are not allowed"):
-		return Problem{at.problem, "a value that starts with a sign such as *, -, &, @ or % needs quotes"}
+		return Problem{at, "a value that starts with a sign such as *, -, &, @ or % needs quotes"}
 	case says("expected comment or line break"):
-		return Problem{at.problem, "YAML takes a ! or a > here for its own; put quotes around the whole value"}
+		return Problem{at, "YAML takes a ! or a > here for its own; put quotes around the whole value"}
 	default:
-		return Problem{at.problem, "not valid YAML: " + reason}
+		return Problem{at, "not valid YAML: " + reason}
 	}
 }

@@ -1,13 +1,10 @@
 package connect
 
 import (
-	"bytes"
 	"errors"
 	"path/filepath"
 	"regexp"
 	"strings"
-
-	"golang.org/x/text/encoding/charmap"
 
 	"streamctl/engine/config"
 	"streamctl/internal/textfile"
@@ -29,14 +26,18 @@ var (
 
 // IsConnect tells a Connect file from a pipeline file: by its extension, or else by its keys.
 func (f File) IsConnect() bool {
+	// The keys are ASCII, so they are found in an encoding that parse will refuse.
 	text, err := f.text()
+	if err != nil {
+		text = string(f.Data)
+	}
 	switch extension := strings.ToLower(filepath.Ext(f.Path)); {
 	case extension == ".properties":
 		return true
 	case extension == ".yaml", extension == ".yml", pipelineSection.MatchString(text):
 		return false
 	default:
-		return extension == ".json" || err == nil && connectKey.MatchString(text)
+		return extension == ".json" || connectKey.MatchString(text)
 	}
 }
 
@@ -45,15 +46,7 @@ func (f File) isJSON(text string) bool {
 	return strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") || strings.EqualFold(filepath.Ext(f.Path), ".json")
 }
 
-// text reads properties that are not Unicode as Latin-1, which is how Connect reads them all.
-func (f File) text() (string, error) {
-	text, err := textfile.Decode(f.Data)
-	isMarked := bytes.HasPrefix(f.Data, []byte("\uFEFF")) || bytes.IndexByte(f.Data, 0) >= 0
-	if err != nil && !isMarked && !f.isJSON(string(f.Data)) {
-		text, err = charmap.ISO8859_1.NewDecoder().Bytes(f.Data)
-	}
-	return string(text), err
-}
+func (f File) text() (string, error) { return textfile.UTF8.Decode(string(f.Data)) }
 
 func (f File) parse(r *report) []*section {
 	at := setting{Place: Place{f.Path, config.Start}}

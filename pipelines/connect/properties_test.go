@@ -10,6 +10,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
@@ -87,7 +88,6 @@ func TestEveryWayToSaveAFileGivesTheSameJob(t *testing.T) {
 		"CR":                   strings.ReplaceAll(text, "\n", "\r"),
 		"byte order mark":      "\uFEFF" + text,
 		"UTF-16":               encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
-		"Latin-1":              encoded(charmap.ISO8859_1.NewEncoder().String(text)),
 		"colons":               strings.ReplaceAll(text, "=", " : "),
 		"spaces":               strings.ReplaceAll(text, "=", " "),
 		"continuation lines":   strings.NewReplacer("=", "=\\\r\n\t", ",r", ",\\\n   r").Replace(strings.ReplaceAll(text, "=\n", "\n")),
@@ -97,6 +97,13 @@ func TestEveryWayToSaveAFileGivesTheSameJob(t *testing.T) {
 	} {
 		if got := translate(variant); got != want {
 			t.Errorf("%s: got\n%s\nwant\n%s", name, got, want)
+		}
+	}
+	for name, saved := range map[string]encoding.Encoding{
+		"Latin-1": charmap.ISO8859_1, "UTF-16 without a byte order mark": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
+	} {
+		if got := translate(encoded(saved.NewEncoder().String(text))); !strings.Contains(got, name) || !strings.Contains(got, "save it as UTF-8") {
+			t.Errorf("%s: got\n%s", name, got)
 		}
 	}
 }

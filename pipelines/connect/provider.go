@@ -89,8 +89,8 @@ func (p *providers) provide(class, path, key string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		text, err := textfile.Decode(data)
-		return strings.TrimRight(string(text), "\r\n"), err
+		text, err := textfile.UTF8.Decode(string(data))
+		return strings.TrimRight(text, "\r\n"), err
 	default:
 		return p.property(path, key)
 	}

@@ -115,11 +115,12 @@ func (s *saslSettings) tokenSource() func() (string, error) {
 
 func (s *saslSettings) readTokenFile() (string, error) {
 	data, err := os.ReadFile(s.TokenFile.Resolved)
+	var token string
 	if err == nil {
-		data, err = textfile.Decode(data)
+		token, err = textfile.UTF8.Decode(string(data))
 	}
 	if err != nil {
 		return "", fmt.Errorf("%w: sasl.token_file: %w", errNoToken, err)
 	}
-	return strings.TrimSpace(string(data)), nil
+	return strings.TrimSpace(token), nil
 }
