@@ -10,13 +10,15 @@ import (
 	"path/filepath"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/objects"
+	"streamctl/internal/retry"
 )
 
 type blobStore struct{ lease *lease }
 
 func (b blobStore) Create(ctx context.Context) (checkpoint.BlobWriter, error) {
 	name := blobName(b.lease.Owner(), b.lease.blobs.Add(1))
-	f, err := b.lease.files.create(ctx, name)
+	f, err := b.lease.files.Create(ctx, name)
 	if err != nil {
 		return nil, b.lease.store.explain(err)
 	}
@@ -24,7 +26,7 @@ func (b blobStore) Create(ctx context.Context) (checkpoint.BlobWriter, error) {
 }
 
 func (b blobStore) Open(ctx context.Context, blob checkpoint.Blob) (io.ReadCloser, error) {
-	f, err := b.lease.files.open(ctx, fileOf(blob))
+	f, err := b.lease.files.Open(ctx, fileOf(blob), 0, objects.ToEnd)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: %s is missing", checkpoint.ErrDamaged, blob.Name)
 	}
@@ -58,7 +60,7 @@ func extend(b *checkpoint.Blob, p []byte) {
 
 type blobWriter struct {
 	store *Store
-	file  newFile
+	file  objects.Writer
 	blob  checkpoint.Blob
 }
 
@@ -68,8 +70,17 @@ func (w *blobWriter) Write(p []byte) (int, error) {
 	return n, w.store.explain(err)
 }
 
-func (w *blobWriter) Seal() (checkpoint.Blob, error) { return w.blob, w.store.explain(w.file.Commit()) }
-func (w *blobWriter) Discard() error                 { return w.store.explain(w.file.Discard()) }
+// Seal takes a name in the way for a lost reply, since nobody else uses it. The
+// content is no longer at hand to compare, so the job starts again under new names.
+func (w *blobWriter) Seal() (checkpoint.Blob, error) {
+	err := w.file.Commit()
+	if errors.Is(err, fs.ErrExist) {
+		err = retry.Transient(fmt.Errorf("the reply to a write was lost: %w", err))
+	}
+	return w.blob, w.store.explain(err)
+}
+
+func (w *blobWriter) Discard() error { return w.store.explain(w.file.Discard()) }
 
 type blobReader struct {
 	io.ReadCloser

@@ -36,7 +36,7 @@ var errTakenOver = fmt.Errorf("%w: another process has taken it over", checkpoin
 //
 // None of this rests on a clock. The pulse only says when taking over is reasonable.
 type claims struct {
-	root sharedRoot
+	root rootOpener
 	log  *slog.Logger
 	// self tells this value's claims from those of others.
 	self string
@@ -46,7 +46,7 @@ type claims struct {
 	held sync.Map
 }
 
-func newClaims(root sharedRoot, log *slog.Logger) *claims {
+func newClaims(root rootOpener, log *slog.Logger) *claims {
 	return &claims{root: root, log: log, self: rand.Text(), beat: 2 * time.Second, lapse: 7 * time.Second}
 }
 
@@ -64,7 +64,7 @@ type inheritance struct {
 }
 
 // claimed is the two folders of a task.
-type claimed struct{ checkpoints, owners sharedFolder }
+type claimed struct{ checkpoints, owners folder }
 
 func (a *claims) folders(ctx context.Context, task string) (c claimed, err error) {
 	if c.checkpoints, err = a.root.folder(ctx, task); err == nil {
@@ -105,7 +105,7 @@ func (c claimed) countingUnder(ctx context.Context, name string, author int64) (
 	if err != nil || name == "" {
 		return refs, err
 	}
-	data, err := readFile(ctx, c.owners, name)
+	data, err := objects.Get(ctx, c.owners, name)
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +172,7 @@ func (t *claimTenure) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := objects.CheckConditional(ctx, t.owners.objects, ""); err != nil {
+	if err := objects.CheckConditional(ctx, t.owners, ""); err != nil {
 		return err
 	}
 	data, err := encode(&claim{Token: t.token, Author: t.authority.self, Process: thisProcess()})
@@ -208,7 +208,7 @@ func (t *claimTenure) settle(ctx context.Context) (err error) {
 	for _, name := range names {
 		for _, prefix := range []string{claimPrefix, inheritancePrefix, pulsePrefix} {
 			if owner, ok := ownerIn(name, prefix); ok && owner < t.owner {
-				if err := t.owners.remove(ctx, name); err != nil {
+				if err := t.owners.Delete(ctx, name); err != nil {
 					return err
 				}
 			}

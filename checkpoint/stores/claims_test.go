@@ -40,7 +40,7 @@ func usurper(files objects.Store, retain int) *stores.Store {
 
 func TestBucketKeepsTheContract(t *testing.T) {
 	storetest.Contract(t, func(*testing.T) storetest.Subject {
-		files := objectstest.NewMemory()
+		files := inMemory()
 		return storetest.Subject{Files: files, Open: func(retain int) *stores.Store { return patient(files, retain) }}
 	})
 }
@@ -60,7 +60,7 @@ func own(t *testing.T, store *stores.Store, n int) (confirmed uint64, err error)
 }
 
 func usedOnce(t *testing.T) objects.Store {
-	files := objectstest.NewMemory()
+	files := inMemory()
 	_, err := own(t, usurper(files, 1), 1)
 	must(t, err)
 	return files
@@ -140,7 +140,7 @@ func TestLostRepliesAtEveryStep(t *testing.T) {
 			t.Parallel()
 			for step, reached := int64(0), true; reached; step++ {
 				var changes atomic.Int64
-				lossy := objectstest.Faulty{Store: objectstest.NewMemory(), Around: func(c objectstest.Change, apply func() error) error {
+				lossy := objectstest.Faulty{Store: inMemory(), Around: func(c objectstest.Change, apply func() error) error {
 					err := apply()
 					if strings.Contains(c.Name, "pulse-") || (c.Delete && !engine.IsPassing(outcome)) || changes.Add(1)-1 != step {
 						return err
@@ -160,7 +160,7 @@ func TestLostRepliesAtEveryStep(t *testing.T) {
 }
 
 func TestOneOfManyContendersWins(t *testing.T) {
-	files := objectstest.NewMemory()
+	files := inMemory()
 	leases, errs := make([]checkpoint.Lease, 6), make([]error, 6)
 	var contenders sync.WaitGroup
 	for i := range leases {
@@ -192,7 +192,7 @@ func (c careless) Create(ctx context.Context, name string) (objects.Writer, erro
 }
 
 func TestServerThatIgnoresConditionsIsRefused(t *testing.T) {
-	files := objectstest.NewMemory()
+	files := inMemory()
 	if _, err := own(t, patient(careless{files}, 1), 1); !errors.Is(err, objects.ErrUnconditional) || engine.IsPassing(err) {
 		t.Errorf("got %v", err)
 	}
@@ -224,9 +224,9 @@ func TestBucketCanBeCopiedToAFolder(t *testing.T) {
 }
 
 // The sample holds checkpoint 1 of owner 1, and a checkpoint 2 that it wrote after owner 2 had taken over and let go.
-func TestBucketOfFormat1(t *testing.T) {
+func TestBucketOfFormat2(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("testdata/bucket-1")))
+	must(t, os.CopyFS(dir, os.DirFS("testdata/bucket-2")))
 	lease := storetest.Acquire(t, patient(onDisk(t, dir), 2))
 	if wantLatest(t, lease, 1, 1); lease.Owner() != 3 {
 		t.Errorf("the owner is %d", lease.Owner())

@@ -13,5 +13,5 @@ func NewBucketOn(files objects.Store, retain int, beat, lapse time.Duration) *St
 	root := func(context.Context) (objects.Store, error) { return files, nil }
 	authority := newClaims(root, slog.New(slog.DiscardHandler))
 	authority.beat, authority.lapse = beat, lapse
-	return newShared(files.String(), root, authority, retain)
+	return newStore(files.String(), root, authority, retain)
 }

@@ -22,6 +22,10 @@ func onDisk(t *testing.T, dir string) objects.Store {
 	return files
 }
 
+func inMemory() objects.Store {
+	return objects.InFolder(vfs.NewMemory(), "bucket", objects.DiskOptions{})
+}
+
 func TestFolderKeepsTheContract(t *testing.T) {
 	storetest.Contract(t, func(t *testing.T) storetest.Subject {
 		dir := t.TempDir()

@@ -9,10 +9,10 @@ import (
 	"streamctl/checkpoint"
 )
 
-// formatVersion covers the manifest, the blobs of keyed state and the files about
+// A format covers the manifest, the blobs of keyed state and the files about
 // owners. Sources and sinks version their own bytes. Format 2 is format 3 without
-// what the engine keeps for sinks. Format 1 is format 2 with one whole blob of state per range of key groups, and no cluster.
-const formatVersion = 3
+// what the engine keeps for sinks.
+const oldestFormat, formatVersion = 2, 3
 
 const headerFormat = "streamctl checkpoint %d crc32c %08x\n"
 
@@ -49,8 +49,8 @@ func decode[R record](data []byte) (*R, error) {
 	if !bytes.Equal(line, header(version, body)) {
 		return nil, fmt.Errorf("%w: its checksum does not match", checkpoint.ErrDamaged)
 	}
-	if version > formatVersion {
-		return nil, fmt.Errorf("in format %d, but this streamctl reads formats up to %d; run the release that wrote it", version, formatVersion)
+	if version < oldestFormat || version > formatVersion {
+		return nil, fmt.Errorf("in format %d, but this streamctl reads formats %d to %d; run the release that wrote it", version, oldestFormat, formatVersion)
 	}
 	r := new(R)
 	if err := json.Unmarshal(body, r); err != nil {

@@ -11,7 +11,7 @@ import (
 
 type lease struct {
 	store    *Store
-	files    files
+	files    folder
 	tenure   Tenure
 	found    checkpoint.Found
 	retained []retained // oldest first
@@ -83,7 +83,7 @@ func (l *lease) sweep(ctx context.Context) error {
 			stray = owner < l.Owner() && !kept[name] && l.found.Damage == nil
 		}
 		if stray {
-			if err := l.files.remove(ctx, name); err != nil {
+			if err := l.files.Delete(ctx, name); err != nil {
 				return err
 			}
 		}
@@ -104,12 +104,6 @@ func (l *lease) commit(ctx context.Context, m *checkpoint.Manifest) error {
 		return err
 	}
 	newest := retained{l.tenure.Ref(m.ID), m.Blobs()}
-	if len(newest.blobs) > 0 {
-		// The blobs' names must be durable before a manifest can refer to them.
-		if err := l.files.flush(); err != nil {
-			return err
-		}
-	}
 	if err := l.files.publish(ctx, newest.ref.name(), data); err != nil {
 		return err
 	}
@@ -128,7 +122,7 @@ func (l *lease) commit(ctx context.Context, m *checkpoint.Manifest) error {
 
 func (l *lease) prune(ctx context.Context, expired []retained) error {
 	for _, r := range expired {
-		if err := l.files.remove(ctx, r.ref.name()); err != nil {
+		if err := l.files.Delete(ctx, r.ref.name()); err != nil {
 			return err
 		}
 	}
@@ -138,7 +132,7 @@ func (l *lease) prune(ctx context.Context, expired []retained) error {
 			if kept[blob.Name] {
 				continue
 			}
-			if err := l.files.remove(ctx, fileOf(blob)); err != nil {
+			if err := l.files.Delete(ctx, fileOf(blob)); err != nil {
 				return err
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/objects"
 	"streamctl/internal/retry"
 )
 
@@ -21,12 +22,12 @@ const released = "released"
 
 // startPulse shows other processes that an owner lives. release stops
 // that and says so, which spares the next owner the wait.
-func (a *claims) startPulse(owners sharedFolder, name string) (release func()) {
+func (a *claims) startPulse(owners folder, name string) (release func()) {
 	write := func(content string) error {
 		// Stopping must not cut a write short, or it could arrive after the last one.
 		ctx, cancel := context.WithTimeout(context.Background(), a.lapse)
 		defer cancel()
-		return owners.objects.Replace(ctx, name, []byte(content))
+		return owners.Replace(ctx, name, []byte(content))
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	var beating sync.WaitGroup
@@ -51,9 +52,9 @@ func (a *claims) startPulse(owners sharedFolder, name string) (release func()) {
 }
 
 // awaitVacancy returns nil once an owner has let go, died or fallen silent, and ErrLocked once it shows life.
-func (a *claims) awaitVacancy(ctx context.Context, owners sharedFolder, owner int64) error {
+func (a *claims) awaitVacancy(ctx context.Context, owners folder, owner int64) error {
 	name := numbered(claimPrefix, owner)
-	data, err := readFile(ctx, owners, name)
+	data, err := objects.Get(ctx, owners, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return checkpoint.ErrLocked // Only a later owner deletes a claim.
 	}
@@ -70,7 +71,7 @@ func (a *claims) awaitVacancy(ctx context.Context, owners sharedFolder, owner in
 		return nil
 	}
 	read := func() (string, error) {
-		content, err := readFile(ctx, owners, signed(pulsePrefix, owner, holder.Token))
+		content, err := objects.Get(ctx, owners, signed(pulsePrefix, owner, holder.Token))
 		return string(content), unlessMissing(err)
 	}
 	first, err := read()

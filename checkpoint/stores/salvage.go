@@ -3,7 +3,6 @@ package stores
 import (
 	"context"
 	"errors"
-	"os"
 	"strings"
 
 	"streamctl/checkpoint"
@@ -25,16 +24,6 @@ func (s *Store) Salvage(ctx context.Context, task string) (checkpoint.Lease, err
 
 // Folders returns, in order, the names of the tasks' folders at a location that start with prefix.
 func Folders(ctx context.Context, location objects.Location, prefix string) (names []string, err error) {
-	if location.Scheme == "" {
-		// Opening the location as a store of objects could create it.
-		entries, err := os.ReadDir(location.Folder)
-		for _, entry := range entries {
-			if entry.IsDir() && strings.HasPrefix(entry.Name(), prefix) {
-				names = append(names, entry.Name())
-			}
-		}
-		return names, unlessMissing(err)
-	}
 	root, err := atLocation(location)(ctx)
 	if err != nil {
 		return nil, err

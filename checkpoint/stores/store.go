@@ -8,12 +8,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"slices"
 	"syscall"
 
 	"streamctl/checkpoint"
+	"streamctl/internal/objects"
 )
 
 // Authority decides who owns a task, and which of its manifest files are checkpoints.
@@ -43,34 +43,16 @@ type Tenure interface {
 	Close() error
 }
 
-// files is the folder of one task.
-type files interface {
-	// list returns nothing for a missing folder.
-	list(ctx context.Context) ([]string, error)
-	open(ctx context.Context, name string) (io.ReadCloser, error)
-	create(ctx context.Context, name string) (newFile, error)
-	// flush makes the names of committed files durable.
-	flush() error
-	// publish makes a file appear durably, whole or not at all.
-	publish(ctx context.Context, name string, data []byte) error
-	// remove accepts a file that is already gone.
-	remove(ctx context.Context, name string) error
-	// path names a file in messages.
-	path(name string) string
-}
-
-type newFile interface {
-	io.Writer
-	Commit() error
-	Discard() error
-}
-
 // Store implements checkpoint.Store. It touches nothing before it is used.
 type Store struct {
 	name      string
-	files     func(ctx context.Context, task string) (files, error)
+	root      rootOpener
 	authority Authority
 	retain    int
+}
+
+func newStore(name string, root rootOpener, authority Authority, retain int) *Store {
+	return &Store{name: name, root: root, authority: authority, retain: max(retain, 1)}
 }
 
 func (s *Store) String() string { return s.name }
@@ -92,7 +74,7 @@ func (s *Store) Acquire(ctx context.Context, task string) (checkpoint.Lease, err
 
 // take returns a lease that has read nothing yet.
 func (s *Store) take(ctx context.Context, task string) (*lease, error) {
-	folder, err := s.files(ctx, task)
+	folder, err := s.root.folder(ctx, task)
 	if err != nil {
 		return nil, s.explain(err)
 	}
@@ -131,7 +113,7 @@ func NewestWhole(stored []Stored) *checkpoint.Manifest {
 }
 
 func (s *Store) retained(ctx context.Context, task string) ([]Stored, error) {
-	folder, err := s.files(ctx, task)
+	folder, err := s.root.folder(ctx, task)
 	if err != nil {
 		return nil, err
 	}
@@ -155,12 +137,12 @@ func (s *Store) retained(ctx context.Context, task string) ([]Stored, error) {
 
 var errMissing = fmt.Errorf("%w: it is missing", checkpoint.ErrDamaged)
 
-func readManifests(ctx context.Context, folder files, refs []Ref) ([]Stored, error) {
+func readManifests(ctx context.Context, files folder, refs []Ref) ([]Stored, error) {
 	stored := make([]Stored, len(refs))
 	for i, ref := range refs {
 		c := &stored[i]
-		c.ID, c.Path = ref.ID, folder.path(ref.name())
-		data, err := readFile(ctx, folder, ref.name())
+		c.ID, c.Path = ref.ID, files.path(ref.name())
+		data, err := objects.Get(ctx, files, ref.name())
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			err = errMissing
@@ -186,15 +168,6 @@ func (c *Stored) note(err error) error {
 	}
 	c.Damage = err
 	return nil
-}
-
-func readFile(ctx context.Context, folder files, name string) ([]byte, error) {
-	f, err := folder.open(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(f)
-	return data, errors.Join(err, f.Close())
 }
 
 func (s *Store) explain(err error) error {

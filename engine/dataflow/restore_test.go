@@ -94,7 +94,7 @@ func (slowToOpen) Open(ctx context.Context, _ engine.Task, _ engine.Restored) (e
 
 // The samples were written by stopWithStagedOutput. They must never be rewritten.
 func TestRestoresEveryFormat(t *testing.T) {
-	for _, sample := range []string{"store-v1", "store-v2"} {
+	for _, sample := range []string{"store-v2"} {
 		t.Run(sample, func(t *testing.T) { restoreSample(t, sample) })
 	}
 }

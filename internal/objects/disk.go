@@ -4,19 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
+
+	"streamctl/internal/vfs"
 )
 
-// disk is a local folder. Every access goes through an os.Root, so that not even a symbolic link leads out.
+// disk is a local folder. Every access goes through a vfs.Root, so that not even a symbolic link leads out.
 type disk struct {
+	fs      vfs.FS
 	dir     string
 	options DiskOptions
 	swept   sync.Once
@@ -24,15 +25,9 @@ type disk struct {
 	durable sync.Map
 }
 
-func openDisk(dir string, options DiskOptions) (Store, error) {
-	if err := CheckName(options.Scratch); err != nil {
-		return nil, fmt.Errorf("the scratch folder %w", err)
-	}
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	return &disk{dir: dir, options: options}, nil
+// InFolder returns the store in a folder of a file system. Nothing is created before the first write.
+func InFolder(fsys vfs.FS, dir string, options DiskOptions) Store {
+	return &disk{fs: fsys, dir: dir, options: options}
 }
 
 func (d *disk) String() string { return d.dir }
@@ -41,7 +36,7 @@ func (d *disk) Sub(folder string) (Store, error) {
 	if err := CheckFolder(folder); err != nil {
 		return nil, err
 	}
-	return openDisk(filepath.Join(d.dir, folder), d.options)
+	return InFolder(d.fs, filepath.Join(d.dir, folder), d.options), nil
 }
 
 // explain puts the whole path in place of the relative ones that os.Root reports.
@@ -59,11 +54,11 @@ func (d *disk) explain(verb, name string, err error) error {
 }
 
 // within calls use with the root, unless ctx has ended.
-func (d *disk) within(ctx context.Context, use func(*os.Root) error) error {
+func (d *disk) within(ctx context.Context, use func(vfs.Root) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(d.dir)
+	root, err := d.fs.OpenRoot(d.dir)
 	if err != nil {
 		return err
 	}
@@ -75,29 +70,33 @@ func (d *disk) Open(ctx context.Context, name string, offset, length int64) (io.
 	if err := CheckName(name); err != nil {
 		return nil, err
 	}
-	var f *os.File
-	err := d.within(ctx, func(root *os.Root) (err error) {
-		f, err = root.Open(name)
+	var f fs.File
+	err := d.within(ctx, func(root vfs.Root) (err error) {
+		f, err = root.FS().Open(name)
 		return err
 	})
 	if err != nil {
 		return nil, d.explain("read", name, err)
 	}
-	if length < 0 {
-		length = math.MaxInt64 - offset
+	info, err := f.Stat()
+	if err != nil {
+		return nil, d.explain("read", name, errors.Join(err, f.Close()))
+	}
+	if rest := max(info.Size()-offset, 0); length < 0 || length > rest {
+		length = rest
 	}
 	return struct {
 		io.Reader
 		io.Closer
-	}{io.NewSectionReader(f, offset, length), f}, nil
+	}{io.NewSectionReader(f.(io.ReaderAt), offset, length), f}, nil
 }
 
 func (d *disk) Size(ctx context.Context, name string) (size int64, _ error) {
 	if err := CheckName(name); err != nil {
 		return 0, err
 	}
-	err := d.within(ctx, func(root *os.Root) error {
-		info, err := root.Stat(name)
+	err := d.within(ctx, func(root vfs.Root) error {
+		info, err := fs.Stat(root.FS(), name)
 		if err != nil {
 			return err
 		}
@@ -114,7 +113,7 @@ func (d *disk) List(ctx context.Context, folder string) (entries []Entry, _ erro
 	if err := CheckFolder(folder); err != nil {
 		return nil, err
 	}
-	err := d.within(ctx, func(root *os.Root) error {
+	err := d.within(ctx, func(root vfs.Root) error {
 		found, err := fs.ReadDir(root.FS(), cmp.Or(folder, "."))
 		if err != nil {
 			return err

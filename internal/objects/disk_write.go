@@ -6,9 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
-	"os"
 	"path"
-	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -23,19 +21,22 @@ const (
 )
 
 func (d *disk) Create(ctx context.Context, name string) (Writer, error) {
+	if d.options.Locked {
+		return d.create(ctx, name, vfs.Root.Rename)
+	}
 	// Unlike a rename, a link fails if the name is taken.
-	return d.create(ctx, name, (*os.Root).Link)
+	return d.create(ctx, name, vfs.Root.Link)
 }
 
 func (d *disk) Replace(ctx context.Context, name string, data []byte) error {
-	w, err := d.create(ctx, name, (*os.Root).Rename)
+	w, err := d.create(ctx, name, vfs.Root.Rename)
 	if err != nil {
 		return err
 	}
 	return finish(w, data)
 }
 
-func (d *disk) create(ctx context.Context, name string, place func(root *os.Root, from, to string) error) (Writer, error) {
+func (d *disk) create(ctx context.Context, name string, place func(root vfs.Root, from, to string) error) (Writer, error) {
 	if err := CheckName(name); err != nil {
 		return nil, err
 	}
@@ -47,11 +48,11 @@ func (d *disk) create(ctx context.Context, name string, place func(root *os.Root
 		mode = 0o600
 	}
 	w := &diskWriter{ctx: ctx, disk: d, name: name, place: place, unfinished: path.Join(d.options.Scratch, unfinishedPrefix+rand.Text())}
-	err := d.within(ctx, func(root *os.Root) (err error) {
+	err := d.within(ctx, func(root vfs.Root) (err error) {
 		if d.swept.Do(func() { err = d.sweep(root) }); err != nil {
 			return err
 		}
-		w.file, err = root.OpenFile(w.unfinished, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+		w.file, err = root.CreateNew(w.unfinished, mode)
 		return err
 	})
 	if err != nil {
@@ -61,14 +62,14 @@ func (d *disk) create(ctx context.Context, name string, place func(root *os.Root
 }
 
 // sweep removes the unfinished files that crashes have left.
-func (d *disk) sweep(root *os.Root) error {
-	entries, err := fs.ReadDir(root.FS(), d.options.Scratch)
+func (d *disk) sweep(root vfs.Root) error {
+	entries, err := fs.ReadDir(root.FS(), path.Clean(d.options.Scratch))
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
 		info, err := entry.Info()
-		if err == nil && strings.HasPrefix(entry.Name(), unfinishedPrefix) && time.Since(info.ModTime()) > abandonedAfter {
+		if err == nil && strings.HasPrefix(entry.Name(), unfinishedPrefix) && (d.options.Locked || time.Since(info.ModTime()) > abandonedAfter) {
 			err = root.Remove(path.Join(d.options.Scratch, entry.Name()))
 		}
 		if err := unlessMissing(err); err != nil {
@@ -82,14 +83,14 @@ func (d *disk) MakeFolder(ctx context.Context, folder string) error {
 	if err := cmp.Or(CheckFolder(folder), ctx.Err()); err != nil {
 		return err
 	}
-	if err := (vfs.Disk{}).MkdirAll(d.dir); err != nil {
+	if err := d.fs.MkdirAll(d.dir); err != nil {
 		return d.explain("create", "", err)
 	}
-	return d.explain("create", folder, d.within(ctx, func(root *os.Root) error { return d.makeFolder(root, path.Clean(folder)) }))
+	return d.explain("create", folder, d.within(ctx, func(root vfs.Root) error { return d.makeFolder(root, path.Clean(folder)) }))
 }
 
 // makeFolder syncs a folder's name even if it exists: whoever made it may not have got that far.
-func (d *disk) makeFolder(root *os.Root, folder string) error {
+func (d *disk) makeFolder(root vfs.Root, folder string) error {
 	if folder == "." {
 		return nil
 	}
@@ -103,36 +104,25 @@ func (d *disk) makeFolder(root *os.Root, folder string) error {
 	if _, synced := d.durable.Load(folder); synced && errors.Is(err, fs.ErrExist) {
 		return nil
 	}
-	if err := syncParent(root, folder); err != nil {
+	if err := root.SyncDir(path.Dir(folder)); err != nil {
 		return err
 	}
 	d.durable.Store(folder, struct{}{})
 	return nil
 }
 
-func syncParent(root *os.Root, name string) error {
-	if runtime.GOOS == "windows" {
-		return nil // Windows cannot sync a folder.
-	}
-	f, err := root.Open(path.Dir(name))
-	if err != nil {
-		return err
-	}
-	return cmp.Or(f.Sync(), f.Close())
-}
-
 func (d *disk) Delete(ctx context.Context, name string) error {
 	if err := CheckName(name); err != nil {
 		return err
 	}
-	err := d.within(ctx, func(root *os.Root) error {
-		if info, err := root.Lstat(name); err == nil && info.IsDir() {
+	err := d.within(ctx, func(root vfs.Root) error {
+		if info, err := fs.Lstat(root.FS(), name); err == nil && info.IsDir() {
 			return syscall.EISDIR
 		}
-		if err := unlessMissing(root.Remove(name)); err != nil {
+		if err := unlessMissing(root.Remove(name)); err != nil || d.options.Locked {
 			return err
 		}
-		return syncParent(root, name)
+		return root.SyncDir(path.Dir(name))
 	})
 	return d.explain("delete", name, unlessMissing(err))
 }
@@ -141,8 +131,8 @@ type diskWriter struct {
 	ctx              context.Context
 	disk             *disk
 	name, unfinished string
-	place            func(root *os.Root, from, to string) error
-	file             *os.File
+	place            func(root vfs.Root, from, to string) error
+	file             vfs.File
 	// failed keeps an object with a hole in it from being committed.
 	failed error
 	ended  bool
@@ -155,7 +145,7 @@ func (w *diskWriter) Write(p []byte) (int, error) {
 }
 
 func (w *diskWriter) Commit() error {
-	err := w.disk.within(w.ctx, func(root *os.Root) error {
+	err := w.disk.within(w.ctx, func(root vfs.Root) error {
 		if err := cmp.Or(w.failed, w.file.Sync()); err != nil {
 			return err
 		}
@@ -167,9 +157,9 @@ func (w *diskWriter) Commit() error {
 			return err
 		}
 		// The caller may rely on an object that is in the way, so that must be durable too.
-		return cmp.Or(syncParent(root, w.name), err)
+		return cmp.Or(root.SyncDir(path.Dir(w.name)), err)
 	})
-	return errors.Join(w.disk.explain("write", w.name, err), w.Discard())
+	return cmp.Or(w.disk.explain("write", w.name, err), w.Discard())
 }
 
 func (w *diskWriter) Discard() error {
@@ -178,6 +168,6 @@ func (w *diskWriter) Discard() error {
 	}
 	w.ended = true
 	closeErr := w.file.Close()
-	err := w.disk.within(context.WithoutCancel(w.ctx), func(root *os.Root) error { return root.Remove(w.unfinished) })
+	err := w.disk.within(context.WithoutCancel(w.ctx), func(root vfs.Root) error { return root.Remove(w.unfinished) })
 	return w.disk.explain("delete", w.unfinished, cmp.Or(closeErr, unlessMissing(err)))
 }

@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"streamctl/internal/vfs"
 )
 
 // urlOptions lists what each kind of bucket takes after the "?". None of it is secret.
@@ -99,11 +101,14 @@ func (l Location) String() string {
 
 // DiskOptions apply to local folders. Buckets need none.
 type DiskOptions struct {
-	// Scratch is the folder, within the root, for files that are not whole yet. It must be set.
-	// A store from Sub has its own.
+	// Scratch is the folder, within the root, for files that are not whole yet.
+	// A store from Sub has its own. Listings leave those files out.
 	Scratch string
 	// Private keeps other users from reading the files.
 	Private bool
+	// Locked says that the caller holds a lock on the folder, takes no name twice, and does not mind if a
+	// deleted file is back after a power loss. The store then needs no hard links, and syncs less.
+	Locked bool
 }
 
 // A Driver opens a location in a bucket.
@@ -117,7 +122,8 @@ func Register(scheme string, driver Driver) { drivers[scheme] = driver }
 // Open returns the store at l. Nothing is created before the first write.
 func Open(ctx context.Context, l Location, options DiskOptions) (Store, error) {
 	if l.Scheme == "" {
-		return openDisk(l.Folder, options)
+		dir, err := filepath.Abs(l.Folder)
+		return InFolder(vfs.Disk{}, dir, options), err
 	}
 	driver := drivers[l.Scheme]
 	if driver == nil {

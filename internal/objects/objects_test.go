@@ -3,6 +3,7 @@ package objects_test
 import (
 	"errors"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"streamctl/internal/objects"
 	"streamctl/internal/objects/objectstest"
 	"streamctl/internal/testkit"
+	"streamctl/internal/vfs"
 )
 
 var must = testkit.Must
@@ -39,7 +41,46 @@ func wantFiles(t *testing.T, dir string, want ...string) {
 
 func TestDiskKeepsTheContract(t *testing.T) { objectstest.Contract(t, onDisk(t, t.TempDir())) }
 
-func TestMemoryKeepsTheContract(t *testing.T) { objectstest.Contract(t, objectstest.NewMemory()) }
+func TestMemoryKeepsTheContract(t *testing.T) { objectstest.Contract(t, inMemory(vfs.NewMemory())) }
+
+func inMemory(fsys vfs.FS) objects.Store {
+	return objects.InFolder(fsys, "root", objects.DiskOptions{Scratch: "scratch"})
+}
+
+// This is the writer of Hudi's tables and of a cluster's checkpoints.
+func TestPowerLossAtEveryStep(t *testing.T) {
+	const name = "new/folder/object"
+	ctx, contents := t.Context(), []string{"missing", "created", "replaced", "missing"}
+	for step, done := 0, 0; done < len(contents)-1; step++ {
+		disk, left := vfs.NewMemory(), step
+		s := inMemory(vfs.Faulty{FS: disk, Before: func() error {
+			if left--; left < 0 {
+				return errors.New("power is off")
+			}
+			return nil
+		}})
+		done = 0
+		for _, change := range []func() error{
+			func() error { return objects.Put(ctx, s, name, []byte("created")) },
+			func() error { return s.Replace(ctx, name, []byte("replaced")) },
+			func() error { return s.Delete(ctx, name) },
+		} {
+			if change() != nil {
+				break
+			}
+			done++
+		}
+		for seed := range uint64(50) {
+			got, err := objects.Get(ctx, inMemory(disk.AfterPowerLoss(rand.New(rand.NewPCG(seed, 0)))), name)
+			if errors.Is(err, fs.ErrNotExist) {
+				got = []byte("missing")
+			}
+			if !slices.Contains(contents[done:min(done+2, len(contents))], string(got)) {
+				t.Fatalf("step %d, seed %d: after %d changes the object is %q, %v", step, seed, done, got, err)
+			}
+		}
+	}
+}
 
 func TestDiskHoldsNothingButItsObjects(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")

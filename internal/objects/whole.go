@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -21,7 +22,7 @@ func Put(ctx context.Context, s Store, name string, data []byte) error {
 
 func finish(w Writer, data []byte) error {
 	if _, err := w.Write(data); err != nil {
-		return errors.Join(err, w.Discard())
+		return cmp.Or(err, w.Discard())
 	}
 	return w.Commit()
 }

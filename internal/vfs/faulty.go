@@ -1,5 +1,7 @@
 package vfs
 
+import "io/fs"
+
 // Faulty calls Before ahead of every operation that changes something. If it
 // returns an error, the operation fails with it.
 type Faulty struct {
@@ -14,28 +16,39 @@ func (f Faulty) then(operation func() error) error {
 	return operation()
 }
 
-// Create implements FS.
-func (f Faulty) Create(path string) (File, error) {
-	if err := f.Before(); err != nil {
+// OpenRoot implements FS.
+func (f Faulty) OpenRoot(dir string) (Root, error) {
+	root, err := f.FS.OpenRoot(dir)
+	return faultyRoot{root, f}, err
+}
+
+type faultyRoot struct {
+	Root
+	fs Faulty
+}
+
+func (r faultyRoot) CreateNew(name string, mode fs.FileMode) (File, error) {
+	if err := r.fs.Before(); err != nil {
 		return nil, err
 	}
-	created, err := f.FS.Create(path)
-	return faultyFile{created, f}, err
+	created, err := r.Root.CreateNew(name, mode)
+	return faultyFile{created, r.fs}, err
 }
 
-// Rename implements FS.
-func (f Faulty) Rename(from, to string) error {
-	return f.then(func() error { return f.FS.Rename(from, to) })
+func (r faultyRoot) Link(from, to string) error {
+	return r.fs.then(func() error { return r.Root.Link(from, to) })
 }
 
-// Remove implements FS.
-func (f Faulty) Remove(path string) error {
-	return f.then(func() error { return f.FS.Remove(path) })
+func (r faultyRoot) Rename(from, to string) error {
+	return r.fs.then(func() error { return r.Root.Rename(from, to) })
 }
 
-// SyncDir implements FS.
-func (f Faulty) SyncDir(dir string) error {
-	return f.then(func() error { return f.FS.SyncDir(dir) })
+func (r faultyRoot) Remove(name string) error {
+	return r.fs.then(func() error { return r.Root.Remove(name) })
+}
+
+func (r faultyRoot) SyncDir(name string) error {
+	return r.fs.then(func() error { return r.Root.SyncDir(name) })
 }
 
 type faultyFile struct {

@@ -1,34 +1,32 @@
 package vfs
 
 import (
-	"bytes"
 	"io"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
+	"path"
 	"path/filepath"
 	"slices"
 	"sync"
+	"testing/fstest"
+	"time"
 )
 
 // Memory is a file system in memory that remembers what has been synced.
 type Memory struct {
-	mu      sync.Mutex
-	files   map[string]*memoryFile
-	durable map[string]*memoryFile // the names as of each folder's last sync
-	locks   map[string]bool
-}
-
-type memoryFile struct {
-	fs     *Memory
-	data   []byte
-	synced int
+	mu sync.Mutex
+	// files has the folders too. The Sys of each is the number of bytes that are synced.
+	files   fstest.MapFS
+	durable fstest.MapFS // the names as of each folder's last sync
+	locks   sync.Map
 }
 
 // NewMemory returns an empty file system.
-func NewMemory() *Memory {
-	return &Memory{files: map[string]*memoryFile{}, durable: map[string]*memoryFile{}, locks: map[string]bool{}}
-}
+func NewMemory() *Memory { return &Memory{files: fstest.MapFS{}, durable: fstest.MapFS{}} }
+
+// keyOf makes no difference between absolute and relative paths.
+func keyOf(dir string) string { return path.Join(".", filepath.ToSlash(dir)) }
 
 // AfterPowerLoss returns what a machine could find on its disk if power failed
 // now: all that was synced, and a random part of the rest.
@@ -38,100 +36,40 @@ func (m *Memory) AfterPowerLoss(random *rand.Rand) *Memory {
 	either := maps.Clone(m.durable)
 	maps.Copy(either, m.files)
 	after := NewMemory()
-	for _, path := range slices.Sorted(maps.Keys(either)) {
-		f := m.durable[path]
+	for _, key := range slices.Sorted(maps.Keys(either)) {
+		f := m.durable[key]
 		if random.IntN(2) == 0 {
-			f = m.files[path]
+			f = m.files[key]
 		}
-		if f != nil {
-			size := f.synced + random.IntN(len(f.data)-f.synced+1)
-			after.files[path] = &memoryFile{fs: after, data: slices.Clone(f.data[:size]), synced: size}
+		if parent := path.Dir(key); f != nil && (parent == "." || after.files[parent] != nil) {
+			synced, _ := f.Sys.(int)
+			size := synced + random.IntN(len(f.Data)-synced+1)
+			after.files[key] = &fstest.MapFile{Data: slices.Clone(f.Data[:size]), Mode: f.Mode, ModTime: f.ModTime, Sys: size}
 		}
 	}
 	maps.Copy(after.durable, after.files)
 	return after
 }
 
-// MkdirAll implements FS. Every folder exists.
-func (*Memory) MkdirAll(string) error { return nil }
-
-// Create implements FS.
-func (m *Memory) Create(path string) (File, error) {
+// MkdirAll implements FS.
+func (m *Memory) MkdirAll(dir string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.files[path] = &memoryFile{fs: m}
-	return m.files[path], nil
-}
-
-// Open implements FS.
-func (m *Memory) Open(path string) (io.ReadCloser, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	f := m.files[path]
-	if f == nil {
-		return nil, notFound("open", path)
-	}
-	return io.NopCloser(bytes.NewReader(f.data)), nil
-}
-
-// List implements FS.
-func (m *Memory) List(dir string) ([]string, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	var names []string
-	for path := range m.files {
-		if filepath.Dir(path) == dir {
-			names = append(names, filepath.Base(path))
-		}
-	}
-	slices.Sort(names)
-	return names, nil
-}
-
-// Rename implements FS.
-func (m *Memory) Rename(from, to string) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.files[from] == nil {
-		return notFound("rename", from)
-	}
-	m.files[to] = m.files[from]
-	delete(m.files, from)
-	return nil
-}
-
-// Remove implements FS.
-func (m *Memory) Remove(path string) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.files[path] == nil {
-		return notFound("remove", path)
-	}
-	delete(m.files, path)
-	return nil
-}
-
-// SyncDir implements FS.
-func (m *Memory) SyncDir(dir string) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	maps.DeleteFunc(m.durable, func(path string, _ *memoryFile) bool { return filepath.Dir(path) == dir })
-	for path, f := range m.files {
-		if filepath.Dir(path) == dir {
-			m.durable[path] = f
-		}
+	for key := keyOf(dir); key != "." && m.files[key] == nil; key = path.Dir(key) {
+		m.files[key] = &fstest.MapFile{Mode: fs.ModeDir}
+		m.durable[key] = m.files[key]
 	}
 	return nil
 }
+
+// OpenRoot implements FS.
+func (m *Memory) OpenRoot(dir string) (Root, error) { return memoryRoot{m, keyOf(dir)}, nil }
 
 // Lock implements FS.
 func (m *Memory) Lock(path string) (io.Closer, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.locks[path] {
+	if _, held := m.locks.LoadOrStore(path, struct{}{}); held {
 		return nil, ErrLocked
 	}
-	m.locks[path] = true
 	return memoryLock{m, path}, nil
 }
 
@@ -141,26 +79,103 @@ type memoryLock struct {
 }
 
 func (l memoryLock) Close() error {
-	l.fs.mu.Lock()
-	defer l.fs.mu.Unlock()
-	delete(l.fs.locks, l.path)
+	l.fs.locks.Delete(l.path)
 	return nil
 }
 
-func (f *memoryFile) Write(p []byte) (int, error) {
+type memoryRoot struct {
+	*Memory
+	dir string
+}
+
+func (r memoryRoot) FS() fs.FS  { return r }
+func (memoryRoot) Close() error { return nil }
+
+func (r memoryRoot) Open(name string) (fs.File, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.files.Open(path.Join(r.dir, name))
+}
+
+func (r memoryRoot) CreateNew(name string, mode fs.FileMode) (File, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f := &fstest.MapFile{Mode: mode, ModTime: time.Now()}
+	return memoryFile{r.Memory, f}, r.add(name, f)
+}
+
+func (r memoryRoot) Mkdir(name string, mode fs.FileMode) error {
+	_, err := r.CreateNew(name, mode|fs.ModeDir)
+	return err
+}
+
+func (r memoryRoot) Link(from, to string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.add(to, r.files[path.Join(r.dir, from)])
+}
+
+func (r memoryRoot) add(name string, f *fstest.MapFile) error {
+	key := path.Join(r.dir, name)
+	switch {
+	case f == nil:
+		return fs.ErrNotExist
+	case r.files[key] != nil:
+		return fs.ErrExist
+	}
+	r.files[key] = f
+	return nil
+}
+
+func (r memoryRoot) Rename(from, to string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	from = path.Join(r.dir, from)
+	if r.files[from] == nil {
+		return fs.ErrNotExist
+	}
+	r.files[path.Join(r.dir, to)] = r.files[from]
+	delete(r.files, from)
+	return nil
+}
+
+func (r memoryRoot) Remove(name string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.files, path.Join(r.dir, name))
+	return nil
+}
+
+func (r memoryRoot) SyncDir(name string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	dir := path.Join(r.dir, name)
+	maps.DeleteFunc(r.durable, func(key string, _ *fstest.MapFile) bool { return path.Dir(key) == dir })
+	for key, f := range r.files {
+		if path.Dir(key) == dir {
+			r.durable[key] = f
+		}
+	}
+	return nil
+}
+
+type memoryFile struct {
+	fs   *Memory
+	file *fstest.MapFile
+}
+
+func (f memoryFile) Write(p []byte) (int, error) {
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()
-	f.data = append(f.data, p...)
+	f.file.Data = append(f.file.Data, p...)
 	return len(p), nil
 }
 
-func (f *memoryFile) Sync() error {
+func (f memoryFile) Sync() error {
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()
-	f.synced = len(f.data)
+	f.file.Sys = len(f.file.Data)
 	return nil
 }
 
-func (*memoryFile) Close() error { return nil }
-
-func notFound(op, path string) error { return &fs.PathError{Op: op, Path: path, Err: fs.ErrNotExist} }
+func (memoryFile) Close() error { return nil }

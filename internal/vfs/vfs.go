@@ -1,4 +1,4 @@
-// Package vfs is the file system as the checkpoint store sees it, so that a
+// Package vfs is the file system under a local store of objects, so that a
 // store can live in memory and tests can cut its power.
 package vfs
 
@@ -16,20 +16,28 @@ import (
 // ErrLocked reports that somebody else holds a lock.
 var ErrLocked = errors.New("locked")
 
-// FS is a file system. A file's content is durable after File.Sync, and its name after SyncDir.
+// FS is a file system.
 type FS interface {
 	// MkdirAll creates a folder and its parents durably.
 	MkdirAll(dir string) error
-	// Create makes an empty file, replacing any other of that name.
-	Create(path string) (File, error)
-	Open(path string) (io.ReadCloser, error)
-	// List returns the names in a folder, sorted.
-	List(dir string) ([]string, error)
-	Rename(from, to string) error
-	Remove(path string) error
-	SyncDir(dir string) error
+	OpenRoot(dir string) (Root, error)
 	// Lock takes a lock that ends with the process, or fails at once with ErrLocked.
 	Lock(path string) (io.Closer, error)
+}
+
+// Root is a folder that no name leads out of, not even through a symbolic link. Its methods are those
+// of os.Root. A file's content is durable after File.Sync, and its name after SyncDir.
+type Root interface {
+	// FS reads the folder. Its files implement io.ReaderAt.
+	FS() fs.FS
+	// CreateNew makes an empty file under a name that is free.
+	CreateNew(name string, mode fs.FileMode) (File, error)
+	Mkdir(name string, mode fs.FileMode) error
+	Link(from, to string) error
+	Rename(from, to string) error
+	Remove(name string) error
+	SyncDir(name string) error
+	Close() error
 }
 
 // File is a file that is being written.
@@ -57,40 +65,32 @@ func (d Disk) MkdirAll(dir string) error {
 	return d.SyncDir(parent)
 }
 
-// Create implements FS. Checkpoints can hold rows, so only their owner may read them.
-func (Disk) Create(path string) (File, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-}
+// SyncDir makes the names in a folder durable.
+func (Disk) SyncDir(dir string) error { return syncDir(os.Open, dir) }
 
-// Open implements FS.
-func (Disk) Open(path string) (io.ReadCloser, error) { return os.Open(path) }
-
-// List implements FS.
-func (Disk) List(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
-	}
-	return names, err
-}
-
-// Rename implements FS.
-func (Disk) Rename(from, to string) error { return os.Rename(from, to) }
-
-// Remove implements FS.
-func (Disk) Remove(path string) error { return os.Remove(path) }
-
-// SyncDir implements FS.
-func (Disk) SyncDir(dir string) error {
+func syncDir(open func(string) (*os.File, error), dir string) error {
 	if runtime.GOOS == "windows" {
 		return nil // Windows cannot sync a folder.
 	}
-	f, err := os.Open(dir)
+	f, err := open(dir)
 	if err != nil {
 		return err
 	}
 	return errors.Join(f.Sync(), f.Close())
+}
+
+// OpenRoot implements FS.
+func (Disk) OpenRoot(dir string) (Root, error) {
+	root, err := os.OpenRoot(dir)
+	return diskRoot{root}, err
+}
+
+type diskRoot struct{ *os.Root }
+
+func (r diskRoot) SyncDir(name string) error { return syncDir(r.Open, name) }
+
+func (r diskRoot) CreateNew(name string, mode fs.FileMode) (File, error) {
+	return r.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 }
 
 // Lock implements FS.

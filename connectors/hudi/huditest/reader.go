@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/avro"
 
 	"streamctl/internal/objects"
+	"streamctl/internal/vfs"
 )
 
 var (
@@ -48,6 +49,11 @@ func Folder(t testing.TB, dir string) Table {
 	tb := Table{t, store}
 	tb.must(err)
 	return tb
+}
+
+// Memory returns an empty table that is kept in memory, for tests that a disk would make slow.
+func Memory(t testing.TB) Table {
+	return Table{t, objects.InFolder(vfs.NewMemory(), "/memory/items", objects.DiskOptions{})}
 }
 
 func (tb Table) must(err error) {
