@@ -17,16 +17,17 @@ type sinkState struct {
 }
 
 func (c *sinkConfig) decodeState(data []byte) (s sinkState, err error) {
-	switch {
-	case data == nil:
-	case versioned.Decode("state", data, 1, &s) != nil:
-		err = versioned.Decode("state", data, stateVersion, &s)
-	case c.Topic.IsFixed():
-		s.Log, s.Topics = data, map[string]topicMark{c.Topic.String(): {}}
-	default:
-		s.Log = data
+	if data == nil {
+		return s, nil
 	}
-	return s, err
+	if err := versioned.DecodeRange("state", data, 1, stateVersion, &s); err != nil || s.Version > 1 {
+		return s, err
+	}
+	s.Log = data
+	if c.Topic.IsFixed() {
+		s.Topics = map[string]topicMark{c.Topic.String(): {}}
+	}
+	return s, nil
 }
 
 func (w *witness) encodeState(log []byte) ([]byte, error) {

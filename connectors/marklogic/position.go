@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"streamctl/checkpoint/versioned"
+
 	"github.com/cespare/xxhash/v2"
 )
 
@@ -55,17 +57,14 @@ func (p position) encode() ([]byte, error) {
 }
 
 func decodePosition(stored []byte) (p position, err error) {
-	err = json.Unmarshal(stored, &p)
-	if p.Version > positionVersion {
-		return p, fmt.Errorf("the position has format version %d, and this streamctl reads up to %d; use a newer one", p.Version, positionVersion)
+	err = versioned.Decode("position", stored, positionVersion, &p)
+	if err == nil && (!p.Emitted.whole() || !p.Window.Emitted.whole() || !p.Unvalued.whole() || p.Bound == nil && (p.Tie != nil || len(p.Emitted) > 0)) {
+		err = fmt.Errorf("the stored position is %w: its fields do not fit together", versioned.ErrDamaged)
 	}
-	if err == nil && (p.Version < 1 || !p.Emitted.whole() || !p.Window.Emitted.whole() || !p.Unvalued.whole() || p.Bound == nil && (p.Tie != nil || len(p.Emitted) > 0)) {
-		err = errors.New("its fields do not fit together")
+	if errors.Is(err, versioned.ErrDamaged) {
+		err = fmt.Errorf("%w; %s", err, startOver)
 	}
-	if err != nil {
-		return p, fmt.Errorf("the position is damaged: %w; %s", err, startOver)
-	}
-	return p, nil
+	return p, err
 }
 
 // under returns the position as it applies to a constraint. An error continues a sentence about where it was stored.

@@ -44,7 +44,7 @@ func TestRestoringAfterAnEdit(t *testing.T) {
 
 func TestPositionsThatCannotBeRead(t *testing.T) {
 	for stored, message := range map[string]string{
-		`{"version":2,"bound":7}`: "format version 2",
+		`{"version":2,"bound":7}`: "format 2",
 		`{"version":1`:            "damaged",
 		`{}`:                      "damaged",
 		`{"version":1,"bound":{"value":"1"},"emitted":"AAAA"}`: "damaged",

@@ -1,11 +1,10 @@
 package mongodb
 
 import (
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
 	"streamctl/formats/oplog"
 )
@@ -70,14 +69,7 @@ type idRange struct {
 
 func decodePosition(data []byte) (*position, error) {
 	p := new(position)
-	err := json.Unmarshal(data, p)
-	if p.Version != positionVersion {
-		return nil, fmt.Errorf("the stored position has format %d, but this streamctl reads format %d; run the release that wrote it", p.Version, positionVersion)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the stored position is unreadable: %w", err)
-	}
-	return p, nil
+	return p, versioned.Decode("position", data, positionVersion, p)
 }
 
 func (p *position) clone() *position {

@@ -12,13 +12,6 @@ import (
 // formatVersion is that of the progress and the state. Format 2 has only added members.
 const formatVersion = 2
 
-func decodeFormat[T any](what string, data []byte, into *T) error {
-	if versioned.Decode(what, data, 1, into) == nil {
-		return nil
-	}
-	return versioned.Decode(what, data, formatVersion, into)
-}
-
 // mode says what the progress counts in. The texts are stored.
 type mode string
 
@@ -57,7 +50,7 @@ type storedProgress struct {
 
 func decodeProgress(text string) (p storedProgress, err error) {
 	if text != "" {
-		err = decodeFormat("progress", []byte(text), &p)
+		err = versioned.DecodeRange("progress", []byte(text), 1, formatVersion, &p)
 	}
 	p.History.Incomplete = p.History.Incomplete || p.Version == 1
 	return p, err
@@ -147,7 +140,7 @@ func restoreState(task engine.Task, from engine.Restored) (s state, err error) {
 		wanted = modeOffsets
 	}
 	if s.first = from.State == nil; !s.first {
-		if err := decodeFormat("state", from.State, &s); err != nil {
+		if err := versioned.DecodeRange("state", from.State, 1, formatVersion, &s); err != nil {
 			return s, err
 		}
 	}

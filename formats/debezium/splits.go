@@ -3,10 +3,10 @@ package debezium
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"time"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
 	"streamctl/engine/value"
 )
@@ -156,11 +156,8 @@ func (m memory) add(id scopedName, s *splitMemory) {
 func (m memory) Restore(splits []engine.Split) error {
 	for _, split := range splits {
 		s := new(splitMemory)
-		if err := json.Unmarshal(split.Position, s); err != nil {
-			return fmt.Errorf("the checkpoint's Debezium state of %s is damaged: %w", split.ID, err)
-		}
-		if s.Version < 1 || s.Version > splitVersion {
-			return fmt.Errorf("the checkpoint's Debezium state of %s has version %d, and this release reads versions up to %d; use the release that wrote it", split.ID, s.Version, splitVersion)
+		if err := versioned.DecodeRange("Debezium state of "+split.ID, split.Position, 1, splitVersion, s); err != nil {
+			return err
 		}
 		s.Version = splitVersion
 		m.add(scopedName{s.Source, strings.TrimPrefix(split.ID, s.Source+"/")}, s)

@@ -84,7 +84,7 @@ func TestStoredSplitOfVersion1(t *testing.T) {
 }
 
 func TestUnreadableSplits(t *testing.T) {
-	for stored, want := range map[string]string{`{"version":3}`: "has version 3", `{"ver`: "damaged"} {
+	for stored, want := range map[string]string{`{"version":3}`: "has format 3", `{"ver`: "damaged"} {
 		r, _ := newReader(t, defaults())
 		if err := r.Restore([]engine.Split{{ID: "in/orders/0", Position: []byte(stored)}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", stored, err, want)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
 	"streamctl/internal/objects"
 )
@@ -92,15 +93,9 @@ func (t *Table) readClaim(ctx context.Context) error {
 	return nil
 }
 
-func decodeClaim(data []byte) (c claim, _ error) {
-	var header struct{ Version int }
-	if err := json.Unmarshal(data, &header); err != nil {
-		return c, err
-	}
-	if header.Version != claimVersion {
-		return c, fmt.Errorf("it has format %d, but this streamctl reads format %d; run the release that wrote it", header.Version, claimVersion)
-	}
-	return c, json.Unmarshal(data, &c)
+func decodeClaim(data []byte) (c claim, err error) {
+	err = versioned.Decode("claim", data, claimVersion, &c)
+	return c, err
 }
 
 // unfinished reports whether the newest claim's instant has yet to be completed.
