@@ -71,6 +71,8 @@ func TestImportsRunDownTheFloors(t *testing.T) {
 				t.Errorf("%s imports another connector, %s", p.name, imported)
 			case floors[top] == floors["connectors"] && slices.Contains([]string{"engine/dataflow", "engine/cluster"}, head(imported, 2)):
 				t.Errorf("%s imports the runtime, %s; a node knows only the contracts and the kit", p.name, imported)
+			case imported == "internal/retry" && (floors[top] > floors["engine"] && floors[top] < floors["pipelines"] || head(p.name, 2) == "engine/kit"):
+				t.Errorf("%s imports %s; a node retries with engine.Backoff, as a third party's does", p.name, imported)
 			}
 		}
 	}

@@ -8,13 +8,12 @@ import (
 	"slices"
 
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // sender delivers actions in bulk requests, one request at a time. It is not safe for concurrent use.
 type sender struct {
 	client    *client
-	backoff   *retry.Backoff
+	backoff   *engine.Backoff
 	tallies   *tallies
 	late      *lateWrites
 	documents *documentEncoder
@@ -34,7 +33,7 @@ type sender struct {
 func newSender(c *config, client *client, activity string, tallies *tallies) *sender {
 	return &sender{
 		client:    client,
-		backoff:   retry.New(tallies.task.Log, activity),
+		backoff:   engine.NewBackoff(tallies.task.Log, activity),
 		tallies:   tallies,
 		late:      newLateWrites(nil, 0, false),
 		documents: newDocumentEncoder(c),

@@ -13,7 +13,6 @@ import (
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 const (
@@ -36,7 +35,7 @@ func (w *writer) truncate(ctx context.Context, r *engine.Record, rejects *engine
 	if err := w.drain(ctx); err != nil {
 		return err
 	}
-	backoff := retry.New(w.task.Log, "emptying index "+index)
+	backoff := engine.NewBackoff(w.task.Log, "emptying index "+index)
 	// A scroll that lost a reply has skipped a page, so each attempt starts over.
 	for {
 		err := w.empty(ctx, index, r.Version)

@@ -17,7 +17,6 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/kit/nametemplate"
 	"streamctl/internal/objects"
-	"streamctl/internal/retry"
 )
 
 const (
@@ -142,7 +141,7 @@ func (c *catalog) inspect(ctx context.Context, folder string) (s table.Summary, 
 	if err != nil {
 		return s, err
 	}
-	err = retry.Briefly(ctx, startPatience, func() (err error) {
+	err = engine.RetryBriefly(ctx, startPatience, func() (err error) {
 		s, err = t.Inspect(ctx)
 		return err
 	})
@@ -159,7 +158,7 @@ func (c *catalog) verify(ctx context.Context, folder string, m table.Mark) (foun
 	if err != nil {
 		return found, err
 	}
-	err = retry.Briefly(ctx, startPatience, func() (err error) {
+	err = engine.RetryBriefly(ctx, startPatience, func() (err error) {
 		found, err = t.Verify(ctx, m)
 		return err
 	})

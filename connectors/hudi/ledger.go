@@ -12,7 +12,6 @@ import (
 
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // watchPause is the time between looks at all tables, for the sake of those that get no commit.
@@ -112,9 +111,9 @@ func (l *ledger) verify(ctx context.Context, folders []string, acceptGap bool) e
 func (l *ledger) watch(ctx context.Context) {
 	var err error
 	for err == nil {
-		if err = retry.Sleep(ctx, watchPause); err == nil {
+		if err = engine.Sleep(ctx, watchPause); err == nil {
 			folders := slices.DeleteFunc(l.folders(), l.mayGo)
-			err = retry.New(l.task.Log, "checking the tables").Persist(ctx, func() error { return l.verify(ctx, folders, false) })
+			err = engine.NewBackoff(l.task.Log, "checking the tables").Persist(ctx, func() error { return l.verify(ctx, folders, false) })
 		}
 	}
 	if ctx.Err() != nil {

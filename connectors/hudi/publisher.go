@@ -13,7 +13,6 @@ import (
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // publisher commits batches, and keeps their tables up afterwards. Upkeep has a goroutine
@@ -99,7 +98,7 @@ func (p *publisher) startUpkeep(tables []*table.Table) {
 	p.upkeep.Store(u)
 	go func() {
 		for _, t := range tables {
-			if u.err = retry.New(p.task.Log, "upkeep").Persist(p.lifetime, func() error { return t.Upkeep(p.lifetime) }); u.err != nil {
+			if u.err = engine.NewBackoff(p.task.Log, "upkeep").Persist(p.lifetime, func() error { return t.Upkeep(p.lifetime) }); u.err != nil {
 				break
 			}
 		}
@@ -163,7 +162,7 @@ func (p *publisher) publish(ctx context.Context, folder string, b table.Batch) (
 	}
 	b.Follows = p.ledger.markOf(folder)
 	b.Admit = func(past *table.Past) error { return p.kin.checkSince(past, b.Follows.Instant) }
-	return retry.New(p.task.Log, "committing").Persist(ctx, func() error {
+	return engine.NewBackoff(p.task.Log, "committing").Persist(ctx, func() error {
 		mark, err := t.Publish(ctx, b)
 		if err == nil {
 			p.ledger.set(folder, mark)

@@ -7,7 +7,6 @@ import (
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/engine"
 	"streamctl/engine/kit/scratch"
-	"streamctl/internal/retry"
 )
 
 // tableCopy is the rows of one commit by their keys, since a table has no way to look one up.
@@ -74,7 +73,7 @@ func (b *readBack) copyOf(ctx context.Context, folder string) (*tableCopy, error
 		}
 	}
 	c := new(tableCopy)
-	err = retry.New(b.writer.task.Log, "reading the table").Persist(ctx, func() (err error) {
+	err = engine.NewBackoff(b.writer.task.Log, "reading the table").Persist(ctx, func() (err error) {
 		for _, shelf := range b.outdated {
 			if err := shelf.Clear(); err != nil {
 				return err

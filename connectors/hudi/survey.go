@@ -7,7 +7,7 @@ import (
 
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/connectors/hudi/internal/table"
-	"streamctl/internal/retry"
+	"streamctl/engine"
 )
 
 // surveyError is a failure to read a table, which is no fault of the record that called for it.
@@ -34,7 +34,7 @@ func (w *writer) survey(ctx context.Context, t *target, committed func(*table.Ta
 	}
 	stored, err := w.tables.table(t.folder)
 	if err == nil {
-		err = retry.New(w.task.Log, "reading the table").Persist(ctx, func() error { return committed(stored) })
+		err = engine.NewBackoff(w.task.Log, "reading the table").Persist(ctx, func() error { return committed(stored) })
 	}
 	if err != nil {
 		return err

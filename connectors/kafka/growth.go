@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // Entangled implements engine.SourceTraits.Entangled with the partitions of each topic that needs a merge.
@@ -44,7 +43,7 @@ func (c *sourceConfig) Entangled(ctx context.Context, task engine.Task, splits [
 
 // findMergesSoon sits out the election of a leader, but not an outage.
 func (r *reader) findMergesSoon(ctx context.Context, partitions []*partition) (merges []*merge, err error) {
-	err = retry.Briefly(ctx, r.config.Timeout, func() (err error) {
+	err = engine.RetryBriefly(ctx, r.config.Timeout, func() (err error) {
 		merges, err = r.findMerges(ctx, partitions)
 		return err
 	})

@@ -15,7 +15,6 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/config/configtest"
 	"streamctl/engine/enginetest"
-	"streamctl/internal/retry"
 )
 
 const (
@@ -211,7 +210,7 @@ func TestSlotStopsBehindAGrownTopic(t *testing.T) {
 				t.Fatalf("the reader is a %T", slot)
 			}
 			check := func() error {
-				return retry.Briefly(t.Context(), patience, func() error {
+				return engine.RetryBriefly(t.Context(), patience, func() error {
 					if topics, err := r.client.DescribeTopics(t.Context(), "growing"); err != nil || len(topics["growing"].Partitions) < g.partitions {
 						return engine.Passing(errors.Join(errors.New("the client has not seen the new partitions"), err))
 					}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // Lacks implements engine.History. Compaction drops no row, and leaves the start of a log where it is.
@@ -39,7 +38,7 @@ func (c *sourceConfig) Lacks(ctx context.Context, task engine.Task, positions ma
 	}
 	defer func() { err = errors.Join(err, r.Close()) }()
 	var s survey
-	err = retry.Briefly(ctx, c.Timeout, func() (err error) {
+	err = engine.RetryBriefly(ctx, c.Timeout, func() (err error) {
 		s, err = r.survey(ctx, partitions)
 		return err
 	})

@@ -16,7 +16,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/kit/kafkaclient"
-	"streamctl/internal/retry"
 )
 
 const (
@@ -109,7 +108,7 @@ func (r *reader) Add(ctx context.Context, splits []engine.Split) error {
 
 // placeSoon sits out the election of a leader, but not an outage.
 func (r *reader) placeSoon(ctx context.Context, partitions []*partition, firstStart bool) error {
-	return retry.Briefly(ctx, r.config.Timeout, func() error { return r.place(ctx, partitions, firstStart) })
+	return engine.RetryBriefly(ctx, r.config.Timeout, func() error { return r.place(ctx, partitions, firstStart) })
 }
 
 // examine starts to read the waiting partitions.

@@ -8,7 +8,6 @@ import (
 	"streamctl/engine/kit/kafkaclient"
 	"streamctl/engine/kit/nametemplate"
 	"streamctl/engine/value"
-	"streamctl/internal/retry"
 )
 
 // router finds the topic of each record.
@@ -16,7 +15,7 @@ type router struct {
 	config  *sinkConfig
 	topics  *kafkaclient.Catalog
 	witness *witness
-	backoff *retry.Backoff
+	backoff *engine.Backoff
 	// missing holds the topics that did not exist when they were first asked for, and that no record has needed since.
 	missing map[string]*kafkaclient.Topic
 
@@ -28,7 +27,7 @@ type router struct {
 }
 
 func newRouter(config *sinkConfig, topics *kafkaclient.Catalog, witness *witness) *router {
-	return &router{config: config, topics: topics, witness: witness, backoff: retry.New(witness.task.Log, "looking up a topic"), missing: map[string]*kafkaclient.Topic{}}
+	return &router{config: config, topics: topics, witness: witness, backoff: engine.NewBackoff(witness.task.Log, "looking up a topic"), missing: map[string]*kafkaclient.Topic{}}
 }
 
 func (rt *router) close() {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // Describe implements engine.Seeker.
@@ -69,7 +68,7 @@ func (c *sourceConfig) seek(ctx context.Context, task engine.Task, splits []engi
 	}
 	defer func() { err = errors.Join(err, r.Close()) }()
 	var placed map[string]position
-	err = retry.Briefly(ctx, c.Timeout, func() (err error) {
+	err = engine.RetryBriefly(ctx, c.Timeout, func() (err error) {
 		placed, err = r.positionsAt(ctx, selected, to)
 		return err
 	})

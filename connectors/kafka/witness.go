@@ -16,7 +16,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/kit/kafkaclient"
-	"streamctl/internal/retry"
 )
 
 // watchPause is the least time between two looks at all topics.
@@ -51,7 +50,7 @@ func openWitness(ctx context.Context, c *sinkConfig, task engine.Task, marks map
 	}
 	w := &witness{config: c, task: task, client: client, marks: map[string]topicMark{}}
 	maps.Copy(w.marks, marks)
-	if err := retry.Briefly(ctx, c.Timeout, func() error { return w.inspect(ctx, accept) }); err != nil {
+	if err := engine.RetryBriefly(ctx, c.Timeout, func() error { return w.inspect(ctx, accept) }); err != nil {
 		client.Close()
 		return nil, err
 	}
@@ -146,7 +145,7 @@ func (w *witness) inspect(ctx context.Context, accept bool) error {
 	now, losses, err := w.compare(ctx, before)
 	if len(losses) > 0 {
 		// A broker may lag behind a new topic, and a new leader behind the old one's offsets.
-		if err = retry.Sleep(ctx, watchPause/4); err == nil {
+		if err = engine.Sleep(ctx, watchPause/4); err == nil {
 			now, losses, err = w.compare(ctx, before)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // closePatience is how long a stopping job tries to bring the state document up to date.
@@ -44,7 +43,7 @@ func (k *keeper) offer(stored []byte) {
 }
 
 func (k *keeper) run(ctx context.Context) {
-	backoff := retry.New(k.task.Log, "writing the state document")
+	backoff := engine.NewBackoff(k.task.Log, "writing the state document")
 	for {
 		select {
 		case <-k.offered:
@@ -63,7 +62,7 @@ func (k *keeper) close() {
 	defer k.client.close()
 	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
 	defer cancel()
-	if err := retry.Briefly(ctx, closePatience/2, func() error { return k.update(ctx) }); err != nil {
+	if err := engine.RetryBriefly(ctx, closePatience/2, func() error { return k.update(ctx) }); err != nil {
 		k.task.Log.Warn("the state document is behind the checkpoint; the next run brings it up to date", "uri", k.constraint.StateURI, "error", err)
 	}
 }

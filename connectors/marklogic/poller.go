@@ -9,7 +9,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value"
-	"streamctl/internal/retry"
 )
 
 const (
@@ -25,7 +24,7 @@ type poller struct {
 	task    engine.Task
 	client  *client
 	query   *query
-	backoff *retry.Backoff
+	backoff *engine.Backoff
 	batches chan batch
 
 	// at is the position after pending, the records that the reader has not been handed yet.
@@ -59,7 +58,7 @@ func newPoller(c *config, task engine.Task) (*poller, error) {
 	}
 	return &poller{
 		config: c, task: task, client: server, query: q,
-		backoff: retry.New(task.Log, "polling MarkLogic"),
+		backoff: engine.NewBackoff(task.Log, "polling MarkLogic"),
 		batches: make(chan batch, 1), cuts: map[string]int{},
 	}, nil
 }
@@ -73,7 +72,7 @@ func (p *poller) begin(ctx context.Context, stored []byte) error {
 	if p.config.OnError == retryOnError && stored == nil {
 		err = p.persist(ctx, func() error { return p.locate(ctx, nil) })
 	} else {
-		err = retry.Briefly(ctx, min(startPatience, p.config.IdleTimeout), func() error {
+		err = engine.RetryBriefly(ctx, min(startPatience, p.config.IdleTimeout), func() error {
 			if p.config.OnError != retryOnError {
 				if err := p.client.ping(ctx); err != nil {
 					return err
@@ -156,7 +155,7 @@ func (p *poller) loop(ctx context.Context) error {
 		}
 		if !more {
 			p.task.Log.Debug("waiting for the next poll", "wait", p.config.PollInterval)
-			if err := retry.Sleep(ctx, p.config.PollInterval); err != nil {
+			if err := engine.Sleep(ctx, p.config.PollInterval); err != nil {
 				return err
 			}
 		}
@@ -186,7 +185,7 @@ func (p *poller) persist(ctx context.Context, try func() error) error {
 		if err := p.backoff.Wait(ctx, err); err != nil {
 			return err
 		}
-		if err := retry.Sleep(ctx, time.Until(resume)); err != nil {
+		if err := engine.Sleep(ctx, time.Until(resume)); err != nil {
 			return err
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 // changeStream is a change stream on the whole deployment.
@@ -97,7 +96,7 @@ func (f *follower) followChangeStream(ctx context.Context) error {
 	if f.position.Token == nil && f.position.Frontier >= f.end {
 		return nil
 	}
-	backoff := retry.New(f.task.Log, "reading the change stream")
+	backoff := engine.NewBackoff(f.task.Log, "reading the change stream")
 	return backoff.Persist(ctx, func() error {
 		stream, err := f.cluster.watch(ctx, f.position)
 		if err != nil {

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"streamctl/engine"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 // A call waits for a no-op to commit, which takes 100 ms on a set of one member, or a round trip between regions.
@@ -20,7 +20,7 @@ const (
 
 // chaser repeats a call in the background until it has covered the highest time that is wanted.
 type chaser struct {
-	backoff *retry.Backoff
+	backoff *engine.Backoff
 	// interval, if set, repeats the call even when nothing more is wanted.
 	interval time.Duration
 	// cover returns the time that it has covered, which is at least the one given. Its calls may overlap.
@@ -30,7 +30,7 @@ type chaser struct {
 	raised chan struct{}
 }
 
-func newChaser(backoff *retry.Backoff, interval time.Duration, cover func(context.Context, oplog.Time) (oplog.Time, error)) *chaser {
+func newChaser(backoff *engine.Backoff, interval time.Duration, cover func(context.Context, oplog.Time) (oplog.Time, error)) *chaser {
 	return &chaser{backoff: backoff, interval: interval, cover: cover, raised: make(chan struct{}, 1)}
 }
 

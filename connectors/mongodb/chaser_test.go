@@ -12,12 +12,11 @@ import (
 
 	"streamctl/engine"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 // chaseFor wants a later time each millisecond, for one second of the bubble's clock.
 func chaseFor(t *testing.T, cover func(context.Context, oplog.Time) (oplog.Time, error)) {
-	c := newChaser(retry.New(slog.New(slog.DiscardHandler), "chasing"), 0, cover)
+	c := newChaser(engine.NewBackoff(slog.New(slog.DiscardHandler), "chasing"), 0, cover)
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -39,7 +38,7 @@ func TestAChangeWaitsForOneSlowCallAndNotTwo(t *testing.T) {
 		var mu sync.Mutex
 		began, covered, longest := time.Now(), oplog.Time(0), time.Duration(0)
 		chaseFor(t, func(ctx context.Context, wanted oplog.Time) (oplog.Time, error) {
-			if err := retry.Sleep(ctx, call); err != nil {
+			if err := engine.Sleep(ctx, call); err != nil {
 				return 0, err
 			}
 			mu.Lock()

@@ -11,7 +11,6 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 // Includes implements engine.RowSource.
@@ -28,7 +27,7 @@ func (c *config) CanFetch(r *engine.Record) bool {
 
 // OpenContents implements engine.RowSource.
 func (c *config) OpenContents(ctx context.Context, task engine.Task, splits []engine.Split) (_ engine.Contents, err error) {
-	d := &contents{task: task, backoff: retry.New(task.Log, "reading documents")}
+	d := &contents{task: task, backoff: engine.NewBackoff(task.Log, "reading documents")}
 	if d.cluster, err = dial(c, task.Log); err != nil {
 		return nil, err
 	}
@@ -53,7 +52,7 @@ func (c *config) OpenContents(ctx context.Context, task engine.Task, splits []en
 type contents struct {
 	cluster *cluster
 	task    engine.Task
-	backoff *retry.Backoff
+	backoff *engine.Backoff
 	// scanned is the latest time as of which Scan or Fetch has read.
 	scanned oplog.Time
 	// position is nil unless OpenContents was given one.

@@ -12,7 +12,6 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 const (
@@ -42,7 +41,7 @@ func (f *follower) copyCollections(ctx context.Context) error {
 	f.lag.set(placeEmit, f.position.Frontier.Wall())
 	defer f.lag.set(placeEmit, time.Time{})
 	defer f.task.Monitor.SetCopy(0, 0)
-	if err := retry.New(f.task.Log, "planning the copy").Persist(ctx, func() error { return f.planCopies(ctx) }); err != nil {
+	if err := engine.NewBackoff(f.task.Log, "planning the copy").Persist(ctx, func() error { return f.planCopies(ctx) }); err != nil {
 		return err
 	}
 	if err := f.truncateReplaced(ctx); err != nil {
@@ -213,11 +212,11 @@ type rangeReader struct {
 	next page
 	// firstBatch is the batch size with which a cursor is opened.
 	firstBatch int32
-	backoff    *retry.Backoff
+	backoff    *engine.Backoff
 }
 
 func (r *rangeReader) run(ctx context.Context) error {
-	r.backoff = retry.New(r.cluster.log, "copying "+r.table.String())
+	r.backoff = engine.NewBackoff(r.cluster.log, "copying "+r.table.String())
 	return r.backoff.Persist(ctx, func() error {
 		_, err := r.cluster.readAtOrLater(ctx, r.next.readAt, func(at oplog.Time) error {
 			r.next.readAt = at

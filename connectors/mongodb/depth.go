@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 const endOfTime = oplog.Time(math.MaxUint64)
@@ -53,7 +53,7 @@ func (s *shard) awaitDepth(ctx context.Context, t oplog.Time) (oplog.Time, error
 		for _, m := range missing {
 			s.probe(m)
 		}
-		if err := retry.Sleep(ctx, min(shortestPause+waited/4, longestPause)); err != nil {
+		if err := engine.Sleep(ctx, min(shortestPause+waited/4, longestPause)); err != nil {
 			return 0, err
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"streamctl/internal/retry"
+	"streamctl/engine"
 )
 
 const (
@@ -48,7 +48,7 @@ func (r *reader) watchShards(interval time.Duration, report func(*position)) {
 			}
 		}
 		report(p)
-		if before = p; retry.Sleep(r.ctx, interval) != nil {
+		if before = p; engine.Sleep(r.ctx, interval) != nil {
 			return
 		}
 	}

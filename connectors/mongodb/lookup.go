@@ -11,7 +11,6 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 const (
@@ -131,7 +130,7 @@ func (f *follower) judge(ctx context.Context, piece []change) ([]verdict, error)
 	}
 	for _, l.table = range tables {
 		l.histories = byTable[l.table]
-		if err := retry.New(f.task.Log, "looking up documents").Persist(ctx, func() error { return l.judgeTable(ctx) }); err != nil {
+		if err := engine.NewBackoff(f.task.Log, "looking up documents").Persist(ctx, func() error { return l.judgeTable(ctx) }); err != nil {
 			return nil, err
 		}
 	}

@@ -9,7 +9,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 const listingInterval = time.Second
@@ -86,7 +85,7 @@ func (o *oplogs) run() error {
 
 func (o *oplogs) openFeeds() error {
 	var first listing
-	err := retry.New(o.task.Log, "listing the shards").Persist(o.ctx, func() (err error) {
+	err := engine.NewBackoff(o.task.Log, "listing the shards").Persist(o.ctx, func() (err error) {
 		first, err = o.cluster.takeListing(o.ctx)
 		return err
 	})
@@ -100,7 +99,7 @@ func (o *oplogs) openFeeds() error {
 		return nil
 	}
 	// Also at intervals, because writes to a new shard show on none of the known ones.
-	o.lister = newChaser(retry.New(o.task.Log, "listing the shards"), listingInterval, func(ctx context.Context, _ oplog.Time) (oplog.Time, error) {
+	o.lister = newChaser(engine.NewBackoff(o.task.Log, "listing the shards"), listingInterval, func(ctx context.Context, _ oplog.Time) (oplog.Time, error) {
 		l, err := o.cluster.takeListing(ctx)
 		if err != nil {
 			return 0, err
@@ -120,7 +119,7 @@ func (o *oplogs) openFeed(name string) {
 
 	var ctx context.Context
 	ctx, f.stop = context.WithCancel(o.ctx)
-	f.nudger = newChaser(retry.New(f.shard.log, "moving an idle shard on"), 0, func(ctx context.Context, t oplog.Time) (oplog.Time, error) {
+	f.nudger = newChaser(engine.NewBackoff(f.shard.log, "moving an idle shard on"), 0, func(ctx context.Context, t oplog.Time) (oplog.Time, error) {
 		return t, f.shard.advanceTo(ctx, t)
 	})
 	o.spawn(ctx, f.nudger.run)

@@ -12,7 +12,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 // reader hands the engine what a follower produces in the background, so that
@@ -91,7 +90,7 @@ func (r *reader) Add(ctx context.Context, splits []engine.Split) error {
 
 // connectAnd identifies the deployment and calls then.
 func (c *cluster) connectAnd(ctx context.Context, then func() error) error {
-	return retry.Briefly(ctx, c.config.Timeout, func() error {
+	return engine.RetryBriefly(ctx, c.config.Timeout, func() error {
 		if err := c.identify(ctx); err != nil {
 			return err
 		}

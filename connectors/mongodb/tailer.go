@@ -13,7 +13,6 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/value"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 // awaitData is how long a server holds a request for new entries.
@@ -31,14 +30,14 @@ type tailer struct {
 	unsent bool
 	// send blocks while the shard is far enough ahead.
 	send     func(ctx context.Context, entries []oplog.Entry) error
-	backoff  *retry.Backoff
+	backoff  *engine.Backoff
 	stall    stall
 	readSize readSize
 }
 
 func (t *tailer) run(ctx context.Context) error {
 	defer t.lag.set(t.shard.name, time.Time{})
-	t.backoff = retry.New(t.shard.log, "reading the oplog")
+	t.backoff = engine.NewBackoff(t.shard.log, "reading the oplog")
 	for {
 		err := t.backoff.Persist(ctx, func() error {
 			t.lag.set(t.shard.name, t.last.Time.Wall())

@@ -9,7 +9,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/formats/oplog"
-	"streamctl/internal/retry"
 )
 
 // listing is the shards at some time from asOf to answered.
@@ -41,7 +40,7 @@ func (o *oplogs) applyListing(l listing) error {
 	o.applied = listing{l.shards, l.asOf, max(l.answered, o.applied.answered)}
 	// No list is read while the job is stopped, copies, or waits for a sink.
 	if l.asOf.Wall().Sub(o.position.Listed.Wall()) > listingInterval {
-		err := retry.New(o.task.Log, "reading the history of shards").Persist(o.ctx, func() error { return o.cluster.checkPassingShards(o.ctx, o.position) })
+		err := engine.NewBackoff(o.task.Log, "reading the history of shards").Persist(o.ctx, func() error { return o.cluster.checkPassingShards(o.ctx, o.position) })
 		if err != nil {
 			return err
 		}
@@ -66,7 +65,7 @@ func (o *oplogs) applyListing(l listing) error {
 		if someoneLeft {
 			from = o.position.Frontier
 		}
-		if err := retry.New(o.task.Log, "opening a new shard").Persist(o.ctx, func() error { return o.admit(info, from) }); err != nil {
+		if err := engine.NewBackoff(o.task.Log, "opening a new shard").Persist(o.ctx, func() error { return o.admit(info, from) }); err != nil {
 			return err
 		}
 		o.task.Log.Info("following a new shard", "shard", info.name)
@@ -119,7 +118,7 @@ func (o *oplogs) noteDeparture(f *feed) error {
 	if f.last != endOfTime {
 		return nil
 	}
-	return retry.New(f.shard.log, "reading a removed shard to its end (start it again if it is down; if it is gone for good, the job must start over)").Persist(o.ctx, func() error {
+	return engine.NewBackoff(f.shard.log, "reading a removed shard to its end (start it again if it is down; if it is gone for good, the job must start over)").Persist(o.ctx, func() error {
 		_, hello, err := f.shard.findPrimary(o.ctx)
 		if err != nil {
 			return fmt.Errorf("shard %s has left the cluster: %w", f.shard.name, err)

@@ -12,7 +12,6 @@ import (
 
 	"streamctl/connectors/synxdb/internal/gpfdist"
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // vacuumEvery is the number of transactions from one vacuum of the progress table to the next.
@@ -28,7 +27,7 @@ type loader struct {
 	task    engine.Task
 	planner *planner
 	ledger  *ledger
-	backoff *retry.Backoff
+	backoff *engine.Backoff
 	// server is nil if rows travel by COPY.
 	server *gpfdist.Server
 	// link is nil between a fault and the next attempt.
@@ -49,7 +48,7 @@ type loader struct {
 }
 
 func newLoader(c *config, task engine.Task, p *planner) *loader {
-	l := &loader{config: c, task: task, planner: p, backoff: retry.New(task.Log, "loading a batch")}
+	l := &loader{config: c, task: task, planner: p, backoff: engine.NewBackoff(task.Log, "loading a batch")}
 	l.room.timeout, l.reminder = c.ReorderTimeout, time.AfterFunc(time.Hour, task.RequestCheckpoint)
 	l.reminder.Stop()
 	return l

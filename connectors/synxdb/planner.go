@@ -10,7 +10,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/kit/nametemplate"
-	"streamctl/internal/retry"
 )
 
 var errNoTable = errors.New("there is no such table")
@@ -27,7 +26,7 @@ type planner struct {
 
 	// mu guards the rest. The loader plans too, when it finds a table changed.
 	mu      sync.Mutex
-	backoff *retry.Backoff
+	backoff *engine.Backoff
 	routes  map[engine.NameParts]route
 	tables  map[name]*table
 	// session lasts for one plan, and is nil until that needs the catalog.
@@ -45,7 +44,7 @@ type route struct {
 func newPlanner(c *config, task engine.Task) *planner {
 	return &planner{
 		config: c, task: task, history: new(history), witness: newWitness(c, task, storedMarks{}), progress: newLedger(c, task, ledgerPlace{}).progress,
-		backoff: retry.New(task.Log, "looking up tables"), routes: map[engine.NameParts]route{}, tables: map[name]*table{},
+		backoff: engine.NewBackoff(task.Log, "looking up tables"), routes: map[engine.NameParts]route{}, tables: map[name]*table{},
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
 	"streamctl/engine/kit/nametemplate"
-	"streamctl/internal/retry"
 )
 
 // stampOf sums up the rows t of one key. Append-optimized tables have no xmin, but every table has a ctid.
@@ -23,7 +22,7 @@ type readBack struct {
 	server   string
 	planner  *planner
 	compiler *compiler
-	backoff  *retry.Backoff
+	backoff  *engine.Backoff
 	// tables holds those that addresses have named.
 	tables map[string]*table
 	// defaults caches constantDefaults.
@@ -36,7 +35,7 @@ type readBack struct {
 func (c *config) OpenTarget(ctx context.Context, task engine.Task) (*engine.Target, error) {
 	p := newPlanner(c, task)
 	b := &readBack{
-		planner: p, compiler: newCompiler(c, p.history), backoff: retry.New(task.Log, "reading the tables"), tables: map[string]*table{},
+		planner: p, compiler: newCompiler(c, p.history), backoff: engine.NewBackoff(task.Log, "reading the tables"), tables: map[string]*table{},
 		defaults: map[*table]map[string]string{},
 	}
 	if err := b.attempt(ctx, func() error { return b.identify(ctx) }); err != nil {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"streamctl/engine"
 	"streamctl/formats"
-	"streamctl/internal/retry"
 )
 
 const (
@@ -30,7 +30,7 @@ var errNoURL = errors.New("avro needs a Schema Registry; set registry.url")
 // registry calls a Schema Registry until it gets an answer. An error that is not Fatal is the registry's refusal.
 type registry struct {
 	client     *sr.Client
-	backoff    *retry.Backoff
+	backoff    *engine.Backoff
 	lookupOnly bool
 	// address holds no login.
 	address string
@@ -70,7 +70,7 @@ func newRegistry(c Registry, log *slog.Logger) (*registry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("registry: %w", err)
 	}
-	return &registry{client: client, backoff: retry.New(log, "calling the Schema Registry"), lookupOnly: c.LookupOnly, address: address.String()}, nil
+	return &registry{client: client, backoff: engine.NewBackoff(log, "calling the Schema Registry"), lookupOnly: c.LookupOnly, address: address.String()}, nil
 }
 
 // topicSubject returns the subject that Confluent's serializers use by default, or nothing without a topic.

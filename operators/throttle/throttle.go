@@ -11,7 +11,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/gostreams"
-	"streamctl/internal/retry"
 )
 
 //go:embed doc.md
@@ -71,7 +70,7 @@ func (p *processor) timeFor(records int) time.Duration {
 
 func (p *processor) Process(batch []engine.Record, out *engine.Output) error {
 	if !p.flowing {
-		if err := retry.Sleep(p.ctx, time.Until(p.paidUntil)); err != nil {
+		if err := engine.Sleep(p.ctx, time.Until(p.paidUntil)); err != nil {
 			return err
 		}
 		p.flowing, p.paidUntil = true, time.Now()

@@ -16,7 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"streamctl/engine"
-	"streamctl/internal/retry"
 )
 
 // OwnPrefix begins the names of the topics that streamctl keeps for itself.
@@ -165,7 +164,7 @@ func OpenCatalog(ctx context.Context, config *LogOptions, log *slog.Logger, need
 	}
 	c := &Catalog{config: config, client: cl, log: log, topics: map[string]*Topic{}}
 	for _, name := range needed {
-		err := retry.Briefly(ctx, config.Timeout, func() error {
+		err := engine.RetryBriefly(ctx, config.Timeout, func() error {
 			_, err := c.LookUp(ctx, name)
 			return err
 		})
@@ -265,7 +264,7 @@ func (c *Catalog) inspectOrCreate(ctx context.Context, name string) (*Topic, err
 		return nil, err
 	}
 	var t *Topic
-	err = retry.Briefly(ctx, c.config.Timeout, func() (err error) {
+	err = engine.RetryBriefly(ctx, c.config.Timeout, func() (err error) {
 		if t, err = c.client.Inspect(ctx, name); t == nil && err == nil {
 			return engine.Passing(fmt.Errorf("the brokers do not know the new topic %s yet", name))
 		}

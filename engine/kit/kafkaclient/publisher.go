@@ -11,7 +11,6 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/kit/staging"
-	"streamctl/internal/retry"
 )
 
 // transactionBytes is the size at which a transaction ends and the next begins.
@@ -25,7 +24,7 @@ type publisher struct {
 	topics  *Catalog
 	blobs   checkpoint.BlobStore
 	id      string
-	backoff *retry.Backoff
+	backoff *engine.Backoff
 
 	// The checkpoint knows that the segments up to published are out, and knows of none after sealed.
 	lineage           string
@@ -46,7 +45,7 @@ type publisher struct {
 
 func newPublisher(task engine.Task, topics *Catalog, restored engine.Restored, from state) *publisher {
 	return &publisher{
-		task: task, topics: topics, blobs: restored.Blobs, id: topics.config.TransactionalID, backoff: retry.New(task.Log, "publishing"),
+		task: task, topics: topics, blobs: restored.Blobs, id: topics.config.TransactionalID, backoff: engine.NewBackoff(task.Log, "publishing"),
 		lineage: from.Lineage, published: from.Sealed - int64(len(restored.Pending)), sealed: from.Sealed,
 		apart: from.Apart, accepts: restored.AcceptGap || topics.config.AcceptDuplicates,
 		sign: func() Signature { return Signature{} }, vouch: func(context.Context) error { return nil },
@@ -56,7 +55,7 @@ func newPublisher(task engine.Task, topics *Catalog, restored engine.Restored, f
 // open only fences. Reading the marker waits for every open transaction on the
 // progress topic, and a crash may have left one of a sink that opens after this one.
 func (p *publisher) open(ctx context.Context) error {
-	return retry.Briefly(ctx, p.topics.config.Timeout, func() error { return p.dropOnError(p.fence(ctx)) })
+	return engine.RetryBriefly(ctx, p.topics.config.Timeout, func() error { return p.dropOnError(p.fence(ctx)) })
 }
 
 // recover checks the marker against the checkpoint, once, before the job reads anything.
