@@ -15,7 +15,7 @@ for target in $TARGETS; do
 	name=streamctl_${VERSION}_${os}_${arch}
 	echo "building $name" >&2
 	mkdir "$staging/$name"
-	GOOS=$os GOARCH=$arch go build ${flags[@]+"${flags[@]}"} -ldflags "-s -w -X main.version=$VERSION" -o "$staging/$name/" ./cmd/streamctl
+	GOOS=$os GOARCH=$arch go build ${flags[@]+"${flags[@]}"} -ldflags "-s -w -X streamctl/cmd/commands.version=$VERSION" -o "$staging/$name/" ./cmd/streamctl
 	cp -R README.md docs "$staging/$name/"
 	if [ "$os" = linux ]; then
 		cp deploy/streamctl@.service "$staging/$name/"

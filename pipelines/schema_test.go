@@ -12,7 +12,7 @@ import (
 )
 
 func TestSchemaAgreesWithTheLoader(t *testing.T) {
-	text, err := pipelines.Schema()
+	text, err := pipelines.Loader{}.Schema()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -53,9 +53,13 @@ var builtin = catalog{
 	},
 }
 
-// Schema returns the JSON Schema of pipeline files.
-func Schema() ([]byte, error) {
-	return json.MarshalIndent(configschema.Pipeline(reflect.TypeFor[settings](), builtin.sources, builtin.operators, builtin.sinks), "", "  ")
+// Schema returns the JSON Schema of pipeline files, with the loader's own types.
+func (l Loader) Schema() ([]byte, error) {
+	types, err := l.catalog()
+	if err != nil {
+		return nil, err
+	}
+	return json.MarshalIndent(configschema.Pipeline(reflect.TypeFor[settings](), types.sources, types.operators, types.sinks), "", "  ")
 }
 
 // catalog returns the built-in types together with the program's own.

@@ -119,7 +119,7 @@ func TestFirstSignalDrains(t *testing.T) {
 			t.Fatal(err)
 		}
 		job.awaitLog(" written=" + strconv.Itoa(strings.Count(string(printed), "\n")) + " ")
-		job.awaitExit(exitOK)
+		job.awaitExit(0)
 	}
 }
 
@@ -129,7 +129,7 @@ func TestSecondSignalEndsAStalledJob(t *testing.T) {
 	job.awaitLog("stopping")
 	job.signal(os.Interrupt)
 	job.awaitLog("streamctl: stopped at once")
-	job.awaitExit(exitFailed)
+	job.awaitExit(1)
 }
 
 func TestClosedOutputEndsQuietly(t *testing.T) {
@@ -138,5 +138,5 @@ func TestClosedOutputEndsQuietly(t *testing.T) {
 	if err := job.stdout.Close(); err != nil {
 		t.Fatal(err)
 	}
-	job.awaitExit(exitOK)
+	job.awaitExit(0)
 }

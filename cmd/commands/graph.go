@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"github.com/spf13/cobra"
@@ -6,13 +6,13 @@ import (
 	"streamctl/pipelines"
 )
 
-func newGraph() *cobra.Command {
+func newGraph(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "graph FILE...",
 		Short: "Show a pipeline's compiled graph",
 	}
 	format := cmd.Flags().String("format", "text", "`FORMAT` of the graph: text, mermaid or dot")
-	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) error {
 		drawing, err := p.Graph(*format)
 		if err != nil {
 			return err

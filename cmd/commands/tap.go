@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"context"
@@ -23,7 +23,7 @@ type tapFlags struct {
 	count   uint
 }
 
-func newTap() *cobra.Command {
+func newTap(loader pipelines.Loader) *cobra.Command {
 	var f tapFlags
 	cmd := &cobra.Command{
 		Use:   "tap [FILE] OUTPUT",
@@ -38,7 +38,7 @@ It is found by --http, or else by the http key of FILE. A token is read from ` +
 				return errors.New("name the node to tap")
 			}
 			files, output := args[:len(args)-1], args[len(args)-1]
-			if err := f.resolve(files); err != nil {
+			if err := f.resolve(loader, files); err != nil {
 				return err
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
@@ -54,12 +54,12 @@ It is found by --http, or else by the http key of FILE. A token is read from ` +
 	return cmd
 }
 
-func (f *tapFlags) resolve(files []string) error {
+func (f *tapFlags) resolve(loader pipelines.Loader, files []string) error {
 	if f.rate < 1 || f.rate > monitor.HighestTapRate {
 		return fmt.Errorf("--rate must be from 1 to %d", monitor.HighestTapRate)
 	}
 	if f.address == "" && len(files) > 0 {
-		p, err := pipelines.Load(files...)
+		p, err := loader.Load(files...)
 		if err != nil {
 			return fileProblems{err}
 		}

@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ import (
 	"streamctl/pipelines/admin/verify"
 )
 
-func newVerify() *cobra.Command {
+func newVerify(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify FILE...",
 		Short: "Compare sinks with their sources, and mend what differs",
@@ -28,7 +28,7 @@ none does but a sink or a key could not be judged.`,
 	cmd.Flags().StringArrayVar(&options.Only, "sink", nil, "verify only the sink with this `ID`; may be repeated")
 	cmd.Flags().DurationVar(&options.Settle, "settle", 15*time.Second, "time that the job gets to deliver a change, if its checkpoints do not show how far it has come")
 	logs := addLogFlags(cmd)
-	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) error {
 		if options.Settle < 0 {
 			return errors.New("--settle must not be negative")
 		}

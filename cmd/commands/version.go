@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"cmp"
@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is set by a release build, with -ldflags "-X main.version=v1.2.3".
+// version is set by a release build, with -ldflags "-X streamctl/cmd/commands.version=v1.2.3".
 var version string
 
 func newVersion() *cobra.Command {

@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"os"
@@ -11,7 +11,7 @@ import (
 	"streamctl/pipelines"
 )
 
-func newDrain() *cobra.Command {
+func newDrain(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain FILE...",
 		Short: "Commit everything that a stopped job has read",
@@ -23,7 +23,7 @@ checkpoints become one. The job can then start in one process, or with other sta
 	var options pipelines.Options
 	addEditFlags(cmd, &options)
 	logs := addLogFlags(cmd)
-	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) error {
 		options.Log, options.Stdin, options.Stdout = logs.logger(os.Stderr), strings.NewReader(""), recordOutput()
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()

@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"context"
@@ -20,7 +20,7 @@ const (
 	lastWords = time.Second
 )
 
-func newRun() *cobra.Command {
+func newRun(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run FILE...",
 		Short: "Run a pipeline",
@@ -40,7 +40,7 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 	}
 	addEditFlags(cmd, &options)
 	logs, web := addLogFlags(cmd), addHTTPFlags(cmd)
-	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) error {
 		if err := web.resolve(p, options.Print); err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 	"streamctl/pipelines"
 )
 
-func newValidate() *cobra.Command {
+func newValidate(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate FILE...",
 		Short: "Check a pipeline file and show its guarantees",
@@ -22,7 +22,7 @@ If there is none, show what each path to a sink guarantees across a crash.`,
 	}
 	connect := cmd.Flags().Bool("connect", false, "also try each server and permission, changing nothing")
 	logs := addLogFlags(cmd)
-	return withPipeline(cmd, func(path string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(path string, p *pipelines.Pipeline) error {
 		if err := printf("%s is valid.\n\n%s%s%s", path, p.Guarantees(), p.Stores(), p.Stages()); err != nil || !*connect {
 			return err
 		}

@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"fmt"
@@ -9,7 +9,7 @@ import (
 	"streamctl/pipelines"
 )
 
-func newImport() *cobra.Command {
+func newImport(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
 		Short: "Print the pipeline that Kafka Connect files describe",
@@ -19,7 +19,7 @@ It is the job that "streamctl run" makes of those files, and goes on from the sa
 wherever it is saved. Passwords become environment variables, which are listed.`,
 		Example: "  streamctl import connect-standalone.properties orders.properties > orders.yaml",
 	}
-	return withPipeline(cmd, func(files string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(files string, p *pipelines.Pipeline) error {
 		job := p.Imported()
 		if job == nil {
 			return fmt.Errorf("%s is a pipeline file already; import takes Kafka Connect's .properties and .json files", files)

@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"strings"
@@ -9,7 +9,7 @@ import (
 	"streamctl/pipelines"
 )
 
-func newSchema() *cobra.Command {
+func newSchema(loader pipelines.Loader) *cobra.Command {
 	return &cobra.Command{
 		Use:   "schema",
 		Short: "Print the JSON Schema of pipeline files, for editors",
@@ -18,7 +18,7 @@ func newSchema() *cobra.Command {
   # yaml-language-server: $schema=streamctl.schema.json`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			schema, err := pipelines.Schema()
+			schema, err := loader.Schema()
 			if err != nil {
 				return failure{err}
 			}

@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 	"streamctl/pipelines/admin/positions"
 )
 
-func newCheckpoint() *cobra.Command {
+func newCheckpoint(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "checkpoint",
 		Short: "Show a job's positions, and move them",
@@ -33,15 +33,16 @@ and only preview their effect until you add --yes.`,
 			return fmt.Errorf("checkpoint takes a command before the pipeline file; %s", suggest.Advice(cmd.Flags().Arg(0), verbs))
 		},
 	}
-	cmd.AddCommand(newCheckpointList(), newCheckpointShow(), newCheckpointSet(), newCheckpointReset(),
-		newCheckpointUndo(), newCheckpointSave(), newCheckpointRestore(), newCheckpointDelete())
+	cmd.AddCommand(newCheckpointList(loader), newCheckpointShow(loader), newCheckpointSet(loader),
+		newCheckpointReset(loader), newCheckpointUndo(loader), newCheckpointSave(loader),
+		newCheckpointRestore(loader), newCheckpointDelete(loader))
 	return cmd
 }
 
 // withPositions makes cmd take a pipeline, and print what action returns.
-func withPositions(cmd *cobra.Command, action func(context.Context, *positions.Editor) (fmt.Stringer, error)) *cobra.Command {
+func withPositions(loader pipelines.Loader, cmd *cobra.Command, action func(context.Context, *positions.Editor) (fmt.Stringer, error)) *cobra.Command {
 	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
-	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) error {
 		options := pipelines.Options{Log: logs.logger(os.Stderr), Stdin: strings.NewReader(""), Stdout: output{os.Stdout}}
 		job, err := p.Positions(options)
 		if err != nil {
@@ -91,17 +92,17 @@ func addNameFlag(cmd *cobra.Command) *string {
 	return name
 }
 
-func newCheckpointList() *cobra.Command {
+func newCheckpointList(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{Use: "list FILE...", Short: "List the checkpoints and savepoints"}
-	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) { return job.List(ctx) })
+	return withPositions(loader, cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) { return job.List(ctx) })
 }
 
-func newCheckpointShow() *cobra.Command {
+func newCheckpointShow(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{Use: "show FILE...", Short: "Show where each source reads on"}
 	id := cmd.Flags().Uint64("id", 0, "show the retained checkpoint `N` instead of the latest")
 	name := cmd.Flags().String("savepoint", "", "show the savepoint `NAME` instead")
 	cmd.MarkFlagsMutuallyExclusive("id", "savepoint")
-	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
+	return withPositions(loader, cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		if *name != "" {
 			return job.ShowSavepoint(ctx, *name)
 		}
@@ -109,7 +110,7 @@ func newCheckpointShow() *cobra.Command {
 	})
 }
 
-func newCheckpointSet() *cobra.Command {
+func newCheckpointSet(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set FILE... --to POSITION",
 		Short: "Skip records, or rewind to read them again",
@@ -134,24 +135,24 @@ Every source takes earliest and latest. They also take:
 		}
 		return nil
 	}
-	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
+	return withPositions(loader, cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		return job.Set(ctx, request, *yes)
 	})
 }
 
-func newCheckpointReset() *cobra.Command {
+func newCheckpointReset(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{Use: "reset FILE...", Short: "Make the job start over"}
 	yes := addYesFlag(cmd)
 	fromOutside := cmd.Flags().Bool("from-outside", false, "go on from the positions in a sink's target, a consumer group or a state document")
-	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
+	return withPositions(loader, cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		return job.Reset(ctx, *fromOutside, *yes)
 	})
 }
 
-func newCheckpointUndo() *cobra.Command {
+func newCheckpointUndo(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{Use: "undo FILE...", Short: "Take back the last set, reset, restore or undo"}
 	yes := addYesFlag(cmd)
-	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) { return job.Undo(ctx, *yes) })
+	return withPositions(loader, cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) { return job.Undo(ctx, *yes) })
 }
 
 // savepointResult is the outcome of saving a checkpoint, or without one of deleting.
@@ -167,27 +168,27 @@ func (r savepointResult) String() string {
 	return fmt.Sprintf("Saved checkpoint %d as %s.\n", r.Checkpoint, r.Savepoint)
 }
 
-func newCheckpointSave() *cobra.Command {
+func newCheckpointSave(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{Use: "save FILE... --savepoint NAME", Short: "Keep the latest checkpoint as a savepoint"}
 	name := addNameFlag(cmd)
-	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
+	return withPositions(loader, cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		id, err := job.Save(ctx, *name)
 		return savepointResult{*name, id}, err
 	})
 }
 
-func newCheckpointRestore() *cobra.Command {
+func newCheckpointRestore(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{Use: "restore FILE... --savepoint NAME", Short: "Make the job start from a savepoint"}
 	name, yes := addNameFlag(cmd), addYesFlag(cmd)
-	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
+	return withPositions(loader, cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		return job.Restore(ctx, *name, *yes)
 	})
 }
 
-func newCheckpointDelete() *cobra.Command {
+func newCheckpointDelete(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{Use: "delete FILE... --savepoint NAME", Short: "Delete a savepoint"}
 	name := addNameFlag(cmd)
-	return withPositions(cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
+	return withPositions(loader, cmd, func(ctx context.Context, job *positions.Editor) (fmt.Stringer, error) {
 		return savepointResult{Savepoint: *name}, job.Delete(ctx, *name)
 	})
 }

@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"cmp"
@@ -17,7 +17,7 @@ import (
 	"streamctl/pipelines/admin/replay"
 )
 
-func newReplay() *cobra.Command {
+func newReplay(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay FILE... (--file PATH | --topic NAME)",
 		Short: "Send dead letters through again",
@@ -49,7 +49,7 @@ passed has changed, and a change that could undo a newer one is rejected again.`
 	cmd.MarkFlagsMutuallyExclusive("file", "topic")
 	cmd.MarkFlagsMutuallyExclusive("file", "since")
 	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
-	return withPipeline(cmd, func(_ string, p *pipelines.Pipeline) (err error) {
+	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) (err error) {
 		if *topic != "" {
 			request.Letters, err = p.LettersInTopic(*topic, cmp.Or(engine.Goal(*since), engine.Earliest))
 		} else {

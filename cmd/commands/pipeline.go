@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"errors"
@@ -16,13 +16,13 @@ import (
 
 // withPipeline makes cmd take a pipeline file or Kafka Connect files, and calls action once
 // they have passed their checks. The action's first argument names the files in messages.
-func withPipeline(cmd *cobra.Command, action func(files string, p *pipelines.Pipeline) error) *cobra.Command {
+func withPipeline(loader pipelines.Loader, cmd *cobra.Command, action func(files string, p *pipelines.Pipeline) error) *cobra.Command {
 	daemon := addDaemonFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return fmt.Errorf("%s takes a pipeline file or Kafka Connect files, but got none", cmd.Name())
 		}
-		p, err := pipelines.Load(args...)
+		p, err := loader.Load(args...)
 		if err != nil {
 			return fileProblems{err}
 		}

@@ -1,4 +1,4 @@
-package main
+package commands
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,7 +18,7 @@ import (
 	"streamctl/pipelines/cases"
 )
 
-func newTest() *cobra.Command {
+func newTest(loader pipelines.Loader) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "test FILE...",
 		Short: "Run a pipeline's test cases, with no servers",
@@ -34,7 +35,7 @@ The cases of orders.yaml are in tests/orders.yaml beside it.`,
 		var suites []suite
 		var problems []error
 		for _, files := range splitIntoJobs(args) {
-			s, err := loadSuite(files, *casesPath)
+			s, err := loadSuite(loader, files, *casesPath)
 			suites, problems = append(suites, s), append(problems, err)
 		}
 		if err := errors.Join(problems...); err != nil {
@@ -59,7 +60,7 @@ type suite struct {
 	cases []*cases.Case
 }
 
-func loadSuite(files []string, casesPath string) (s suite, err error) {
+func loadSuite(loader pipelines.Loader, files []string, casesPath string) (s suite, err error) {
 	s.name = files[len(files)-1]
 	if err := checkTestable(s.name); err != nil {
 		return s, err
@@ -68,7 +69,11 @@ func loadSuite(files []string, casesPath string) (s suite, err error) {
 	if err != nil {
 		return s, err
 	}
-	p, err := pipelines.Loader{Variables: cases.Variables()}.Load(files...)
+	variables := map[string]string{}
+	maps.Copy(variables, loader.Variables)
+	maps.Copy(variables, cases.Variables())
+	loader.Variables = variables
+	p, err := loader.Load(files...)
 	if err != nil {
 		return s, err
 	}
