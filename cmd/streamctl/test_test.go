@@ -25,7 +25,7 @@ func TestEveryExampleThatInitWritesPassesItsCases(t *testing.T) {
 		t.Fatalf("examples: %q, %v", examples, err)
 	}
 	for _, example := range examples {
-		if out := streamctl("test", "--crash", filepath.Join(examplesFolder, filepath.Base(example))); !strings.Contains(out, " crashes)") {
+		if out := streamctl("test", "--crash", filepath.Join("pipelines", filepath.Base(example))); !strings.Contains(out, " crashes)") {
 			t.Errorf("%s: %s", example, out)
 		}
 	}
