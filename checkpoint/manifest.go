@@ -52,6 +52,8 @@ type Node struct {
 
 	// Keyed holds an operator's state, or the rows that the engine follows for a sink. Parts that share key groups take effect in this order.
 	Keyed []KeyedState `json:"keyed,omitempty"`
+	// EventTime is set for an operator that gives records their time, or has timers.
+	EventTime EventTime `json:"event_time,omitzero"`
 	// Stores is that trait of an operator which the compiler added.
 	Stores string `json:"stores,omitempty"`
 	// Incomplete says that Keyed began after the node's sources had emitted records.

@@ -50,6 +50,10 @@ type Task struct {
 	Audience string
 	// Slot is this share of a job that is spread over Slots. In one process they are 0 and 1.
 	Slot, Slots int
+	// Subtask is this copy of an operator, among its Subtasks in all slots.
+	Subtask, Subtasks int
+	// Inputs has the inputs of an operator or a sink, as the pipeline file lists them.
+	Inputs []string
 	// Moves says that the task is part of a cluster, where it can be given to another process while this one is paused.
 	Moves bool
 	// Owner is a fencing token. It grows each time the checkpoint store is acquired.
@@ -94,6 +98,15 @@ type Task struct {
 	RequestCheckpoint func()
 	// Reading is how much a source is to read.
 	Reading Reading
+	// Clock is where a node reads the time of day.
+	Clock Clock
+	// Watermark, which only an operator with Timers has, returns the event time before which no more records are
+	// expected. It is the zero time at first, and never falls, even across restarts.
+	Watermark func() time.Time
+	// Timed tells a source that an operator with Timers lies behind it, so that its reader should Report backlogs.
+	Timed bool
+	// Fail ends the task with an error of this node. It may be called from any goroutine.
+	Fail func(error)
 	// Once asks a source to end after what exists now.
 	Once    bool
 	Log     *slog.Logger
@@ -134,39 +147,4 @@ type RowSettings func(given map[string]string) map[string]string
 // Checker is the ability of a source or a sink to try its servers and permissions without changing anything.
 type Checker interface {
 	Check(ctx context.Context, task Task) error
-}
-
-// Reject is a record that a node cannot handle, and why.
-type Reject struct {
-	Record Record
-	Reason error
-}
-
-// Rejects collects the records that go to a node's errors output. It may be
-// used only during the call that it was passed to.
-type Rejects struct {
-	Rejected []Reject
-}
-
-// Reject hands r over. The reason says what is wrong and what to do about it.
-func (o *Rejects) Reject(r *Record, reason error) {
-	o.Rejected = append(o.Rejected, Reject{*r, reason})
-}
-
-// Output collects what a source or an operator produces during one call.
-type Output struct {
-	Records []Record
-	Rejects
-}
-
-// Emit adds a copy of r and returns that copy, which may be changed until the next Emit.
-func (o *Output) Emit(r *Record) *Record {
-	// Not append, which would copy the record twice.
-	n := len(o.Records)
-	if n == cap(o.Records) {
-		o.Records = append(o.Records, Record{})
-	}
-	o.Records = o.Records[:n+1]
-	o.Records[n] = *r
-	return &o.Records[n]
 }

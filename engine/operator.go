@@ -29,6 +29,15 @@ type OperatorTraits struct {
 	Keyed bool
 	// Stateful asks for State. An operator that is Stateful but not Keyed runs as one subtask.
 	Stateful bool
+	// Single runs the operator as one subtask, which sees all records.
+	Single bool
+	// InputsApart says that the operator tells its inputs apart, by Output.Input, as a join does. A fence that comes
+	// by several inputs is then shown once for each, and otherwise only once.
+	InputsApart bool
+	// Timers, with Stateful, has the engine fire the timers that the operator sets. Its Processor is a TimerProcessor.
+	Timers bool
+	// Timing is set for an operator that gives records their event time.
+	Timing *Timing
 	// Rekeys says that records leave under a key made from their contents.
 	Rekeys bool
 	// Shuffles spreads the output by key over the subtasks of the operators that read it.
@@ -47,13 +56,16 @@ type OperatorTraits struct {
 	RowSettings RowSettings
 }
 
+// RunsAlone reports whether the operator has one subtask at any parallelism.
+func (t OperatorTraits) RunsAlone() bool { return t.Single || t.Stateful && !t.Keyed }
+
 // Processor transforms records. The engine calls it from one goroutine, and
 // closes it at the end if it is an io.Closer.
 type Processor interface {
 	// Process may hold records back. It must neither change batch nor keep it.
-	// A fence arrives as a batch of its own, right after a Flush.
+	// A batch comes by one input. A fence arrives as a batch of its own, right after a Flush.
 	Process(batch []Record, out *Output) error
-	// Flush emits what is held back. It precedes every checkpoint, which keeps nothing but State.
+	// Flush emits what is held back. It precedes every checkpoint, which keeps nothing but State, and every watermark.
 	Flush(out *Output) error
 }
 
@@ -72,6 +84,6 @@ type SplitProcessor interface {
 // Ender is a Processor in which a record can wait for a later one, across checkpoints.
 type Ender interface {
 	Processor
-	// End emits or rejects what waits in vain. It follows Flush at each Barrier that has Ended.
+	// End emits or rejects what waits in vain. It follows Flush at the end of a bounded input, and at each Barrier that has Ended.
 	End(out *Output) error
 }

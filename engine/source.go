@@ -40,6 +40,9 @@ type SourceTraits struct {
 	Parallel bool
 	// Rediscover, if set, is how often Discover is called while the job runs.
 	Rediscover time.Duration
+	// Bounded says that the end of its readers is the end of its data, which closes every window.
+	// The end that Task.Once sets for a source that goes on is not that.
+	Bounded bool
 	// Ephemeral says that what was read cannot be read again after a crash.
 	Ephemeral bool
 	// Repeats says that the source has no position, so it emits records again after a crash.

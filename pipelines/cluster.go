@@ -95,9 +95,5 @@ func (p *Pipeline) Stages() string {
 		}
 		rows = append(rows, []string{strconv.Itoa(stage.Number), strconv.Itoa(stage.Slots), strings.Join(ids, ", "), strings.Join(inputs, ", ")})
 	}
-	text := "\n" + columns(rows)
-	if layout.Uncut != "" {
-		text += "The job is one task, because " + layout.Uncut + ".\n"
-	}
-	return text
+	return "\n" + columns(rows)
 }

@@ -12,6 +12,7 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/connectors/stdout"
+	"streamctl/engine"
 	"streamctl/engine/cluster"
 	"streamctl/engine/config"
 	"streamctl/engine/dataflow"
@@ -32,6 +33,8 @@ type Options struct {
 	AcceptGap []string
 	// Fill lists sinks whose empty targets first get all that the sources hold, and Repair those whose targets are mended in place.
 	Fill, Repair []string
+	// Clock is what operators take the time of day from. It defaults to the system's.
+	Clock engine.Clock
 	// Log defaults to slog.Default().
 	Log *slog.Logger
 	// Stdin is what a file source reads as "-", and Stdout is where print sinks write. They default to the process's.
@@ -140,6 +143,7 @@ func (p *Pipeline) runtimeOptions(options Options) dataflow.Options {
 		Interval:   saving.Interval,
 		Timeout:    saving.Timeout,
 		Metered:    saving.location.Scheme != "",
+		Clock:      options.Clock,
 		Once:       options.Once,
 		Rehearsal:  options.Print,
 		DropState:  options.DropState,

@@ -155,6 +155,7 @@ func check(path string, data []byte, env config.Environment, types catalog) (*Pi
 			p.written = g.compiled()
 			p.nodes = g.withRecipes(supply(p.written))
 			p.checkChoices(doc, top)
+			g.checkTiming(p.plan())
 		}
 	}
 	return p, doc.Problems()

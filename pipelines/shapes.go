@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"streamctl/engine"
+	"streamctl/engine/dataflow"
 )
 
 // unknownShape is the shape of an output that a fault elsewhere hides. It suits every reader.
@@ -62,4 +63,14 @@ func (g *graph) checkInputs(n *node, needs engine.Shape, emitted map[*node]engin
 		return unknownShape
 	}
 	return common
+}
+
+// checkTiming needs the plan, since the operators that the compiler adds can spread a split's records too.
+func (g *graph) checkTiming(plan *dataflow.Plan) {
+	for _, step := range plan.Steps {
+		if err := step.CheckTiming(); err != nil {
+			entry := g.byID[step.ID].entry
+			g.doc.Report(entry.Position, entry.Path, err.Error())
+		}
+	}
 }

@@ -52,9 +52,12 @@ type reader struct {
 	wake chan struct{}
 
 	splits []*pathInput
+	// unreported lists the dormant splits that event time may still be waiting for.
+	unreported []string
 	// inputs take turns, and a round is a turn of each. It is the turn of inputs[turn].
-	inputs []input
-	turn   int
+	inputs     []input
+	turn       int
+	roundBegan time.Time
 	// rounds counts those since the last survey, and stale says that another is needed.
 	rounds int
 	stale  bool
@@ -147,6 +150,7 @@ func (r *reader) add(s *pathInput) error {
 	r.splits = append(r.splits, s)
 	switch {
 	case s.dormant():
+		r.unreported = append(r.unreported, s.id)
 		return nil
 	case s.id == stdinPath:
 		run := &trackedFile{position: startOf(r.config.formatOf(s.id), s.Generations)}
@@ -164,6 +168,10 @@ func (r *reader) add(s *pathInput) error {
 func (r *reader) endless() bool { return r.config.Follow && !r.task.Once }
 
 func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
+	for _, id := range r.unreported {
+		out.Report(id, engine.Finished)
+	}
+	r.unreported = nil
 	before := produced(out)
 	for produced(out) == before {
 		switch {
@@ -192,7 +200,7 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 
 // beginRound looks at the files. No decoder holds a complete record then, so any may be dropped.
 func (r *reader) beginRound() error {
-	r.turn, r.resting = 0, false
+	r.turn, r.resting, r.roundBegan = 0, false, time.Now()
 	r.rounds++
 	r.stale = r.stale || r.rounds >= surveyRounds
 	for _, s := range r.splits {
@@ -218,6 +226,9 @@ func (r *reader) step(out *engine.Output) progress {
 	if err != nil {
 		r.failure = fmt.Errorf("%s: %w", in.name(), err)
 	}
+	if path, isPath := in.(*pathInput); isPath && r.task.Timed && state == ended && !r.stale {
+		r.reportEnd(path, out)
+	}
 	switch {
 	case r.stale && state == ended && !r.endless():
 		r.resting = true // The files that follow must wait for this one.
@@ -225,6 +236,16 @@ func (r *reader) step(out *engine.Output) progress {
 		r.turn++
 	}
 	return state
+}
+
+// reportEnd tells event time that a path had no more to read when the round began.
+func (r *reader) reportEnd(path *pathInput, out *engine.Output) {
+	switch {
+	case !r.config.Follow:
+		out.Report(path.id, engine.Finished)
+	case time.Since(r.roundBegan) < engine.CaughtUpFor/4:
+		out.Report(path.id, engine.CaughtUp)
+	}
 }
 
 func (r *reader) pause(ctx context.Context) {

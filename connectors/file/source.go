@@ -126,6 +126,7 @@ func (c *sourceConfig) Validate() (problems []engine.Problem) {
 func (c *sourceConfig) Traits() engine.SourceTraits {
 	traits := engine.SourceTraits{
 		Emits:     c.shape(),
+		Bounded:   !c.Follow,
 		Ephemeral: slices.ContainsFunc(c.Paths, func(p engine.Path) bool { return p.Given == stdinPath }),
 
 		Checker: c, Seeker: c, Covers: c.Covers, Screen: c.Screen, RowSettings: c.RowSettings, Reads: c,

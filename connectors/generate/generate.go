@@ -24,7 +24,7 @@ type config struct {
 }
 
 func (c *config) Traits() engine.SourceTraits {
-	return engine.SourceTraits{Emits: engine.Structured, Gives: engine.Upserts, Key: []string{"id"}, Seeker: c, Covers: c.Covers}
+	return engine.SourceTraits{Emits: engine.Structured, Gives: engine.Upserts, Key: []string{"id"}, Bounded: c.Count > 0, Seeker: c, Covers: c.Covers}
 }
 
 func (*config) Discover(context.Context, engine.Task) ([]string, error) {

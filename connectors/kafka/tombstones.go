@@ -52,7 +52,16 @@ func (r *reader) noteEnds(ctx context.Context, partitions []*partition) error {
 	}
 	// To ask again for those that are hidden would only repeat a warning.
 	maps.DeleteFunc(r.inspected, func(_ string, topic *kafkaclient.Topic) bool { return topic == nil || !topic.Hidden() })
-	list, asked := r.client.Admin.ListEndOffsets, time.Now()
+	asked := time.Now()
+	return r.eachEnd(ctx, partitions, func(p *partition, end int64) { p.noteEnd(end, asked) })
+}
+
+// eachEnd visits the partitions whose logs' ends the brokers can give now.
+func (r *reader) eachEnd(ctx context.Context, partitions []*partition, visit func(p *partition, end int64)) error {
+	if len(partitions) == 0 {
+		return nil
+	}
+	list := r.client.Admin.ListEndOffsets
 	if r.config.Isolation == readCommitted {
 		list = r.client.Admin.ListCommittedOffsets
 	}
@@ -63,7 +72,7 @@ func (r *reader) noteEnds(ctx context.Context, partitions []*partition) error {
 	}
 	for _, p := range partitions {
 		if end, found := offsetIn(ends, p); found && err == nil {
-			p.noteEnd(end, asked)
+			visit(p, end)
 		}
 	}
 	return err

@@ -72,7 +72,7 @@ func (a *authority) Take(ctx context.Context, folder string) (stores.Tenure, err
 	}
 	t := &tenure{deployed: a.deployed, task: a.taskIn(folder)}
 	var err error
-	if t.topics, err = kafkaclient.OpenCatalog(ctx, new(a.target(t.task.name())), a.log); err != nil {
+	if t.topics, err = kafkaclient.OpenCatalog(ctx, new(a.logOptions(t.task.name())), a.log); err != nil {
 		return nil, err
 	}
 	if err := t.claim(ctx); err != nil {

@@ -16,6 +16,7 @@ import (
 	"streamctl/checkpoint/stores"
 	"streamctl/engine/cluster/internal/shuffle"
 	"streamctl/engine/dataflow"
+	"streamctl/engine/internal/align"
 	"streamctl/engine/kit/kafkaclient"
 	"streamctl/internal/objects"
 	"streamctl/internal/retry"
@@ -85,8 +86,8 @@ type deployed struct {
 	*session
 	*deployment
 	layout *Layout
-	// lacksKeepers says that the job was spread without the operators that the compiler adds. It can only be drained.
-	lacksKeepers bool
+	// outdated says that the job was spread as the first release did it. It can only be drained.
+	outdated bool
 }
 
 // deploy fails if the pipeline's stages are not those that the deployment was made for.
@@ -95,8 +96,13 @@ func (s *session) deploy(d *deployment) (*deployed, error) {
 	if layout.shape() == d.Shape {
 		return &deployed{session: s, deployment: d, layout: layout}, nil
 	}
-	if bare := NewLayout(dataflow.NewPlan(withoutAdded(s.Nodes), s.Parallelism), d.Slots); bare.shape() == d.Shape {
-		return &deployed{session: s, deployment: d, layout: bare, lacksKeepers: true}, nil
+	// That release added no operators, and made one task of a graph whose branches rejoin.
+	former := NewLayout(dataflow.NewPlan(withoutAdded(s.Nodes), s.Parallelism), d.Slots)
+	if former.rejoins() {
+		former = NewLayout(former.plan, 1)
+	}
+	if former.shape() == d.Shape {
+		return &deployed{session: s, deployment: d, layout: former, outdated: true}, nil
 	}
 	return nil, fmt.Errorf(`the pipeline now has %s, but its checkpoints are those of %s; run "streamctl drain" with the file as it was, then this one again`, layout.shape(), d.Shape)
 }
@@ -121,7 +127,7 @@ func withoutAdded(nodes []dataflow.Node) (written []dataflow.Node) {
 	return written
 }
 
-func (d *deployed) target(transactionalID string) kafkaclient.LogOptions {
+func (d *deployed) logOptions(transactionalID string) kafkaclient.LogOptions {
 	return kafkaclient.LogOptions{
 		Connection: &d.Settings.Connection, Compression: "snappy", ChoosesPartitions: true,
 		ProgressTopic: d.progressTopic(), TransactionalID: d.Prefix + "-" + transactionalID, TransactionTimeout: d.Settings.TransactionTimeout,
@@ -171,13 +177,19 @@ func (d *deployed) nodesOf(t task, ended func(task) bool) (nodes []dataflow.Node
 	}
 	for _, later := range d.layout.Stages {
 		outbox := dataflow.Node{ID: outboxID(later), Type: relayType, Relay: true}
-		for _, e := range later.Inputs {
+		var places []int
+		for i, e := range later.Inputs {
 			if d.layout.stageOf[e.From] == t.stage {
+				places = append(places, i)
 				outbox.Inputs = append(outbox.Inputs, dataflow.Input{Node: e.From.ID, Errors: e.Errors})
 			}
 		}
 		if outbox.Inputs != nil {
-			outbox.Sink = &shuffle.Outbox{Target: d.target(t.name() + "-" + outbox.ID), Topic: d.topicOf(later), Stage: t.stage.Number, Partitions: later.Slots}
+			outbox.RelaysProgress = slices.ContainsFunc(later.Steps, (*dataflow.Step).WantsProgress)
+			outbox.Sink = &shuffle.Outbox{
+				Log: d.logOptions(t.name() + "-" + outbox.ID), Topic: d.topicOf(later),
+				Stage: t.stage.Number, Partitions: later.Slots, Inputs: places, Run: d.Run,
+			}
 			nodes = append(nodes, outbox)
 		}
 	}
@@ -194,7 +206,11 @@ func (d *deployed) inbox(stage *Stage, ended func(task) bool) *shuffle.Inbox {
 	upstream := d.layout.stagesOf(stage.Inputs)
 	senders := slices.DeleteFunc(d.layout.tasks(), func(t task) bool { return !slices.Contains(upstream, t.stage) })
 	return &shuffle.Inbox{
-		Connection: &d.Settings.Connection, Topic: d.topicOf(stage), SourceSlots: sourceSlots,
+		Connection: &d.Settings.Connection, Topic: d.topicOf(stage),
+		Upstream: shuffle.Upstream{
+			Senders: sendersIn(upstream), SourceSlots: sourceSlots, Run: d.Run,
+			Carriers: func(id align.FenceID) []shuffle.Sender { return d.layout.carriers(stage, id) },
+		},
 		SendersEnded: func() bool { return all(senders, ended) },
 	}
 }

@@ -68,7 +68,7 @@ func (s *session) beginRun(ctx context.Context, h *home, stored *deployment) (d 
 			return nil, err
 		}
 	}
-	if d != nil && (d.Slots != s.Settings.Slots || d.lacksKeepers) {
+	if d != nil && (d.Slots != s.Settings.Slots || d.outdated) {
 		s.log.Info("draining, to change the stages or the number of slots", "from", d.Slots, "to", s.Settings.Slots)
 		if err := s.gather(ctx, h, stored); err != nil {
 			return nil, err
@@ -95,7 +95,7 @@ func (s *session) follow(stored *deployment, members []kadm.DescribedGroupMember
 		return nil, err
 	}
 	d, err := s.deploy(stored)
-	if err == nil && d.lacksKeepers {
+	if err == nil && d.outdated {
 		return nil, fmt.Errorf("%w with an earlier release, which cuts it into other stages; stop them all first", errMismatch)
 	}
 	return d, err

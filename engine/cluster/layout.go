@@ -6,11 +6,14 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"streamctl/engine/cluster/internal/shuffle"
 	"streamctl/engine/dataflow"
+	"streamctl/engine/internal/align"
 )
 
 // Stage is a part of a plan whose records stay in one process.
@@ -27,8 +30,6 @@ type Stage struct {
 // Layout is a plan cut into stages.
 type Layout struct {
 	Stages []*Stage
-	// Uncut, if set, says why the plan is one task although it has more slots.
-	Uncut string
 
 	plan    *dataflow.Plan
 	stageOf map[*dataflow.Step]*Stage
@@ -37,21 +38,12 @@ type Layout struct {
 // NewLayout cuts a plan so that each stage which can be spread has the given number of slots.
 func NewLayout(plan *dataflow.Plan, slots int) *Layout {
 	l := &Layout{plan: plan, stageOf: map[*dataflow.Step]*Stage{}}
+	only := &Stage{Slots: 1}
 	for _, step := range plan.Steps {
 		if slots == 1 {
-			break
-		}
-		l.stageOf[step] = l.place(step, slots)
-		if source := l.rejoined(step); source != nil {
-			// The two copies of a truncate would not be known for one.
-			l.Uncut = fmt.Sprintf("the records of %s would reach %s through more than one stage", source.ID, step.ID)
-			slots = 1
-		}
-	}
-	if slots == 1 {
-		only := &Stage{Slots: 1}
-		for _, step := range plan.Steps {
 			l.stageOf[step] = only
+		} else {
+			l.stageOf[step] = l.place(step, slots)
 		}
 	}
 	l.Stages = nil
@@ -101,7 +93,7 @@ func spreads(step *dataflow.Step) bool {
 	case step.Sink != nil:
 		return step.Sink.Traits().Parallel
 	default:
-		return step.Operator.Traits().Keyed || !step.Operator.Traits().Stateful
+		return !step.Operator.Traits().RunsAlone()
 	}
 }
 
@@ -137,21 +129,45 @@ func (l *Layout) inOrder(stage *Stage) bool {
 	return stage.Slots == 1 && !slices.ContainsFunc(l.stagesOf(stage.Inputs), func(from *Stage) bool { return from.Inputs != nil && !l.inOrder(from) })
 }
 
-// rejoined returns a source whose records reach a step from two stages, or nil.
-func (l *Layout) rejoined(step *dataflow.Step) *dataflow.Step {
-	through := map[*dataflow.Step]*Stage{}
-	for _, e := range step.Edges {
-		if e.Errors {
-			continue
-		}
-		for _, source := range e.From.Sources() {
-			if earlier := through[source]; earlier != nil && earlier != l.stageOf[e.From] {
-				return source
-			}
-			through[source] = l.stageOf[e.From]
+// carriers returns the tasks that send a stage a copy of a fence: all that descend from the task in which it was emitted.
+func (l *Layout) carriers(to *Stage, id align.FenceID) (senders []shuffle.Sender) {
+	at := slices.IndexFunc(l.plan.Steps, func(s *dataflow.Step) bool { return s.ID == id.Node })
+	if at < 0 {
+		return nil
+	}
+	emitter := l.plan.Steps[at]
+	reached := append(l.plan.Downstream(emitter), emitter)
+	edges := slices.DeleteFunc(slices.Clone(to.Inputs), func(e dataflow.Edge) bool { return e.Errors || !slices.Contains(reached, e.From) })
+	return slices.DeleteFunc(sendersIn(l.stagesOf(edges)), func(s shuffle.Sender) bool {
+		return s.Stage == l.stageOf[emitter].Number && s.Slot != id.Slot
+	})
+}
+
+func sendersIn(stages []*Stage) (senders []shuffle.Sender) {
+	for _, stage := range stages {
+		for slot := range stage.Slots {
+			senders = append(senders, shuffle.Sender{Stage: stage.Number, Slot: slot})
 		}
 	}
-	return nil
+	return senders
+}
+
+// rejoins reports whether the records of a source reach a step from two stages.
+func (l *Layout) rejoins() bool {
+	return slices.ContainsFunc(l.Stages, func(stage *Stage) bool {
+		through := map[*dataflow.Step]*Stage{}
+		for _, e := range stage.Inputs {
+			for _, source := range e.From.Sources() {
+				if !e.Errors && cmp.Or(through[source], l.stageOf[e.From]) != l.stageOf[e.From] {
+					return true
+				}
+				if !e.Errors {
+					through[source] = l.stageOf[e.From]
+				}
+			}
+		}
+		return false
+	})
 }
 
 // shape describes what the topics and the tasks' checkpoints depend on.

@@ -80,7 +80,7 @@ func TestLayout(t *testing.T) {
 		"kafka mongo search<kafka,mongo":                        "4: kafka | 1: mongo | 4: search",
 		"kafka map rekey search table<map.errors,search.errors": "4: kafka map rekey | 4: search | 1: table",
 		"kafka map map2<kafka table<map,map2":                   "4: kafka map map2 | 1: table",
-		"kafka rekey merge table<kafka,merge":                   "1: kafka rekey merge table",
+		"kafka rekey merge table<kafka,merge":                   "4: kafka rekey | 4: merge | 1: table",
 	} {
 		var stages []string
 		for _, stage := range NewLayout(dataflow.NewPlan(graph(pipeline), 2), 4).Stages {

@@ -32,7 +32,7 @@ func (s *assigner) start(ctx context.Context, task engine.Task, ids []string, po
 	}
 	shares := append(s.deal(splits), make([][]engine.Split, len(all)-len(s.readers))...)
 	for i, n := range all {
-		if err := n.reader.Add(ctx, shares[i]); err != nil {
+		if err := n.add(ctx, shares[i]); err != nil {
 			return err
 		}
 	}
@@ -122,7 +122,9 @@ func (s *assigner) rediscover(ctx context.Context, task engine.Task, every time.
 		}
 		for i, share := range s.deal(found) {
 			if n := s.readers[i]; len(share) > 0 {
-				n.subtask.worker.post(func() error { return s.step.blame(n.reader.Add(ctx, share)) })
+				n.subtask.worker.post(func() error {
+					return s.step.call(func() error { return n.add(ctx, share) })
+				})
 			}
 		}
 	}

@@ -81,6 +81,8 @@ func (a *attempt) run(ctx context.Context) error {
 
 func (a *attempt) spawn(work func() error) {
 	a.goroutines.Go(func() {
+		task := engine.Task{Fail: a.fail}
+		defer task.Contain()
 		if err := work(); err != nil {
 			a.fail(err)
 		}
@@ -89,7 +91,7 @@ func (a *attempt) spawn(work func() error) {
 
 func (a *attempt) task(step *Step) engine.Task {
 	task := a.withLease(a.job.task(step))
-	task.Forgetful = step.Forgetful
+	task.Forgetful, task.Fail = step.Forgetful, func(err error) { a.fail(step.blame(err)) }
 	return task
 }
 
@@ -123,16 +125,25 @@ func (a *attempt) open() error {
 	defer stopWatching()
 	for subtasks := a.subtasks; len(subtasks) > 0; subtasks = subtasks[subtasks[0].step.Subtasks:] {
 		step := subtasks[0].step
-		open := a.openSink
-		switch {
-		case step.Source != nil:
-			open = a.openSource
-		case step.Operator != nil:
-			open = a.openOperator
+		if err := step.call(func() error { return a.openStep(step, subtasks[:step.Subtasks]) }); err != nil {
+			return err
 		}
-		if err := open(step, subtasks[:step.Subtasks]); err != nil {
-			return step.blame(err)
-		}
+	}
+	return nil
+}
+
+func (a *attempt) openStep(step *Step, subtasks []*subtask) error {
+	switch {
+	case step.Source != nil:
+		return a.openSource(step, subtasks)
+	case step.Operator != nil:
+		return a.openOperator(step, subtasks)
+	}
+	if err := a.openSink(step, subtasks); err != nil {
+		return err
+	}
+	if sink, _ := subtasks[0].node.(*sinkNode); step.Relay {
+		subtasks[0].sender, _ = sink.writer.(Sender)
 	}
 	return nil
 }
@@ -141,13 +152,26 @@ func (a *attempt) close() error {
 	var errs []error
 	for _, s := range a.subtasks {
 		if s.node != nil {
-			errs = append(errs, s.step.blame(s.node.close()))
+			errs = append(errs, s.step.call(s.node.close))
 		}
 	}
 	for _, space := range a.spaces {
 		errs = append(errs, space.Close())
 	}
 	return errors.Join(errs...)
+}
+
+// contain, when deferred, turns a panic into the step's error. The innermost call does so, which is that of the node at fault.
+func (s *Step) contain(err *error) {
+	if recovered := recover(); recovered != nil {
+		*err = s.blame(engine.Panicked(recovered))
+	}
+}
+
+// call names the node in the error or the panic of a call into it.
+func (s *Step) call(f func() error) (err error) {
+	defer s.contain(&err)
+	return s.blame(f())
 }
 
 // blame names the node that an error came from.

@@ -6,23 +6,27 @@ import (
 	"unsafe"
 
 	"streamctl/engine"
+	"streamctl/engine/internal/align"
 )
 
 // inboxBytes bounds the records that wait for one worker. Each channel may
 // exceed its share by one batch, so a record of any size gets through.
 const inboxBytes = 2 << 20
 
-// message is a batch, a barrier, or a fence with its records.
+// message is a batch or a signal: a barrier, a fence with its records, or progress in event time.
 type message struct {
-	batch   *batch
-	barrier *engine.Barrier
-	fence   *fence
-	fenced  []engine.Record
+	batch    *batch
+	barrier  *engine.Barrier
+	fence    *fence
+	fenced   []align.Fenced
+	progress *align.Progress
 }
 
 type batch struct {
 	records []engine.Record
 	bytes   int
+	// relayed is that of the sending subtask.
+	relayed int
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -37,9 +41,9 @@ func newBatch() *batch {
 const mostAdopted = 2 * batchBytes / int(unsafe.Sizeof(engine.Record{}))
 
 // adopt makes a batch of records without copying them, and leaves an empty slice in their place.
-func adopt(records *[]engine.Record, bytes int) *batch {
+func adopt(records *[]engine.Record, bytes, relayed int) *batch {
 	b := newBatch()
-	b.records, *records, b.bytes = *records, b.records, bytes
+	b.records, *records, b.bytes, b.relayed = *records, b.records, bytes, relayed
 	return b
 }
 
@@ -59,7 +63,10 @@ type inbox struct {
 
 // channel carries messages, in order, from one subtask to one worker.
 type channel struct {
-	to    *worker
+	to *worker
+	// number is the channel's in the worker's aligner, and input the place of its edge among those of the worker's head.
+	number, input int
+
 	queue []message
 	bytes int
 	held  bool
@@ -68,13 +75,13 @@ type channel struct {
 
 func newInbox() *inbox { return &inbox{arrived: make(chan struct{}, 1)} }
 
-func (in *inbox) newChannel(to *worker) *channel {
-	c := &channel{to: to, freed: make(chan struct{}, 1)}
-	in.channels = append(in.channels, c)
+func (w *worker) newChannel(input int) *channel {
+	c := &channel{to: w, number: w.aligner.AddChannel(), input: input, freed: make(chan struct{}, 1)}
+	w.inbox.channels = append(w.inbox.channels, c)
 	return c
 }
 
-// send waits while the channel is full. Barriers and fences take no room.
+// send waits while the channel is full. Signals take no room.
 func (c *channel) send(ctx context.Context, m message) error {
 	for !c.offer(m) {
 		select {
@@ -97,25 +104,28 @@ func (c *channel) offer(m message) bool {
 		}
 		c.bytes += m.batch.bytes
 	}
+	if last := len(c.queue) - 1; m.progress != nil && last >= 0 && c.queue[last].progress != nil {
+		c.queue = c.queue[:last] // The later says it all, so a busy worker's queue does not grow.
+	}
 	c.queue = append(c.queue, m)
 	return true
 }
 
-// take waits for a message on a channel that is not held. It returns false if ctx ends first.
-func (in *inbox) take(ctx context.Context) (message, bool) {
+// take waits for a message on a channel that is not held. The channel is nil if ctx ends first.
+func (in *inbox) take(ctx context.Context) (message, *channel) {
 	for {
-		if m, ok := in.poll(); ok {
-			return m, true
+		if m, from := in.poll(); from != nil {
+			return m, from
 		}
 		select {
 		case <-in.arrived:
 		case <-ctx.Done():
-			return message{}, false
+			return message{}, nil
 		}
 	}
 }
 
-func (in *inbox) poll() (message, bool) {
+func (in *inbox) poll() (message, *channel) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for range in.channels {
@@ -131,9 +141,9 @@ func (in *inbox) poll() (message, bool) {
 			c.bytes -= m.batch.bytes
 			signal(c.freed)
 		}
-		return m, true
+		return m, c
 	}
-	return message{}, false
+	return message{}, nil
 }
 
 func (in *inbox) releaseChannels() {

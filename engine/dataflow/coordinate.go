@@ -168,7 +168,7 @@ func (a *attempt) mergeSubtasks(collected []snapshot) map[string]checkpoint.Node
 		node, seen := nodes[s.subtask.step.ID]
 		if seen {
 			maps.Copy(node.Splits, s.node.Splits)
-			node.Started = node.Started || s.node.Started
+			node.Started, node.EventTime = node.Started || s.node.Started, node.EventTime.Join(s.node.EventTime)
 			node.Keyed = append(node.Keyed, s.node.Keyed...)
 		} else {
 			node = s.node

@@ -21,12 +21,13 @@ type exchange struct {
 	whole bool
 }
 
-func (e *exchange) push(ctx context.Context, records []engine.Record) error {
+func (e *exchange) push(ctx context.Context, records []engine.Record, relayed int) error {
 	for i := range records {
 		r := &records[i]
 		target := e.target(r)
 		if e.filling[target] == nil {
 			e.filling[target] = newBatch()
+			e.filling[target].relayed = relayed
 		}
 		b := e.filling[target]
 		b.records = append(b.records, *r)

@@ -15,15 +15,15 @@ func TestAnExchangeAllocatesNothingPerRecord(t *testing.T) {
 	workers := []*worker{newWorker(nil), newWorker(nil)}
 	e := &exchange{filling: make([]*batch, len(workers))}
 	for _, w := range workers {
-		e.channels = append(e.channels, w.inbox.newChannel(w))
+		e.channels = append(e.channels, w.newChannel(0))
 	}
 	allocations := testing.AllocsPerRun(20, func() {
-		if err := e.push(t.Context(), records); err != nil {
+		if err := e.push(t.Context(), records, 0); err != nil {
 			t.Fatal(err)
 		}
 		arrived := 0
 		for _, w := range workers {
-			for m, more := w.inbox.poll(); more; m, more = w.inbox.poll() {
+			for m, from := w.inbox.poll(); from != nil; m, from = w.inbox.poll() {
 				arrived += len(m.batch.records)
 				m.batch.release()
 			}

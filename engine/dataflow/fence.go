@@ -1,10 +1,12 @@
 package dataflow
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sync"
 
 	"streamctl/engine"
+	"streamctl/engine/internal/align"
 )
 
 // fence carries a truncate or ddl record from the subtask that emitted it to
@@ -17,11 +19,12 @@ import (
 // on each other; and none of these channels can be held for a barrier that the
 // emitting subtask has yet to send.
 type fence struct {
+	id align.FenceID
 	// channels is, per worker, the number of channels that the fence comes in on.
 	channels map[*worker]int
 	passed   chan struct{}
-	// shared says that every slot of this stage of a cluster's job has a copy of the fence.
-	shared bool
+	// echo says that the first slot of this stage of a cluster's job has the fence too, and does what must happen only once.
+	echo bool
 	// rejected holds a fenceReject for each record that a step has rejected, which all its subtasks would do.
 	rejected sync.Map
 }
@@ -31,16 +34,17 @@ type fenceReject struct {
 	table engine.Table
 }
 
-type fenceArrival struct {
-	channels int
-	records  []engine.Record
+// emitFence raises a fence for a record that the subtask's own node has emitted.
+func (s *subtask) emitFence(r *engine.Record) error {
+	id := align.FenceID{Node: s.step.ID, Slot: s.attempt.job.options.Share.Slot, Serial: rand.Uint64(), Source: r.Origin.Source, Split: r.Origin.Split}
+	return s.raiseFence(id, []align.Fenced{{Record: *r}})
 }
 
-func (s *subtask) raiseFence(r engine.Record) error {
-	f := &fence{channels: map[*worker]int{}, shared: s.step.Relay && s.attempt.job.options.Share.Slots > 1}
+func (s *subtask) raiseFence(id align.FenceID, records []align.Fenced) error {
+	f := &fence{id: id, channels: map[*worker]int{}, echo: s.step.Relay && s.attempt.job.options.Share.Slot > 0}
 	f.countChannels(s)
 	f.passed = make(chan struct{}, len(f.channels))
-	if err := s.sendFence(f, []engine.Record{r}); err != nil {
+	if err := s.sendFence(f, records); err != nil {
 		return err
 	}
 	for range f.channels {
@@ -66,30 +70,20 @@ func (f *fence) countChannels(from *subtask) {
 	}
 }
 
-func (s *subtask) sendFence(f *fence, records []engine.Record) error {
+func (s *subtask) sendFence(f *fence, records []align.Fenced) error {
 	return s.records.signal(s.attempt.ctx, message{fence: f, fenced: records}, func(next *subtask) error { return next.passFence(f, records) })
 }
 
 // fenceArrived merges the copies that parallel subtasks and branches send.
-func (w *worker) fenceArrived(f *fence, records []engine.Record) error {
-	arrival := w.fences[f]
-	if arrival == nil {
-		arrival = new(fenceArrival)
-		w.fences[f] = arrival
+func (w *worker) fenceArrived(f *fence, records []align.Fenced, input int) error {
+	records = slices.Clone(records)
+	for i := range records {
+		records[i].Input += input
 	}
-	for _, r := range records {
-		same := func(seen engine.Record) bool {
-			return seen.Op == r.Op && seen.Table == r.Table
-		}
-		if !slices.ContainsFunc(arrival.records, same) {
-			arrival.records = append(arrival.records, r)
-		}
-	}
-	if arrival.channels++; arrival.channels < f.channels[w] {
+	if w.aligner.Fence(f.id, records) < f.channels[w] {
 		return nil
 	}
-	delete(w.fences, f)
-	if err := w.head.passFence(f, arrival.records); err != nil {
+	if err := w.head.passFence(f, w.aligner.Pass(f.id)); err != nil {
 		return err
 	}
 	f.passed <- struct{}{}
@@ -98,49 +92,86 @@ func (w *worker) fenceArrived(f *fence, records []engine.Record) error {
 
 // passFence lets the node see the fence's records, which it may change or drop.
 // The fence goes on even with none left, because workers downstream count on it.
-func (s *subtask) passFence(f *fence, records []engine.Record) error {
+func (s *subtask) passFence(f *fence, records []align.Fenced) (err error) {
+	defer s.step.contain(&err)
 	if err := s.flush(); err != nil {
 		return err
 	}
-	s.meter.beginWork(len(records))
-	for i := range records {
-		if err := s.processFence(f, records[i:i+1]); err != nil {
-			return s.step.blame(err)
-		}
+	if !s.step.keepsInputsApart() {
+		records = withoutInputs(records)
 	}
-	s.out.Rejected = slices.DeleteFunc(s.out.Rejected, func(reject engine.Reject) bool {
-		if !reject.Record.Op.IsFence() {
-			return false
-		}
-		_, repeated := f.rejected.LoadOrStore(fenceReject{s.step, reject.Record.Table}, true)
-		return repeated || s.echoes(f)
-	})
-	var onward []engine.Record
-	s.out.Records = slices.DeleteFunc(s.out.Records, func(r engine.Record) bool {
-		if r.Op.IsFence() {
-			onward = append(onward, r)
-		}
-		return r.Op.IsFence()
-	})
+	s.meter.beginWork(len(records))
+	s.passing = &passage{fence: f}
+	defer func() { s.passing = nil }()
+	if err := s.processFence(f, records); err != nil {
+		return s.blame(err)
+	}
 	if err := s.deliver(); err != nil {
 		return err
 	}
-	s.observe(onward, 0)
+	onward := s.passing.onward
+	if s.step.keepsInputsApart() {
+		onward = align.Join(nil, onward...)
+	}
+	s.observeFenced(onward)
 	defer s.meter.enter(waiting)
 	return s.sendFence(f, onward)
 }
 
-// echoes reports whether what must happen once for a fence happens in another slot: the first.
-func (s *subtask) echoes(f *fence) bool { return f.shared && s.attempt.job.options.Share.Slot > 0 }
-
-func (s *subtask) processFence(f *fence, sole []engine.Record) error {
-	if sink, isSink := s.node.(*sinkNode); isSink && f.shared {
-		if relay, isRelay := sink.writer.(SharedFenceWriter); isRelay {
-			return relay.WriteShared(s.ctx, &sole[0])
-		}
-		if s.echoes(f) {
-			return nil
+// withoutInputs returns each record once, by however many inputs it came.
+func withoutInputs(records []align.Fenced) (merged []align.Fenced) {
+	for _, fenced := range records {
+		if fenced.Input == records[0].Input {
+			merged = append(merged, fenced)
+		} else {
+			merged = align.Join(merged, align.Fenced{Input: records[0].Input, Record: fenced.Record})
 		}
 	}
-	return s.consumer.process(sole, &s.out)
+	return merged
+}
+
+func (s *subtask) processFence(f *fence, records []align.Fenced) error {
+	switch {
+	case s.sender != nil:
+		return s.sender.Fence(s.ctx, f.id, records)
+	case s.step.Sink != nil && f.echo:
+		return nil
+	}
+	for _, fenced := range records {
+		s.out.Input = fenced.Input
+		if err := s.consumer.process([]engine.Record{fenced.Record}, &s.out); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *subtask) observeFenced(records []align.Fenced) {
+	for _, fenced := range records {
+		s.observe([]engine.Record{fenced.Record}, 0)
+	}
+}
+
+// passage is a fence that a subtask's node is dealing with.
+type passage struct {
+	*fence
+	// onward holds the fence records that the node has emitted meanwhile. They travel on with this fence.
+	onward []align.Fenced
+}
+
+// sift takes the fence records out of a node's output, and the rejects of them that another subtask has already reported.
+func (p *passage) sift(step *Step, out *engine.Output) {
+	out.Rejected = slices.DeleteFunc(out.Rejected, func(reject engine.Reject) bool {
+		if !reject.Record.Op.IsFence() {
+			return false
+		}
+		_, repeated := p.rejected.LoadOrStore(fenceReject{step, reject.Record.Table}, true)
+		return repeated || p.echo
+	})
+	out.Records = slices.DeleteFunc(out.Records, func(r engine.Record) bool {
+		if r.Op.IsFence() {
+			p.onward = append(p.onward, align.Fenced{Record: r})
+		}
+		return r.Op.IsFence()
+	})
 }

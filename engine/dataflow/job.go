@@ -62,9 +62,11 @@ type Options struct {
 	Unended bool
 	// ErrorBudget stops the job when a node rejects too much.
 	ErrorBudget ErrorBudget
-	Log         *slog.Logger
-	Stdin       io.Reader
-	Stdout      io.Writer
+	// Clock is that of the nodes. Nil means the system's.
+	Clock  engine.Clock
+	Log    *slog.Logger
+	Stdin  io.Reader
+	Stdout io.Writer
 }
 
 // Job runs a plan once. Drain, Status and Tap may be called from any goroutine.
@@ -85,6 +87,9 @@ type Job struct {
 
 // NewJob returns a job that has touched nothing yet.
 func NewJob(plan *Plan, options Options) *Job {
+	if options.Clock == nil {
+		options.Clock = engine.SystemClock{}
+	}
 	options.Stdout = Locked(options.Stdout)
 	if options.Share.Task == "" {
 		options.Share.Task, options.Share.Slots, options.Share.Whole = WholeTask, 1, plan

@@ -7,6 +7,7 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/engine/internal/align"
 	"streamctl/engine/internal/keyedstate"
 )
 
@@ -15,6 +16,8 @@ type operatorNode struct {
 	subtask   *subtask
 	processor engine.Processor
 	state     *keyedstate.State // nil unless the operator is stateful
+	timers    *timers           // nil unless it has Timers
+	clock     engine.Clock
 	maxWait   time.Duration
 	flushDue  *time.Timer // nil while nothing has come in since the last flush
 	// lasting is the part of a snapshot that never changes.
@@ -36,7 +39,7 @@ func (a *attempt) openOperator(step *Step, subtasks []*subtask) error {
 	space := keyedstate.NewSpace(a.job.options.WorkingDir, step.Subtasks, task.Slots, task.Log)
 	a.spaces = append(a.spaces, space)
 	for _, s := range subtasks {
-		n := &operatorNode{subtask: s, maxWait: traits.MaxWait, lasting: lasting}
+		n := &operatorNode{subtask: s, clock: task.Clock, maxWait: traits.MaxWait, lasting: lasting}
 		s.node, s.consumer, s.maxBatch = n, n, traits.MaxBatch
 		var state engine.State
 		var err error
@@ -47,21 +50,67 @@ func (a *attempt) openOperator(step *Step, subtasks []*subtask) error {
 			}
 			state = n.state
 		}
-		processor, err := step.Operator.Open(s.ctx, task, state)
-		if err != nil {
+		if err := n.open(task, state, a.from.Nodes[step.ID]); err != nil {
 			return err
 		}
-		n.processor = processor
-		if keeper, ok := n.processor.(engine.SplitProcessor); ok {
-			var splits []engine.Split
-			for id, position := range a.from.Nodes[step.ID].Splits {
-				splits = append(splits, engine.Split{ID: id, Position: position})
-			}
-			if err := keeper.Restore(splits); err != nil {
-				return err
-			}
+	}
+	return nil
+}
+
+func (n *operatorNode) open(task engine.Task, state engine.State, stored checkpoint.Node) error {
+	s := n.subtask
+	traits := s.step.Operator.Traits()
+	task.Subtask, task.Subtasks = task.Slot*s.step.Subtasks+s.index, task.Slots*s.step.Subtasks
+	if !traits.Pointwise {
+		s.out.Deliver = s.yield
+	}
+	if traits.Timers {
+		n.timers = &timers{subtask: s, state: n.state, clock: n.clock, watermark: stored.EventTime.Watermark}
+		task.Watermark = func() time.Time { return n.timers.watermark }
+	}
+	if traits.Timing != nil {
+		if err := n.followSplits(*traits.Timing, stored.EventTime.Splits); err != nil {
+			return err
 		}
 	}
+	processor, err := s.step.Operator.Open(s.ctx, task, state)
+	if err != nil {
+		return err
+	}
+	n.processor = processor
+	if traits.Timers {
+		var fires bool
+		if n.timers.processor, fires = processor.(engine.TimerProcessor); !fires || state == nil {
+			return errors.New("it has the trait Timers, so it must be Stateful and its processor an engine.TimerProcessor")
+		}
+		n.state.Advance(engine.EventTime, n.timers.watermark)
+	}
+	keeper, keeps := processor.(engine.SplitProcessor)
+	if !keeps {
+		return nil
+	}
+	var splits []engine.Split
+	for id, position := range stored.Splits {
+		splits = append(splits, engine.Split{ID: id, Position: position})
+	}
+	return keeper.Restore(splits)
+}
+
+// followSplits ties an operator with Timing to the reader in front of it. Without timers behind it, only its rejects count.
+func (n *operatorNode) followSplits(timing engine.Timing, stored map[string]checkpoint.SplitTime) error {
+	s := n.subtask
+	source, isChained := s.worker.head.node.(*sourceNode)
+	if !isChained {
+		return errors.New("it gives records their event time, but does not run with the reader of its source")
+	}
+	s.times = &splitTimes{
+		Timing: timing, subtask: s, clock: n.clock, stored: stored, splits: map[string]*splitTime{},
+		sourceCopies: source.subtask.step.Source.Traits().Gives > engine.Events,
+	}
+	for _, id := range source.splits {
+		s.times.add(id)
+	}
+	source.times = append(source.times, s.times)
 	return nil
 }
 
@@ -69,12 +118,51 @@ func (n *operatorNode) process(records []engine.Record, out *engine.Output) erro
 	if n.maxWait > 0 && n.flushDue == nil {
 		n.flushDue = time.AfterFunc(n.maxWait, func() { n.subtask.worker.post(n.subtask.flush) })
 	}
-	return n.processor.Process(records, out)
+	if n.state != nil {
+		n.state.Advance(engine.ClockTime, n.clock.Now())
+	}
+	return n.catchUp(n.processor.Process(records, out))
+}
+
+// catchUp fires the timers that a call of the processor has made due, unless that has failed.
+func (n *operatorNode) catchUp(err error) error {
+	if err != nil || n.timers == nil {
+		return err
+	}
+	return n.timers.catchUp()
+}
+
+// advance returns the progress of the operator's output, given that of its inputs.
+func (n *operatorNode) advance(p align.Progress) (_ align.Progress, err error) {
+	s := n.subtask
+	if p.Activity == align.Ended {
+		if err := n.flush(&s.out); err != nil {
+			return p, err
+		}
+		if err := n.end(&s.out); err != nil {
+			return p, err
+		}
+	}
+	if s.times != nil {
+		p = s.times.advance(p)
+	}
+	if n.timers != nil {
+		s.meter.enter(busy)
+		return n.timers.advance(p)
+	}
+	return p, nil
+}
+
+func (n *operatorNode) end(out *engine.Output) error {
+	if ender, is := n.processor.(engine.Ender); is {
+		return n.catchUp(ender.End(out))
+	}
+	return nil
 }
 
 func (n *operatorNode) flush(out *engine.Output) error {
 	n.stopTimer()
-	return n.processor.Flush(out)
+	return n.catchUp(n.processor.Flush(out))
 }
 
 func (n *operatorNode) stopTimer() {
@@ -85,12 +173,21 @@ func (n *operatorNode) stopTimer() {
 }
 
 func (n *operatorNode) snapshot(barrier engine.Barrier, out *engine.Output) (saved checkpoint.Node, err error) {
-	if ender, ok := n.processor.(engine.Ender); ok && barrier.Ended {
-		if err := ender.End(out); err != nil {
+	if barrier.Ended {
+		if err := n.end(out); err != nil {
 			return saved, err
 		}
 	}
 	saved = n.lasting
+	if n.timers != nil {
+		saved.EventTime.Watermark = n.timers.watermark.UTC()
+		if barrier.Final {
+			n.timers.stop()
+		}
+	}
+	if n.subtask.times != nil {
+		saved.EventTime.Splits = n.subtask.times.snapshot()
+	}
 	if keeper, ok := n.processor.(engine.SplitProcessor); ok {
 		splits, err := keeper.Snapshot()
 		if err != nil {
@@ -106,6 +203,9 @@ func (n *operatorNode) snapshot(barrier engine.Barrier, out *engine.Output) (sav
 
 func (n *operatorNode) close() (err error) {
 	n.stopTimer()
+	if n.timers != nil {
+		n.timers.stop()
+	}
 	if closer, ok := n.processor.(io.Closer); ok {
 		err = closer.Close()
 	}

@@ -18,6 +18,8 @@ type Node struct {
 	Sink     engine.Sink
 	// Relay says that the source or sink stands in for an edge to another stage of a cluster's job.
 	Relay bool
+	// RelaysProgress says that an operator with timers lies behind a relay that is a sink.
+	RelaysProgress bool
 	// Added says that the compiler made the operator, to keep the rows of its sole input.
 	Added bool
 	// Forgetful and Reading are those of engine.Task.
@@ -98,6 +100,8 @@ type Step struct {
 	rekeyed, upserted bool
 	// errorsRead and getsLetters are as in engine.Task.
 	errorsRead, getsLetters bool
+	// wantsProgress says that an operator with timers lies at or behind the step.
+	wantsProgress bool
 }
 
 // Plan is a graph that is ready to run.
@@ -150,7 +154,9 @@ func (p *Plan) relate() {
 	for _, s := range slices.Backward(p.Steps) {
 		rekeys := s.rekeyed || s.Operator != nil && s.Operator.Traits().Rekeys
 		upserts := s.upserted || s.Sink != nil && s.Sink.Traits().Upserts
+		s.wantsProgress = s.wantsProgress || s.RelaysProgress || s.Operator != nil && s.Operator.Traits().Timers
 		for _, e := range s.Edges {
+			e.From.wantsProgress = e.From.wantsProgress || s.wantsProgress
 			if e.Errors {
 				e.From.errorsRead = true
 			} else {
@@ -170,7 +176,7 @@ func (s *Step) countSubtasks(parallelism int) int {
 	if s.Operator == nil {
 		return 1
 	}
-	if traits := s.Operator.Traits(); traits.Stateful && !traits.Keyed {
+	if s.Operator.Traits().RunsAlone() {
 		return 1
 	}
 	if s.Added && s.Edges[0].From.Subtasks == 1 {

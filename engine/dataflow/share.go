@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
-
-	"streamctl/engine"
 )
 
 // WholeTask names the only task of a job that runs in one process.
@@ -25,12 +23,6 @@ type Share struct {
 	Halted bool
 	// FirstClaim, if set, returns the first claim that any slot has made about a subject, which may be this one.
 	FirstClaim func(ctx context.Context, subject, claim string) (string, error)
-}
-
-// SharedFenceWriter is the Writer of a relay.
-type SharedFenceWriter interface {
-	// WriteShared takes a fence that every slot of this stage has a copy of.
-	WriteShared(ctx context.Context, fence *engine.Record) error
 }
 
 // SlotOf returns the slot that reads a split. Checkpoints are filed by it, so it may never

@@ -207,7 +207,8 @@ func (n *sinkNode) startCommit(done chan<- struct{}) bool {
 	}
 	a, pending, prompt, committed := n.subtask.attempt, n.pending, n.prompt, make(chan []engine.Reject, 1)
 	n.committed = committed
-	a.spawn(func() error {
+	a.spawn(func() (err error) {
+		defer n.subtask.step.contain(&err)
 		var rejects engine.Rejects
 		for _, staged := range pending {
 			if err := committer.Commit(n.subtask.ctx, staged, &rejects); err != nil {

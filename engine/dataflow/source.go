@@ -11,6 +11,8 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/engine/internal/align"
+	"streamctl/internal/retry"
 )
 
 // sourceNode is one reader of a source.
@@ -22,6 +24,12 @@ type sourceNode struct {
 	ended, stopped bool
 	emitted        bool
 	limiter        limiter
+	// splits lists the ids of those that the reader was given.
+	splits []string
+	// times has an entry for each operator with Timing behind the reader. The first sets the pace.
+	times []*splitTimes
+	pacer *pacer
+	ahead []string
 	// lastSnapshot is also read by the assigner.
 	lastSnapshot atomic.Pointer[[]engine.Split]
 }
@@ -40,13 +48,14 @@ func (a *attempt) openSource(step *Step, subtasks []*subtask) error {
 		stored.Started = task.Resumed
 	}
 	splits := &assigner{attempt: a, step: step, assigned: map[string]bool{}}
+	pace := &pacer{slowest: make([]time.Time, len(subtasks))}
 	for _, s := range subtasks {
 		task.Monitor = s.meter
 		reader, err := step.Source.Open(ctx, task)
 		if err != nil {
 			return err
 		}
-		n := &sourceNode{subtask: s, reader: reader, emitted: stored.Started, limiter: limiter{a.job.options.Until[step.ID], map[string]bool{}}}
+		n := &sourceNode{subtask: s, reader: reader, pacer: pace, emitted: stored.Started, limiter: limiter{a.job.options.Until[step.ID], map[string]bool{}}}
 		s.node, s.worker.step = n, n.poll
 		splits.readers = append(splits.readers, n)
 	}
@@ -55,39 +64,109 @@ func (a *attempt) openSource(step *Step, subtasks []*subtask) error {
 		return err
 	}
 	if every := step.Source.Traits().Rediscover; every > 0 && !task.Once {
-		a.spawn(func() error { return step.blame(splits.rediscover(ctx, task, every)) })
+		a.spawn(func() error {
+			return step.call(func() error { return splits.rediscover(ctx, task, every) })
+		})
 	}
 	return nil
 }
 
-func (n *sourceNode) poll(wake context.Context) error {
+// add gives the reader more splits.
+func (n *sourceNode) add(ctx context.Context, splits []engine.Split) error {
+	for _, split := range splits {
+		n.splits = append(n.splits, split.ID)
+		for _, times := range n.times {
+			times.add(split.ID)
+		}
+	}
+	return n.reader.Add(ctx, splits)
+}
+
+func (n *sourceNode) poll(wake context.Context) (err error) {
 	if !n.mayPoll || n.ended {
 		<-wake.Done()
 		return nil
 	}
 	s := n.subtask
+	defer s.step.contain(&err)
+	if s.progress == nil {
+		if err := n.reportProgress(); err != nil {
+			return err
+		}
+	}
+	if n.keepsPace(wake) {
+		return nil
+	}
 	s.meter.setHeldSince(time.Time{})
-	err := n.reader.Poll(wake, &s.out)
+	if relay, is := n.reader.(RelayReader); is {
+		err = relay.Receive(wake, receiver{s})
+	} else {
+		err = n.reader.Poll(wake, &s.out)
+	}
 	n.ended = err == io.EOF //nolint:errorlint // A wrapped EOF is a broken connection, not the end of the data.
 	if !n.ended {
 		s.meter.setHeldSince(time.Now())
 	}
 	interrupted := wake.Err() != nil && errors.Is(err, wake.Err())
 	if err != nil && !n.ended && !interrupted {
-		return s.step.blame(err)
+		return s.blame(err)
 	}
+	if err := n.deliver(); err != nil {
+		return err
+	}
+	if err := n.reportProgress(); err != nil {
+		return err
+	}
+	if n.ended {
+		n.pacer.note(s.index, time.Time{})
+		s.attempt.ended <- struct{}{}
+	}
+	return nil
+}
+
+func (n *sourceNode) deliver() error {
+	s := n.subtask
 	if n.limiter.trim(&s.out, *n.lastSnapshot.Load()); !s.step.Relay {
 		n.signOutput()
 	}
 	n.emitted = n.emitted || len(s.out.Records) > 0
 	s.meter.node.budget.handled(len(s.out.Records) + len(s.out.Rejected))
-	if err := s.deliver(); err != nil {
-		return err
+	return s.deliver()
+}
+
+// reportProgress follows the records of a Poll. They have no event time until an operator gives them one.
+func (n *sourceNode) reportProgress() error {
+	s, options := n.subtask, &n.subtask.attempt.job.options
+	defer clear(s.out.Backlogs)
+	if !s.step.wantsProgress || s.step.Relay {
+		return nil
 	}
-	if n.ended {
-		s.attempt.ended <- struct{}{}
+	p := align.Progress{Activity: align.Idle}
+	if n.ended && s.step.Source.Traits().Bounded && !options.Interlude && !options.Unended {
+		p.Activity = align.Ended
 	}
-	return nil
+	for _, times := range n.times {
+		if err := times.report(s.out.Backlogs); err != nil {
+			return err
+		}
+	}
+	return s.advance(p)
+}
+
+// keepsPace waits a moment, and reports true, if all that the reader could read is ahead of another reader.
+func (n *sourceNode) keepsPace(wake context.Context) bool {
+	if len(n.times) == 0 {
+		return false
+	}
+	ahead, all := n.pacer.ahead(n.subtask.index, n.times[0].splits)
+	if reader, can := n.reader.(engine.PacedReader); can && !all && !slices.Equal(ahead, n.ahead) {
+		n.ahead = ahead
+		reader.Pace(ahead)
+	}
+	if all {
+		_ = retry.Sleep(wake, 5*time.Millisecond) // It fails only if the worker has other work.
+	}
+	return all
 }
 
 func (n *sourceNode) signOutput() {
@@ -114,7 +193,8 @@ func (n *sourceNode) inject(barrier engine.Barrier) {
 // checkpoint it waits, so that the notice is not lost in the shutdown.
 func (n *sourceNode) announceDurable(last bool) {
 	ctx, told := n.subtask.attempt.ctx, make(chan struct{})
-	n.subtask.worker.post(func() error {
+	n.subtask.worker.post(func() (err error) {
+		defer n.subtask.step.contain(&err)
 		defer close(told)
 		n.mayPoll = !n.stopped
 		if reader, ok := n.reader.(engine.DurableReader); ok && !n.subtask.attempt.job.options.Rehearsal {

@@ -1,16 +1,13 @@
 package dataflow
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
-	"streamctl/engine/rows"
-	"streamctl/engine/value"
-	"streamctl/engine/value/jsonvalue"
+	"streamctl/engine/internal/align"
 	"streamctl/internal/retry"
 )
 
@@ -33,7 +30,9 @@ type subtask struct {
 	step    *Step
 	index   int
 	worker  *worker
-	meter   *subtaskMeter
+	// upstream is the subtask that this one is chained to, or nil.
+	upstream *subtask
+	meter    *subtaskMeter
 	// ctx is the attempt's, under which the node's retries are seen as its faults.
 	ctx context.Context
 
@@ -41,9 +40,22 @@ type subtask struct {
 	consumer consumer // nil for a source
 	// maxBatch, if set, is the most records that the consumer gets in one call.
 	maxBatch int
+	// sender is set for a relay that is a sink. In one that is a source, relayed is the input of the records in out.
+	sender  Sender
+	relayed int
+	// times is set for an operator with Timing.
+	times *splitTimes
 
 	out             engine.Output
 	records, errors outlet
+	// unyielded counts the first records of out, and their memory.
+	unyielded struct{ records, bytes int }
+	// downstreamErr is what a Yield has failed with. It is not the node's fault.
+	downstreamErr error
+	// passing is set while the node deals with a fence.
+	passing *passage
+	// progress is what was last passed on, or nil.
+	progress *align.Progress
 	// trails has what passed has returned for each source.
 	trails map[string][]string
 }
@@ -67,40 +79,63 @@ func (s *subtask) begin() {
 	s.meter, s.ctx = node.subtasks[s.index], retry.WithWatcher(s.attempt.ctx, node.watch)
 }
 
-func (s *subtask) push(records []engine.Record) error {
+func (s *subtask) push(records []engine.Record, input int) (err error) {
+	defer s.step.contain(&err)
 	for s.maxBatch > 0 && len(records) > s.maxBatch {
-		if err := s.push(records[:s.maxBatch]); err != nil {
+		if err := s.push(records[:s.maxBatch], input); err != nil {
 			return err
 		}
 		records = records[s.maxBatch:]
 	}
 	s.meter.beginWork(len(records))
+	s.out.Input = input
+	if s.sender != nil {
+		s.sender.From(input)
+	}
 	if err := s.consumer.process(records, &s.out); err != nil {
-		return s.step.blame(err)
+		return s.blame(err)
 	}
 	return s.deliver()
 }
 
-func (s *subtask) flush() error {
+// blame names the node in an error of its own.
+func (s *subtask) blame(err error) error { return cmp.Or(s.downstreamErr, s.step.blame(err)) }
+
+// yield is what engine.Output.Yield calls.
+func (s *subtask) yield() error {
+	for ; s.unyielded.records < len(s.out.Records); s.unyielded.records++ {
+		s.unyielded.bytes += s.out.Records[s.unyielded.records].Size()
+	}
+	const mostRejects = 256
+	if s.downstreamErr == nil && (s.unyielded.bytes >= batchBytes || len(s.out.Rejected) >= mostRejects) {
+		s.downstreamErr = cmp.Or(s.attempt.ctx.Err(), s.deliver())
+		s.meter.enter(busy)
+	}
+	return s.downstreamErr
+}
+
+func (s *subtask) flush() (err error) {
 	if s.consumer == nil {
 		return nil
 	}
+	defer s.step.contain(&err)
 	s.meter.enter(busy)
 	if err := s.consumer.flush(&s.out); err != nil {
-		return s.step.blame(err)
+		return s.blame(err)
 	}
 	return s.deliver()
 }
 
 // passBarrier takes the snapshot, and passes the barrier on behind everything that the node still had.
-func (s *subtask) passBarrier(barrier engine.Barrier) error {
+func (s *subtask) passBarrier(barrier engine.Barrier) (err error) {
+	defer s.step.contain(&err)
 	if err := s.flush(); err != nil {
 		return err
 	}
 	s.meter.enter(busy)
 	state, err := s.node.snapshot(barrier, &s.out)
 	if err != nil {
-		return s.step.blame(err)
+		return s.blame(err)
 	}
 	if err := s.deliver(); err != nil {
 		return err
@@ -119,6 +154,18 @@ func (s *subtask) passBarrier(barrier engine.Barrier) error {
 
 // deliver empties s.out into the outlets.
 func (s *subtask) deliver() error {
+	if s.downstreamErr != nil {
+		return s.downstreamErr // The node has ignored it.
+	}
+	s.unyielded.records, s.unyielded.bytes = 0, 0
+	if s.passing != nil {
+		s.passing.sift(s.step, &s.out)
+	}
+	if s.times != nil {
+		if err := s.times.observe(&s.out); err != nil {
+			return s.step.blame(err)
+		}
+	}
 	s.out.Rejected = slices.DeleteFunc(s.out.Rejected, func(reject engine.Reject) bool { return !isReal(reject) })
 	records := s.out.Records
 	size := s.observe(records, len(s.out.Rejected))
@@ -127,33 +174,30 @@ func (s *subtask) deliver() error {
 		return err
 	}
 	if sole := s.records.soleChannel(); sole != nil && !size.fenced && size.memory <= 2*batchBytes && cap(records) <= mostAdopted {
-		return sole.send(s.attempt.ctx, message{batch: adopt(&s.out.Records, size.memory)})
+		return sole.send(s.attempt.ctx, message{batch: adopt(&s.out.Records, size.memory, s.relayed)})
 	}
 	defer func() {
 		clear(records)
 		s.out.Records = records[:0]
 	}()
 	if !size.fenced {
-		return s.records.push(s.attempt.ctx, records)
+		return s.records.push(s.attempt.ctx, records, s.relayed)
 	}
 	start := 0
 	for i := range records {
 		if !records[i].Op.IsFence() {
 			continue
 		}
-		if err := s.records.push(s.attempt.ctx, records[start:i]); err != nil {
+		if err := s.records.push(s.attempt.ctx, records[start:i], s.relayed); err != nil {
 			return err
 		}
-		if err := s.raiseFence(records[i]); err != nil {
+		if err := s.emitFence(&records[i]); err != nil {
 			return err
 		}
 		start = i + 1
 	}
-	return s.records.push(s.attempt.ctx, records[start:])
+	return s.records.push(s.attempt.ctx, records[start:], s.relayed)
 }
-
-// isReal is false for a tentative delete. A node that cannot take one could not have taken its row.
-func isReal(reject engine.Reject) bool { return !reject.Record.Marks.Has(engine.Tentative) }
 
 // outputSize is what one pass over a node's output finds.
 type outputSize struct {
@@ -175,64 +219,6 @@ func (s *subtask) observe(records []engine.Record, rejected int) (size outputSiz
 	return size
 }
 
-func (s *subtask) deliverRejects() error {
-	rejected := s.out.Rejected
-	if len(rejected) == 0 {
-		return nil
-	}
-	s.out.Rejected = nil
-	for i := range rejected {
-		if r := &rejected[i].Record; r.Op == engine.OpPatch && r.Marks.Has(engine.UnknownRow) {
-			rejected[i].Reason = rows.ErrUnknownRow // The node's own would ask for the keeper that it already has.
-		}
-	}
-	if len(s.errors.chained)+len(s.errors.exchanges) == 0 {
-		first := &rejected[0]
-		// The reason is not wrapped: a rejected record is never a passing fault.
-		return fmt.Errorf("%s %s rejected %s: %s. To set such records aside and go on, give a sink the input %s.errors",
-			s.step.Role(), s.step.ID, describe(&first.Record), first.Reason.Error(), s.step.ID)
-	}
-	if err := s.meter.node.budget.spend(len(rejected)); err != nil {
-		last := &rejected[len(rejected)-1]
-		return fmt.Errorf("%s %s %w. The last was %s: %s. Correct the cause or raise the budget; the next run goes on from the last checkpoint",
-			s.step.Role(), s.step.ID, err, describe(&last.Record), last.Reason.Error())
-	}
-	s.attempt.job.logRejects(s.step.ID, rejected)
-	letters := make([]engine.Record, len(rejected))
-	for i := range rejected {
-		letters[i] = s.attempt.job.options.Letter(s.step.ID, s.passed(rejected[i].Record.Origin.Source), &rejected[i])
-	}
-	s.meter.node.errors.offer(letters)
-	return s.errors.push(s.attempt.ctx, letters)
-}
-
-// describe names a record without showing its value.
-func describe(r *engine.Record) string {
-	text := "a record"
-	if r.Op != engine.OpAppend {
-		text = "the " + r.Op.String()
-	}
-	if table := r.Table.String(); table != "" {
-		text += " of " + table
-	}
-	if !r.Key.Missing() {
-		text += " with key " + abbreviate(r.Key)
-	}
-	return fmt.Sprintf("%s (%s)", text, r.Origin)
-}
-
-func abbreviate(key value.Value) string {
-	const longest = 200
-	text, err := jsonvalue.Append(nil, key)
-	if err != nil {
-		text = fmt.Appendf(nil, "%q", key.Payload())
-	}
-	if len(text) > longest {
-		return strings.ToValidUTF8(string(text[:longest]), "") + "..."
-	}
-	return string(text)
-}
-
 // soleChannel returns the channel that gets all of the outlet's records, if nothing else gets any.
 func (o *outlet) soleChannel() *channel {
 	if len(o.chained) > 0 || len(o.exchanges) != 1 || len(o.exchanges[0].channels) != 1 {
@@ -241,17 +227,17 @@ func (o *outlet) soleChannel() *channel {
 	return o.exchanges[0].channels[0]
 }
 
-func (o *outlet) push(ctx context.Context, records []engine.Record) error {
+func (o *outlet) push(ctx context.Context, records []engine.Record, relayed int) error {
 	if len(records) == 0 {
 		return nil
 	}
 	for _, ex := range o.exchanges {
-		if err := ex.push(ctx, records); err != nil {
+		if err := ex.push(ctx, records, relayed); err != nil {
 			return err
 		}
 	}
 	for _, next := range o.chained {
-		if err := next.push(records); err != nil {
+		if err := next.push(records, relayed); err != nil {
 			return err
 		}
 	}

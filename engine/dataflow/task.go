@@ -28,6 +28,8 @@ func (j *Job) taskOf(step, host *Step, repeatable bool) engine.Task {
 		Upserted:   !step.Relay && share.inWhole(step).upserted,
 		AcceptsGap: slices.Contains(j.options.AcceptGap, step.ID),
 		Reading:    step.Reading,
+		Clock:      j.options.Clock,
+		Timed:      step.Source != nil && step.wantsProgress,
 		Once:       j.options.Once,
 		Repeatable: repeatable,
 		Log:        j.options.Log.With("node", step.ID),
@@ -49,7 +51,7 @@ func (j *Job) taskOf(step, host *Step, repeatable bool) engine.Task {
 		},
 	}
 	if inWhole := share.inWhole(step); inWhole != nil {
-		task.ErrorsRead = inWhole.errorsRead
+		task.ErrorsRead, task.Inputs = inWhole.errorsRead, inWhole.writtenInputs()
 	}
 	task.Generation = j.generationFor(host)
 	switch own := whole.step(step.ID); {
@@ -61,4 +63,17 @@ func (j *Job) taskOf(step, host *Step, repeatable bool) engine.Task {
 		task.Audience = whole.audienceOf(own)
 	}
 	return task
+}
+
+// writtenInputs looks through the operators that the compiler has added.
+func (s *Step) writtenInputs() (names []string) {
+	for _, edge := range s.Edges {
+		if edge.From.Added {
+			edge = edge.From.Edges[0]
+		}
+		if names = append(names, edge.From.ID); edge.Errors {
+			names[len(names)-1] += ".errors"
+		}
+	}
+	return names
 }

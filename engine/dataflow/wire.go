@@ -9,7 +9,7 @@ func (a *attempt) wire() {
 			s := &subtask{attempt: a, step: step, index: i}
 			if len(step.Edges) == 1 && step.Edges[0].Route == Chained {
 				upstream := subtasksOf[step.Edges[0].From][i]
-				s.worker = upstream.worker
+				s.worker, s.upstream = upstream.worker, upstream
 				out := upstream.outlet(step.Edges[0].Errors)
 				out.chained = append(out.chained, s)
 			} else {
@@ -18,9 +18,9 @@ func (a *attempt) wire() {
 			}
 			subtasks[i] = s
 		}
-		for _, edge := range step.Edges {
+		for input, edge := range step.Edges {
 			if edge.Route != Chained {
-				connect(edge, subtasksOf[edge.From], subtasks, a.job.options.Share.wantsWholePositions(step))
+				connect(edge, input, subtasksOf[edge.From], subtasks, a.job.options.Share.wantsWholePositions(step))
 			}
 		}
 		subtasksOf[step] = subtasks
@@ -28,7 +28,7 @@ func (a *attempt) wire() {
 	}
 }
 
-func connect(edge Edge, upstream, downstream []*subtask, whole bool) {
+func connect(edge Edge, input int, upstream, downstream []*subtask, whole bool) {
 	for i, from := range upstream {
 		targets := downstream
 		if edge.Route == Forward {
@@ -36,7 +36,7 @@ func connect(edge Edge, upstream, downstream []*subtask, whole bool) {
 		}
 		ex := &exchange{filling: make([]*batch, len(targets)), whole: whole}
 		for _, to := range targets {
-			ex.channels = append(ex.channels, to.worker.inbox.newChannel(to.worker))
+			ex.channels = append(ex.channels, to.worker.newChannel(input))
 		}
 		out := from.outlet(edge.Errors)
 		out.exchanges = append(out.exchanges, ex)

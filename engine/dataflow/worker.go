@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"streamctl/engine"
+	"streamctl/engine/internal/align"
 )
 
 // worker is the goroutine that runs a head subtask and the subtasks chained to it.
@@ -15,8 +15,7 @@ type worker struct {
 	// step does one unit of work. It returns early when wake ends.
 	step func(wake context.Context) error
 
-	barriers int // how many channels have delivered the current barrier
-	fences   map[*fence]*fenceArrival
+	aligner align.Aligner
 
 	mu        sync.Mutex
 	mail      []func() error
@@ -24,7 +23,7 @@ type worker struct {
 }
 
 func newWorker(head *subtask) *worker {
-	w := &worker{head: head, inbox: newInbox(), fences: map[*fence]*fenceArrival{}, interrupt: func() {}}
+	w := &worker{head: head, inbox: newInbox(), interrupt: func() {}}
 	w.step = w.receive
 	return w
 }
@@ -68,26 +67,23 @@ func (w *worker) runUntilMail(ctx context.Context) error {
 }
 
 func (w *worker) receive(wake context.Context) error {
-	m, ok := w.inbox.take(wake)
+	m, from := w.inbox.take(wake)
 	switch {
-	case !ok:
+	case from == nil:
 		return nil
 	case m.batch != nil:
 		defer m.batch.release()
-		return w.head.push(m.batch.records)
+		return w.head.push(m.batch.records, from.input+m.batch.relayed)
 	case m.fence != nil:
-		return w.fenceArrived(m.fence, m.fenced)
+		return w.fenceArrived(m.fence, m.fenced, from.input)
+	case m.progress != nil:
+		w.aligner.Advance(from.number, *m.progress)
+		return w.head.advance(w.aligner.Progress())
+	case w.aligner.Barrier():
+		// The inbox has held each channel since its barrier.
+		w.inbox.releaseChannels()
+		return w.head.passBarrier(*m.barrier)
 	default:
-		return w.barrierArrived(*m.barrier)
-	}
-}
-
-// barrierArrived aligns: the inbox holds a channel from its barrier until all have delivered theirs.
-func (w *worker) barrierArrived(barrier engine.Barrier) error {
-	if w.barriers++; w.barriers < len(w.inbox.channels) {
 		return nil
 	}
-	w.barriers = 0
-	w.inbox.releaseChannels()
-	return w.head.passBarrier(barrier)
 }

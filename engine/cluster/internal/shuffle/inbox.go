@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
+	"streamctl/engine/dataflow"
 	"streamctl/engine/kit/kafkaclient"
 )
 
@@ -28,8 +29,7 @@ const (
 type Inbox struct {
 	Connection *kafkaclient.Connection
 	Topic      string
-	// SourceSlots has the number of slots of each of the job's sources.
-	SourceSlots map[string]int
+	Upstream   Upstream
 	// SendersEnded reports that every task which writes to the topic has ended, with all of it published.
 	SendersEnded func() bool
 }
@@ -50,7 +50,7 @@ type inboxReader struct {
 	task      engine.Task
 	partition int32
 	client    *kafkaclient.Client
-	aligner   *aligner
+	sequencer *sequencer
 	// cursor is the offset that the client gives next, and end where the partition ends once that is known.
 	cursor, end int64
 	// needed is the first offset that the last snapshot needs, and trimmed the first that the partition still has.
@@ -58,10 +58,10 @@ type inboxReader struct {
 }
 
 func (r *inboxReader) Add(ctx context.Context, splits []engine.Split) (err error) {
-	if r.aligner, err = newAligner(splits[0].Position, r.SourceSlots); err != nil {
+	if r.sequencer, err = newSequencer(r.Upstream, splits[0].Position); err != nil {
 		return err
 	}
-	r.cursor = r.aligner.resume()
+	r.cursor = r.sequencer.resume()
 	r.client, err = r.Connection.Connect(ctx, r.task.Log,
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.Topic: {r.partition: kgo.NoResetOffset().At(r.cursor)}}),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
@@ -72,7 +72,15 @@ func (r *inboxReader) Add(ctx context.Context, splits []engine.Split) (err error
 	return err
 }
 
-func (r *inboxReader) Poll(ctx context.Context, out *engine.Output) error {
+func (*inboxReader) Poll(context.Context, *engine.Output) error {
+	return errors.New("a shuffle is read through Receive")
+}
+
+// Receive implements dataflow.RelayReader.
+func (r *inboxReader) Receive(ctx context.Context, to dataflow.Receiver) error {
+	if err := r.sequencer.announce(to); err != nil {
+		return err
+	}
 	if r.end == noEnd && r.SendersEnded() {
 		// The next barrier must not cut the question short, or frequent ones would never let it finish.
 		end, err := r.client.EndOffset(context.WithoutCancel(ctx), r.Topic, r.partition, kgo.ReadUncommitted())
@@ -98,11 +106,11 @@ func (r *inboxReader) Poll(ctx context.Context, out *engine.Output) error {
 		if m.Attrs.IsControl() {
 			value = nil
 		}
-		if err := r.aligner.take(m.Offset, value, out); err != nil {
+		if err := r.sequencer.take(m.Offset, value, to); err != nil {
 			return fmt.Errorf("the message at offset %d of %s/%d cannot be read: %w", m.Offset, r.Topic, r.partition, err)
 		}
-		if r.cursor, lag = m.Offset+1, time.Since(m.Timestamp); r.aligner.behind {
-			r.cursor = r.aligner.resume()
+		if r.cursor, lag = m.Offset+1, time.Since(m.Timestamp); r.sequencer.behind {
+			r.cursor = r.sequencer.resume()
 			r.client.RemoveConsumePartitions(map[string][]int32{r.Topic: {r.partition}})
 			r.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{r.Topic: {r.partition: kgo.NoResetOffset().At(r.cursor)}})
 			break
@@ -122,8 +130,8 @@ func (r *inboxReader) explain(err error) error {
 }
 
 func (r *inboxReader) Snapshot() ([]engine.Split, error) {
-	r.needed = r.aligner.oldest(true)
-	stored, err := r.aligner.position()
+	r.needed = r.sequencer.oldest(true)
+	stored, err := r.sequencer.position()
 	return []engine.Split{{ID: splitID, Position: stored}}, err
 }
 

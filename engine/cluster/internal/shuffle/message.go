@@ -16,21 +16,35 @@ import (
 // message's value is: the format's version; the sender's stage, slot and number of
 // slots; the message's place in the batch, and how many follow; and its piece of the batch.
 //
-// A batch holds, per record: 1 if every slot of the sender's stage sends a copy
-// of it, else 0; a length; and the record, as package recordcodec writes it.
-// Numbers are unsigned varints.
-const messageVersion = 1
+// A batch is a list of entries, each with a kind, a length and a payload. Numbers are unsigned varints.
+const oldestMessage, messageVersion = 1, 2
+
+// The kinds of entry. Format 1 has only the first two, and sends a fence as one of those.
+const (
+	// kindRecord is a record, as package recordcodec writes it.
+	kindRecord byte = iota
+	// kindSharedFence is a fence's record of which every slot of the sender's stage sends a copy. It is only read.
+	kindSharedFence
+	// kindInput is the number of the input by which the batch's next records come. Until then it is 0.
+	kindInput
+	// kindFence is a fenceCopy, and kindProgress a report, in JSON.
+	kindFence
+	kindProgress
+)
+
+// largestNumber is beyond any stage, slot, piece or input.
+const largestNumber = 1 << 20
 
 var errMalformed = errors.New("it is malformed")
 
-// sender is a task that writes to a topic.
-type sender struct {
+// Sender is a task that writes to a topic.
+type Sender struct {
 	Stage int `json:"stage"`
 	Slot  int `json:"slot"`
 }
 
 type header struct {
-	sender
+	Sender
 	slots           int
 	piece, toFollow int
 }
@@ -46,11 +60,11 @@ func parseMessage(data []byte) (h header, piece []byte, err error) {
 	var version int
 	for _, field := range [...]*int{&version, &h.Stage, &h.Slot, &h.slots, &h.piece, &h.toFollow} {
 		n, size := binary.Uvarint(data)
-		if size <= 0 || n > 1<<20 {
+		if size <= 0 || n > largestNumber {
 			return h, nil, errMalformed
 		}
-		if *field, data = int(n), data[size:]; version != messageVersion {
-			return h, nil, fmt.Errorf("it has format %d, but this streamctl reads format %d; run the release that wrote it", version, messageVersion)
+		if *field, data = int(n), data[size:]; version < oldestMessage || version > messageVersion {
+			return h, nil, fmt.Errorf("it has format %d, but this streamctl reads up to format %d; run the release that wrote it", version, messageVersion)
 		}
 	}
 	if h.Slot >= h.slots {
@@ -63,19 +77,25 @@ func parseMessage(data []byte) (h header, piece []byte, err error) {
 type batchWriter struct {
 	encoder      recordcodec.Encoder
 	data, record []byte
+	input        int
 }
 
-func (b *batchWriter) add(r *engine.Record, shared bool) {
-	mark := byte(0)
-	if shared {
-		mark = 1
+func (b *batchWriter) add(kind byte, payload []byte) {
+	b.data = append(binary.AppendUvarint(append(b.data, kind), uint64(len(payload))), payload...)
+}
+
+func (b *batchWriter) addRecord(input int, r *engine.Record) {
+	if input != b.input {
+		b.input = input
+		b.add(kindInput, binary.AppendUvarint(b.record[:0], uint64(input)))
 	}
 	b.record = b.encoder.Append(b.record[:0], r)
-	b.data = append(binary.AppendUvarint(append(b.data, mark), uint64(len(b.record))), b.record...)
+	b.add(kindRecord, b.record)
 }
 
 func (b *batchWriter) reset() {
-	if b.encoder, b.data = (recordcodec.Encoder{}), b.data[:0]; cap(b.data) > 2*pieceBytes {
+	b.encoder, b.data, b.input = recordcodec.Encoder{}, b.data[:0], 0
+	if cap(b.data) > 2*pieceBytes {
 		b.data, b.record = nil, nil
 	}
 }
@@ -87,32 +107,57 @@ type batchReader struct {
 	met map[*schema.Schema]*schema.Schema
 }
 
-// each visits a batch's records, which share its memory.
-func (b *batchReader) each(batch string, visit func(index int, r *engine.Record, shared bool) error) (err error) {
+// entry is one entry of a batch, with whose memory it is shared.
+type entry struct {
+	index, input int
+	kind         byte
+	payload      string
+	// record is set for the kinds that hold one.
+	record engine.Record
+}
+
+// each visits a batch's entries, other than those of kindInput.
+func (b *batchReader) each(batch string, visit func(*entry) error) error {
 	var decoder recordcodec.Decoder
-	var r engine.Record
+	e := new(entry)
 	clear(b.met)
-	for index := 0; batch != ""; index++ {
+	for ; batch != ""; e.index++ {
 		size, n := binary.Uvarint([]byte(batch[1:min(len(batch), 1+binary.MaxVarintLen64)]))
-		if n <= 0 || size > uint64(len(batch)-1-n) || batch[0] > 1 {
+		if n <= 0 || size > uint64(len(batch)-1-n) || batch[0] > kindProgress {
 			return errMalformed
 		}
-		shared, end := batch[0] == 1, 1+n+int(size)
-		if r, err = decoder.Decode(batch[1+n : end]); err != nil {
+		end := 1 + n + int(size)
+		e.kind, e.payload, batch = batch[0], batch[1+n:end], batch[end:]
+		switch e.kind {
+		case kindInput:
+			input, n := binary.Uvarint([]byte(e.payload))
+			if n <= 0 || input > largestNumber {
+				return errMalformed
+			}
+			e.input = int(input)
+			continue
+		case kindRecord, kindSharedFence:
+			if err := b.decode(&decoder, e); err != nil {
+				return err
+			}
+		}
+		if err := visit(e); err != nil {
 			return err
 		}
-		if r.Schema, err = b.known(r.Schema); err != nil {
-			return err
-		}
-		if r.KeySchema, err = b.known(r.KeySchema); err != nil {
-			return err
-		}
-		if err := visit(index, &r, shared); err != nil {
-			return err
-		}
-		batch = batch[end:]
 	}
 	return nil
+}
+
+func (b *batchReader) decode(decoder *recordcodec.Decoder, e *entry) (err error) {
+	r := &e.record
+	if *r, err = decoder.Decode(e.payload); err != nil {
+		return err
+	}
+	if r.Schema, err = b.known(r.Schema); err != nil {
+		return err
+	}
+	r.KeySchema, err = b.known(r.KeySchema)
+	return err
 }
 
 func (b *batchReader) known(s *schema.Schema) (*schema.Schema, error) {

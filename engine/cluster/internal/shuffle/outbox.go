@@ -2,12 +2,14 @@ package shuffle
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
+	"streamctl/engine/internal/align"
 	"streamctl/engine/internal/keyedstate"
 	"streamctl/engine/keys"
 	"streamctl/engine/kit/kafkaclient"
@@ -18,10 +20,14 @@ const batchBytes, pieceBytes = 128 << 10, 512 << 10
 
 // Outbox is the sink through which the tasks of one stage write to the topic of a later one.
 type Outbox struct {
-	Target kafkaclient.LogOptions
-	Topic  string
+	Log   kafkaclient.LogOptions
+	Topic string
 	// Stage is the number of the writing stage, and Partitions that of the later one's slots.
 	Stage, Partitions int
+	// Inputs has, for each input of the sink, the place of its edge among those that reach the later stage.
+	Inputs []int
+	// Run is that of Upstream.
+	Run string
 }
 
 // Traits implements engine.Sink.
@@ -31,7 +37,7 @@ func (*Outbox) Traits() engine.SinkTraits {
 
 // Open implements engine.Sink.
 func (o *Outbox) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
-	topics, err := kafkaclient.OpenCatalog(ctx, &o.Target, task.Log, o.Topic)
+	topics, err := kafkaclient.OpenCatalog(ctx, &o.Log, task.Log, o.Topic)
 	if err != nil {
 		return nil, err
 	}
@@ -43,8 +49,10 @@ func (o *Outbox) Open(ctx context.Context, task engine.Task, from engine.Restore
 	send := func(ctx context.Context, partition int, value []byte) error {
 		return log.Append(ctx, &kgo.Record{Topic: o.Topic, Partition: int32(partition), Value: value})
 	}
-	return &outboxWriter{Log: log, topics: topics, router: newRouter(sender{o.Stage, task.Slot}, task.Slots, o.Partitions, send)}, nil
+	return &outboxWriter{Log: log, topics: topics, router: o.newRouter(task.Slot, task.Slots, send)}, nil
 }
+
+var _ dataflow.Sender = (*outboxWriter)(nil)
 
 type outboxWriter struct {
 	*kafkaclient.Log
@@ -66,34 +74,58 @@ func (w *outboxWriter) Close() error {
 
 // router turns records into the messages of the partitions that own their key groups.
 type router struct {
+	inputs  []int
+	run     string
 	header  header
 	batches []batchWriter
 	// send must not keep value.
 	send         func(ctx context.Context, partition int, value []byte) error
 	key, message []byte
+
+	input int
+	// progress is yet to be sent, or nil. Nothing is published before the next checkpoint, so only the last one counts.
+	progress *align.Progress
 }
 
-func newRouter(from sender, slots, partitions int, send func(context.Context, int, []byte) error) *router {
-	return &router{header: header{sender: from, slots: slots}, batches: make([]batchWriter, partitions), send: send}
+func (o *Outbox) newRouter(slot, slots int, send func(context.Context, int, []byte) error) *router {
+	return &router{
+		inputs: o.Inputs, run: o.Run, header: header{Sender: Sender{o.Stage, slot}, slots: slots},
+		batches: make([]batchWriter, o.Partitions), send: send,
+	}
 }
 
-func (w *router) Write(ctx context.Context, batch []engine.Record, _ *engine.Rejects) (err error) {
-	for i := 0; i < len(batch) && err == nil; i++ {
-		if r := &batch[i]; r.Op.IsFence() {
-			err = w.broadcast(ctx, r, false)
-		} else if len(w.batches) == 1 && dataflow.Continues(batch, i) {
-			w.batches[0].add(r, false) // A sink that keeps positions needs the records of each in one batch.
-		} else {
-			err = w.add(ctx, w.partitionOf(r), r, false)
+// From implements dataflow.Sender.
+func (w *router) From(input int) { w.input = w.inputs[input] }
+
+func (w *router) Write(ctx context.Context, batch []engine.Record, _ *engine.Rejects) error {
+	for i := range batch {
+		partition := w.partitionOf(&batch[i])
+		w.batches[partition].addRecord(w.input, &batch[i])
+		// A sink that keeps positions needs the records of each in one batch.
+		together := len(w.batches) == 1 && dataflow.Continues(batch, i)
+		if len(w.batches[partition].data) >= batchBytes && !together {
+			if err := w.sendBatch(ctx, partition); err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	return nil
 }
 
-// WriteShared implements dataflow.SharedFenceWriter.
-func (w *router) WriteShared(ctx context.Context, fence *engine.Record) error {
-	return w.broadcast(ctx, fence, true)
+// Fence implements dataflow.Sender.
+func (w *router) Fence(ctx context.Context, id align.FenceID, records []align.Fenced) error {
+	if id.Node == "" && len(records) == 0 {
+		return nil // Other slots may have dropped this fence under format 1, which sent nothing then.
+	}
+	fence := newFenceCopy(id, records)
+	for i := range fence.Records {
+		fence.Records[i].Input = w.inputs[fence.Records[i].Input]
+	}
+	return w.broadcast(ctx, kindFence, fence)
 }
+
+// Advance implements dataflow.Sender.
+func (w *router) Advance(p align.Progress) { w.progress = &p }
 
 func (w *router) partitionOf(r *engine.Record) int {
 	if len(w.batches) == 1 {
@@ -106,21 +138,20 @@ func (w *router) partitionOf(r *engine.Record) int {
 	return keyedstate.Owner(keys.Group(w.key), len(w.batches))
 }
 
-func (w *router) broadcast(ctx context.Context, fence *engine.Record, shared bool) (err error) {
+func (w *router) broadcast(ctx context.Context, kind byte, signal any) error {
+	payload, err := json.Marshal(signal)
 	for partition := 0; partition < len(w.batches) && err == nil; partition++ {
-		err = w.add(ctx, partition, fence, shared)
+		if w.batches[partition].add(kind, payload); len(w.batches[partition].data) >= batchBytes {
+			err = w.sendBatch(ctx, partition)
+		}
 	}
 	return err
 }
 
-func (w *router) add(ctx context.Context, partition int, r *engine.Record, shared bool) error {
-	if w.batches[partition].add(r, shared); len(w.batches[partition].data) < batchBytes {
-		return nil
-	}
-	return w.sendBatch(ctx, partition)
-}
-
 func (w *router) flush(ctx context.Context) (err error) {
+	if w.progress != nil {
+		err, w.progress = w.broadcast(ctx, kindProgress, report{*w.progress, w.run}), nil
+	}
 	for partition := 0; partition < len(w.batches) && err == nil; partition++ {
 		err = w.sendBatch(ctx, partition)
 	}

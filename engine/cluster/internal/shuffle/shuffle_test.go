@@ -2,16 +2,19 @@ package shuffle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
 	"streamctl/engine"
+	"streamctl/engine/internal/align"
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
 	"streamctl/internal/testkit"
@@ -40,11 +43,55 @@ func interleave[T any](t *rapid.T, sequences [][]T) (merged []T) {
 	}
 }
 
+// received is a dataflow.Receiver that lists what it gets. A record's Time holds its input.
+type received struct {
+	engine.Output
+	progress []align.Progress
+	// early says that the end came while fewer than total records had.
+	total int
+	early bool
+}
+
+func (o *received) Record(input int, r *engine.Record) error {
+	o.Emit(r).Time = time.Unix(int64(input), 0)
+	return nil
+}
+
+func (o *received) Fence(_ align.FenceID, records []align.Fenced) (err error) {
+	for _, fenced := range records {
+		err = errors.Join(err, o.Record(fenced.Input, &fenced.Record))
+	}
+	return err
+}
+
+func (o *received) Advance(p align.Progress) error {
+	o.progress, o.early = append(o.progress, p), o.early || p.Activity == align.Ended && len(o.Records) < o.total
+	return nil
+}
+
+// stageOf returns the slots of stage 1, which all carry every fence.
+func stageOf(slots int) (u Upstream) {
+	for slot := range slots {
+		u.Senders = append(u.Senders, Sender{1, slot})
+	}
+	u.Carriers = func(align.FenceID) []Sender { return u.Senders }
+	return u
+}
+
+func routerOf(slot int, send func(value []byte) error) *router {
+	outbox := Outbox{Stage: 1, Partitions: 1, Inputs: []int{0, 1, 2}}
+	return outbox.newRouter(slot, 3, func(_ context.Context, _ int, value []byte) error { return send(slices.Clone(value)) })
+}
+
+func idOf(r *engine.Record) align.FenceID {
+	return align.FenceID{Node: "convert", Serial: r.Origin.Position, Source: r.Origin.Source}
+}
+
 var large = value.Raw(strings.Repeat("x", pieceBytes+1000))
 
 // drawPartition returns the messages that several senders write for some lanes. A record's
-// position is its place in its lane, its index its sender, and its version the number of fences before it.
-func drawPartition(t *rapid.T) (log [][]byte, records int) {
+// position is its place in its lane, its index its sender and its input, and its version the number of fences before it.
+func drawPartition(t *rapid.T) (log [][]byte, senders, records int) {
 	senders, lanes := rapid.IntRange(2, 3).Draw(t, "senders"), rapid.IntRange(1, 3).Draw(t, "lanes")
 	through := make([][][]engine.Record, senders)
 	for i := range through {
@@ -69,30 +116,38 @@ func drawPartition(t *rapid.T) (log [][]byte, records int) {
 	}
 	messages := make([][][]byte, senders)
 	for slot := range senders {
-		w := newRouter(sender{1, slot}, senders, 1, func(_ context.Context, _ int, value []byte) error {
-			messages[slot] = append(messages[slot], slices.Clone(value))
+		w := routerOf(slot, func(value []byte) error {
+			messages[slot] = append(messages[slot], value)
 			return nil
 		})
 		for _, r := range interleave(t, through[slot]) {
-			must(t, w.add(t.Context(), 0, &r, r.Op.IsFence()))
+			switch w.From(slot); {
+			case !r.Op.IsFence():
+				must(t, w.Write(t.Context(), []engine.Record{r}, nil))
+			case int(r.Origin.Position)%senders == slot:
+				must(t, w.Fence(t.Context(), idOf(&r), nil)) // Its branch has dropped the record.
+			default:
+				must(t, w.Fence(t.Context(), idOf(&r), []align.Fenced{{Record: r}}))
+			}
 			if rapid.IntRange(0, 3).Draw(t, "flush") == 0 {
 				must(t, w.flush(t.Context()))
 				messages[slot] = append(messages[slot], nil) // The marker of a commit.
 			}
 		}
+		w.Advance(align.Progress{Activity: align.Ended})
 		must(t, w.flush(t.Context()))
 	}
-	return interleave(t, messages), records
+	return interleave(t, messages), senders, records
 }
 
 func TestFencesPassOnceAndInOrder(t *testing.T) {
 	testkit.Check(t, func(t *rapid.T) {
-		log, want := drawPartition(t)
-		var out engine.Output
+		log, senders, want := drawPartition(t)
+		out := received{total: want}
 		var saved []byte
 		var savedRecords int
 		var trimmed int64
-		a, err := newAligner(nil, nil)
+		a, err := newSequencer(stageOf(senders), nil)
 		must(t, err)
 		for cursor, crashes := a.resume(), 0; cursor < int64(len(log)); {
 			if cursor < trimmed {
@@ -107,7 +162,7 @@ func TestFencesPassOnceAndInOrder(t *testing.T) {
 				saved, err = a.position()
 				savedRecords, trimmed = len(out.Records), a.oldest(true)
 			case event == 3 && crashes < 10:
-				a, err = newAligner(saved, nil)
+				a, err = newSequencer(stageOf(senders), saved)
 				cursor, crashes, out.Records = a.resume(), crashes+1, out.Records[:savedRecords]
 			}
 			must(t, err)
@@ -115,10 +170,14 @@ func TestFencesPassOnceAndInOrder(t *testing.T) {
 		if len(out.Records) != want || len(a.delays)+len(a.openings) > 0 {
 			t.Fatalf("got %d records, want %d; %d channels are delayed", len(out.Records), want, len(a.delays))
 		}
+		must(t, a.announce(&out))
+		if ended := slices.IndexFunc(out.progress, func(p align.Progress) bool { return p.Activity == align.Ended }); ended < 0 || out.early {
+			t.Fatalf("the end is missing, or has overtaken records: %v", out.progress)
+		}
 		fences, next := map[string]uint64{}, map[string]uint64{}
 		for _, r := range out.Records {
 			channel := fmt.Sprint(r.Origin.Source, r.Op, r.Origin.Index)
-			if r.Version != fences[r.Origin.Source] || r.Origin.Position < next[channel] || !r.Value.Missing() && r.Value != large {
+			if r.Version != fences[r.Origin.Source] || r.Time.Unix() != int64(r.Origin.Index) || r.Origin.Position < next[channel] || !r.Value.Missing() && r.Value != large {
 				t.Fatalf("the %s from %s is out of order or changed", r.Op, r.Origin)
 			}
 			if next[channel] = r.Origin.Position + 1; r.Op.IsFence() {
@@ -129,10 +188,10 @@ func TestFencesPassOnceAndInOrder(t *testing.T) {
 }
 
 func TestEqualSchemasShareAnAddress(t *testing.T) {
-	a, err := newAligner(nil, nil)
+	a, err := newSequencer(stageOf(1), nil)
 	must(t, err)
-	var out engine.Output
-	w := newRouter(sender{}, 1, 1, func(_ context.Context, _ int, value []byte) error { return a.take(a.next, slices.Clone(value), &out) })
+	var out received
+	w := routerOf(0, func(value []byte) error { return a.take(a.next, value, &out) })
 	for _, name := range []string{"a", "b", "a"} {
 		must(t, w.Write(t.Context(), []engine.Record{{Schema: &schema.Schema{Type: schema.Struct, Name: name}}}, nil))
 		must(t, w.flush(t.Context()))
@@ -149,9 +208,9 @@ func TestFormat1(t *testing.T) {
 	must(t, err)
 	message, err := os.ReadFile("testdata/message-v1.bin")
 	must(t, err)
-	a, err := newAligner(position, nil)
+	a, err := newSequencer(Upstream{Senders: []Sender{{2, 0}, {2, 1}}}, position)
 	must(t, err)
-	var out engine.Output
+	var out received
 	must(t, a.take(a.resume(), message, &out))
 	var ops []engine.Op
 	for _, r := range out.Records {
@@ -162,14 +221,76 @@ func TestFormat1(t *testing.T) {
 	}
 }
 
-func FuzzMessage(f *testing.F) {
-	message, err := os.ReadFile("testdata/message-v1.bin")
-	must(f, err)
-	f.Add(message)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		a, err := newAligner(nil, nil)
+// The position waits for slot 1's copy of a truncate, and has heard a watermark of slot 0 in an earlier run.
+// The message holds an insert by input 2, that copy by input 1, and slot 1's end at a later watermark.
+func TestFormat2(t *testing.T) {
+	position, err := os.ReadFile("testdata/position-v2.json")
+	must(t, err)
+	message, err := os.ReadFile("testdata/message-v2.bin")
+	must(t, err)
+	upstream := stageOf(2)
+	upstream.Run = "second"
+	a, err := newSequencer(upstream, position)
+	must(t, err)
+	var out received
+	must(t, a.take(1, message, &out))
+	must(t, a.take(2, nil, &out))
+	var got []string
+	for _, r := range out.Records {
+		got = append(got, fmt.Sprint(r.Op, " by ", r.Time.Unix()))
+	}
+	want := []string{"insert by 2", "truncate by 0", "truncate by 1"}
+	if !slices.Equal(got, want) || len(out.progress) != 0 {
+		t.Errorf("got %q and %v, want %q and no progress before the delays have been read again", got, out.progress, want)
+	}
+	for offset := a.resume(); offset < 4; offset++ {
+		must(t, a.take(offset, nil, &out))
+	}
+	if len(out.progress) != 1 || !out.progress[0].Equal(align.Progress{Watermark: time.Unix(10, 0)}) {
+		t.Errorf("got %v, want the watermark of slot 0, which is no longer known to be idle", out.progress)
+	}
+}
+
+func TestFencesInOppositeOrdersDoNotWaitForEver(t *testing.T) {
+	var log [][]byte
+	for slot, order := range [][]uint64{{1, 2}, {2, 1}} {
+		w := routerOf(slot, func(value []byte) error { log = append(log, value); return nil })
+		for _, position := range order {
+			r := engine.Record{Op: engine.OpDDL, Origin: engine.Origin{Position: position}}
+			must(t, w.Fence(t.Context(), idOf(&r), []align.Fenced{{Record: r}}))
+			must(t, w.Write(t.Context(), []engine.Record{{}}, nil))
+		}
+		must(t, w.flush(t.Context()))
+	}
+	var out received
+	var saved []byte
+	for cursor := int64(0); cursor < 2; {
+		a, err := newSequencer(stageOf(2), saved)
 		must(t, err)
-		if a.take(0, data, new(engine.Output)) == nil && a.next != 1 {
+		for cursor = a.resume(); cursor < 2 && !a.behind; cursor++ {
+			must(t, a.take(cursor, log[cursor], &out))
+		}
+		if saved, err = a.position(); a.behind {
+			cursor = a.resume()
+		}
+		must(t, err)
+	}
+	fences := slices.DeleteFunc(slices.Clone(out.Records), func(r engine.Record) bool { return !r.Op.IsFence() })
+	if len(fences) != 2 || len(out.Records) != 6 || string(saved) != `{"version":2,"next":2}` {
+		t.Errorf("got %d fences among %d records, and the position %s", len(fences), len(out.Records), saved)
+	}
+}
+
+func FuzzMessage(f *testing.F) {
+	for _, name := range []string{"message-v1.bin", "message-v2.bin"} {
+		message, err := os.ReadFile("testdata/" + name)
+		must(f, err)
+		f.Add(message)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		a, err := newSequencer(stageOf(2), nil)
+		must(t, err)
+		if a.take(0, data, new(received)) == nil && a.next != 1 {
 			t.Error("a message was taken without moving past it")
 		}
 	})
@@ -177,7 +298,7 @@ func FuzzMessage(f *testing.F) {
 
 func TestRecordsOfOnePositionShareABatch(t *testing.T) {
 	messages := 0
-	w := newRouter(sender{1, 0}, 1, 1, func(context.Context, int, []byte) error { messages++; return nil })
+	w := routerOf(0, func([]byte) error { messages++; return nil })
 	full := engine.Record{Value: value.Raw(strings.Repeat("x", batchBytes))}
 	next := full
 	next.Origin.Position++

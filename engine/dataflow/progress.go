@@ -1,0 +1,50 @@
+package dataflow
+
+import (
+	"streamctl/engine/internal/align"
+)
+
+// advance takes the progress of all the subtask's inputs, and passes it on behind what it has caused.
+// Only the subtasks in front of an operator with timers hear of progress, so other jobs pay nothing for it.
+func (s *subtask) advance(p align.Progress) (err error) {
+	if !s.step.wantsProgress {
+		return nil
+	}
+	defer s.step.contain(&err)
+	if operator, is := s.node.(*operatorNode); is {
+		if p, err = operator.advance(p); err != nil {
+			return s.blame(err)
+		}
+	}
+	if s.progress != nil && s.progress.Equal(p) {
+		return s.deliver()
+	}
+	s.progress = &p
+	if err := s.flush(); err != nil {
+		return err
+	}
+	if s.sender != nil {
+		s.sender.Advance(p)
+	}
+	if err := s.records.advance(s, p); err != nil {
+		return err
+	}
+	// Dead letters have no event time.
+	return s.errors.advance(s, align.Progress{Activity: max(p.Activity, align.Idle)})
+}
+
+func (o *outlet) advance(from *subtask, p align.Progress) error {
+	for _, ex := range o.exchanges {
+		if ex.channels[0].to.head.step.wantsProgress {
+			if err := ex.broadcast(from.attempt.ctx, message{progress: &p}); err != nil {
+				return err
+			}
+		}
+	}
+	for _, next := range o.chained {
+		if err := next.advance(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package dataflow
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/engine/internal/align"
+)
+
+// splitTimes follows the event time of one reader's splits, as one subtask of an operator with Timing assigns it.
+// The plan has chained that subtask to the reader, so one goroutine runs both.
+type splitTimes struct {
+	engine.Timing
+	subtask *subtask
+	clock   engine.Clock
+	stored  map[string]checkpoint.SplitTime
+	// sourceCopies says that the source makes its own snapshots, so that one is over when it has caught up.
+	// One that only carries another program's snapshot, as a topic does, may catch up in the middle of it.
+	sourceCopies bool
+
+	splits map[string]*splitTime
+	// sole is set if there is just one split. Its records may name parts of it.
+	sole *splitTime
+	// input is the progress that the subtask was last given.
+	input align.Progress
+}
+
+type splitTime struct {
+	checkpoint.SplitTime
+	backlog engine.Backlog
+	// reported is when backlog was, by the system's clock.
+	reported time.Time
+	lead     lead
+}
+
+func (s *splitTime) idle() bool { return s.backlog >= engine.CaughtUp }
+
+func (t *splitTimes) add(id string) {
+	t.splits[id], t.sole = &splitTime{SplitTime: t.stored[id]}, nil
+	if len(t.splits) == 1 {
+		t.sole = t.splits[id]
+	}
+}
+
+// observe notes the times of the operator's output, and rejects those that are too far ahead.
+func (t *splitTimes) observe(out *engine.Output) (err error) {
+	limit := t.clock.Now().Add(t.MaxAhead)
+	out.Records = slices.DeleteFunc(out.Records, func(r engine.Record) bool {
+		split := t.sole
+		if split == nil {
+			split = t.splits[r.Origin.Split]
+		}
+		switch {
+		case r.Op.IsFence():
+		case split == nil:
+			err = fmt.Errorf("it cannot follow the time of %s, because the source has no split %q", describe(&r), r.Origin.Split)
+		case r.Time.After(limit):
+			out.Reject(&r, fmt.Errorf("its time, %s, is more than %s ahead of the clock; correct it, or allow more", r.Time.UTC().Format(time.RFC3339), t.MaxAhead))
+			return true
+		default:
+			split.note(&r)
+		}
+		return false
+	})
+	return err
+}
+
+func (s *splitTime) note(r *engine.Record) {
+	if s.Copying = r.Op == engine.OpRead; r.Time.After(s.Latest) {
+		s.Latest = r.Time
+	}
+	if s.idle() {
+		s.backlog = engine.Unknown
+	}
+	s.lead.count(s.Latest)
+}
+
+// report takes the backlogs that a Poll has stated, once its records have been delivered, and sends the progress on.
+func (t *splitTimes) report(backlogs map[string]engine.Backlog) error {
+	now := time.Now()
+	for id, backlog := range backlogs {
+		split := t.splits[id]
+		if split == nil {
+			continue // It belongs to another reader.
+		}
+		if backlog >= engine.CaughtUp && !split.idle() {
+			if err := t.subtask.flushChain(); err != nil {
+				return err
+			}
+			split.Copying = split.Copying && !t.sourceCopies
+		}
+		split.backlog, split.reported = backlog, now
+	}
+	for _, split := range t.splits {
+		if split.backlog == engine.CaughtUp && now.Sub(split.reported) > engine.CaughtUpFor {
+			split.backlog = engine.Unknown
+		}
+	}
+	return t.subtask.advance(t.input)
+}
+
+// flushChain brings out the records that a subtask, and those chained in front of it, hold back.
+func (s *subtask) flushChain() error {
+	if s.upstream != nil {
+		if err := s.upstream.flushChain(); err != nil {
+			return err
+		}
+	}
+	return s.flush()
+}
+
+// advance returns the progress of the splits. Of the input's, only its end counts.
+func (t *splitTimes) advance(input align.Progress) align.Progress {
+	t.input = input
+	all := align.Progress{Activity: max(input.Activity, align.Idle)}
+	for _, split := range t.splits {
+		var p align.Progress
+		if input.Activity == align.Ended {
+			p.Activity = align.Ended
+		} else if split.Copying {
+			return p
+		} else if split.idle() {
+			p.Activity = align.Idle
+		}
+		if !split.Latest.IsZero() {
+			p.Watermark = split.Latest.Add(-t.MaxDelay)
+		}
+		all = all.With(p)
+	}
+	return all
+}
+
+func (t *splitTimes) snapshot() map[string]checkpoint.SplitTime {
+	splits := make(map[string]checkpoint.SplitTime, len(t.splits))
+	for id, split := range t.splits {
+		splits[id] = checkpoint.SplitTime{Latest: split.Latest.UTC(), Copying: split.Copying}
+	}
+	return splits
+}

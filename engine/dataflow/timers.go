@@ -1,0 +1,113 @@
+package dataflow
+
+import (
+	"time"
+
+	"streamctl/engine"
+	"streamctl/engine/internal/align"
+	"streamctl/engine/internal/keyedstate"
+)
+
+// clockTimersAtOnce bounds the timers that fire before the worker looks for a barrier.
+const clockTimersAtOnce = 256
+
+// timers fires the timers in one subtask's state.
+type timers struct {
+	subtask   *subtask
+	state     *keyedstate.State
+	processor engine.TimerProcessor
+	clock     engine.Clock
+
+	watermark time.Time
+	// started is set by the first progress, which sources send once the first checkpoint is stored. stopped is set by a final barrier.
+	started, stopped bool
+	ended            bool
+
+	// alarm is when the worker will be woken, if stopAlarm is not nil.
+	alarm     time.Time
+	stopAlarm func()
+}
+
+// advance fires the timers that p makes due, and returns the progress of the operator's output.
+func (t *timers) advance(p align.Progress) (align.Progress, error) {
+	t.started, t.ended = true, p.Activity == align.Ended
+	if p.Watermark.After(t.watermark) {
+		t.watermark = p.Watermark
+	}
+	err := t.catchUp()
+	return align.Progress{Watermark: t.watermark, Activity: p.Activity}, err
+}
+
+// catchUp follows every call of the processor, which may have set timers that are due already.
+func (t *timers) catchUp() error {
+	for t.started {
+		at, set := t.state.NextTimer(engine.EventTime)
+		if !set || at.After(t.watermark) && !t.ended {
+			break
+		}
+		// The end leaves the watermark at the last timer and not at infinity, so that a file which grows can be read on.
+		if at.After(t.watermark) {
+			t.watermark = at
+		}
+		// Entries expire only behind the timers that may still read them.
+		t.state.Advance(engine.EventTime, at.Add(-time.Nanosecond))
+		if err := t.fire(engine.EventTime); err != nil {
+			return err
+		}
+	}
+	t.state.Advance(engine.EventTime, t.watermark)
+	t.setAlarm()
+	return nil
+}
+
+func (t *timers) fire(domain engine.TimeDomain) error {
+	timer, err := t.state.PopTimer(domain)
+	if err != nil {
+		return err
+	}
+	if err := t.processor.OnTimer(timer, &t.subtask.out); err != nil {
+		return err
+	}
+	return t.subtask.out.Yield()
+}
+
+func (t *timers) setAlarm() {
+	at, set := t.state.NextTimer(engine.ClockTime)
+	if !set || !t.started || t.stopped || t.stopAlarm != nil && !at.Before(t.alarm) {
+		return
+	}
+	t.clearAlarm()
+	t.alarm, t.stopAlarm = at, t.clock.At(at, func() { t.subtask.worker.post(t.wake) })
+}
+
+func (t *timers) clearAlarm() {
+	if t.stopAlarm != nil {
+		t.stopAlarm()
+		t.stopAlarm = nil
+	}
+}
+
+func (t *timers) wake() (err error) {
+	s := t.subtask
+	defer s.step.contain(&err)
+	t.clearAlarm()
+	s.meter.enter(busy)
+	now := t.clock.Now()
+	for range clockTimersAtOnce {
+		if at, set := t.state.NextTimer(engine.ClockTime); !set || at.After(now) || t.stopped {
+			break
+		}
+		if err := t.fire(engine.ClockTime); err != nil {
+			return s.blame(err)
+		}
+	}
+	if err := t.catchUp(); err != nil {
+		return s.blame(err)
+	}
+	return s.deliver()
+}
+
+func (t *timers) stop() {
+	t.stopped = true
+	t.clearAlarm()
+}

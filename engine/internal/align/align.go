@@ -1,0 +1,136 @@
+// Package align turns the signals that reach a receiver by several channels into one stream of signals.
+// The receiver may be a goroutine behind in-memory channels, or a cluster's task behind a shuffle.
+package align
+
+import (
+	"slices"
+	"time"
+
+	"streamctl/engine"
+)
+
+// Activity says whether a channel's watermark counts.
+type Activity uint8
+
+// The activities. Their numbers are stored.
+const (
+	// Active channels hold the receiver's watermark back to their own.
+	Active Activity = iota
+	// Idle channels have no backlog, or carry no event time.
+	Idle
+	// Ended channels descend only from bounded sources that have been read to their end.
+	Ended
+)
+
+// Progress is how far a channel has come in event time. The zero Progress holds every window open.
+type Progress struct {
+	// Watermark is the time before which no more records are expected.
+	Watermark time.Time `json:"watermark,omitzero"`
+	Activity  Activity  `json:"activity,omitempty"`
+}
+
+// Equal reports whether p and q say the same.
+func (p Progress) Equal(q Progress) bool {
+	return p.Activity == q.Activity && p.Watermark.Equal(q.Watermark)
+}
+
+// With returns the progress of two channels together. The slower active one decides. If neither is active,
+// the later watermark counts, so that the result does not depend on which of them fell silent first.
+func (p Progress) With(q Progress) Progress {
+	switch {
+	case p.Activity == Active && (q.Activity != Active || p.Watermark.Before(q.Watermark)):
+		return p
+	case q.Activity == Active:
+		return q
+	case q.Watermark.After(p.Watermark):
+		p.Watermark = q.Watermark
+	}
+	p.Activity = min(p.Activity, q.Activity)
+	return p
+}
+
+// FenceID is the same in all copies of a fence, on whichever path and in whichever process.
+type FenceID struct {
+	// Node emitted the fence, in Slot. Node is empty for a fence from a shuffle of format 1.
+	Node   string `json:"node,omitempty"`
+	Slot   int    `json:"slot,omitempty"`
+	Serial uint64 `json:"serial,omitempty"`
+	// Source and Split are those of the record's Origin.
+	Source string `json:"source,omitempty"`
+	Split  string `json:"split,omitempty"`
+}
+
+// Fenced is a truncate or ddl record that a fence carries, and the input by which it comes.
+type Fenced struct {
+	Input  int
+	Record engine.Record
+}
+
+// Join adds to records those of another copy of their fence that they lack.
+func Join(records []Fenced, others ...Fenced) []Fenced {
+	for _, other := range others {
+		same := func(f Fenced) bool {
+			return f.Input == other.Input && f.Record.Op == other.Record.Op && f.Record.Table == other.Record.Table
+		}
+		if !slices.ContainsFunc(records, same) {
+			records = append(records, other)
+		}
+	}
+	return records
+}
+
+// Aligner serves one receiver. Its zero value has no channels.
+type Aligner struct {
+	progress []Progress
+	barriers int
+	fences   map[FenceID]*arrival
+}
+
+type arrival struct {
+	copies  int
+	records []Fenced
+}
+
+// AddChannel returns the number of a new channel.
+func (a *Aligner) AddChannel() int {
+	a.progress = append(a.progress, Progress{})
+	return len(a.progress) - 1
+}
+
+// Barrier notes one channel's barrier, and reports whether it was the last. The caller holds each channel back until then.
+func (a *Aligner) Barrier() (complete bool) {
+	a.barriers = (a.barriers + 1) % len(a.progress)
+	return a.barriers == 0
+}
+
+// Advance notes one channel's progress.
+func (a *Aligner) Advance(channel int, p Progress) { a.progress[channel] = p }
+
+// Progress returns that of all channels together.
+func (a *Aligner) Progress() Progress {
+	all := Progress{Activity: Ended}
+	for _, p := range a.progress {
+		all = all.With(p)
+	}
+	return all
+}
+
+// Fence notes one copy of a fence, and returns how many have come.
+func (a *Aligner) Fence(id FenceID, records []Fenced) (copies int) {
+	if a.fences == nil {
+		a.fences = map[FenceID]*arrival{}
+	}
+	if a.fences[id] == nil {
+		a.fences[id] = new(arrival)
+	}
+	f := a.fences[id]
+	f.copies, f.records = f.copies+1, Join(f.records, records...)
+	return f.copies
+}
+
+// Pass forgets a fence of which a copy has come, and returns the records of all its copies.
+func (a *Aligner) Pass(id FenceID) []Fenced {
+	records := a.fences[id].records
+	delete(a.fences, id)
+	return records
+}

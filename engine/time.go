@@ -1,0 +1,76 @@
+package engine
+
+import "time"
+
+// Clock is a task's source of the time of day. Tests may supply one that they drive. It is safe for concurrent use.
+type Clock interface {
+	Now() time.Time
+	// At calls f, on any goroutine, once Now has reached t, unless stop is called first. f does not block.
+	At(t time.Time, f func()) (stop func())
+}
+
+// SystemClock is the Clock of a job that was given no other.
+type SystemClock struct{}
+
+// Now implements Clock.
+func (SystemClock) Now() time.Time { return time.Now() }
+
+// At implements Clock.
+func (SystemClock) At(t time.Time, f func()) (stop func()) {
+	timer := time.AfterFunc(time.Until(t), f)
+	return func() { timer.Stop() }
+}
+
+// Timing is the trait of an operator that gives records their event time, by setting Record.Time.
+//
+// The engine keeps the latest time of each split in the checkpoint, and sends watermarks downstream. The
+// slowest split decides, other than those that their source reports as CaughtUp. Rows of a snapshot come in no
+// order of time, so a split holds the watermark while it gives those. A record without a time moves nothing.
+//
+// This works only while each split's records are still together and in order. The operator must therefore
+// follow one source through a line of operators that have one input each and do not spread records by key.
+type Timing struct {
+	// MaxDelay is how far a record may be behind the latest one of its split without being late.
+	MaxDelay time.Duration
+	// MaxAhead is how far a time may be ahead of the Clock. A record beyond that is rejected, and moves nothing.
+	MaxAhead time.Duration
+}
+
+// TimerProcessor is the Processor of an operator that has the trait Timers.
+type TimerProcessor interface {
+	Processor
+	// OnTimer is called once for each timer that is due, earliest first, between two batches.
+	//
+	// A timer in EventTime is due when the watermark has reached it. At the end of a bounded input all of them
+	// are, and the watermark follows each, so OnTimer must stop setting later ones once its key has no state left.
+	// A timer in ClockTime is due when the task's Clock has reached it. A stop fires none: they stay in the checkpoint.
+	OnTimer(timer Timer, out *Output) error
+}
+
+// Backlog is what a source knows of the records that wait in a split.
+type Backlog uint8
+
+// The backlogs.
+const (
+	// Unknown is where each split starts. Like Behind, it holds the watermark at the split's latest time.
+	Unknown Backlog = iota
+	// Behind says that records wait. The engine may then hold back other splits that are far ahead in event time.
+	Behind
+	// CaughtUp says that none waits, so the watermark may go on without the split. A source must know that, as
+	// from its server's reply; silence does not show it. It holds until the split's next record, or for CaughtUpFor.
+	CaughtUp
+	// Finished says that the split will give no more records in this run.
+	Finished
+)
+
+// CaughtUpFor is how long a report of CaughtUp counts. Records can pile up while a job or a server is stalled,
+// so a reader must confirm it, about twice as often.
+const CaughtUpFor = 2 * time.Second
+
+// PacedReader is a Reader that can leave some of its splits unread for a while.
+// With it, the splits of one reader stay roughly in step by event time, which bounds the state of windows.
+type PacedReader interface {
+	Reader
+	// Pace names, in order, the splits to leave for now, in place of those that it named before. Reading them all the same does no harm.
+	Pace(ahead []string)
+}
