@@ -99,9 +99,12 @@ func undecidedTransaction(t *testing.T, d deployment) {
 	}
 	late := d.printing("include: held.*, emit: patches, start: latest").start()
 	d.insert("held.items", `{"_id": 4, "k": 4}`)
-	checkpoints := strings.Count(first.stderr.String(), "checkpoint stored")
+	taken := func() int {
+		return strings.Count(first.stderr.String(), "checkpoint stored") + strings.Count(first.stderr.String(), "checkpoint unchanged")
+	}
+	checkpoints := taken()
 	first.await(func() error {
-		if strings.Count(first.stderr.String(), "checkpoint stored") < checkpoints+10 {
+		if taken() < checkpoints+10 {
 			return fmt.Errorf("the job takes no checkpoints while it waits")
 		}
 		return nil

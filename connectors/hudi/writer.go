@@ -218,7 +218,8 @@ func (w *writer) Write(ctx context.Context, records []engine.Record, rejects *en
 // Prepare implements engine.Writer. While upkeep runs, the batch stays open: hudi-rs
 // would hide the logs of a group that is being compacted, and the barrier would wait.
 func (w *writer) Prepare(ctx context.Context, barrier engine.Barrier, _ *engine.Rejects) (prepared engine.Prepared, err error) {
-	due := len(w.touched) > 0 && (barrier.Final || w.untilDue() <= 0)
+	// Without a commit_interval, the commits keep the pace of the regular checkpoints.
+	due := len(w.touched) > 0 && (barrier.Final || w.untilDue() <= 0 && (!barrier.Early || w.config.CommitInterval > 0))
 	idle, err := w.pollUpkeep(ctx, barrier.Final, due)
 	if err != nil {
 		return prepared, err
@@ -229,6 +230,11 @@ func (w *writer) Prepare(ctx context.Context, barrier engine.Barrier, _ *engine.
 	}
 	if err := w.seal(ctx); err != nil {
 		return prepared, err
+	}
+	if barrier.Early {
+		if w.held, err = joinSmall(ctx, w.blobs, w.held); err != nil {
+			return prepared, err
+		}
 	}
 	if err := w.describe(due && idle); err != nil {
 		return prepared, err
