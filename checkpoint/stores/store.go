@@ -118,22 +118,47 @@ func (s *Store) retained(ctx context.Context, task string) ([]Stored, error) {
 		return nil, err
 	}
 	refs, err := s.authority.Current(ctx, task)
-	for err == nil {
-		var stored []Stored
-		if stored, err = readManifests(ctx, folder, refs); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	stored, err := readManifests(ctx, folder, refs)
+	// A file that is missing is damage only if the job has not moved on and deleted it.
+	for err == nil && slices.ContainsFunc(stored, isMissing) {
+		before := refs
+		if refs, stored, err = s.readAhead(ctx, task, folder); slices.Equal(refs, before) {
 			break
 		}
-		if !slices.ContainsFunc(stored, func(c Stored) bool { return errors.Is(c.Damage, errMissing) }) {
-			return stored, nil
-		}
-		// A file is missing. That is damage only if the job has not moved on and deleted it.
-		before := refs
-		if refs, err = s.authority.Current(ctx, task); err == nil && slices.Equal(refs, before) {
-			return stored, nil
+	}
+	return stored, err
+}
+
+// readAhead reads the manifests before it asks which ones count. A busy job can
+// replace a checkpoint in less time than the authority takes to answer.
+func (s *Store) readAhead(ctx context.Context, task string, files folder) (refs []Ref, stored []Stored, err error) {
+	names, err := files.list(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	present := manifestsAmong(names)
+	ahead, err := readManifests(ctx, files, present)
+	if err != nil {
+		return nil, nil, err
+	}
+	if refs, err = s.authority.Current(ctx, task); err != nil {
+		return nil, nil, err
+	}
+	if stored, err = readManifests(ctx, files, refs); err != nil {
+		return nil, nil, err
+	}
+	for i, ref := range refs {
+		if at := slices.Index(present, ref); at >= 0 && isMissing(stored[i]) {
+			stored[i] = ahead[at]
 		}
 	}
-	return nil, err
+	return refs, stored, nil
 }
+
+func isMissing(c Stored) bool { return errors.Is(c.Damage, errMissing) }
 
 var errMissing = fmt.Errorf("%w: it is missing", checkpoint.ErrDamaged)
 
