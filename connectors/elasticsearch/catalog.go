@@ -11,6 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
 	"streamctl/engine/kit/nametemplate"
 )
@@ -85,12 +86,12 @@ type catalog struct {
 func newCatalog(c *config, stored []byte) (*catalog, error) {
 	restored := state{Indices: map[string]*indexUsage{}, FirstNames: map[string]string{}}
 	if stored != nil {
-		err := json.Unmarshal(stored, &restored)
-		if restored.Version > stateVersion {
-			return nil, fmt.Errorf("the checkpoint holds this sink's state in format %d, which a newer streamctl wrote; run that version", restored.Version)
-		}
-		if err != nil || restored.Version < 1 || restored.Indices == nil || restored.FirstNames == nil {
+		err := versioned.DecodeRange("state", stored, 1, stateVersion, &restored)
+		if errors.Is(err, versioned.ErrDamaged) || restored.Indices == nil || restored.FirstNames == nil {
 			return nil, errors.Join(errors.New("the checkpoint holds a state that is not an elasticsearch sink's; give this sink another id"), err)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	for name, usage := range restored.Indices {

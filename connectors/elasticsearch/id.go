@@ -28,13 +28,7 @@ const maxIDBytes = 512
 // hasKey is false also for null and for an object without fields, which would
 // otherwise make all such records overwrite one document.
 func hasKey(key value.Value) bool {
-	if key.Kind() == value.KindObject {
-		for range key.Fields() {
-			return true
-		}
-		return false
-	}
-	return !key.Missing() && key.Kind() != value.KindNull
+	return key.Present() && (key.Kind() != value.KindObject || key.HasFields())
 }
 
 // soleField returns the value of an object that has exactly one field.

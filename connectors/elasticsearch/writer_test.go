@@ -248,7 +248,7 @@ func TestStateFormat(t *testing.T) {
 			t.Errorf("restored %s\nwant     %s", restored, want)
 		}
 	}
-	for state, want := range map[string]string{`{"version":3,"indices":[]}`: "newer streamctl", `{}`: "another id", "\x01": "another id"} {
+	for state, want := range map[string]string{`{"version":3,"indices":[]}`: "has format 3", `{}`: "another id", "\x01": "another id"} {
 		_, task := observe(t)
 		_, err := configtest.Node(t, Sink, "urls: "+h.server.URL).Open(t.Context(), task, engine.Restored{State: []byte(state)})
 		wantError(t, err, want)

@@ -3,7 +3,8 @@ package file
 import (
 	"bytes"
 	"iter"
-	"strings"
+
+	"streamctl/formats/delimited"
 )
 
 // This file does the work of encoding/csv, which turns CRLF inside quotes into
@@ -84,29 +85,16 @@ func (s *rowScanner) advance(data []byte, d byte) {
 // values yields the fields of a row that has no stray quote, unquoted.
 func (r row) values(d delimiter) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
-		rest := string(r.text)
+		rest, between, quote := string(r.text), string([]byte{byte(d)}), `"`
+		if r.literal {
+			quote = ""
+		}
 		for i := range r.fields {
 			var field string
-			if field, rest = cutField(rest, d, r.literal); !yield(i, field) {
+			field, rest, _, _ = delimited.CutField(rest, between, quote) // The scanner has checked the quotes.
+			if !yield(i, field) {
 				return
 			}
 		}
-	}
-}
-
-func cutField(s string, d delimiter, literal bool) (field, rest string) {
-	if literal || !strings.HasPrefix(s, `"`) {
-		if end := strings.IndexByte(s, byte(d)); end >= 0 {
-			return s[:end], s[end+1:]
-		}
-		return s, ""
-	}
-	end := 1
-	for {
-		end += strings.IndexByte(s[end:], '"') + 1
-		if !strings.HasPrefix(s[end:], `"`) {
-			return strings.ReplaceAll(s[1:end-1], `""`, `"`), s[min(end+1, len(s)):]
-		}
-		end++
 	}
 }

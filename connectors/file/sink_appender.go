@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
 	"streamctl/internal/vfs"
 )
@@ -48,8 +49,14 @@ type appender struct {
 
 func openAppender(path engine.Path, from engine.Restored, task engine.Task) (*appender, error) {
 	stored := new(sinkState)
-	if from.State != nil && (json.Unmarshal(from.State, stored) != nil || stored.Version != stateVersion || stored.Content.Length < 0) {
-		return nil, errors.New("its state in the checkpoint is in an unknown format; run the version of streamctl that wrote it, or use streamctl checkpoint reset")
+	if from.State != nil {
+		err := versioned.Decode("state", from.State, stateVersion, stored)
+		if err == nil && stored.Content.Length < 0 {
+			err = fmt.Errorf("the stored state is %w", versioned.ErrDamaged)
+		}
+		if err != nil {
+			return nil, orReset(err)
+		}
 	}
 	if task.Forgetful {
 		task.Feed.Sources = "" // Like one that reads standard input, it never stands for an earlier job.

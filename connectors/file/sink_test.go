@@ -310,5 +310,5 @@ func TestStoredStateStillOpens(t *testing.T) {
 
 	j.stored.State = []byte(`{"version":2}`)
 	_, err := j.open()
-	wantError(t, err, "unknown format")
+	wantError(t, err, "has format 2")
 }

@@ -329,7 +329,7 @@ func TestStoredPositionsStillOpen(t *testing.T) {
 	j.wantRun("2/3 2")
 
 	j.stored = []engine.Split{{ID: "a.json", Position: []byte(`{"version":3}`)}}
-	wantError(t, j.open(), "unknown format")
+	wantError(t, j.open(), "has format 3")
 }
 
 func TestStandardInputNeverHoldsUpTheEngine(t *testing.T) {

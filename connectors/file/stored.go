@@ -2,9 +2,11 @@ package file
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 	"hash/crc32"
 	"slices"
+
+	"streamctl/checkpoint/versioned"
 )
 
 const positionVersion = 2
@@ -28,15 +30,24 @@ func decodeSplit(stored []byte) (s storedSplit, err error) {
 	if stored == nil {
 		return storedSplit{Version: positionVersion}, nil
 	}
-	if err = json.Unmarshal(stored, &s); err == nil && s.Version == 1 {
+	err = versioned.DecodeRange("position", stored, 1, positionVersion, &s)
+	if err == nil && s.Version == 1 {
 		only := new(trackedFile)
 		err = json.Unmarshal(stored, &only.position)
 		s = storedSplit{Version: positionVersion, Generations: only.Generation + 1, Files: []*trackedFile{only}}
 	}
-	if err != nil || s.Version != positionVersion || slices.ContainsFunc(s.Files, func(f *trackedFile) bool { return f == nil || min(f.Read.Length, f.Head.Length, f.Opening.Length) < 0 }) {
-		return s, errors.New("its stored position is in an unknown format; run the version of streamctl that wrote it, or use streamctl checkpoint reset")
+	if err == nil && slices.ContainsFunc(s.Files, func(f *trackedFile) bool { return f == nil || min(f.Read.Length, f.Head.Length, f.Opening.Length) < 0 }) {
+		err = fmt.Errorf("the stored position is %w", versioned.ErrDamaged)
 	}
-	return s, nil
+	return s, orReset(err)
+}
+
+// orReset adds the way out to an error about what a checkpoint holds, which may be nil.
+func orReset(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w; to start over, use streamctl checkpoint reset", err)
 }
 
 // latest returns the newest of the files that are read, or nil.

@@ -3,11 +3,11 @@ package generate
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"math"
 
+	"streamctl/checkpoint/versioned"
 	"streamctl/engine"
 	"streamctl/engine/value"
 )
@@ -63,8 +63,8 @@ func (r *reader) start(stored []byte) (position, error) {
 		return position{Version: positionVersion, stream: configured}, nil
 	}
 	var at position
-	if err := json.Unmarshal(stored, &at); err != nil || at.Version != positionVersion {
-		return at, errors.New("the stored position is in an unknown format; run the version of streamctl that wrote it, or use streamctl checkpoint reset")
+	if err := versioned.Decode("position", stored, positionVersion, &at); err != nil {
+		return at, fmt.Errorf("%w; to start over, use streamctl checkpoint reset", err)
 	}
 	if at.stream != configured {
 		return at, fmt.Errorf("the checkpoint was taken with seed %d and keys %d, and other values give another stream; "+

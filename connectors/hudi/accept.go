@@ -109,7 +109,7 @@ func (w *writer) plan(ctx context.Context, t *target, r *engine.Record, c *chang
 // made stands for a row that has moved or is filtered out, and so must keep no later row out.
 func (w *writer) deletesAsOf(r *engine.Record) bool {
 	for _, field := range w.config.OrderBy {
-		if v := r.Before.Get(field); v.Missing() || v.Kind() == value.KindNull {
+		if !r.Before.Get(field).Present() {
 			return false
 		}
 	}

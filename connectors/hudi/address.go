@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"streamctl/connectors/hudi/internal/rows"
@@ -79,8 +78,8 @@ func (a *addresser) collect(role string, fields []string, ownKey value.Value, so
 	for _, field := range fields {
 		v := ownKey
 		if field != rows.RecordKeyColumn {
-			if v = lookUp(sources[0], field); v.Missing() {
-				v = lookUp(sources[1], field)
+			if v = sources[0].Path(field); v.Missing() {
+				v = sources[1].Path(field)
 			}
 		}
 		switch part, usable := partOf(v); {
@@ -95,15 +94,6 @@ func (a *addresser) collect(role string, fields []string, ownKey value.Value, so
 		}
 	}
 	return nil
-}
-
-// lookUp prefers a field whose own name has dots in it, as key_by makes them, to a nested one.
-func lookUp(row value.Value, name string) value.Value {
-	found := row.Get(name)
-	if outer, inner, dotted := strings.Cut(name, "."); dotted && found.Missing() {
-		return lookUp(row.Get(outer), inner)
-	}
-	return found
 }
 
 // partOf refuses fractions, since one number has many spellings, and Java's differ from Go's.

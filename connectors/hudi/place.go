@@ -6,6 +6,7 @@ import (
 
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine"
+	"streamctl/engine/keys"
 	"streamctl/engine/kit/nametemplate"
 )
 
@@ -54,10 +55,7 @@ func (w *writer) Place(ctx context.Context, r *engine.Record) (engine.Place, err
 func dropsSourceKey(d *table.Definition, r *engine.Record) bool {
 	key := r.Key
 	if r.Identity != nil {
-		// Each change of key has wrapped the identity before it.
-		for key = r.Identity.Key; !key.Get("key").Missing() && !key.Get("was").Missing(); {
-			key = key.Get("was")
-		}
+		key = keys.AtSource(r.Identity.Key)
 		if key == r.Identity.Key {
 			return false
 		}

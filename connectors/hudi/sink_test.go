@@ -359,7 +359,7 @@ func TestBatchesLargerThanMemory(t *testing.T) {
 	}
 }
 
-// The samples are a batch and its blob as a checkpoint holds them. The blob is the same in versions 1 and 2.
+// The samples are a batch and its blob as a checkpoint holds them.
 func TestStoredBatches(t *testing.T) {
 	restore := func(sample, blobSample, keys string) (*huditest.Driver, huditest.Table) {
 		j, table := newJob(t, keys)
@@ -376,11 +376,7 @@ func TestStoredBatches(t *testing.T) {
 		j.Stored.State, j.Stored.Held = state, append(j.Stored.Held, sealed)
 		return j, table
 	}
-	j, table := restore("testdata/batch-v1.json", "testdata/spool-v1.bin", "")
-	j.Commit()
-	huditest.Want(t, table.Rows("id", "v", "w"), "3|b|true")
-
-	j, table = restore("testdata/batch-v2.json", "testdata/spool-v1.bin", "")
+	j, table := restore("testdata/batch-v2.json", "testdata/spool-v2.bin", "")
 	_, err := j.Start(nil)
 	wantError(t, err, "deleted or moved since commit 20261225114616482")
 	j.Stored.AcceptGap = true
@@ -407,7 +403,7 @@ func TestStoredBatchOfATakeover(t *testing.T) {
 }
 
 func FuzzReadSpool(f *testing.F) {
-	spooled, err := os.ReadFile("testdata/spool-v1.bin")
+	spooled, err := os.ReadFile("testdata/spool-v2.bin")
 	must(f, err)
 	f.Add(spooled)
 	f.Fuzz(func(t *testing.T, data []byte) {

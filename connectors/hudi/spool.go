@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"streamctl/checkpoint"
+	"streamctl/checkpoint/versioned"
 	"streamctl/connectors/hudi/internal/rows"
 	"streamctl/connectors/hudi/internal/table"
 	"streamctl/engine/kit/staging"
 )
 
-// batchVersion covers a batch and its blobs. Each version has only added to the one before, so all are read alike.
-const batchVersion = 3
+// A version covers a batch and its blobs. Each version has only added to the one before, so all are read alike.
+const oldestBatch, batchVersion = 2, 3
 
 // batch describes spooled changes. The one that is still open is the sink's state.
 type batch struct {
@@ -50,19 +51,9 @@ type batchTable struct {
 	OrderBy []string `json:"order_by,omitempty"`
 }
 
-func decodeBatch(data []byte) (b batch, _ error) {
-	var header struct{ Version int }
-	err := json.Unmarshal(data, &header)
-	if err == nil && (header.Version < 1 || header.Version > batchVersion) {
-		return b, fmt.Errorf("the stored batch has format %d, but this streamctl reads formats 1 to %d; run the release that wrote it", header.Version, batchVersion)
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &b)
-	}
-	if err != nil {
-		return b, fmt.Errorf("the stored batch is unreadable: %w", err)
-	}
-	return b, nil
+func decodeBatch(data []byte) (b batch, err error) {
+	err = versioned.DecodeRange("batch", data, oldestBatch, batchVersion, &b)
+	return b, err
 }
 
 // The kinds of entry.

@@ -51,7 +51,7 @@ func (w *writer) define(t *target, r *engine.Record) (*table.Definition, error) 
 	}
 	c := w.config
 	d := &table.Definition{Name: name, CopyOnWrite: c.TableType == copyOnWrite, Key: c.Key, PartitionBy: c.PartitionBy}
-	hasKey := !r.Key.Missing() && r.Key.Kind() != value.KindNull
+	hasKey := r.Key.Present()
 	if !c.wantsUpserts() && (c.Operation == operationAppend || r.Op == engine.OpAppend || !hasKey) {
 		return d, nil
 	}

@@ -6,7 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+
+	"streamctl/formats/delimited"
 )
 
 // csvDecoder keeps each row's line as it came, which encoding/csv cannot:
@@ -29,10 +30,11 @@ func (d *csvDecoder) header() ([]string, error) {
 	}
 	d.line, d.crlf = bytes.CutSuffix(d.line, []byte("\r"))
 	d.headerLine = string(d.line)
-	for _, c := range splitCSV(nil, d.headerLine) {
+	err := d.split(d.headerLine)
+	for _, c := range d.cells {
 		d.columns = append(d.columns, c.text)
 	}
-	return d.columns, nil
+	return d.columns, err
 }
 
 // readLine reads up to a line break outside quotes, or up to the proper end of the response.
@@ -72,7 +74,9 @@ func (d *csvDecoder) next(wanted *columnNames) (r row, err error) {
 		return r, errNoMoreRows
 	}
 	r.text = d.headerLine + "\n" + string(d.line)
-	d.cells = splitCSV(d.cells[:0], r.text[len(d.headerLine)+1:])
+	if err := d.split(r.text[len(d.headerLine)+1:]); err != nil {
+		return r, err
+	}
 	if len(d.cells) != len(d.columns) {
 		return r, fmt.Errorf("it has %d fields, and the header has %d", len(d.cells), len(d.columns))
 	}
@@ -82,21 +86,13 @@ func (d *csvDecoder) next(wanted *columnNames) (r row, err error) {
 	return r, nil
 }
 
-// splitCSV appends the fields of a line. One that is empty and has no quotes is null.
-func splitCSV(cells []cell, line string) []cell {
-	start, inQuotes := 0, false
-	for i := 0; i <= len(line); i++ {
-		if i < len(line) && line[i] == '"' {
-			inQuotes = !inQuotes
-		}
-		if i < len(line) && (inQuotes || line[i] != ',') {
-			continue
-		}
-		c := cell{text: line[start:i], defined: i > start}
-		if n := len(c.text); n >= 2 && c.text[0] == '"' && c.text[n-1] == '"' {
-			c.text = strings.ReplaceAll(c.text[1:n-1], `""`, `"`)
-		}
-		cells, start = append(cells, c), i+1
+// split makes cells the fields of a line. One that is empty and has no quotes is null.
+func (d *csvDecoder) split(line string) (err error) {
+	d.cells = d.cells[:0]
+	for more := true; more && err == nil; {
+		c := cell{defined: line != "" && line[0] != ','}
+		c.text, line, more, err = delimited.CutField(line, ",", `"`)
+		d.cells = append(d.cells, c)
 	}
-	return cells
+	return err
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"streamctl/connectors/synxdb/internal/coltype"
 	"streamctl/engine"
 	"streamctl/engine/patch"
 	"streamctl/engine/value"
@@ -102,7 +101,7 @@ func (r *row) columnOf(field string, v value.Value) (int, error) {
 	switch {
 	case found:
 		return at, nil
-	case r.lenient, r.addsColumns && coltype.IsNull(v):
+	case r.lenient, r.addsColumns && v.IsNull():
 		return -1, nil
 	}
 	if err := checkColumnName(field); err != nil {
@@ -171,7 +170,7 @@ func (r *row) completeKey(objects ...value.Value) bool {
 // nullKey returns a column of the key that has no value, if there is one.
 func (r *row) nullKey() *column {
 	for _, at := range r.table.key {
-		if coltype.IsNull(r.cells[at]) {
+		if r.cells[at].IsNull() {
 			return &r.table.columns[at]
 		}
 	}

@@ -132,3 +132,11 @@ func normalize(text string) string {
 	}
 	return digits + "e" + strconv.Itoa(exponent)
 }
+
+// AtSource returns the key that a row had before any change of key. Each change has wrapped the identity before it.
+func AtSource(identity value.Value) value.Value {
+	for !identity.Get("key").Missing() && !identity.Get("was").Missing() {
+		identity = identity.Get("was")
+	}
+	return identity
+}

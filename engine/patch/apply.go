@@ -35,8 +35,6 @@ type node struct {
 	byName   map[string]*node
 }
 
-var emptyObject = value.FromPayload(value.KindObject, "\x05\x00\x00\x00\x00")
-
 func (n *node) isArray() bool { return n.value.Kind() == value.KindArray }
 
 func (n *node) open() error {
@@ -71,7 +69,7 @@ func (n *node) apply(step Step) error {
 			return n.edit(step, name)
 		}
 		if n.child(name) == nil && step.Op == Put {
-			if err := n.set(name, emptyObject); err != nil {
+			if err := n.set(name, value.EmptyObject()); err != nil {
 				return err
 			}
 		}
@@ -152,15 +150,11 @@ func (n *node) resize(length int64) error {
 }
 
 func (n *node) build(b *value.Builder, name string) {
-	switch {
-	case n.children == nil:
+	if n.children == nil {
 		b.Add(name, n.value)
 		return
-	case n.isArray():
-		b.BeginArray(name)
-	default:
-		b.BeginObject(name)
 	}
+	b.Begin(name, n.value.Kind())
 	for _, child := range n.children {
 		child.build(b, child.name)
 	}

@@ -15,16 +15,12 @@ func whereTable(place string) engine.Table { return engine.Table{DB: "where", Na
 // savepoint, that keeper may have seen other versions of the row than the target has. Changes under different
 // keys arrive in any order, so only a higher version shows that the row has left a key.
 func (c *claimants) removeStray(place, from string, r *engine.Record, deletes bool, out *engine.Output) error {
-	source := r.Identity.Key
-	for source.Kind() == value.KindObject && !source.Get("was").Missing() && !source.Get("key").Missing() {
-		source = source.Get("was")
-	}
 	// Two branches may bring one row under keys of different fields.
 	name := append([]byte(from), 0)
 	for member := range r.Identity.Key.Get("key").Fields() {
 		name = append(append(name, member...), 0)
 	}
-	name = keys.Append(name, source)
+	name = keys.Append(name, keys.AtSource(r.Identity.Key))
 	entry := keys.Sub(keys.Group(name), name)
 	stored, err := c.state.Get(whereTable(place), entry)
 	if err != nil {

@@ -31,7 +31,7 @@ func KeyMember(key value.Value, name string) value.Value {
 // KeyGives reports whether a key says the same as those of the fields that a row has.
 func KeyGives(key, row value.Value, fields []string) bool {
 	for _, name := range fields {
-		field := lookUp(row, name)
+		field := row.Path(name)
 		if field.Missing() || field == key.Get(name) {
 			continue
 		}

@@ -129,10 +129,7 @@ func isOwnKey(r *engine.Record, key value.Value) bool {
 			return false
 		}
 	}
-	for range r.Key.Fields() {
-		members--
-	}
-	return members == 0 && !r.Marks.Has(engine.KeyApart)
+	return members == r.Key.Len() && !r.Marks.Has(engine.KeyApart)
 }
 
 // renamed returns a move of the source's own key as one of the new key, which has the same members.
@@ -156,8 +153,8 @@ func (k *Keyer) keyOf(r *engine.Record, row value.Value) (value.Value, error) {
 	k.builder.Reset()
 	k.builder.BeginObject("")
 	for _, name := range k.Fields {
-		field := lookUp(row, name)
-		if field.Missing() || field.Kind() == value.KindNull {
+		field := row.Path(name)
+		if !field.Present() {
 			if member := keyField(r, name); !member.Missing() {
 				field = member
 			}

@@ -43,23 +43,12 @@ func Complete(b *value.Builder, r *engine.Record, earlier value.Value) {
 	}
 }
 
-// lookUp prefers a field whose own name has dots in it to a nested one.
-func lookUp(row value.Value, name string) value.Value {
-	if field := row.Get(name); !field.Missing() {
-		return field
-	}
-	if outer, inner, dotted := strings.Cut(name, "."); dotted {
-		return lookUp(row.Get(outer), inner)
-	}
-	return value.Value{}
-}
-
 // keyField returns the member of r's key that stands for a field, if there is one.
 func keyField(r *engine.Record, name string) value.Value {
 	if r.Marks.Has(engine.KeyApart | engine.LooseKey) {
 		return value.Value{}
 	}
-	return lookUp(r.Key, name)
+	return r.Key.Path(name)
 }
 
 // inKey reports whether r's key gives all the fields, and its row does not contradict that.
@@ -69,7 +58,7 @@ func inKey(r *engine.Record, fields []string) bool {
 		if member.Missing() {
 			return false
 		}
-		if field := lookUp(r.Value, name); r.Op != engine.OpPatch && !field.Missing() && !sameKey(field, member) {
+		if field := r.Value.Path(name); r.Op != engine.OpPatch && !field.Missing() && !sameKey(field, member) {
 			return false
 		}
 	}
@@ -85,7 +74,7 @@ func sameKey(a, b value.Value) bool {
 // fill the row before with nulls, apart from its key, so a null shows nothing.
 func tellsBefore(r *engine.Record, fields []string) bool {
 	for _, name := range fields {
-		if old := lookUp(r.Before, name); (old.Missing() || old.Kind() == value.KindNull) && keyField(r, name).Missing() {
+		if !r.Before.Path(name).Present() && keyField(r, name).Missing() {
 			return false
 		}
 	}

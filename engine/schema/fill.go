@@ -11,7 +11,7 @@ import (
 func (s *Schema) Describes(v value.Value) bool {
 	switch s.Logical() {
 	case LogicalUnknown:
-		return v.Missing() || v.Kind() == value.KindNull
+		return !v.Present()
 	case LogicalStruct:
 		fields := fieldEditor{fields: s.Fields}
 		for name, member := range v.Fields() {

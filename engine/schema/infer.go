@@ -123,7 +123,7 @@ func holds(s *Schema, logical Logical, v value.Value) bool {
 
 // holdsNumber keeps a double apart from integers and decimals whatever its digits, since the next one will have others.
 func holdsNumber(s *Schema, logical Logical, v value.Value) bool {
-	isInteger := v.Kind() == value.KindInt32 || v.Kind() == value.KindInt64
+	isInteger := v.IsInteger()
 	switch logical {
 	case LogicalInt8:
 		return isInteger && v.Int() == int64(int8(v.Int()))

@@ -25,10 +25,10 @@ type container struct {
 }
 
 // BeginObject opens an object, which takes what is added until the matching End.
-func (b *Builder) BeginObject(name string) { b.begin(name, KindObject) }
+func (b *Builder) BeginObject(name string) { b.Begin(name, KindObject) }
 
 // BeginArray opens an array, which takes what is added until the matching End.
-func (b *Builder) BeginArray(name string) { b.begin(name, KindArray) }
+func (b *Builder) BeginArray(name string) { b.Begin(name, KindArray) }
 
 // End closes the innermost open object or array.
 func (b *Builder) End() {
@@ -76,7 +76,8 @@ func (b *Builder) Finish() Value {
 // Reset discards what was added.
 func (b *Builder) Reset() { b.buf, b.open, b.root = b.buf[:0], b.open[:0], KindMissing }
 
-func (b *Builder) begin(name string, kind Kind) {
+// Begin is BeginObject or BeginArray, as kind says.
+func (b *Builder) Begin(name string, kind Kind) {
 	buf := b.header(name, kind)
 	b.open = append(b.open, container{start: len(buf), kind: kind})
 	b.buf = append(buf, 0, 0, 0, 0) //nolint:gocritic // See header.

@@ -13,6 +13,11 @@ import (
 // as this pair, which valid UTF-8 never contains.
 const escapedZero = "\xc0\x80"
 
+const emptyPayload = "\x05\x00\x00\x00\x00"
+
+// EmptyObject returns the object with no fields.
+func EmptyObject() Value { return Value{emptyPayload, KindObject} }
+
 // ErrTooDeep reports nesting beyond MaxDepth.
 var ErrTooDeep = fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
 
@@ -65,6 +70,31 @@ func (v Value) Get(name string) Value {
 		}
 	}
 	return Value{}
+}
+
+// Path returns the field at a dotted path. It prefers a field whose own name has dots in it, as key_by makes them, to a nested one.
+func (v Value) Path(path string) Value {
+	found := v.Get(path)
+	if !found.Missing() {
+		return found
+	}
+	if outer, inner, dotted := strings.Cut(path, "."); dotted {
+		return v.Get(outer).Path(inner)
+	}
+	return found
+}
+
+// Len counts the fields of an object, or the items of an array.
+func (v Value) Len() (n int) {
+	for range v.Fields() {
+		n++
+	}
+	return n
+}
+
+// HasFields reports, without counting, whether Len is above zero.
+func (v Value) HasFields() bool {
+	return (v.kind == KindObject || v.kind == KindArray) && len(v.payload) > len(emptyPayload)
 }
 
 // payloadSize returns the length of the payload that starts s, or -1 if it cannot be told.

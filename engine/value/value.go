@@ -139,6 +139,20 @@ func (v Value) Kind() Kind { return v.kind }
 // Missing reports whether v is the zero Value.
 func (v Value) Missing() bool { return v.kind == KindMissing }
 
+// Present reports whether v is neither missing nor null.
+func (v Value) Present() bool { return v.kind != KindMissing && v.kind != KindNull }
+
+// IsNull reports whether v is missing, null or BSON's undefined, which are one to a target with a single null.
+func (v Value) IsNull() bool { return !v.Present() || v.kind == KindUndefined }
+
+// IsInteger reports whether v is an integer of 32 or 64 bits.
+func (v Value) IsInteger() bool { return v.kind == KindInt32 || v.kind == KindInt64 }
+
+// IsNumber reports whether v is a number of any kind.
+func (v Value) IsNumber() bool {
+	return v.IsInteger() || v.kind == KindDouble || v.kind == KindNumber || v.kind == KindDecimal128
+}
+
 // Payload returns the encoded form: the bytes themselves for KindRaw, else BSON's layout.
 func (v Value) Payload() string { return v.payload }
 

@@ -112,15 +112,11 @@ func (b *ShortBranches) rename(plan *renaming, v value.Value) value.Value {
 }
 
 func (b *ShortBranches) add(plan *renaming, name string, v value.Value) {
-	switch {
-	case plan != nil && v.Kind() == value.KindObject:
-		b.builder.BeginObject(name)
-	case plan != nil && v.Kind() == value.KindArray:
-		b.builder.BeginArray(name)
-	default:
+	if plan == nil || !v.HasFields() {
 		b.builder.Add(name, v)
 		return
 	}
+	b.builder.Begin(name, v.Kind())
 	for name, member := range v.Fields() {
 		if f, changes := plan.fields[name]; changes {
 			b.add(f.inside, f.name, member)

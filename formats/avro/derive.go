@@ -220,7 +220,7 @@ func setDefault(f *avro.SchemaField, s *schema.Schema) error {
 	outlined, _ := outline(s)
 	n := &node{avroType: outlined.Type, logicalType: outlined.LogicalType, size: outlined.Size, connect: *s}
 	v := s.Default
-	if _, isScalar := storedKinds[n.avroType]; !isScalar || v.Missing() || v.Kind() == value.KindNull {
+	if _, isScalar := storedKinds[n.avroType]; !isScalar || !v.Present() {
 		return nil
 	}
 	logical, err := meaningOf(n, decimal{precision: outlined.Precision, scale: outlined.Scale})

@@ -2,16 +2,17 @@ package avro
 
 import (
 	"cmp"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
+	"streamctl/engine/value/epoch"
 	"streamctl/engine/value/plaintext"
-	"streamctl/formats/internal/epoch"
 )
 
 const (
@@ -180,33 +181,14 @@ func (fixedUUID) lower(v value.Value) (value.Value, error) {
 	return value.Binary(bytes), nil
 }
 
-func uuidText(b string) string {
-	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+func uuidBytes(text string) (bytes string, isUUID bool) {
+	id, err := uuid.Parse(text)
+	return string(id[:]), err == nil && strings.EqualFold(id.String(), text)
 }
 
-func uuidBytes(text string) (bytes string, isUUID bool) {
-	decoded, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
-	return string(decoded), err == nil && len(decoded) == guidSize && strings.EqualFold(uuidText(string(decoded)), text)
-}
+func uuidText(bytes string) string { return uuid.UUID([]byte(bytes)).String() }
 
 // mismatch reports a value that an Avro type cannot hold.
 func mismatch(v value.Value, avroType string) error {
-	var what string
-	switch v.Kind() {
-	case value.KindNull:
-		what = "null"
-	case value.KindObject:
-		what = "an object"
-	case value.KindArray:
-		what = "an array"
-	case value.KindString:
-		what = fmt.Sprintf("the text %.40q", v.Text())
-	default:
-		text, err := plaintext.Of(v)
-		if err != nil {
-			return err
-		}
-		what = fmt.Sprintf("the value %.40s", text)
-	}
-	return fmt.Errorf("the Avro type %s cannot hold %s unchanged; convert it with map, or set avro_schema to a schema that fits", avroType, what)
+	return fmt.Errorf("the Avro type %s cannot hold %s unchanged; convert it with map, or set avro_schema to a schema that fits", avroType, plaintext.Describe(v))
 }

@@ -120,12 +120,8 @@ func (w *writer) writeDecimal(v value.Value) error {
 }
 
 func (w *writer) writeBlock(n *node, v value.Value) error {
-	var count int64
-	for range v.Fields() {
-		count++
-	}
-	if count > 0 {
-		w.long(count)
+	if v.HasFields() {
+		w.long(int64(v.Len()))
 	}
 	seen := map[string]bool{}
 	for name, item := range v.Fields() {

@@ -111,7 +111,7 @@ func (r *Reader) cachedSchema(source value.Value) (s *schema.Schema, err error) 
 			return nil, err
 		}
 	}
-	if !isNull(parsed) {
+	if !parsed.IsNull() {
 		if s, err = ParseSchema(parsed); err != nil {
 			return nil, err
 		}

@@ -6,7 +6,7 @@ import (
 
 	"streamctl/engine/schema"
 	"streamctl/engine/value"
-	"streamctl/formats/internal/epoch"
+	"streamctl/engine/value/epoch"
 )
 
 // clock is a logical type that counts units of time. The zero clock is no such type.

@@ -31,13 +31,9 @@ var (
 	errDefaultDeclined = errors.New("the schema requires a value, but it is null or absent; the null policy keep_optional would use the default")
 )
 
-func isNull(v value.Value) bool {
-	return v.Missing() || v.Kind() == value.KindNull || v.Kind() == value.KindUndefined
-}
-
 // resolve returns what stands for a null under s: null itself, or the default.
 func (n Nulls) resolve(s *schema.Schema) (value.Value, error) {
-	hasDefault := !isNull(s.Default)
+	hasDefault := !s.Default.IsNull()
 	switch {
 	case hasDefault && n != NullsKeep && (n == NullsDefault || !s.Optional):
 		return s.Default, nil

@@ -26,7 +26,7 @@ func (p *padding) placesOf(s *schema.Schema) map[string]int {
 	if known {
 		return places
 	}
-	if !slices.ContainsFunc(s.Fields, func(f schema.Field) bool { return !f.Schema.Optional || !isNull(f.Schema.Default) }) {
+	if !slices.ContainsFunc(s.Fields, func(f schema.Field) bool { return !f.Schema.Optional || !f.Schema.Default.IsNull() }) {
 		places = placesOf(s)
 	}
 	if p.places == nil {

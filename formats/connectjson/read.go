@@ -47,7 +47,7 @@ func (r *Reader) Typed(payload value.Value, s *schema.Schema) (value.Value, erro
 }
 
 func (r *Reader) add(name string, v value.Value, s *schema.Schema) error {
-	if isNull(v) {
+	if v.IsNull() {
 		resolved, err := r.Nulls.resolve(s)
 		r.builder.Add(name, resolved)
 		return err
@@ -217,11 +217,7 @@ func (r *Reader) addStruct(name string, v value.Value, s *schema.Schema) error {
 }
 
 func (r *Reader) addCollection(name string, v value.Value, s *schema.Schema) error {
-	if v.Kind() == value.KindObject {
-		r.builder.BeginObject(name)
-	} else {
-		r.builder.BeginArray(name)
-	}
+	r.builder.Begin(name, v.Kind())
 	for place, item := range v.Fields() {
 		var err error
 		switch {

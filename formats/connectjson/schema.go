@@ -34,7 +34,7 @@ func ParseSchema(v value.Value) (*schema.Schema, error) {
 		if err != nil {
 			return nil, fmt.Errorf("default: %w", err)
 		}
-		if !isNull(typed) {
+		if !typed.IsNull() {
 			s.Default = typed
 		}
 	}
@@ -66,7 +66,7 @@ func setAttribute(s *schema.Schema, name string, v value.Value) error {
 	default:
 		return nil
 	}
-	if !valid && !isNull(v) {
+	if !valid && !v.IsNull() {
 		return fmt.Errorf("%q cannot be %s", name, describe(v))
 	}
 	return nil
@@ -205,7 +205,7 @@ func (t *schemaText) open(s *schema.Schema) {
 		}
 		t.raw("}")
 	}
-	if !isNull(s.Default) && s.Type != schema.Struct {
+	if !s.Default.IsNull() && s.Type != schema.Struct {
 		t.keep(t.defaults.AppendPayload(append(t.buf, `,"default":`...), s.Default, s))
 	}
 }

@@ -46,8 +46,8 @@ func (w *Writer) AppendPayload(dst []byte, v value.Value, s *schema.Schema) ([]b
 }
 
 func (w *Writer) append(dst []byte, v value.Value, s *schema.Schema) (_ []byte, err error) {
-	if isNull(v) {
-		if v, err = w.Nulls.resolve(s); isNull(v) {
+	if v.IsNull() {
+		if v, err = w.Nulls.resolve(s); v.IsNull() {
 			return append(dst, "null"...), err
 		}
 	}
@@ -108,11 +108,9 @@ func clusterTime(v value.Value) value.Value {
 	return b.Finish()
 }
 
-func isInteger(v value.Value) bool { return v.Kind() == value.KindInt32 || v.Kind() == value.KindInt64 }
-
 func appendInteger(dst []byte, v value.Value, s *schema.Schema) (_ []byte, err error) {
 	n := v.Int()
-	if !isInteger(v) {
+	if !v.IsInteger() {
 		if n, err = clockOf(s).count(v, s); err != nil {
 			return dst, err
 		}
@@ -134,27 +132,35 @@ func appendFloat(dst []byte, v value.Value, s *schema.Schema) ([]byte, error) {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return jsonvalue.Append(dst, value.Double(f))
 	}
-	return appendJavaFloat(dst, f, floatBits(s)), nil
+	return AppendJavaFloat(dst, f, floatBits(s)), nil
 }
 
-// appendJavaFloat appends a finite number in Java's notation: 1.0, 1.0E7 or 1.0E-4.
-func appendJavaFloat(dst []byte, f float64, bits int) []byte {
-	format := byte('f')
-	if abs := math.Abs(f); abs != 0 && (abs < 1e-3 || abs >= 1e7) {
-		format = 'e'
+// AppendJavaFloat spells a number of 32 or 64 bits as Java's toString does since Java 19: 1.0, 1.0E7 or 1.0E-4.
+func AppendJavaFloat(dst []byte, f float64, bits int) []byte {
+	switch abs := math.Abs(f); {
+	case math.IsNaN(f):
+		return append(dst, "NaN"...)
+	case math.IsInf(f, 1):
+		return append(dst, "Infinity"...)
+	case math.IsInf(f, -1):
+		return append(dst, "-Infinity"...)
+	case abs == 0 || (abs >= 1e-3 && abs < 1e7):
+		if f == math.Trunc(f) {
+			return strconv.AppendFloat(dst, f, 'f', 1, bits)
+		}
+		return strconv.AppendFloat(dst, f, 'f', -1, bits)
 	}
-	var scratch [32]byte
-	mantissa, exponent, scientific := bytes.Cut(strconv.AppendFloat(scratch[:0], f, format, -1, bits), []byte("e"))
-	if dst = append(dst, mantissa...); bytes.IndexByte(mantissa, '.') < 0 {
-		dst = append(dst, ".0"...)
+	start := len(dst)
+	if dst = strconv.AppendFloat(dst, f, 'E', -1, bits); bytes.IndexByte(dst[start:], '.') < 0 {
+		// Java takes the closest two digits, which for 5E-324 are 4.9.
+		dst = strconv.AppendFloat(dst[:start], f, 'E', 1, bits)
 	}
-	if !scientific {
-		return dst
+	sign := bytes.LastIndexByte(dst, 'E') + 1
+	exponent := bytes.TrimLeft(dst[sign+1:], "0")
+	if dst[sign] == '-' {
+		sign++
 	}
-	if dst = append(dst, 'E'); exponent[0] == '-' {
-		dst = append(dst, '-')
-	}
-	return append(dst, bytes.TrimLeft(exponent, "+-0")...)
+	return append(dst[:sign], exponent...)
 }
 
 func appendBase64(dst, data []byte) []byte {

@@ -232,7 +232,7 @@ func (o object) number(name string, least, most int64) int64 {
 	if v.Missing() {
 		return 0
 	}
-	if v.Kind() != value.KindInt32 && v.Kind() != value.KindInt64 || v.Int() < least || v.Int() > most {
+	if !v.IsInteger() || v.Int() < least || v.Int() > most {
 		o.fail(name, fmt.Errorf("must be a whole number from %d to %d", least, most))
 		return 0
 	}

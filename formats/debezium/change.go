@@ -26,7 +26,7 @@ func (r *Reader) readChange(change *engine.Record, e *event) (label string, err 
 	}
 	switch label, err = r.readKey(change, e.target.MongoDB); {
 	case err != nil:
-	case change.Op == engine.OpDelete && change.Key.Missing() && !present(e.before):
+	case change.Op == engine.OpDelete && change.Key.Missing() && !e.before.Present():
 		err = errors.New("it is a delete with neither a Kafka key nor before, so it names no row; keep the messages' keys, or give the table REPLICA IDENTITY FULL")
 	case e.target.MongoDB:
 		change.Marks = engine.Document
@@ -39,7 +39,7 @@ func (r *Reader) readChange(change *engine.Record, e *event) (label string, err 
 
 func (r *Reader) readRows(change *engine.Record, e *event) (err error) {
 	change.Schema = e.schema.Field("after")
-	if present(e.before) {
+	if e.before.Present() {
 		s := e.schema.Field("before")
 		if change.Before, _, err = r.readRow(e.before, s); err != nil {
 			return fmt.Errorf("before: %w", err)
@@ -91,7 +91,7 @@ func (r *Reader) readRow(row value.Value, s *schema.Schema) (_ value.Value, unav
 }
 
 func (r *Reader) readDocuments(change *engine.Record, e *event) (err error) {
-	if present(e.before) {
+	if e.before.Present() {
 		if change.Before, err = r.readDocument(e.before); err != nil {
 			return fmt.Errorf("before: %w", err)
 		}

@@ -26,7 +26,7 @@ func readSchemaChange(event value.Value, named engine.Table) ([]tableDefinition,
 	named.DB = cmp.Or(event.Get("databaseName").Text(), named.DB)
 	named.Schema = cmp.Or(event.Get("schemaName").Text(), named.Schema)
 	changes := event.Get("tableChanges")
-	if present(changes) && changes.Kind() != value.KindArray {
+	if changes.Present() && changes.Kind() != value.KindArray {
 		return nil, errors.New("tableChanges is not an array")
 	}
 	var definitions []tableDefinition
@@ -97,7 +97,7 @@ func addSchemaChange(b *value.Builder, r *engine.Record) error {
 	_, describesTable := parseTableID(change.Get("id").Text(), r.Table)
 	describesTable = describesTable && isText(change.Get("type"))
 	switch {
-	case describesTable || (!statement.Missing() && countFields(change) == 1):
+	case describesTable || (!statement.Missing() && change.Len() == 1):
 	case isText(r.Value):
 		statement = r.Value
 	default:

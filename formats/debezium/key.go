@@ -28,13 +28,13 @@ func (r *Reader) splitKey(raw value.Value) (formats.Datum, error) {
 		return formats.Datum{Value: raw}, nil
 	}
 	key, s, err := r.keys.Split(raw.Payload())
-	if s == nil && (err != nil || (present(key) && key.Kind() != value.KindObject)) {
+	if s == nil && (err != nil || (key.Present() && key.Kind() != value.KindObject)) {
 		// A key is a struct, so this one may only look wrapped, because a column is called payload.
 		if bare, bareErr := r.bareKeys.Parse(raw.Payload()); bareErr == nil && bare.Get("schema").Kind() != value.KindObject {
 			key, err = bare, nil
 		}
 	}
-	if err != nil || !present(key) {
+	if err != nil || !key.Present() {
 		return formats.Datum{}, err
 	}
 	return formats.Datum{Value: key, Schema: s}, nil

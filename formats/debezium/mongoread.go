@@ -99,7 +99,7 @@ func wrapperName(object value.Value) string {
 			return name
 		case "$regex":
 			// Any other shape is a stored query.
-			if isText(object.Get(name)) && isText(object.Get("$options")) && countFields(object) == 2 {
+			if isText(object.Get(name)) && isText(object.Get("$options")) && object.Len() == 2 {
 				return name
 			}
 		}
@@ -109,7 +109,7 @@ func wrapperName(object value.Value) string {
 }
 
 func (p *documentParser) unwrap(wrapper string, object value.Value) (value.Value, error) {
-	content, alone := object.Get(wrapper), countFields(object) == 1
+	content, alone := object.Get(wrapper), object.Len() == 1
 	switch {
 	case wrapper == "$regex":
 		payload := content.Text() + "\x00" + object.Get("$options").Text() + "\x00"
@@ -117,7 +117,7 @@ func (p *documentParser) unwrap(wrapper string, object value.Value) (value.Value
 			return value.Value{}, errors.New("a regular expression cannot hold a zero byte")
 		}
 		return value.FromPayload(value.KindRegex, payload), nil
-	case wrapper == "$code" && isText(content) && object.Get("$scope").Kind() == value.KindObject && countFields(object) == 2:
+	case wrapper == "$code" && isText(content) && object.Get("$scope").Kind() == value.KindObject && object.Len() == 2:
 		return codeWithScope(content, object.Get("$scope"))
 	case wrapper == "$date" && alone && content.Kind() == value.KindInt64:
 		return value.DateTime(content.Int()), nil
@@ -151,10 +151,3 @@ func codeWithScope(code, plainScope value.Value) (value.Value, error) {
 }
 
 func isText(v value.Value) bool { return v.Kind() == value.KindString }
-
-func countFields(v value.Value) (n int) {
-	for range v.Fields() {
-		n++
-	}
-	return n
-}

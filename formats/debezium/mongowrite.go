@@ -1,7 +1,6 @@
 package debezium
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"streamctl/engine/value"
 	"streamctl/engine/value/extjson"
 	"streamctl/engine/value/jsonvalue"
+	"streamctl/formats/connectjson"
 )
 
 // dialect is a form of Extended JSON. Both are spaced, escaped and spelled as by the
@@ -38,9 +38,9 @@ func (d dialect) append(dst []byte, v value.Value) (_ []byte, err error) {
 		return jsonvalue.Append(dst, v)
 	case value.KindDouble:
 		if f := v.Float(); d == relaxed && (math.IsNaN(f) || math.IsInf(f, 0)) {
-			return appendWrapped(dst, "$numberDouble", string(appendDouble(nil, f)))
+			return appendWrapped(dst, "$numberDouble", string(connectjson.AppendJavaFloat(nil, f, 64)))
 		}
-		return appendDouble(dst, v.Float()), nil
+		return connectjson.AppendJavaFloat(dst, v.Float(), 64), nil
 	case value.KindInt64:
 		if d == relaxed {
 			return jsonvalue.Append(dst, v)
@@ -132,34 +132,6 @@ func appendLong(dst []byte, n int64) []byte {
 func appendWrapped(dst []byte, wrapper, content string) ([]byte, error) {
 	dst, err := appendString(append(append(append(dst, `{"`...), wrapper...), `": `...), content)
 	return append(dst, '}'), err
-}
-
-// appendDouble spells f as Java's Double.toString does since Java 19.
-func appendDouble(dst []byte, f float64) []byte {
-	switch abs := math.Abs(f); {
-	case math.IsNaN(f):
-		return append(dst, "NaN"...)
-	case math.IsInf(f, 1):
-		return append(dst, "Infinity"...)
-	case math.IsInf(f, -1):
-		return append(dst, "-Infinity"...)
-	case abs == 0 || (abs >= 1e-3 && abs < 1e7):
-		if f == math.Trunc(f) {
-			return strconv.AppendFloat(dst, f, 'f', 1, 64)
-		}
-		return strconv.AppendFloat(dst, f, 'f', -1, 64)
-	}
-	start := len(dst)
-	if dst = strconv.AppendFloat(dst, f, 'E', -1, 64); bytes.IndexByte(dst[start:], '.') < 0 {
-		// Java takes the closest two digits, which for 5E-324 are 4.9.
-		dst = strconv.AppendFloat(dst[:start], f, 'E', 1, 64)
-	}
-	sign := bytes.LastIndexByte(dst, 'E') + 1
-	exponent := bytes.TrimLeft(dst[sign+1:], "0")
-	if dst[sign] == '-' {
-		sign++
-	}
-	return append(dst[:sign], exponent...)
 }
 
 // unescaped holds the categories that MongoDB's Java driver writes as they are. It looks at

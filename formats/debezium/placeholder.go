@@ -56,7 +56,7 @@ func (p *placeholder) matches(column value.Value) bool {
 	case value.KindString:
 		return p.matchesScalar(column) || column.Text() == p.hstore
 	case value.KindObject:
-		return column.Get(p.text).Text() == p.text && countFields(column) == 1
+		return column.Get(p.text).Text() == p.text && column.Len() == 1
 	case value.KindArray:
 		return p.matchesArray(column)
 	default:
@@ -74,9 +74,9 @@ func (p *placeholder) matchesArray(array value.Value) bool {
 	n := 0
 	for _, item := range array.Fields() {
 		if n == 0 && (p.matchesScalar(item) || item.Text() == p.uuid) {
-			return countFields(array) == 1
+			return array.Len() == 1
 		}
-		whole := item.Kind() == value.KindInt32 || item.Kind() == value.KindInt64 || item.Kind() == value.KindDate
+		whole := item.IsInteger() || item.Kind() == value.KindDate
 		if !whole || n == len(p.bytes) || item.Int() != int64(int8(p.bytes[n])) {
 			return false
 		}

@@ -74,10 +74,10 @@ func (r *Reader) read(message *engine.Record, out *engine.Output) error {
 	switch {
 	case err != nil:
 		return err
-	case !present(payload) && followsDelete:
+	case !payload.Present() && followsDelete:
 		r.monitor.Count("tombstones_skipped", 1)
 		return nil
-	case !present(payload): // Some converters write a tombstone as JSON's null.
+	case !payload.Present(): // Some converters write a tombstone as JSON's null.
 		return r.readTombstone(message, split, out)
 	}
 	switch e := eventOf(payload, s); {
@@ -86,7 +86,7 @@ func (r *Reader) read(message *engine.Record, out *engine.Output) error {
 	case e.op.Text() == "m":
 		r.monitor.Count("logical_messages_skipped", 1)
 		return nil
-	case e.op.Text() == "u" && e.target.MongoDB && !present(e.after):
+	case e.op.Text() == "u" && e.target.MongoDB && !e.after.Present():
 		split.rejectOverdue(e.changed.time(), out)
 		return split.awaitDelete(message, payload, e.seen.time())
 	default:
@@ -172,5 +172,3 @@ func isHeartbeat(payload value.Value) bool {
 	}
 	return payload.Get("ts_ms").Kind() == value.KindInt64
 }
-
-func present(v value.Value) bool { return !v.Missing() && v.Kind() != value.KindNull }

@@ -110,7 +110,7 @@ func completed(s *schema.Schema, row value.Value) (*schema.Schema, error) {
 // narrow returns the schema of the columns that a partial row has, so that no null is invented for the others.
 func narrow(s *schema.Schema, row value.Value) *schema.Schema {
 	lacks := func(f schema.Field) bool { return row.Get(f.Name).Missing() }
-	if s == nil || row.Missing() || countFields(row) >= len(s.Fields) && s.Describes(row) {
+	if s == nil || row.Missing() || row.Len() >= len(s.Fields) && s.Describes(row) {
 		return s
 	}
 	part := *s

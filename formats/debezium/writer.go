@@ -92,7 +92,7 @@ func (w *Writer) isDocument(r *engine.Record) bool {
 	}
 }
 
-func isDocumentKey(key value.Value) bool { return !key.Get("_id").Missing() && countFields(key) == 1 }
+func isDocumentKey(key value.Value) bool { return !key.Get("_id").Missing() && key.Len() == 1 }
 
 // WritesAsDocumentKey reports whether a key from MongoDB is written in Extended JSON, which keeps its type.
 func (c *Config) WritesAsDocumentKey(key value.Value) bool {

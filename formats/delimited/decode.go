@@ -119,7 +119,7 @@ func (d *dialect) scanRow(s string, emit func(text string, quoted bool)) (rest s
 		}
 		if d.quote != "" && strings.HasPrefix(s, d.quote) {
 			var text string
-			if text, s, err = d.cutQuoted(s); err != nil {
+			if text, s, err = cutQuoted(s, d.quote); err != nil {
 				return "", false, fmt.Errorf("field %d: %w", n, err)
 			}
 			emit(text, true)
@@ -157,22 +157,37 @@ func cutLine(s string) (line, rest string, ended bool) {
 	return line, rest, ended
 }
 
+// CutField cuts the first field, and the delimiter behind it, off a row whose end the caller has found.
+// The quote may be empty. more says that another field follows.
+func CutField(row, delimiter, quote string) (text, rest string, more bool, err error) {
+	if quote == "" || !strings.HasPrefix(row, quote) {
+		text, rest, more = strings.Cut(row, delimiter)
+		return text, rest, more, nil
+	}
+	text, rest, err = cutQuoted(row, quote)
+	rest, more = strings.CutPrefix(rest, delimiter)
+	if !more && rest != "" {
+		err = errStrayQuote
+	}
+	return text, rest, more, err
+}
+
 // cutQuoted reads the quoted field that starts s.
-func (d *dialect) cutQuoted(s string) (text, rest string, err error) {
-	s = s[len(d.quote):]
+func cutQuoted(s, quote string) (text, rest string, err error) {
+	s = s[len(quote):]
 	rest = s
 	for doubled := false; ; doubled = true {
 		var closed bool
-		if _, rest, closed = strings.Cut(rest, d.quote); !closed {
+		if _, rest, closed = strings.Cut(rest, quote); !closed {
 			return "", "", errOpenQuote
 		}
-		if strings.HasPrefix(rest, d.quote) {
-			rest = rest[len(d.quote):]
+		if strings.HasPrefix(rest, quote) {
+			rest = rest[len(quote):]
 			continue
 		}
-		text = s[:len(s)-len(rest)-len(d.quote)]
+		text = s[:len(s)-len(rest)-len(quote)]
 		if doubled {
-			text = strings.ReplaceAll(text, d.quote+d.quote, d.quote)
+			text = strings.ReplaceAll(text, quote+quote, quote)
 		}
 		return text, rest, nil
 	}

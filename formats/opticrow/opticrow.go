@@ -128,11 +128,7 @@ func (d *decoder) readJSON(message string) error {
 }
 
 func isTypedCell(content value.Value) bool {
-	members := 0
-	for range content.Fields() {
-		members++
-	}
-	return members == 2 && content.Get("type").Kind() == value.KindString && !content.Get("value").Missing()
+	return content.Len() == 2 && content.Get("type").Kind() == value.KindString && !content.Get("value").Missing()
 }
 
 func (d *decoder) readXML(message string) error {

@@ -53,7 +53,7 @@ func (r *Reader) read(raw *engine.Record, out *engine.Output) error {
 		Key: raw.Key, KeySchema: raw.KeySchema, Marks: engine.LooseKey,
 		Time: raw.Time, Headers: m.withSequence(raw.Headers), Origin: raw.Origin,
 	}
-	if present(m.time) && m.time != value.String("") {
+	if m.time.Present() && m.time != value.String("") {
 		if change.Time, err = parseTime(m.time.Text()); err != nil {
 			return err
 		}
@@ -85,7 +85,7 @@ func (r *Reader) parse(text string) (m message, err error) {
 		}
 		*member = content
 	}
-	if present(m.schema) && m.schema.Kind() != value.KindString {
+	if m.schema.Present() && m.schema.Kind() != value.KindString {
 		return m, errors.New(schemaMember + " is not a string")
 	}
 	return m, nil
@@ -148,9 +148,9 @@ func (r *Reader) readChange(change *engine.Record, m *message) error {
 		return fmt.Errorf("%s is %.40q, not INSERT, UPDATE, DELETE or DDL", opMember, m.op.Text())
 	case m.table.Kind() != value.KindString || change.Table.Name == "":
 		return fmt.Errorf("the %s names no table in %s", name, tableMember)
-	case present(m.key) && !isObject(m.key):
+	case m.key.Present() && !isObject(m.key):
 		return fmt.Errorf("the %s of the %s is not an object", keyMember, name)
-	case !isObject(m.record) && (op != engine.OpDelete || present(m.record)):
+	case !isObject(m.record) && (op != engine.OpDelete || m.record.Present()):
 		return fmt.Errorf("the %s of the %s is missing, or not an object", recordMember, name)
 	}
 	if op == engine.OpUpdate {
@@ -158,10 +158,10 @@ func (r *Reader) readChange(change *engine.Record, m *message) error {
 	}
 	switch change.Op = op; {
 	case op == engine.OpDelete:
-		if change.Before = overlay(&r.builder, m.record, m.key); !hasFields(change.Before) {
+		if change.Before = overlay(&r.builder, m.record, m.key); !change.Before.HasFields() {
 			return errors.New("the DELETE has no column in key or record, so it names no row")
 		}
-	case op == engine.OpUpdate && hasFields(m.key):
+	case op == engine.OpUpdate && m.key.HasFields():
 		// An update need not repeat a key that stays.
 		change.Value, change.Before = m.record, m.key
 		for name := range m.key.Fields() {
@@ -185,11 +185,4 @@ func (r *Reader) readStatement(change *engine.Record, statement value.Value) err
 	change.Op, change.Value = engine.OpDDL, r.builder.Finish()
 	change.Key, change.KeySchema, change.Marks = value.Value{}, nil, 0
 	return nil
-}
-
-func hasFields(object value.Value) bool {
-	for range object.Fields() {
-		return true
-	}
-	return false
 }

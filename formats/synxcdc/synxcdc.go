@@ -42,8 +42,6 @@ func each(batch []engine.Record, out *engine.Output, convert func(*engine.Record
 
 func isObject(v value.Value) bool { return v.Kind() == value.KindObject }
 
-func present(v value.Value) bool { return !v.Missing() && v.Kind() != value.KindNull }
-
 // overlay returns the fields of base with the values that top has for them, and then the rest of top.
 func overlay(b *value.Builder, base, top value.Value) value.Value {
 	b.BeginObject("")

@@ -94,14 +94,14 @@ func (w *Writer) contentOf(r *engine.Record) (op string, record, key value.Value
 // oldKey returns the columns that name the row before the change, or the missing value.
 func (w *Writer) oldKey(r *engine.Record) value.Value {
 	switch {
-	case isObject(r.Key) && hasFields(r.Key):
+	case isObject(r.Key) && r.Key.HasFields():
 		w.builder.Reset()
 		w.builder.BeginObject("")
 		for name, column := range r.Key.Fields() {
 			w.builder.Add(name, cmp.Or(r.Before.Get(name), column))
 		}
 		return w.builder.Finish()
-	case isObject(r.Before) && hasFields(r.Before):
+	case isObject(r.Before) && r.Before.HasFields():
 		return r.Before
 	default:
 		return value.Value{}

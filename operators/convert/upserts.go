@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"streamctl/engine"
-	"streamctl/engine/value"
 )
 
 const asUpserts = "upserts"
@@ -19,7 +18,7 @@ func (upserts) Flush(*engine.Output) error { return nil }
 func (upserts) Process(batch []engine.Record, out *engine.Output) error {
 	for i := range batch {
 		r := &batch[i]
-		if r.Op == engine.OpAppend && (r.Key.Missing() || r.Key.Kind() == value.KindNull) {
+		if r.Op == engine.OpAppend && !r.Key.Present() {
 			out.Reject(r, errNoKey)
 			continue
 		}

@@ -103,7 +103,7 @@ func (p *processor) hideBefore(emitted, r *engine.Record) {
 func (p *processor) decides(before value.Value) bool {
 	names, whole := p.where.Fields()
 	for _, name := range names {
-		if kind := before.Get(name).Kind(); kind == value.KindMissing || kind == value.KindNull {
+		if !before.Get(name).Present() {
 			return false
 		}
 	}
@@ -171,7 +171,7 @@ func (p *processor) removalOf(r *engine.Record) verdict {
 	switch {
 	case r.Op != engine.OpAppend && (r.Op == engine.OpUpdate || !r.Before.Missing() || p.alwaysDeletes):
 		return turnIntoDelete
-	case p.mayDelete && !r.Marks.Has(engine.First) && !r.Key.Missing() && r.Key.Kind() != value.KindNull:
+	case p.mayDelete && !r.Marks.Has(engine.First) && r.Key.Present():
 		return turnIntoTentativeDelete
 	default:
 		return drop

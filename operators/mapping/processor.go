@@ -51,7 +51,7 @@ func (p *processor) mapRecord(r *engine.Record) (mapped engine.Record, err error
 		mapped.Value, err = p.mapRow(r, p.computeInPartial)
 	case r.Value.Kind() == value.KindObject:
 		mapped.Value, err = p.mapRow(r, p.computeInWhole)
-	case !r.Value.Missing() && r.Value.Kind() != value.KindNull:
+	case r.Value.Present():
 		err = errNoObject
 	}
 	if err != nil {
@@ -84,7 +84,7 @@ func (p *processor) mapPatch(r engine.Record) (value.Value, error) {
 			return r.Value, errors.New("a patch that does more than set top-level fields cannot be mapped; put a cdc_merge with materialize: true in front")
 		}
 	}
-	if r.Value, err = patch.Apply(emptyObject, steps); err != nil {
+	if r.Value, err = patch.Apply(value.EmptyObject(), steps); err != nil {
 		return r.Value, err
 	}
 	row, err := p.mapRow(&r, p.computeInPartial)

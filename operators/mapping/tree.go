@@ -17,14 +17,9 @@ type node struct {
 	children []*node
 }
 
-var emptyObject = value.FromPayload(value.KindObject, "\x05\x00\x00\x00\x00")
-
 func (n *node) fields() []*node {
 	if !n.opened {
-		count := 0
-		for range n.value.Fields() {
-			count++
-		}
+		count := n.value.Len()
 		nodes := make([]node, 0, count)
 		n.opened, n.children = true, make([]*node, 0, count+1)
 		for name, field := range n.value.Fields() {
@@ -115,7 +110,7 @@ func (n *node) reach(name string) (parent *node, last string, err error) {
 	}
 	child := n.child(outer)
 	if child == nil || child.value.Kind() == value.KindNull {
-		child = n.put(node{name: outer, value: emptyObject})
+		child = n.put(node{name: outer, value: value.EmptyObject()})
 	}
 	if child.value.Kind() != value.KindObject {
 		return nil, "", fmt.Errorf("%q is not an object; remove or rename it in the same map", outer)

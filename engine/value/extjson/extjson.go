@@ -84,10 +84,8 @@ func addAsBSON(b *value.Builder, name string, v value.Value) error {
 		return jsonvalue.ErrNotUTF8
 	}
 	switch v.Kind() {
-	case value.KindObject:
-		b.BeginObject(name)
-	case value.KindArray:
-		b.BeginArray(name)
+	case value.KindObject, value.KindArray:
+		b.Begin(name, v.Kind())
 	case value.KindNumber:
 		decimal, err := toDecimal128(v.Text())
 		b.Add(name, decimal)

@@ -3,6 +3,7 @@ package plaintext
 
 import (
 	"errors"
+	"fmt"
 	"unicode/utf8"
 
 	"streamctl/engine/value"
@@ -34,4 +35,24 @@ func Of(v value.Value) (string, error) {
 	}
 	unquoted, err := new(jsonvalue.Parser).Parse(string(text))
 	return unquoted.Text(), err
+}
+
+// Describe names a value in a message, with no more than the start of its text.
+func Describe(v value.Value) string {
+	switch v.Kind() {
+	case value.KindNull:
+		return "null"
+	case value.KindObject:
+		return "an object"
+	case value.KindArray:
+		return "an array"
+	case value.KindString:
+		return fmt.Sprintf("the text %.40q", v.Text())
+	default:
+		text, err := Of(v)
+		if err != nil {
+			return "this BSON type"
+		}
+		return fmt.Sprintf("the value %.40s", text)
+	}
 }

@@ -278,7 +278,7 @@ func textOrNil(x any) (any, error) {
 
 // present returns nil for what ?? replaces, and anything else unchanged.
 func present(x any) (any, error) {
-	if v, stored := x.(value.Value); stored && (v.Missing() || v.Kind() == value.KindNull || v.Kind() == value.KindUndefined) {
+	if v, stored := x.(value.Value); stored && v.IsNull() {
 		return nil, nil
 	}
 	return x, nil

@@ -6,7 +6,6 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/schema"
-	"streamctl/engine/value"
 	"streamctl/engine/value/valuetest"
 )
 
@@ -60,7 +59,7 @@ func wantHeld(t *testing.T, source string, s *schema.Schema) {
 	if err != nil || e.Type(typed.Schema, nil).Check(got) != nil || s.Logical() == schema.LogicalUnknown {
 		return
 	}
-	isNull := got.Missing() || got.Kind() == value.KindNull
+	isNull := !got.Present()
 	if wide := schema.Cover(s, got); isNull && !s.Optional || len(s.Fields) == 0 && s.Items == nil && wide != s {
 		t.Errorf("%s gives %s, which its type %s does not hold", source, valuetest.Text(got), spell(s))
 	}

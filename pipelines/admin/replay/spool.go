@@ -2,23 +2,24 @@ package replay
 
 import (
 	"bufio"
-	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 
 	"streamctl/engine"
 	"streamctl/engine/kit/recordcodec"
+	"streamctl/engine/kit/staging"
 )
 
-// spool keeps records in a temporary file: each after its length.
+// spool keeps records in a temporary file, framed as a staged segment is.
 type spool struct {
 	file    *os.File
 	writer  *bufio.Writer
 	encoder recordcodec.Encoder
 	// reader is nil until the first read, after which nothing is added.
-	reader  *bufio.Reader
+	reader  *staging.Reader
 	decoder recordcodec.Decoder
 }
 
@@ -38,7 +39,7 @@ func newSpool(dir string) (*spool, error) {
 
 func (s *spool) add(r *engine.Record) error {
 	entry := s.encoder.Append(nil, r)
-	_, err := s.writer.Write(append(binary.AppendUvarint(nil, uint64(len(entry))), entry...))
+	_, err := s.writer.Write(staging.AppendEntry(nil, entry))
 	return err
 }
 
@@ -52,18 +53,14 @@ func (s *spool) read() (batch []engine.Record, _ error) {
 		if _, err := s.file.Seek(0, io.SeekStart); err != nil {
 			return nil, err
 		}
-		s.reader = bufio.NewReader(s.file)
+		s.reader = staging.NewReader(s.file, math.MaxInt)
 	}
 	for bytes := 0; len(batch) < rereadBatch && bytes < mostBytes; {
-		size, err := binary.ReadUvarint(s.reader)
+		entry, err := s.reader.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {
-			return nil, err
-		}
-		entry := make([]byte, size)
-		if _, err := io.ReadFull(s.reader, entry); err != nil {
 			return nil, err
 		}
 		r, err := s.decoder.Decode(string(entry))

@@ -61,7 +61,7 @@ func (e *Encoder) encode(t *Type, v value.Value) error {
 		return errRequired
 	case t.kind == Record && (kind == value.KindObject || kind == value.KindArray && t.isEntry()):
 		return e.record(t, v)
-	case t.kind == Array && kind == value.KindArray, t.kind == Map && kind == value.KindObject && (!t.isEmptyObject() || isEmpty(v)):
+	case t.kind == Array && kind == value.KindArray, t.kind == Map && kind == value.KindObject && (!t.isEmptyObject() || !v.HasFields()):
 		return e.collection(t, v)
 	case kind == value.KindString && !utf8.ValidString(v.Text()):
 		return jsonvalue.ErrNotUTF8
@@ -76,23 +76,16 @@ func (e *Encoder) encode(t *Type, v value.Value) error {
 // mismatch says why a column does not take a value.
 func (t *Type) mismatch(v value.Value) error {
 	switch _, isMoment := moment(v); {
-	case t.isTime() && !t.declared && isNumber(v):
-		return fmt.Errorf("the column is %s, and %s has no unit; give it one with map's cast, such as epoch_millis, or declare the column in schema", t.label(), describe(v))
+	case t.isTime() && !t.declared && v.IsNumber():
+		return fmt.Errorf("the column is %s, and %s has no unit; give it one with map's cast, such as epoch_millis, or declare the column in schema", t.label(), plaintext.Describe(v))
 	case t.logical == logicalTimestamp && isMoment:
-		return fmt.Errorf("the column is %s, and %s is finer than Hudi's microseconds; round it with map's cast to timestamp, or declare the column in schema", t.label(), describe(v))
+		return fmt.Errorf("the column is %s, and %s is finer than Hudi's microseconds; round it with map's cast to timestamp, or declare the column in schema", t.label(), plaintext.Describe(v))
 	case t.isInteger() && !t.declared && v.Kind() == value.KindString:
 		return fmt.Errorf("the column is %s, and cannot hold %s; in a table that the sink created, it becomes text once a record passes a map that casts the field to string. "+
-			"In any other, rename the field with map", t.label(), describe(v))
+			"In any other, rename the field with map", t.label(), plaintext.Describe(v))
 	default:
-		return fmt.Errorf("the column is %s, and cannot hold %s unchanged; cast the field to the column's type with map, rename it there so that it gets another column, or give a new table a schema", t.label(), describe(v))
+		return fmt.Errorf("the column is %s, and cannot hold %s unchanged; cast the field to the column's type with map, rename it there so that it gets another column, or give a new table a schema", t.label(), plaintext.Describe(v))
 	}
-}
-
-func isEmpty(container value.Value) bool {
-	for range container.Fields() {
-		return false
-	}
-	return true
 }
 
 // isEntry reports whether t stands for a pair in a map whose keys are not strings.
@@ -127,11 +120,8 @@ func (e *Encoder) record(t *Type, v value.Value) error {
 }
 
 func (e *Encoder) collection(t *Type, v value.Value) error {
-	var count int64
 	var seen map[string]bool
-	for range v.Fields() {
-		count++
-	}
+	count := int64(v.Len())
 	if count > 0 {
 		e.buf = binary.AppendVarint(e.buf, count)
 	}
@@ -158,21 +148,4 @@ func (e *Encoder) collection(t *Type, v value.Value) error {
 	}
 	e.buf = append(e.buf, 0)
 	return nil
-}
-
-func describe(v value.Value) string {
-	switch v.Kind() {
-	case value.KindObject:
-		return "an object"
-	case value.KindArray:
-		return "an array"
-	case value.KindString:
-		return fmt.Sprintf("the text %.40q", v.Text())
-	default:
-		s, err := plaintext.Of(v)
-		if err != nil {
-			return "this BSON type"
-		}
-		return fmt.Sprintf("the value %.40s", s)
-	}
 }

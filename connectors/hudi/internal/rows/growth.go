@@ -119,7 +119,7 @@ func (g *Growth) cover(t *Type, v value.Value, path string, depth int) (_ *Type,
 	if kind == value.KindNull {
 		return t, nil
 	}
-	if t == nil || t.untyped || t.isEmptyObject() && kind == value.KindObject && !isEmpty(v) {
+	if t == nil || t.untyped || t.isEmptyObject() && kind == value.KindObject && v.HasFields() {
 		if t, err = g.first(t, v, path, depth); err != nil {
 			return nil, err
 		}

@@ -9,13 +9,9 @@ import (
 	"time"
 
 	"streamctl/engine/value"
+	"streamctl/engine/value/epoch"
 	"streamctl/engine/value/plaintext"
 )
-
-func isNumber(v value.Value) bool {
-	kind := v.Kind()
-	return kind == value.KindInt64 || kind == value.KindInt32 || kind == value.KindDouble || kind == value.KindNumber || kind == value.KindDecimal128
-}
 
 // appendScalar adds a value that is not null, and reports whether t holds it.
 func appendScalar(dst []byte, t *Type, v value.Value) (_ []byte, fits bool) {
@@ -130,7 +126,7 @@ func double(v value.Value) (f float64, fits bool) {
 	case v.Kind() == value.KindNumber && len(digits) <= exactDigits && !strings.ContainsAny(digits, "eE"):
 		f, err := strconv.ParseFloat(digits, 64)
 		return f, err == nil
-	case (v.Kind() == value.KindInt32 || v.Kind() == value.KindInt64) && math.Abs(float64(v.Int())) < 1e15:
+	case v.IsInteger() && math.Abs(float64(v.Int())) < 1e15:
 		return float64(v.Int()), true
 	default:
 		return v.ExactDouble()
@@ -142,7 +138,7 @@ func text(v value.Value) (_ string, fits bool) {
 	switch kind := v.Kind(); {
 	case kind == value.KindString:
 		return v.Text(), true
-	case isNumber(v), kind == value.KindBool, kind == value.KindObject, kind == value.KindArray:
+	case v.IsNumber(), kind == value.KindBool, kind == value.KindObject, kind == value.KindArray:
 		return "", false
 	default:
 		s, err := plaintext.Of(v)
@@ -152,7 +148,7 @@ func text(v value.Value) (_ string, fits bool) {
 
 // integer leaves it to a declared time to give a bare count its unit, and to round a fraction of a second.
 func integer(t *Type, v value.Value) (n int64, fits bool) {
-	if !t.isTime() || isNumber(v) {
+	if !t.isTime() || v.IsNumber() {
 		n, fits = v.ExactInt()
 		return n, fits && (!t.isTime() || t.declared)
 	}
@@ -178,8 +174,8 @@ func countOf(t *Type, v value.Value) (n int64, exact bool) {
 		return v.Int() / int64(c.unit), v.Kind() == value.KindTimeOfDay && v.Int()%int64(c.unit) == 0
 	default:
 		at, isMoment := moment(v)
-		n = at.Unix()*int64(time.Second/c.unit) + int64(at.Nanosecond())/int64(c.unit)
-		return n, isMoment && c.since1970(n).Equal(at)
+		n, exact = epoch.Count(at, c.unit)
+		return n, isMoment && exact
 	}
 }
 
@@ -191,13 +187,8 @@ func timeOf(t *Type, n int64) value.Value {
 	case c.ofDay:
 		return value.TimeOfDay(time.Duration(n) * c.unit)
 	default:
-		return value.Instant(c.since1970(n))
+		return value.Instant(epoch.Time(n, c.unit))
 	}
-}
-
-func (c clock) since1970(n int64) time.Time {
-	perSecond := int64(time.Second / c.unit)
-	return time.Unix(n/perSecond, n%perSecond*int64(c.unit))
 }
 
 // moment reads a time with no zone as UTC, and a date as its midnight there.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"streamctl/engine/value"
+	"streamctl/engine/value/epoch"
 	"streamctl/engine/value/jsonvalue"
 )
 
@@ -75,7 +76,7 @@ func (t *Type) Respell(text string, style Style) string {
 	case t.logical == logicalDate || c.ofDay:
 		return string(jsonvalue.AppendTime(nil, timeOf(t, n)))
 	default:
-		return style.timestamp(c.since1970(n))
+		return style.timestamp(epoch.Time(n, c.unit))
 	}
 }
 

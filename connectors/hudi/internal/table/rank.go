@@ -47,7 +47,7 @@ func rankable(v value.Value) value.Value {
 func RankOf(schema *rows.Type, row value.Value, orderBy []string) (Rank, error) {
 	rank := make(Rank, len(orderBy))
 	for i, field := range orderBy {
-		if v, column := row.Get(field), schema.Column(field); column != nil && !v.Missing() && v.Kind() != value.KindNull {
+		if v, column := row.Get(field), schema.Column(field); column != nil && v.Present() {
 			stored, err := column.Stored(v)
 			if err != nil {
 				return nil, fmt.Errorf("order_by: field %q: %w", field, err)

@@ -26,7 +26,7 @@ func (e *Encoder) appendArray(dst []byte, v value.Value, s *schema.Schema, t *Ty
 			dst = append(dst, t.delimiter())
 		}
 		switch at := len(dst); {
-		case IsNull(item):
+		case item.IsNull():
 			dst = append(dst, "NULL"...)
 		case item.Kind() != value.KindArray || t.Class == jsonText:
 			dst, err = e.appendValue(dst, item, s, t)

@@ -77,7 +77,7 @@ func (t *Type) appendBits(dst []byte, v value.Value, s *schema.Schema) (_ []byte
 			length = t.modifier
 		}
 		dst, err = appendPaddedBits(dst, v, s, length)
-	case kind == value.KindBool && v.Bool(), isNumber(v) && v.Int() == 1:
+	case kind == value.KindBool && v.Bool(), v.IsNumber() && v.Int() == 1:
 		dst = append(dst, '1')
 	case kind == value.KindBool, v == value.Int64(0), v == value.Int32(0):
 		dst = append(dst, '0')

@@ -39,7 +39,7 @@ func For(v value.Value, declared *schema.Schema) (sqlType string, guess bool) {
 	case logical == schema.LogicalUnknown:
 		return sqlText, true
 	case logical == schema.LogicalGeometry:
-		return cmp.Or(shapeName(v), sqlJSONB), IsNull(v)
+		return cmp.Or(shapeName(v), sqlJSONB), v.IsNull()
 	case logical == schema.LogicalPoint && hasReferenceSystem(v):
 		return sqlJSONB, false
 	case declared.Logical() == schema.LogicalUnknown && logical == schema.LogicalInt32:

@@ -40,7 +40,7 @@ func (e *Encoder) AppendField(dst []byte, v value.Value, column string, t *Type)
 		return AppendText(dst, v.Text())
 	case (kind == value.KindInt64 || kind == value.KindInt32) && t.takesInteger(v.Int()):
 		return strconv.AppendInt(dst, v.Int(), 10), nil
-	case IsNull(v):
+	case v.IsNull():
 		return append(dst, NullField...), nil
 	case t.Array:
 		e.text, err = e.appendArray(e.text[:0], v, e.schemaOf(column), t)
@@ -61,11 +61,6 @@ func (e *Encoder) AppendField(dst []byte, v value.Value, column string, t *Type)
 // speaksForItself reports whether no schema can give values of a kind another meaning, which spares looking for one.
 func speaksForItself(kind value.Kind) bool {
 	return kind == value.KindNumber || kind == value.KindDouble || kind == value.KindBool || timeClass(kind) != Other
-}
-
-// IsNull reports whether v becomes SQL's null.
-func IsNull(v value.Value) bool {
-	return v.Missing() || v.Kind() == value.KindNull || v.Kind() == value.KindUndefined
 }
 
 // HoldsEmptyText reports whether the empty string is a value of the type that an empty cell may mean.

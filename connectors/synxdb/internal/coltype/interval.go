@@ -46,7 +46,7 @@ var (
 
 func (t *Type) appendInterval(dst []byte, given value.Value, s *schema.Schema) ([]byte, error) {
 	last := t.lastField()
-	if field := intervalFields[last]; s.Logical() == schema.LogicalDuration && isNumber(given) && field.name != "seconds" {
+	if field := intervalFields[last]; s.Logical() == schema.LogicalDuration && given.IsNumber() && field.name != "seconds" {
 		if each := int64(field.length / s.Unit()); given.Int()%each == 0 {
 			return fmt.Appendf(dst, "%d %s", given.Int()/each, field.name), nil
 		}
@@ -55,7 +55,7 @@ func (t *Type) appendInterval(dst []byte, given value.Value, s *schema.Schema) (
 	switch {
 	case err != nil:
 		return dst, err
-	case isNumber(v):
+	case v.IsNumber():
 		return dst, errNoUnit
 	case v.Kind() != value.KindString && v.Kind() != value.KindTimeOfDay:
 		return dst, t.mismatch(v, s)

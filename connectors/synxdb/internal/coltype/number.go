@@ -34,11 +34,6 @@ func (t *Type) holdsInteger(n int64) bool {
 	return true
 }
 
-func isNumber(v value.Value) bool {
-	kind := v.Kind()
-	return kind == value.KindInt32 || kind == value.KindInt64 || kind == value.KindDouble || kind == value.KindNumber || kind == value.KindDecimal128
-}
-
 // notFinite holds the names that JSON and Debezium give to the numbers without digits.
 var notFinite = map[string]float64{
 	"NaN": math.NaN(), "Infinity": math.Inf(1), "-Infinity": math.Inf(-1),
@@ -72,7 +67,7 @@ func (t *Type) appendNumber(dst []byte, v value.Value, s *schema.Schema) ([]byte
 			v = n
 		}
 	}
-	if !isNumber(v) {
+	if !v.IsNumber() {
 		return dst, t.mismatch(v, s)
 	}
 	if t.Class == fraction {

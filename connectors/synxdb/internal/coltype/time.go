@@ -39,7 +39,7 @@ func timeClass(kind value.Kind) Class {
 // readTime gives a value the kind of time that it means. region is set for a local time with the name of a zone.
 func (t *Type) readTime(v value.Value, s *schema.Schema) (_ value.Value, region string, err error) {
 	if s.Logical() == schema.LogicalDuration {
-		if n, unit := v.Int(), s.Unit(); isNumber(v) && max(n, -n) < math.MaxInt64/int64(unit) {
+		if n, unit := v.Int(), s.Unit(); v.IsNumber() && max(n, -n) < math.MaxInt64/int64(unit) {
 			return value.TimeOfDay(time.Duration(n) * unit), "", nil
 		}
 	} else if v, err = s.Interpret(v); err != nil {
@@ -63,7 +63,7 @@ func (t *Type) appendTime(dst []byte, given value.Value, s *schema.Schema) ([]by
 		return dst, err
 	case v.IsInfiniteTime():
 		return append(dst, v.Text()...), nil
-	case isNumber(v):
+	case v.IsNumber():
 		return dst, errNoUnit
 	case class == Other, (class == clock) != (t.Class == clock):
 		return dst, t.mismatch(v, s)
@@ -135,7 +135,7 @@ func (t *Type) appendZonedClock(dst []byte, v value.Value, s *schema.Schema) (_ 
 		}
 	}
 	switch {
-	case isNumber(v):
+	case v.IsNumber():
 		return dst, errNoUnit
 	case v.Kind() != value.KindTimeOfDay, zone == "" && t.Maker == FromRows:
 		return dst, t.mismatch(v, s)

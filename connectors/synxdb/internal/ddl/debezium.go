@@ -83,7 +83,7 @@ func describedType(column value.Value) (columnType, error) {
 		t = withoutSign[bigint]
 	case foldCase(typeName) == string(bit):
 		t.base, t.size = bit, length
-	case t.base == numeric && t.size == 0 && !scale.Missing() && scale.Kind() != value.KindNull && scale.Int() >= 0:
+	case t.base == numeric && t.size == 0 && scale.Present() && scale.Int() >= 0:
 		t.size, t.scale = length, int(scale.Int())
 	case t.base == char || t.base == varchar:
 		t.size = max(length, 0)

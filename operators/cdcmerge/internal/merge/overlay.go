@@ -21,11 +21,7 @@ func (w *Window) Overlay(r *engine.Record) error {
 	case earlier.Op == engine.OpDelete:
 		earlier.Op = engine.OpInsert
 	case earlier.Op == engine.OpPatch || !covers(r.Value, earlier.Value):
-		var steps []patch.Step
-		for name, field := range r.Value.Fields() {
-			steps = append(steps, patch.Step{Op: patch.Set, Path: patch.Join("", name), Value: field})
-		}
-		change.Op, change.Value = engine.OpPatch, patch.Encode(steps)
+		change.Op, change.Value = engine.OpPatch, patch.Setting(r.Value)
 	}
 	return w.Merge(&change)
 }

@@ -1,5 +1,5 @@
 // Package epoch converts times to and from the counts of milliseconds,
-// microseconds or nanoseconds that Kafka Connect and Avro both store.
+// microseconds or nanoseconds that Kafka Connect, Avro and Parquet store.
 package epoch
 
 import (
