@@ -72,7 +72,7 @@ func usedKeys(t *testing.T) map[string][]string {
 
 // manualRows returns the rest of each table row, by the keys in its first cell.
 func manualRows(t *testing.T) map[string]string {
-	page, err := os.ReadFile("../../docs/reference/kafka-connect.md")
+	page, err := os.ReadFile("../../docs/reference/kafka-connect-keys.md")
 	if err != nil {
 		t.Fatal(err)
 	}
