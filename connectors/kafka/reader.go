@@ -37,7 +37,9 @@ type reader struct {
 	added bool
 	// heardAt is when a poll last gave a message, and checkedAt when the topics were last seen to exist.
 	heardAt, checkedAt time.Time
-	inspected          map[string]*kafkaclient.Topic
+	// backlogsAt is when the brokers were last asked for the sake of event time.
+	backlogsAt time.Time
+	inspected  map[string]*kafkaclient.Topic
 
 	committed     map[partitionID]int64
 	commitWarning time.Time
@@ -161,6 +163,8 @@ func (r *reader) unfinished() []*partition {
 func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 	// The questions below must not be cut short by the next barrier, or frequent ones would never let them finish.
 	switch {
+	case r.task.Timed && time.Since(r.backlogsAt) > backlogInterval:
+		return r.reportBacklogs(context.WithoutCancel(ctx), out)
 	case r.task.Once && len(r.unfinished()) == 0:
 		return io.EOF
 	case len(r.waiting) > 0:
@@ -260,6 +264,9 @@ func (r *reader) emit(p *partition, messages []*kgo.Record, last int64, out *eng
 		lag = time.Since(record.Time)
 	}
 	r.task.Monitor.SetSplitLag(p.split, lag)
+	if r.task.Timed {
+		p.report(last, out)
+	}
 }
 
 // recoverFrom deals with a partition that the library has given up on, or has moved by itself.

@@ -36,10 +36,9 @@ func (c *config) Validate() []engine.Problem {
 	return nil
 }
 
-// Traits asks for State only to run as one subtask, which then sees all records.
 func (c *config) Traits() engine.OperatorTraits {
 	return engine.OperatorTraits{
-		Stateful: true, KeepsFields: true, MaxWait: time.Second / portionsPerSecond, MaxBatch: c.portion(), RowSettings: c.RowSettings,
+		Single: true, KeepsFields: true, MaxWait: time.Second / portionsPerSecond, MaxBatch: c.portion(), RowSettings: c.RowSettings,
 	}
 }
 
