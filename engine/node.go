@@ -105,8 +105,6 @@ type Task struct {
 	Watermark func() time.Time
 	// Timed tells a source that an operator with Timers lies behind it, so that its reader should Report backlogs.
 	Timed bool
-	// Fail ends the task with an error of this node. It may be called from any goroutine.
-	Fail func(error)
 	// Once asks a source to end after what exists now.
 	Once    bool
 	Log     *slog.Logger

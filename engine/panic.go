@@ -10,13 +10,10 @@ func Panicked(recovered any) error {
 	return fmt.Errorf("it has panicked, which is a bug: %v\n%s", recovered, debug.Stack())
 }
 
-// Contain makes a panic end the task's job, with the node's name, and not the process. The engine does so for the
-// calls that it makes. A node does so for each goroutine of its own, by beginning it with "defer task.Contain()".
-func (t *Task) Contain() {
-	if t.Fail == nil {
-		return
-	}
+// Contain, when deferred, turns a panic into the function's error, so that it ends one job and not the process.
+// The engine does so for the calls that it makes. A node does so on the goroutines that it starts, with "defer engine.Contain(&err)".
+func Contain(err *error) {
 	if recovered := recover(); recovered != nil {
-		t.Fail(Panicked(recovered))
+		*err = Panicked(recovered)
 	}
 }

@@ -97,7 +97,8 @@ func (l *lane) handOver(rejects *engine.Rejects) {
 }
 
 // run sends until ctx ends or a fault cannot pass. A lane that fails with actions in hand never becomes idle.
-func (l *lane) run(ctx context.Context, s *sender) error {
+func (l *lane) run(ctx context.Context, s *sender) (err error) {
+	defer engine.Contain(&err)
 	var batch []action
 	for {
 		var err error

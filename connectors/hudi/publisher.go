@@ -98,7 +98,11 @@ func (p *publisher) startUpkeep(tables []*table.Table) {
 	p.upkeep.Store(u)
 	go func() {
 		for _, t := range tables {
-			if u.err = engine.NewBackoff(p.task.Log, "upkeep").Persist(p.lifetime, func() error { return t.Upkeep(p.lifetime) }); u.err != nil {
+			upkeep := func() (err error) {
+				defer engine.Contain(&err)
+				return t.Upkeep(p.lifetime)
+			}
+			if u.err = engine.NewBackoff(p.task.Log, "upkeep").Persist(p.lifetime, upkeep); u.err != nil {
 				break
 			}
 		}

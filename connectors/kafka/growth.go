@@ -72,7 +72,8 @@ func (r *reader) findMerges(ctx context.Context, partitions []*partition) ([]*me
 	for i, topic := range s.topics.Sorted() {
 		given := byTopic[topic.Topic]
 		if m := s.possibleMerge(topic, given); m != nil && (len(given) == len(topic.Partitions) || r.inCluster()) {
-			group.Go(func() error {
+			group.Go(func() (err error) {
+				defer engine.Contain(&err)
 				needed, err := r.needs(ctx, m, s)
 				if needed {
 					merges[i] = m

@@ -135,7 +135,8 @@ func (p *poller) run(ctx context.Context) {
 	}
 }
 
-func (p *poller) loop(ctx context.Context) error {
+func (p *poller) loop(ctx context.Context) (err error) {
+	defer engine.Contain(&err)
 	for {
 		var more bool
 		err := p.persist(ctx, func() (err error) {

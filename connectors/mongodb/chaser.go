@@ -77,6 +77,7 @@ func (c *chaser) coverWithExtras(ctx context.Context, extras *errgroup.Group) (c
 	asked, done := c.wanted.Load(), make(chan struct{})
 	go func(t oplog.Time) {
 		defer close(done)
+		defer engine.Contain(&err)
 		covered, err = c.cover(ctx, t)
 	}(oplog.Time(asked))
 	for ticks, left := time.Tick(overlapEvery), mostOverlapping; ; {

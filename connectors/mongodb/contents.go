@@ -92,11 +92,13 @@ func (c *contents) Scan(ctx context.Context, table engine.Table, visit func([]en
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
+	group.Go(func() (err error) {
+		defer engine.Contain(&err)
 		defer close(pages)
 		return whole.run(ctx)
 	})
-	group.Go(func() error {
+	group.Go(func() (err error) {
+		defer engine.Contain(&err)
 		for p := range pages {
 			c.scanned = max(c.scanned, p.readAt)
 			// Documents that share an _id each have a claim to its row.

@@ -66,7 +66,8 @@ func (f *follower) copyCollections(ctx context.Context) error {
 	unfinished := len(parts)
 	close(parts)
 	for range f.cluster.config.CopyWorkers {
-		group.Go(func() error {
+		group.Go(func() (err error) {
+			defer engine.Contain(&err)
 			for part := range parts {
 				if err := part.run(groupCtx); err != nil {
 					return err
@@ -75,7 +76,10 @@ func (f *follower) copyCollections(ctx context.Context) error {
 			return nil
 		})
 	}
-	group.Go(func() error { return f.deliverPages(groupCtx, pages, unfinished) })
+	group.Go(func() (err error) {
+		defer engine.Contain(&err)
+		return f.deliverPages(groupCtx, pages, unfinished)
+	})
 	if err := group.Wait(); err != nil {
 		return err
 	}

@@ -140,8 +140,12 @@ func (o *oplogs) openFeed(name string) {
 
 // spawn runs work until ctx ends. Any other outcome ends the whole spell.
 func (o *oplogs) spawn(ctx context.Context, work func(context.Context) error) {
+	contained := func() (err error) {
+		defer engine.Contain(&err)
+		return work(ctx)
+	}
 	o.goroutines.Go(func() {
-		if err := work(ctx); ctx.Err() == nil {
+		if err := contained(); ctx.Err() == nil {
 			o.fail(err)
 		}
 	})

@@ -189,7 +189,8 @@ type follower struct {
 var errCopyNeeded = errors.New("a copy is needed")
 
 // run returns io.EOF at the end.
-func (f *follower) run(ctx context.Context) error {
+func (f *follower) run(ctx context.Context) (err error) {
+	defer engine.Contain(&err)
 	follow := f.followOplogs
 	if f.cluster.config.Mode == modeChangeStream {
 		follow = f.followChangeStream

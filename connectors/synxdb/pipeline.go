@@ -155,11 +155,15 @@ func (p *pipeline) start() (err error) {
 	b.underway, p.filling, p.loading, p.loaded = underway, p.loading, b, loaded
 	go func() {
 		defer underway()
-		err := p.loader.commit(p.ctx, b)
-		if err != nil {
-			p.task.RequestCheckpoint() // An idle job would otherwise not hear of it.
-		}
-		loaded <- err
+		var err error
+		defer func() {
+			if err != nil {
+				p.task.RequestCheckpoint() // An idle job would otherwise not hear of it.
+			}
+			loaded <- err
+		}()
+		defer engine.Contain(&err)
+		err = p.loader.commit(p.ctx, b)
 	}()
 	<-begun // Filling the next batch can keep every core busy, and the database would idle until the loader got its turn.
 	p.filling.reset()

@@ -81,8 +81,6 @@ func (a *attempt) run(ctx context.Context) error {
 
 func (a *attempt) spawn(work func() error) {
 	a.goroutines.Go(func() {
-		task := engine.Task{Fail: a.fail}
-		defer task.Contain()
 		if err := work(); err != nil {
 			a.fail(err)
 		}
@@ -91,7 +89,7 @@ func (a *attempt) spawn(work func() error) {
 
 func (a *attempt) task(step *Step) engine.Task {
 	task := a.withLease(a.job.task(step))
-	task.Forgetful, task.Fail = step.Forgetful, func(err error) { a.fail(step.blame(err)) }
+	task.Forgetful = step.Forgetful
 	return task
 }
 

@@ -133,6 +133,7 @@ func withoutInputs(records []align.Fenced) (merged []align.Fenced) {
 func (s *subtask) processFence(f *fence, records []align.Fenced) error {
 	switch {
 	case s.sender != nil:
+		s.signalWaits()
 		return s.sender.Fence(s.ctx, f.id, records)
 	case s.step.Sink != nil && f.echo:
 		return nil

@@ -90,15 +90,15 @@ func TestYieldBoundsWhatAnOperatorHolds(t *testing.T) {
 // spawner panics on a goroutine of its own.
 type spawner struct{ funcOperator }
 
-func (s spawner) Open(_ context.Context, task engine.Task, _ engine.State) (engine.Processor, error) {
+func (s spawner) Open(_ context.Context, _ engine.Task, _ engine.State) (_ engine.Processor, err error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		defer task.Contain()
+		defer engine.Contain(&err)
 		panic("boom")
 	}()
 	<-done
-	return s, nil
+	return s, err
 }
 
 func TestPanicEndsTheJobWithTheNodesName(t *testing.T) {

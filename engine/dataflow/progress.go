@@ -25,6 +25,7 @@ func (s *subtask) advance(p align.Progress) (err error) {
 	}
 	if s.sender != nil {
 		s.sender.Advance(p)
+		s.signalWaits()
 	}
 	if err := s.records.advance(s, p); err != nil {
 		return err

@@ -70,3 +70,10 @@ func (r receiver) downstream(err error) error {
 	r.downstreamErr = err
 	return err
 }
+
+// signalWaits calls for the checkpoint that publishes a signal, where a record in its place would.
+func (s *subtask) signalWaits() {
+	if sink, _ := s.node.(*sinkNode); sink.prompt {
+		s.attempt.job.outputWaits()
+	}
+}

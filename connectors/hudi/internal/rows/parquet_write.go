@@ -5,6 +5,8 @@ import (
 	"io"
 	"math"
 
+	"streamctl/engine"
+
 	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
@@ -135,7 +137,8 @@ func (w *ParquetWriter) writeBatch() error {
 	}
 	w.groupBytes += len(w.arena)
 	w.batch, w.encoding = batch{columns: w.encoding.columns, arena: w.encoding.arena[:0]}, w.batch
-	w.encoder.Go(func() error {
+	w.encoder.Go(func() (err error) {
+		defer engine.Contain(&err)
 		for i, column := range w.writer.ColumnWriters() {
 			if _, err := column.WriteRowValues(w.encoding.columns[i]); err != nil {
 				return err
