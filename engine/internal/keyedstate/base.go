@@ -61,13 +61,16 @@ func (b *base) getInMemory(at shelf, key string) (v value.Value, decided bool) {
 	return v, decided
 }
 
-// read fills a window from a sorted shelf, without regard to what is frozen.
-func (b *base) read(at shelf, within span, w *window) error {
+// read fills a window from a sorted shelf, without regard to what is frozen. Its results are those of diskRows.scan.
+func (b *base) read(at shelf, within span, w *window) (passed int, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.memory != nil {
 		b.memory.scan(at, within, w.add)
-		return nil
+		return 0, nil
+	}
+	if within.partition != "" && !b.disk.mayHave(at, within.partition) {
+		return 0, nil
 	}
 	return b.disk.scan(at, within, func(key string, v value.Value) bool {
 		return w.add(strings.Clone(key), v.Clone())
@@ -79,7 +82,8 @@ func (b *base) read(at shelf, within span, w *window) error {
 func (b *base) each(at shelf, within span, visit func(key string, v value.Value) bool) error {
 	switch {
 	case b.memory == nil:
-		return b.disk.scan(at, within, visit)
+		_, err := b.disk.scan(at, within, visit)
+		return err
 	case at.rack().sorted():
 		b.memory.scan(at, within, visit)
 	default:

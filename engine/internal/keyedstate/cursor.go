@@ -6,6 +6,8 @@ import "streamctl/engine/value"
 type span struct {
 	from, to string
 	reverse  bool
+	// partition, if set, is how every key of the span begins, up to the zero after a partition key.
+	partition string
 }
 
 // beyond returns the part of the span that is read after a key, which is not empty.
@@ -60,7 +62,9 @@ type cursor struct {
 	at     shelf
 	within span
 	// last is the key of the last row that was passed, if any. No sorted row has an empty key.
-	last    string
+	last string
+	// passed is about how many removed or expired rows were passed.
+	passed  int
 	windows [layers]window
 	// frozen stays right for the whole epoch, also after it has been merged into the base.
 	frozen        *layer
@@ -99,6 +103,7 @@ func (c *cursor) next() (row, error) {
 		if v := c.state.now.live(first.value); !v.Missing() {
 			return row{c.last, v}, nil
 		}
+		c.passed++
 	}
 }
 
@@ -138,7 +143,9 @@ func (c *cursor) fill(layer int) error {
 	case layer == inFrozen:
 		c.frozen.scan(c.at, rest, w.add)
 	default:
-		return c.state.base.read(c.at, rest, w)
+		passed, err := c.state.base.read(c.at, rest, w)
+		c.passed += passed
+		return err
 	}
 	return nil
 }

@@ -66,6 +66,10 @@ func (d *diskRows) apply(changes *layer) error {
 			} else {
 				encoded = appendValue(encoded[:0], r.value)
 				d.db.stored.add(key)
+				if at.rack().sorted() {
+					_, rest, _ := cutPartition(r.key)
+					d.db.stored.add(key[:len(key)-len(rest)]) // A range of a partition key that has no rows then reads nothing.
+				}
 				err = batch.Set(key, encoded, nil)
 			}
 			if err == nil && batch.Len() >= batchBytes {
@@ -89,26 +93,29 @@ func (d *diskRows) removeAll() error {
 }
 
 // scan visits a part of a shelf until visit returns false. A row is valid only during that call.
-func (d *diskRows) scan(at shelf, within span, visit func(key string, v value.Value) bool) error {
+// It returns about how many removed rows it had to pass.
+func (d *diskRows) scan(at shelf, within span, visit func(key string, v value.Value) bool) (passed int, err error) {
 	bounds := &pebble.IterOptions{LowerBound: d.appendKey(nil, at, within.from), UpperBound: d.appendKey(nil, at, within.to)}
 	if within.to == "" {
 		bounds.UpperBound = d.appendKey(nil, at+1, "")
 	}
 	rows, err := d.db.NewIter(bounds)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	prefix, first, next := len(bounds.LowerBound)-len(within.from), rows.First, rows.Next
 	if within.reverse {
 		first, next = rows.Last, rows.Prev
 	}
 	for more := first(); more; more = next() {
+		passed--
 		var stored []byte
 		if stored, err = rows.ValueAndErr(); err != nil || !visit(borrow(rows.Key()[prefix:]), decodeValue(borrow(stored))) {
 			break
 		}
 	}
-	return errors.Join(err, rows.Close())
+	passed += int(rows.Stats().InternalStats.PointCount)
+	return passed, errors.Join(err, rows.Close())
 }
 
 // borrow returns a string that is valid only until b changes.

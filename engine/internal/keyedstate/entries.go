@@ -18,13 +18,14 @@ type entries struct {
 	state *State
 	rack  rack
 	key   []byte
+	gaps  gaps
 }
 
 // Named implements engine.State.
 func (s *State) Named(name string) engine.Entries {
 	e := s.named[name]
 	if e == nil {
-		e = &entries{state: s, rack: s.rackOf(label{table: engine.Table{Name: name}, sorted: true})}
+		e = &entries{state: s, gaps: gaps{}, rack: s.rackOf(label{table: engine.Table{Name: name}, sorted: true})}
 		s.named[s.labels[e.rack.place()].table.Name] = e
 	}
 	return e
@@ -92,7 +93,11 @@ func (e *entries) put(key value.Value, sub []byte, stored value.Value) error {
 	if err != nil {
 		return err
 	}
-	return e.state.putSorted(at, string(e.key), stored)
+	rowKey := string(e.key)
+	if len(e.gaps) > 0 && !stored.Missing() {
+		e.gaps.fill(rowKey[:len(rowKey)-len(sub)-1], rowKey)
+	}
+	return e.state.putSorted(at, rowKey, stored)
 }
 
 func (e *entries) Range(key value.Value, from, to []byte, visit engine.Visit) error {
@@ -117,19 +122,19 @@ func (e *entries) scan(key value.Value, from, to []byte, reverse bool, visit eng
 		e.key[len(e.key)-1] = 1
 	}
 	bounds := string(e.key)
-	c := e.state.cursor(at, span{from: bounds[:end], to: bounds[end:], reverse: reverse})
-	var sub []byte
-	for {
-		r, err := c.next()
-		if err != nil || r.value.Missing() {
-			return err
-		}
-		// The sub-key is never nil, so that it can serve as a bound.
-		sub = append(sub[:0], r.key[prefix-1:]...)
-		if more, err := visit(sub[1:], r.value); err != nil || !more {
+	whole := span{from: bounds[:end], to: bounds[end:], reverse: reverse, partition: bounds[:prefix-1]}
+	c := e.state.cursor(at, e.gaps.skip(whole))
+	r, err := c.next()
+	if err == nil && c.passed >= leastGap {
+		e.gaps.note(whole, r.key)
+	}
+	for sub := []byte{}; err == nil && !r.value.Missing(); r, err = c.next() {
+		sub = append(sub[:0], r.key[prefix:]...)
+		if more, err := visit(sub, r.value); err != nil || !more {
 			return err
 		}
 	}
+	return err
 }
 
 func (e *entries) Keys(visit func(key value.Value) (more bool, err error)) error {
