@@ -1,7 +1,6 @@
 package keyedstate
 
 import (
-	"errors"
 	"log/slog"
 	"strings"
 	"sync"
@@ -20,7 +19,7 @@ type base struct {
 	mu sync.Mutex
 	// frozen is changes that are being merged in, or nil. Until all are, they hide what they replace.
 	frozen *layer
-	// One of memory and disk is nil.
+	// One of memory and disk is nil, except while the shelves move from the one to the other.
 	memory *layer
 	disk   *diskRows
 }
@@ -54,18 +53,20 @@ func (b *base) getInMemory(at shelf, key string) (v value.Value, decided bool) {
 	if b.frozen != nil {
 		v, decided = b.frozen.get(at, key)
 	}
-	if !decided && b.memory != nil {
+	if !decided && b.inMemory(at) {
 		v, _ = b.memory.get(at, key)
 		return v, true
 	}
 	return v, decided
 }
 
+func (b *base) inMemory(at shelf) bool { return b.disk == nil || b.memory != nil && b.memory.has(at) }
+
 // read fills a window from a sorted shelf, without regard to what is frozen. Its results are those of diskRows.scan.
 func (b *base) read(at shelf, within span, w *window) (passed int, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.memory != nil {
+	if b.inMemory(at) {
 		b.memory.scan(at, within, w.add)
 		return 0, nil
 	}
@@ -103,7 +104,7 @@ func (b *base) remove(r rack, groups Groups) error {
 // apply takes over the rows of a layer of changes.
 func (b *base) apply(changes *layer) error {
 	if b.memory == nil {
-		return b.disk.apply(changes)
+		return b.disk.apply(changes, changes.shelves()...)
 	}
 	for _, at := range changes.shelves() {
 		b.locked(func() {
@@ -134,14 +135,23 @@ func (b *base) settle(groups Groups) error {
 	if b.fits() {
 		return nil
 	}
+	return b.spill()
+}
+
+// spill moves one shelf at a time, so that the rows' memory is freed while the database's fills.
+func (b *base) spill() error {
 	disk, err := b.budget.databases.join(b.workingDir, b.log)
 	if err != nil {
 		return err
 	}
-	if err := disk.apply(b.memory); err != nil {
-		return errors.Join(err, b.budget.databases.leave(disk))
+	b.locked(func() { b.disk = disk })
+	for _, at := range b.memory.shelves() {
+		if err := disk.apply(b.memory, at); err != nil {
+			return err
+		}
+		b.locked(func() { b.memory.remove(at.rack(), Groups{at.group(), at.group()}) })
 	}
-	b.locked(func() { b.memory, b.disk = nil, disk })
+	b.locked(func() { b.memory = nil })
 	b.claim.resize(0)
 	return nil
 }

@@ -5,13 +5,14 @@ import "sync"
 // budget is the memory that all states of a process share, whatever their operators and jobs.
 type budget struct {
 	// rows is for bases in memory, changes for the layers that are being gathered, and decoded for attached caches.
+	// The layers that are frozen take up to as much again as changes.
 	rows, changes, decoded pool
 	// The rest is taken only while some state is on disk.
 	databases databases
 }
 
 var processBudget = &budget{
-	rows: pool{size: 64 << 20}, changes: pool{size: 12 << 20}, decoded: pool{size: 64 << 20},
+	rows: pool{size: 64 << 20}, changes: pool{size: 8 << 20}, decoded: pool{size: 64 << 20},
 	databases: databases{cacheBytes: 64 << 20, filterBytes: 16 << 20},
 }
 

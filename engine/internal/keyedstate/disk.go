@@ -46,14 +46,14 @@ func (d *diskRows) get(at shelf, key string) (value.Value, error) {
 	return v, closer.Close()
 }
 
-// apply writes in the order of the keys, in which the database takes them fastest.
-func (d *diskRows) apply(changes *layer) error {
+// apply writes some shelves of a layer. It does so in the order of the keys, in which the database takes them fastest.
+func (d *diskRows) apply(changes *layer, shelves ...shelf) error {
 	const batchBytes = 256 << 10 // A batch of 1 MiB or more would not keep its buffer.
 	batch := d.db.NewBatch()
 	var key, encoded []byte
 	var rows []row
 	var err error
-	for _, at := range changes.shelves() {
+	for _, at := range shelves {
 		rows = rows[:0]
 		changes.each(at, func(key string, v value.Value) bool {
 			rows = append(rows, row{key, v})

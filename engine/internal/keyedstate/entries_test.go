@@ -86,7 +86,7 @@ func TestADroppedEntryStaysAwayAtAnEarlierTime(t *testing.T) {
 	o, folder := newOperator(t), t.TempDir()
 	o.start(folder, 1, 1<<30)
 	defer o.stop()
-	state, key := o.owner(1)
+	state, key := o.states[0], keys.Sub(30, nil) // A pass comes to this group long before it ends.
 	must(t, state.Named("seen").PutUntil(key, nil, value.Null(), engine.EventTime, second(1)))
 	for n := 0; o.expired.Load() == 0; n++ {
 		for other := range 1 + 2000*(1-min(n, 1)) {
@@ -95,9 +95,11 @@ func TestADroppedEntryStaysAwayAtAnEarlierTime(t *testing.T) {
 		o.checkpoint()
 		state.Advance(engine.EventTime, second(1))
 	}
-	o.start(folder, 2, 1<<30)
-	state, _ = o.owner(1)
-	if got, err := state.Named("seen").Get(key, nil); err != nil || !got.Missing() {
+	var err error
+	o.stored, err = Extract(t.Context(), o.blobs, o.blobs, o.stored, Share(0, 1)) // This forgets which groups were copied.
+	must(t, err)
+	o.start(folder, 1, 1<<30)
+	if got, err := o.states[0].Named("seen").Get(key, nil); err != nil || !got.Missing() {
 		t.Errorf("got %v with %v", got, err)
 	}
 }

@@ -64,6 +64,8 @@ func newLayer() *layer {
 
 func (l *layer) isEmpty() bool { return l.bytes == 0 && len(l.cleared) == 0 }
 
+func (l *layer) has(at shelf) bool { return l.hashed[at] != nil || l.sorted[at] != nil }
+
 // get also reports whether the layer decides the key, so that those below have no say.
 func (l *layer) get(at shelf, key string) (v value.Value, decided bool) {
 	if !at.rack().sorted() {

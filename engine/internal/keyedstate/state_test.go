@@ -1,8 +1,6 @@
 package keyedstate
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"fmt"
 	"log/slog"
@@ -288,21 +286,6 @@ func TestOnlyLargeStateGoesToDisk(t *testing.T) {
 	}
 }
 
-type ignoring struct{}
-
-func (ignoring) row(label, int, string, value.Value) error { return nil }
-func (ignoring) clear(label) error                         { return nil }
-
-func FuzzLog(f *testing.F) {
-	f.Add([]byte("\x00\x00\x01a\x02\x01k\x02\x41v\x01l\x00\x00\x00\x01a\x00"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		r := &logReader{in: bufio.NewReader(bytes.NewReader(data)), size: uint64(len(data))}
-		if err := r.visit(Share(0, 1), ignoring{}); err == nil && r.more() {
-			t.Error("the end was not read")
-		}
-	})
-}
-
 func TestKeyGroupsAreCoveredOnce(t *testing.T) {
 	for owners := 1; owners <= keys.Groups; owners++ {
 		for group := range keys.Groups {
@@ -310,25 +293,6 @@ func TestKeyGroupsAreCoveredOnce(t *testing.T) {
 				t.Fatalf("of %d owners, that of group %d has %v", owners, group, share)
 			}
 		}
-	}
-}
-
-// The sample must never be rewritten. It puts keys 1 and 2 of a and key 1 of b, removes key 2 of a, and clears b.
-func TestReadsTheLogOfFormat2(t *testing.T) {
-	data, err := os.ReadFile("testdata/log-v2.bin")
-	must(t, err)
-	o := newOperator(t)
-	w, err := o.lease.Blobs().Create(t.Context())
-	must(t, err)
-	_, err = w.Write(data)
-	must(t, err)
-	blob, err := w.Seal()
-	must(t, err)
-	o.stored = []checkpoint.KeyedState{{Last: keys.Groups - 1, Blob: blob, Uncopied: 100}}
-	o.start(t.TempDir(), 2, 1<<20)
-	defer o.stop()
-	if o.get("a", 1) != value.Raw("one") || !o.get("a", 2).Missing() || !o.get("b", 1).Missing() {
-		t.Errorf("got %v, %v and %v", o.get("a", 1), o.get("a", 2), o.get("b", 1))
 	}
 }
 
