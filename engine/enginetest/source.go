@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"testing"
 
@@ -14,14 +13,14 @@ import (
 	"streamctl/engine"
 )
 
-// Source checks a source whose data does not change during the test. It must
-// hold the given number of records, enough to take at least three polls.
+// Source checks a source, and the abilities that it declares. Its data must not change during the test. It must
+// begin with its earliest record, and hold the given number of records, enough to take at least three polls.
 // The test must not run in parallel with others.
 // others names the goroutines that the test's own clients and servers start.
 func Source(t *testing.T, source engine.Source, records int, others ...goleak.Option) {
 	defer watchGoroutines(t, others)()
 
-	whole := readToEnd(t, source, nil, false)
+	whole := readToEnd(t, source, nil, engine.AsConfigured, false)
 	if len(whole.records) != records {
 		t.Fatalf("read %d records, want %d", len(whole.records), records)
 	}
@@ -41,15 +40,11 @@ func Source(t *testing.T, source engine.Source, records int, others ...goleak.Op
 		{"interrupted polls lose nothing", whole.stops[0], true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			rest := readToEnd(t, source, c.from.splits, c.interrupted)
-			got, want := sequences(slices.Concat(whole.records[:c.from.records], rest.records)), sequences(whole.records)
-			for _, lane := range slices.Concat(slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(got))) {
-				if !slices.Equal(got[lane], want[lane]) {
-					t.Fatalf("%s has %d records after resuming, which differ from the %d of one whole read", lane, len(got[lane]), len(want[lane]))
-				}
-			}
+			rest := readToEnd(t, source, c.from.splits, engine.AsConfigured, c.interrupted)
+			wantSameRecords(t, "after resuming", slices.Concat(whole.records[:c.from.records], rest.records), whole.records)
 		})
 	}
+	checkSourceAbilities(t, source, whole)
 }
 
 type reading struct {
@@ -92,10 +87,10 @@ func OpenReader(t testing.TB, source engine.Source, task engine.Task, restored [
 	return reader, nil
 }
 
-func readToEnd(t *testing.T, source engine.Source, from []engine.Split, interrupted bool) reading {
+func readToEnd(t *testing.T, source engine.Source, from []engine.Split, extent engine.Reading, interrupted bool) reading {
 	t.Helper()
 	task := Task(t)
-	task.Once = true
+	task.Once, task.Reading = true, extent
 	reader, err := OpenReader(t, source, task, from)
 	must(t, "opening", err)
 	defer func() { must(t, "closing", reader.Close()) }()

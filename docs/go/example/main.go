@@ -1,0 +1,15 @@
+// Shop is streamctl with node types of its own. It is an example of a separate module, which can use only public packages.
+package main
+
+import (
+	"streamctl/cmd/commands"
+	"streamctl/engine"
+	"streamctl/pipelines"
+)
+
+var loader = pipelines.Loader{
+	Sources: []engine.Type[engine.Source]{journalType},
+	Sinks:   []engine.Type[engine.Sink]{shelfType},
+}
+
+func main() { commands.Main(loader) }
