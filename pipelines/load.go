@@ -42,9 +42,6 @@ type Loader struct {
 	Variables map[string]string
 }
 
-// Load is Loader.Load with the built-in types and the process's variables alone.
-func Load(paths ...string) (*Pipeline, error) { return Loader{}.Load(paths...) }
-
 // Load reads and checks one pipeline file, or the files of a Kafka Connect
 // worker and its connectors. It changes nothing and contacts no server. The
 // error lists every problem, each on a line of its own, as "file:line:column: message".
@@ -101,6 +98,10 @@ func (p *Pipeline) Nodes() []dataflow.Node { return slices.Clone(p.nodes) }
 func (p *Pipeline) Imported() *connect.Imported { return p.imported }
 
 func (l Loader) compileConnect(files []connect.File) (*Pipeline, error) {
+	types, err := l.catalog()
+	if err != nil {
+		return nil, err
+	}
 	// Connect's relative paths start at the working directory.
 	dir, err := os.Getwd()
 	if err != nil {
@@ -109,7 +110,7 @@ func (l Loader) compileConnect(files []connect.File) (*Pipeline, error) {
 	env := l.environment(dir)
 	job := connect.Translate(files, env)
 	env.LookupEnv = job.LookupEnv
-	p, problems := check(files[0].Path, []byte(job.YAML), env, builtin)
+	p, problems := check(files[0].Path, []byte(job.YAML), env, types)
 	if err := job.Err(problems); err != nil {
 		return nil, err
 	}

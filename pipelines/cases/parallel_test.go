@@ -167,7 +167,7 @@ func loadCase(t *testing.T, pipeline, cases string) *Case {
 		}
 		return path
 	}
-	p, err := pipelines.Load(write(pipeline))
+	p, err := pipelines.Loader{}.Load(write(pipeline))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -52,7 +52,7 @@ func TestCases(t *testing.T) {
 }
 
 func load(t *testing.T, files []string) string {
-	p, err := pipelines.Load(files...)
+	p, err := pipelines.Loader{}.Load(files...)
 	if err != nil {
 		return err.Error() + "\n"
 	}
@@ -68,7 +68,7 @@ func load(t *testing.T, files []string) string {
 	}
 	elsewhere := filepath.Join(t.TempDir(), "imported.yaml")
 	must(t, os.WriteFile(elsewhere, []byte(job.YAML), 0o666))
-	if _, err := pipelines.Load(elsewhere); err != nil {
+	if _, err := (pipelines.Loader{}).Load(elsewhere); err != nil {
 		t.Errorf("the import of %s does not load: %v", files, err)
 	}
 	return out.String() + job.YAML

@@ -26,15 +26,17 @@ var journalType = engine.Type[engine.Source]{
 type journal struct {
 	Folder engine.Path `yaml:"folder" required:"true" doc:"Folder with the .jsonl files."`
 	Key    string      `yaml:"key" default:"id" doc:"Field that identifies a row. All lines of one row must be in one file."`
+	Events bool        `yaml:"events" doc:"Each line is an event of its key, and replaces nothing."`
 	Follow bool        `yaml:"follow" doc:"Wait for more lines at the end of the files."`
 }
 
 func (j *journal) Traits() engine.SourceTraits {
-	return engine.SourceTraits{
-		Emits: engine.Structured, Gives: engine.Upserts, Key: []string{j.Key}, Parallel: true,
-		// The methods of these abilities are in journal_positions.go.
-		Seeker: j, Log: j, History: j,
+	// The methods of the abilities are in journal_positions.go.
+	traits := engine.SourceTraits{Emits: engine.Structured, Parallel: true, Bounded: !j.Follow, Seeker: j, Log: j}
+	if !j.Events {
+		traits.Gives, traits.Key, traits.History = engine.Upserts, []string{j.Key}, j
 	}
+	return traits
 }
 
 func (j *journal) Discover(context.Context, engine.Task) ([]string, error) {
@@ -117,7 +119,10 @@ func (r *journalReader) emit(line string, origin engine.Origin, out *engine.Outp
 	var key value.Builder
 	key.BeginObject("")
 	key.Add(r.journal.Key, id)
-	out.Emit(&engine.Record{Op: engine.OpUpdate, Key: key.Finish(), Value: row, Origin: origin})
+	record := out.Emit(&engine.Record{Key: key.Finish(), Value: row, Origin: origin})
+	if !r.journal.Events {
+		record.Op = engine.OpUpdate
+	}
 }
 
 func (r *journalReader) Snapshot() (splits []engine.Split, _ error) {

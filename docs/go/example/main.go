@@ -8,8 +8,9 @@ import (
 )
 
 var loader = pipelines.Loader{
-	Sources: []engine.Type[engine.Source]{journalType},
-	Sinks:   []engine.Type[engine.Sink]{shelfType},
+	Sources:   []engine.Type[engine.Source]{journalType},
+	Operators: []engine.Type[engine.Operator]{clockType, statementType},
+	Sinks:     []engine.Type[engine.Sink]{shelfType},
 }
 
 func main() { commands.Main(loader) }
