@@ -88,8 +88,8 @@ func (w *writer) judgeAll(ctx context.Context, seen map[string]*sighting, accept
 		usage, now := w.catalog.Indices[name], seen[name]
 		usage.touched = false
 		loss, err := w.judge(ctx, usage, now)
-		if loss != nil && (accept || w.hasExpired(usage, now)) {
-			why := "since it is named by time"
+		if loss != nil && (accept || w.mayGo(usage, now)) {
+			why := "since it is named by time or holds dead letters"
 			if accept {
 				why = "as asked"
 			}
@@ -115,10 +115,10 @@ func (w *writer) judgeAll(ctx context.Context, seen map[string]*sighting, accept
 	return engine.Lost(first)
 }
 
-// hasExpired reports whether a lost index may have been deleted for its age. One that still has its UUID was restored instead.
-func (w *writer) hasExpired(usage *indexUsage, now *sighting) bool {
+// mayGo reports whether a lost index may have been deleted on purpose. One that still has its UUID was restored instead.
+func (w *writer) mayGo(usage *indexUsage, now *sighting) bool {
 	restored := usage.Index != nil && now.write != nil && usage.Index.UUID == now.write.UUID
-	return !w.rebuilding && !restored && w.config.Index.Dated(usage.name)
+	return !w.rebuilding && !restored && w.config.Index.MayGo(&w.task, usage.name)
 }
 
 // judge follows a name to the index that is now behind it, or returns why the documents are not there.

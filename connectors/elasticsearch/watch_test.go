@@ -162,6 +162,20 @@ func TestIndicesThatMayGo(t *testing.T) {
 	}
 }
 
+func TestAnIndexOfDeadLettersMayGo(t *testing.T) {
+	h := start(t, standin.Options{NoIndices: true}, "")
+	state := h.deliver(put(1, 1, "a"))
+	h.server.Delete(orders)
+	_, err := h.reopen("", state, false)
+	wantLost(t, err, "was deleted")
+
+	_, task := observe(t)
+	task.GetsLetters = true
+	w, err := configtest.Node(t, Sink, "urls: "+h.server.URL).Open(t.Context(), task, engine.Restored{State: state, Drained: true})
+	testkit.Must(t, err)
+	testkit.Must(t, w.Close())
+}
+
 func TestADatedIndexMayNotBeRestored(t *testing.T) {
 	h := start(t, standin.Options{NoIndices: true}, "")
 	state := h.deliver(fromTable("log_202601", put(1, 1, "a")))

@@ -82,6 +82,17 @@ func openCatalog(ctx context.Context, c *config, task engine.Task, job string) (
 	}}, nil
 }
 
+// openBesideJob opens the catalog to look at the tables. A job that is running has unfinished commits there, which are no fault.
+func openBesideJob(ctx context.Context, c *config, task engine.Task) (*catalog, error) {
+	patient := *c
+	patient.AbandonedAfter = 0
+	tables, err := openCatalog(ctx, &patient, task, "")
+	if err == nil {
+		tables.declared, err = c.declaredSchema(ctx)
+	}
+	return tables, err
+}
+
 // folderOf returns the folder of a record's table. Its error is the reason to reject the record with.
 func (c *catalog) folderOf(parts engine.NameParts) (string, error) {
 	const longestName = 255

@@ -71,10 +71,7 @@ func (l *ledger) folders() []string {
 	return slices.Sorted(maps.Keys(l.byFolder))
 }
 
-// mayGo reports whether a table is one that people delete on purpose.
-func (l *ledger) mayGo(folder string) bool {
-	return l.task.GetsLetters || l.tables.folder.Dated(folder)
-}
+func (l *ledger) mayGo(folder string) bool { return l.tables.folder.MayGo(&l.task, folder) }
 
 // verify names all of some tables that have lost a commit. It takes those that may go as they are, and with acceptGap all.
 func (l *ledger) verify(ctx context.Context, folders []string, acceptGap bool) error {

@@ -44,14 +44,8 @@ func (c *config) OpenTarget(ctx context.Context, task engine.Task) (*engine.Targ
 	if c.Operation == operationAppend {
 		return nil, engine.Unfit("it only appends, and replaces no row by key")
 	}
-	// A job that is running has unfinished commits.
-	patient := *c
-	patient.AbandonedAfter = 0
-	tables, err := openCatalog(ctx, &patient, task, "")
+	tables, err := openBesideJob(ctx, c, task)
 	if err != nil {
-		return nil, err
-	}
-	if tables.declared, err = c.declaredSchema(ctx); err != nil {
 		return nil, err
 	}
 	w := &writer{

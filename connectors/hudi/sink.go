@@ -156,14 +156,8 @@ func (c *config) Open(ctx context.Context, task engine.Task, from engine.Restore
 
 // Check implements engine.Checker.
 func (c *config) Check(ctx context.Context, task engine.Task) error {
-	// A job that is running has unfinished commits, and checking beside it is no fault.
-	patient := *c
-	patient.AbandonedAfter = 0
-	tables, err := openCatalog(ctx, &patient, task, "")
+	tables, err := openBesideJob(ctx, c, task)
 	if err != nil {
-		return err
-	}
-	if tables.declared, err = c.declaredSchema(ctx); err != nil {
 		return err
 	}
 	if !tables.folder.IsFixed() {

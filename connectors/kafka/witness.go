@@ -228,10 +228,7 @@ func (w *witness) compare(ctx context.Context, before map[string]topicMark) (now
 	return now, losses, nil
 }
 
-// mayGo reports whether a topic is one that people delete on purpose.
-func (w *witness) mayGo(name string) bool {
-	return w.task.GetsLetters || w.config.Topic.Dated(name)
-}
+func (w *witness) mayGo(name string) bool { return w.config.Topic.MayGo(&w.task, name) }
 
 // describe leaves out the topics that do not exist. It keeps those with another fault, which says nothing of their messages.
 func (w *witness) describe(ctx context.Context, names []string) (kadm.TopicDetails, error) {

@@ -105,7 +105,7 @@ func (w *witness) markOf(n name) (_ tableMark, marked bool) {
 
 // mayGo reports whether a table holds nothing of the job's, or is one that people remove on purpose.
 func (w *witness) mayGo(m tableMark) bool {
-	return m.Rows == noRows || w.task.GetsLetters || w.config.Table.Dated(m.Table) || w.config.permits(m.name()) != nil
+	return m.Rows == noRows || w.config.Table.MayGo(&w.task, m.Table) || w.config.permits(m.name()) != nil
 }
 
 // miss is told of a name that leads to no table. It fails if the sink has loaded one that it led to.

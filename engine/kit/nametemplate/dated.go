@@ -1,11 +1,16 @@
 package nametemplate
 
-import "regexp"
+import (
+	"regexp"
+
+	"streamctl/engine"
+)
 
 var yearAndPeriod = regexp.MustCompile(`(?i)(^|\D)20\d\d[-_./]?((0[1-9]|1[0-2])(\d\d){0,2}|w\d\d?|q[1-4])(\D|$)`)
 
-// Dated reports whether records have put a month, a week, a quarter or a finer time into one of t's names,
-// as in logs-2026.05.04. Such a target is meant to be removed one day. A date in t's own text rules that out.
-func (t Template) Dated(name string) bool {
-	return yearAndPeriod.MatchString(name) && !yearAndPeriod.MatchString(t.Sample())
+// MayGo reports whether people remove a sink's target of that name on purpose, so that its loss stops no job. That holds
+// for the targets of dead letters, and where records have put a month, a week, a quarter or a finer time into the name,
+// as in logs-2026.05.04. A date in t's own text rules the latter out.
+func (t Template) MayGo(task *engine.Task, name string) bool {
+	return task.GetsLetters || yearAndPeriod.MatchString(name) && !yearAndPeriod.MatchString(t.Sample())
 }
