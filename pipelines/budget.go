@@ -7,9 +7,9 @@ import (
 )
 
 type errorBudget struct {
-	Records int64         `yaml:"records" min:"1" doc:"Most records that one node may reject within the window."`
-	Percent float64       `yaml:"percent" min:"0.0001" doc:"Largest share of its records that one node may reject within the window. It is taken of at least 1,000 records."`
-	Window  time.Duration `yaml:"window" default:"10m" min:"1s" doc:"How far back rejects count."`
+	Records int64         `yaml:"records" min:"1" doc:"Maximum number of records that one node may reject within the window."`
+	Percent float64       `yaml:"percent" min:"0.0001" doc:"Largest share of its records that one node may reject within the window. It is calculated on at least 1,000 records."`
+	Window  time.Duration `yaml:"window" default:"10m" min:"1s" doc:"Period over which rejected records are counted."`
 }
 
 // Validate implements engine.Validator.

@@ -24,10 +24,10 @@ const (
 // settings are the top-level keys other than the sections of nodes.
 type settings struct {
 	Name        string             `yaml:"name" doc:"Names the job in logs, and its default checkpoint store. Default: the file's name without its extension."`
-	Parallelism int                `yaml:"parallelism" min:"1" doc:"Subtasks of each node that can run in parallel, at most 128. It may change between runs. Default: the number of CPUs."`
+	Parallelism int                `yaml:"parallelism" min:"1" doc:"Number of parallel copies (subtasks) of each node that can have several, at most 128. It may change between runs. Default: the number of CPUs."`
 	Checkpoint  checkpointSettings `yaml:"checkpoint" doc:"Where and how often the job saves its progress."`
 	HTTP        address.Address    `yaml:"http" doc:"Where to serve the metrics, health checks and dashboard: a port such as 9464, which is on loopback, or host:port. Default: nothing is served."`
-	ErrorBudget errorBudget        `yaml:"error_budget" doc:"Stops the job when a node rejects too much. Default: no limit."`
+	ErrorBudget errorBudget        `yaml:"error_budget" doc:"Stops the job when a node rejects too many records. Default: no limit."`
 	Choices     map[string]choice  `yaml:"choices" doc:"What to do, once, about a sink whose target is new or lost, or whose rows an edit leaves wrong. Each key is a node's id."`
 	Cluster     cluster.Settings   `yaml:"cluster" doc:"Runs the job on many workers, which these Kafka brokers coordinate. Default: one process."`
 }

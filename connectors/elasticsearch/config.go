@@ -47,17 +47,17 @@ type config struct {
 	APIKey   engine.Secret    `yaml:"api_key" doc:"API key in its encoded (Base64) form, in place of a user."`
 	TLS      tlsconfig.Config `yaml:"tls" doc:"Certificates for https addresses."`
 
-	Index       nametemplate.Template `yaml:"index" doc:"Index or alias to write to, lower-cased. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}. By default: those of db, schema and table that are set, joined by dots, else the topic."`
-	IDFormat    idFormat              `yaml:"id_format" default:"plain" enum:"plain,typed" doc:"How a key becomes a document id: its usual text, or that text behind its type."`
+	Index       nametemplate.Template `yaml:"index" doc:"Index or alias to write to, lower-cased. It may hold {{db}}, {{schema}}, {{table}} and {{topic}}. By default, the record's database, schema and table are joined by dots. A record that has none of them goes by its topic."`
+	IDFormat    idFormat              `yaml:"id_format" default:"plain" enum:"plain,typed" doc:"How a key becomes a document id. With plain, the id is the key's text. With typed, the key's type comes first."`
 	MergeTables bool                  `yaml:"merge_tables" doc:"Let several tables share an index although their keys can be equal. Rows with equal keys then replace each other."`
 	OnTruncate  truncatePolicy        `yaml:"on_truncate" default:"reject" enum:"reject,apply,ignore" doc:"What to do when a table is truncated or a collection dropped."`
 	DataStream  bool                  `yaml:"data_stream" doc:"The target is a data stream: every record adds a document, and updates and deletes are rejected."`
 
 	OnNonFinite nonFinitePolicy `yaml:"on_non_finite" default:"reject" enum:"reject,write_null" doc:"What to do with NaN or an infinity, which no numeric or date field takes."`
-	RenameID    string          `yaml:"rename_id" default:"original_id" doc:"Name for a top-level field _id that is not the key, since no document may have that field."`
+	RenameID    string          `yaml:"rename_id" default:"original_id" doc:"New name for a top-level field _id that is not the key. Elasticsearch does not allow a field of that name."`
 
-	Concurrency    int             `yaml:"concurrency" default:"4" min:"1" doc:"Most requests in flight at once."`
-	MaxRecords     int             `yaml:"max_records" default:"2000" min:"1" doc:"Most actions in one request."`
+	Concurrency    int             `yaml:"concurrency" default:"4" min:"1" doc:"Maximum number of bulk requests in flight at once."`
+	MaxRecords     int             `yaml:"max_records" default:"2000" min:"1" doc:"Maximum number of actions in one bulk request."`
 	MaxBytes       engine.ByteSize `yaml:"max_bytes" default:"2MiB" doc:"Largest request to send. A larger document travels alone."`
 	RequestTimeout time.Duration   `yaml:"request_timeout" default:"90s" doc:"How long to wait for a reply before sending the request again."`
 }

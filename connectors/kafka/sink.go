@@ -28,14 +28,14 @@ type sinkConfig struct {
 	Delivery               string                `yaml:"delivery" default:"at_least_once" enum:"at_least_once,exactly_once" doc:"With exactly_once, messages appear after each checkpoint, for readers that use read_committed."`
 	Compression            string                `yaml:"compression" default:"snappy" enum:"none,gzip,snappy,lz4,zstd" doc:"How batches are compressed."`
 	Timestamp              string                `yaml:"timestamp" default:"send" enum:"send,record" doc:"Stamp each message with the time of sending, or with the record's own time if it has one."`
-	Keyless                string                `yaml:"keyless" default:"by_split" enum:"by_split,spread" doc:"Messages with no key go to one partition per split of the source, which keeps their order, or are spread over all."`
+	Keyless                string                `yaml:"keyless" default:"by_split" enum:"by_split,spread" doc:"Where messages without a key go. With by_split, those from one partition, shard or file of the source go to one partition, which keeps their order. With spread, they go to all partitions."`
 	CreateTopics           bool                  `yaml:"create_topics" default:"true" doc:"Create a missing topic, with the brokers' default settings."`
 	MergeTables            bool                  `yaml:"merge_tables" doc:"Let rows of several tables share a compacted topic, where those with the same key replace each other."`
 
 	ProgressTopic      string        `yaml:"progress_topic" default:"_streamctl_progress" doc:"For exactly_once: the compacted topic of one partition that records how much is published."`
 	TransactionalID    string        `yaml:"transactional_id" doc:"For exactly_once: the start of the transactional id, which no other sink may share. By default the pipeline's name and the sink's id."`
-	TransactionTimeout time.Duration `yaml:"transaction_timeout" default:"1m" min:"1s" doc:"For exactly_once: how long a transaction that a crash leaves open can hold readers up."`
-	AcceptDuplicates   bool          `yaml:"accept_duplicates" doc:"For exactly_once: go on although the progress topic and the checkpoint disagree, as --accept-gap does. Set it for one run only."`
+	TransactionTimeout time.Duration `yaml:"transaction_timeout" default:"1m" min:"1s" doc:"For exactly_once: how long a transaction that a crash leaves open can block consumers."`
+	AcceptDuplicates   bool          `yaml:"accept_duplicates" doc:"For exactly_once: continue even though the progress topic and the checkpoint disagree, as --accept-gap does. Set it for one run only."`
 }
 
 func (c *sinkConfig) Validate() []engine.Problem {

@@ -34,8 +34,8 @@ type sourceConfig struct {
 	TopicPattern           topicPattern  `yaml:"topic_pattern" doc:"Regular expression that a topic's whole name must match."`
 	Start                  start         `yaml:"start" default:"earliest" doc:"Where a job with no checkpoint begins: earliest, latest, or an RFC 3339 time."`
 	Group                  string        `yaml:"group" doc:"Consumer group that gets the offsets of each checkpoint. A job with no checkpoint starts from its offsets, where it has any."`
-	Isolation              string        `yaml:"isolation" default:"read_committed" enum:"read_committed,read_uncommitted" doc:"Whether to wait for transactions, and leave out those that abort."`
-	OnGap                  string        `yaml:"on_gap" default:"stop" enum:"stop,skip" doc:"What to do when unread messages are gone: stop, or warn and go on with what is there."`
+	Isolation              string        `yaml:"isolation" default:"read_committed" enum:"read_committed,read_uncommitted" doc:"With read_committed, the source waits for open transactions and skips the messages of aborted ones."`
+	OnGap                  string        `yaml:"on_gap" default:"stop" enum:"stop,skip" doc:"What to do when unread messages are gone: stop the job, or log a warning and skip them."`
 	DiscoveryInterval      time.Duration `yaml:"discovery_interval" default:"30s" min:"100ms" doc:"How often to look for new topics and partitions."`
 	IgnoreGrowth           bool          `yaml:"ignore_growth" doc:"Read each partition on its own even where a topic has grown. Set it only if the order of one key's messages does not matter."`
 }

@@ -56,10 +56,10 @@ type config struct {
 	IncludeColumnTypes bool   `yaml:"include_column_types" doc:"Keep each cell's type beside its value. CSV has no types."`
 	KeyColumn          string `yaml:"key_column" doc:"Column whose text becomes the record's key. Without it, records have no key."`
 
-	RowLimit     int           `yaml:"row_limit" min:"0" doc:"Most new rows that one request asks for. 0 means no limit."`
+	RowLimit     int           `yaml:"row_limit" min:"0" doc:"Maximum number of new rows that one request asks for. 0 means no limit."`
 	PollInterval time.Duration `yaml:"poll_interval" default:"5s" doc:"Pause after a poll that has read all there is."`
 	IdleTimeout  time.Duration `yaml:"idle_timeout" default:"5m" doc:"How long the server may stay silent before the request is sent again."`
-	OnError      errorPolicy   `yaml:"on_error" default:"stop" enum:"stop,retry" doc:"What an error does that will not pass by itself, such as an unknown view: stop the job, or be logged before the next poll."`
+	OnError      errorPolicy   `yaml:"on_error" default:"stop" enum:"stop,retry" doc:"What to do after a permanent error, such as an unknown view: stop the job, or log the error and poll again."`
 
 	Constraint constraint `yaml:"constraint" doc:"Makes reads incremental. Without it, every poll emits the whole result."`
 }
@@ -72,7 +72,7 @@ type constraint struct {
 	StateURI    string        `yaml:"state_uri" doc:"URI of a JSON document in MarkLogic that gets a copy of the position. A job with no checkpoint starts from it."`
 	Collections []string      `yaml:"collections" doc:"Collections of that document, as a list or separated by commas."`
 	Permissions []string      `yaml:"permissions" doc:"Permissions of that document: roles and capabilities in turn, such as rest-reader,read,rest-writer,update."`
-	Takeover    takeover      `yaml:"takeover" default:"exclusive" enum:"exclusive,inclusive" doc:"Whether a start from the Kafka connector's document reads the rows at its last value again. That recovers those it cut off, and repeats the others."`
+	Takeover    takeover      `yaml:"takeover" default:"exclusive" enum:"exclusive,inclusive" doc:"With inclusive, a job that starts from the Kafka connector's state document reads the rows at the last value again. That recovers rows which the connector's row limit cut off, and repeats the others."`
 }
 
 // problems collects what is wrong with a config.

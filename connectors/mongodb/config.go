@@ -35,16 +35,16 @@ type config struct {
 	URI           engine.Secret    `yaml:"uri" required:"true" doc:"Connection string of a router (mongos) or a replica set."`
 	Include       []string         `yaml:"include" doc:"Collections to read, as db.collection, where * matches any text. Without it, all."`
 	Exclude       []string         `yaml:"exclude" doc:"Collections to leave out, in the same form."`
-	Start         start            `yaml:"start" default:"snapshot" doc:"Where a job with no checkpoint begins: snapshot (copy what exists, then follow), earliest, latest, or an RFC 3339 time."`
+	Start         start            `yaml:"start" default:"snapshot" doc:"Where a job with no checkpoint begins: snapshot (copy the existing documents, then follow changes), earliest, latest, or an RFC 3339 time."`
 	ReplicaDepth  depth            `yaml:"replica_depth" default:"majority" doc:"How many members of its shard must hold an operation before it is emitted: majority, all, or a number. It is never less than a majority."`
 	Mode          string           `yaml:"mode" default:"oplog" enum:"oplog,change_stream" doc:"Read each shard's oplog directly, or a change stream through the router."`
-	Emit          string           `yaml:"emit" default:"documents" enum:"documents,patches,entries" doc:"Whole documents, updates as patches, or the oplog entries themselves."`
+	Emit          string           `yaml:"emit" default:"documents" enum:"documents,patches,entries" doc:"What records hold: whole documents, updates as patches, or the raw oplog entries."`
 	Username      string           `yaml:"username" doc:"User to log in as, in place of one in the uri."`
 	Password      engine.Secret    `yaml:"password" doc:"That user's password. It needs no escaping."`
 	ShardUsername string           `yaml:"shard_username" doc:"User in the admin database of each shard. Without it, the router's credentials are tried."`
 	ShardPassword engine.Secret    `yaml:"shard_password" doc:"That user's password."`
 	TLS           tlsconfig.Config `yaml:"tls" doc:"Any key here turns TLS on, as tls=true in the uri does."`
-	CopyWorkers   int              `yaml:"copy_workers" default:"4" min:"1" doc:"How many ranges a first copy reads at once."`
+	CopyWorkers   int              `yaml:"copy_workers" default:"4" min:"1" doc:"How many ranges of _id the initial snapshot reads in parallel."`
 	Timeout       time.Duration    `yaml:"timeout" default:"10s" min:"1s" doc:"How long a server may take to answer before it counts as unreachable."`
 }
 

@@ -46,13 +46,13 @@ type config struct {
 
 	Transport   transport      `yaml:"transport" default:"auto" enum:"auto,gpfdist,copy" doc:"How rows reach the database. auto uses gpfdist if the segments can fetch a trial batch and it has the TLS that url demands, and else COPY."`
 	Gpfdist     gpfdist.Config `yaml:"gpfdist" doc:"The server from which the segments fetch rows."`
-	Flush       flushConfig    `yaml:"flush" doc:"When a batch is loaded: as soon as one of these is reached."`
-	RejectLimit int            `yaml:"reject_limit" min:"0" doc:"The job stops once the database refuses this many rows of one table in one batch, as with SEGMENT REJECT LIMIT. Fewer go to the errors output. Without it, the first stops the job."`
+	Flush       flushConfig    `yaml:"flush" doc:"Limits for a batch. It is loaded as soon as it reaches one of them."`
+	RejectLimit int            `yaml:"reject_limit" min:"0" doc:"The job stops once the database refuses this many rows of one table in one batch, as with SEGMENT REJECT LIMIT. Below that number, refused rows go to the errors output. Without this key, the first refused row stops the job."`
 
 	ReorderTimeout time.Duration `yaml:"reorder_timeout" default:"1m" min:"10ms" doc:"How long a change waits for one that it depends on, as a child does for a parent from another topic. The time does not run while older changes are still arriving."`
 
 	ProgressTable string        `yaml:"progress_table" doc:"Table that records how far the sink has come, as table or schema.table. No other sink may share it. By default, streamctl_<pipeline>_<sink> in the role's current schema."`
-	ResetProgress bool          `yaml:"reset_progress" doc:"The same as --accept-gap for this sink, on every run while it is set: go on although rows are missing or would be repeated."`
+	ResetProgress bool          `yaml:"reset_progress" doc:"Continue even though rows are missing from a table or would be repeated. This works like --accept-gap for this sink, but on every run while it is set."`
 	Timeout       time.Duration `yaml:"timeout" default:"5m" min:"1s" doc:"How long one statement may run or wait for a lock before the batch is tried again."`
 }
 
@@ -64,7 +64,7 @@ type flushConfig struct {
 
 type ddlConfig struct {
 	Allow        []string `yaml:"allow" default:"[add_column]" doc:"Kinds of DDL message to apply, out of add_column, create_table, widen_column, rename_column, drop_column, truncate and drop_table. Columns that the sink made widen without it."`
-	Others       policy   `yaml:"others" default:"reject" enum:"reject,ignore" doc:"What to do with any other DDL message: reject it, or log it and go on."`
+	Others       policy   `yaml:"others" default:"reject" enum:"reject,ignore" doc:"What to do with any other DDL message: reject it, or log it and skip it."`
 	CreateTables bool     `yaml:"create_tables" doc:"Create a missing table from its first record."`
 	AddColumns   bool     `yaml:"add_columns" doc:"Add a column for a field that has none."`
 }

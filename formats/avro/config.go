@@ -29,7 +29,7 @@ var Doc string
 type Config struct {
 	Registry      Registry `yaml:"registry" doc:"For avro: the Schema Registry."`
 	Schema        string   `yaml:"avro_schema" doc:"For writing avro: the schema of values, as JSON. Without it each record's own schema is used, or one is inferred."`
-	KeySchema     string   `yaml:"avro_key_schema" doc:"For writing avro: the same for keys."`
+	KeySchema     string   `yaml:"avro_key_schema" doc:"For writing avro: the schema of keys, as JSON."`
 	MissingAsNull bool     `yaml:"avro_missing_as_null" doc:"For writing avro: write null for a nullable field that a record lacks, instead of rejecting the record."`
 }
 
@@ -41,7 +41,7 @@ type Registry struct {
 	Token      engine.Secret         `yaml:"token" doc:"Bearer token."`
 	TLS        tlsconfig.Config      `yaml:"tls" doc:"How to secure an https connection."`
 	Subject    nametemplate.Template `yaml:"subject" doc:"Subject for the schemas of values that are written. Without it, the record's topic, or else its table, followed by -value."`
-	KeySubject nametemplate.Template `yaml:"key_subject" doc:"The same for keys, with -key."`
+	KeySubject nametemplate.Template `yaml:"key_subject" doc:"Subject for the schemas of keys that are written. Without it, the record's topic, or else its table, followed by -key."`
 	LookupOnly bool                  `yaml:"lookup_only" doc:"Register nothing: write only with schemas that the subject already has."`
 }
 

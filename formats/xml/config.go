@@ -31,7 +31,7 @@ const (
 // Config holds the format's keys. The zero Config means that none is set.
 type Config struct {
 	Root    string   `yaml:"xml_root" doc:"For xml: the root element, whose content is the value. Without it the value is an object with the root as its one field."`
-	KeyRoot string   `yaml:"xml_key_root" doc:"For xml: the same for keys."`
+	KeyRoot string   `yaml:"xml_key_root" doc:"For xml: the root element whose content is the key."`
 	Arrays  []string `yaml:"xml_arrays" doc:"For xml: elements that are read as an array even if there is only one."`
 }
 

@@ -115,7 +115,7 @@ type connectConfig struct {
 	InferSchema        bool                 `yaml:"infer_schema" default:"true" doc:"For connect_json: make up a schema for a value that has none. If false, its envelope has a null schema."`
 	Decimals           connectjson.Decimals `yaml:"decimal_format" enum:"base64,numeric" default:"base64" doc:"For connect_json and debezium: how to write a Decimal. Both forms are read."`
 	ReadNulls          connectjson.Nulls    `yaml:"read_nulls" enum:"default,keep,keep_optional" doc:"What to read for a null whose field has a default. If not set: keep_optional."`
-	WriteNulls         connectjson.Nulls    `yaml:"write_nulls" enum:"default,keep,keep_optional" doc:"The same for writing."`
+	WriteNulls         connectjson.Nulls    `yaml:"write_nulls" enum:"default,keep,keep_optional" doc:"What to write for a null whose field has a default. If not set: keep_optional."`
 	AcceptOptionalNull string               `yaml:"serialize.accept.optional.null" enum:"true,false" doc:"Sets write_nulls: keep_optional if true, default if false."`
 	ReplaceNull        string               `yaml:"replace.null.with.default" enum:"true,false" doc:"Sets read_nulls and write_nulls: default if true, keep if false."`
 }

@@ -21,13 +21,13 @@ import (
 // Connection is the keys that say how to reach a cluster.
 type Connection struct {
 	Brokers []string      `yaml:"brokers" required:"true" doc:"Addresses of one or more brokers of the cluster, as host:port."`
-	TLS     tlsSettings   `yaml:"tls" doc:"Any key here turns TLS on."`
+	TLS     tlsSettings   `yaml:"tls" doc:"TLS settings. Setting any of them turns TLS on."`
 	SASL    saslSettings  `yaml:"sasl" doc:"How to log in."`
-	Timeout time.Duration `yaml:"timeout" default:"15s" min:"1s" doc:"How long the cluster may take to answer a question before it counts as unreachable."`
+	Timeout time.Duration `yaml:"timeout" default:"15s" min:"1s" doc:"How long the brokers may take to answer a request before they count as unreachable."`
 }
 
 type tlsSettings struct {
-	Enabled          bool `yaml:"enabled" doc:"Use TLS with the system's authorities."`
+	Enabled          bool `yaml:"enabled" doc:"Use TLS with the system's certificate authorities."`
 	tlsconfig.Config `yaml:",inline"`
 }
 

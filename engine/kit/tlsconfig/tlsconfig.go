@@ -12,7 +12,7 @@ import (
 
 // Config says how to secure connections.
 type Config struct {
-	CAFile               engine.Path   `yaml:"ca_file" doc:"PEM, PKCS#12 or JKS file with the authorities to trust in place of the system's."`
+	CAFile               engine.Path   `yaml:"ca_file" doc:"PEM, PKCS#12 or JKS file with the certificate authorities (CAs) to trust instead of the system's."`
 	CAPassword           engine.Secret `yaml:"ca_password" doc:"Password of a ca_file in PKCS#12 or JKS form."`
 	CertFile             engine.Path   `yaml:"cert_file" doc:"PEM file with a client certificate, for mutual TLS. It may also hold the key, as a PKCS#12 or JKS file must."`
 	CertPassword         engine.Secret `yaml:"cert_password" doc:"Password of a cert_file in PKCS#12 or JKS form."`
