@@ -89,16 +89,10 @@ func TestGuideTasks(t *testing.T) {
 			if len(page.Blocks) == 0 || page.Blocks[0].File == "" {
 				t.Fatal("the page does not open with a whole pipeline")
 			}
-			opening, dir := page.Blocks[0], t.TempDir()
+			opening, dir := page.Blocks[0], writeFiles(t, page)
 			example, isExample := strings.CutPrefix(opening.File, "pipelines/")
 			if isExample && opening.Text != examples[opening.File] {
 				t.Errorf("the page's pipeline differs from %s", opening.File)
-			}
-			for _, block := range page.Blocks {
-				if path := filepath.Join(dir, block.File); block.File != "" {
-					testkit.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-					testkit.Must(t, os.WriteFile(path, []byte(block.Text), 0o600))
-				}
 			}
 			_, err := guideLoader.Load(filepath.Join(dir, opening.File))
 			testkit.Must(t, err)
@@ -120,6 +114,18 @@ func TestGuideTasks(t *testing.T) {
 			}
 		})
 	}
+}
+
+// writeFiles returns a new folder that holds the files which a page shows.
+func writeFiles(t *testing.T, page doctest.Page) string {
+	dir := t.TempDir()
+	for _, block := range page.Blocks {
+		if path := filepath.Join(dir, block.File); block.File != "" {
+			testkit.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+			testkit.Must(t, os.WriteFile(path, []byte(block.Text), 0o600))
+		}
+	}
+	return dir
 }
 
 func TestReadmeOpensWithAValidPipelineAndKnownCommands(t *testing.T) {
