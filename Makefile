@@ -51,6 +51,7 @@ test-kafka-cluster:
 # Its linters include those of "go vet".
 lint:
 	$(GOLANGCI_LINT) run ./...
+	go vet -C docs/go/example ./...
 
 # Rewrites docs/reference from the config structs. "make test" fails if it is out of date.
 docs:

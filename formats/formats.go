@@ -1,5 +1,7 @@
 // Package formats is the contract between the convert operator and the formats
 // that have one value per message. Each format is a package below it.
+//
+// This package is not a stable API.
 package formats
 
 import (

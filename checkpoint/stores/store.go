@@ -2,6 +2,8 @@
 //
 // The stored format, retention and the handling of damage are the same everywhere. Two parts
 // vary: where the files lie, and the Authority that says who owns them and which count.
+//
+// This package is not a stable API.
 package stores
 
 import (

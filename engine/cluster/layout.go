@@ -3,6 +3,8 @@
 // The plan is cut into stages, and each slot of a stage is a task: a dataflow job with checkpoints
 // of its own. Kafka's group coordinator deals the tasks to the workers, its transactions shut
 // out a task's earlier owner, and its topics carry the records from stage to stage.
+//
+// This package is not a stable API.
 package cluster
 
 import (

@@ -3,6 +3,8 @@
 //
 // Messages never repeat a value, because any value may be a misplaced secret.
 // They repeat names, but only as far as Excerpt allows.
+//
+// This package is not a stable API.
 package config
 
 import (

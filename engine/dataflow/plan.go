@@ -1,5 +1,7 @@
 // Package dataflow is the runtime: it turns a graph of nodes into goroutines
 // joined by bounded channels, and runs them with barrier checkpoints.
+//
+// This package is not a stable API.
 package dataflow
 
 import (

@@ -1,5 +1,7 @@
 // Package placement holds every sink to one meaning of keys and deletes. It stands in front of
 // a writer, and is what engine.Placer describes.
+//
+// This package is not a stable API.
 package placement
 
 import (

@@ -1,5 +1,7 @@
 // Package rows follows rows from change to change: it keeps their earlier
 // states, completes those that come in part, and gives them new keys.
+//
+// This package is not a stable API.
 package rows
 
 import (

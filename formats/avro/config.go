@@ -4,6 +4,8 @@
 // parsed here, as leniently as Java parses them. So is the binary encoding done here,
 // straight from and to values, which keeps field order, exact decimals and the
 // branch of a union, and builds no map per record.
+//
+// This package is not a stable API.
 package avro
 
 import (

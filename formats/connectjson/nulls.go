@@ -3,6 +3,8 @@
 // A Reader splits a message into schema and payload, and gives the payload the
 // types of its schema. A Writer does the reverse. Where JsonConverter would
 // change a value that does not suit its schema, both fail instead.
+//
+// This package is not a stable API.
 package connectjson
 
 import (

@@ -1,5 +1,7 @@
 // Package ddlnote tells the sink of a ddl record what the maps in front of it do to the table's columns.
 // The statement itself stays as the source wrote it, since only the sink can read its dialect.
+//
+// This package is not a stable API.
 package ddlnote
 
 import (

@@ -1,4 +1,6 @@
 // Package deadletter builds the records that a node's errors output carries.
+//
+// This package is not a stable API.
 package deadletter
 
 import (

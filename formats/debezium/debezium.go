@@ -1,4 +1,6 @@
 // Package debezium reads and writes Debezium's change events in Kafka Connect's JSON.
+//
+// This package is not a stable API.
 package debezium
 
 import (

@@ -1,4 +1,6 @@
 // Package delimited reads and writes messages that hold one row of delimited text.
+//
+// This package is not a stable API.
 package delimited
 
 import (

@@ -1,4 +1,6 @@
 // Package lineformat writes records as lines of text, for the print and file sinks.
+//
+// This package is not a stable API.
 package lineformat
 
 import (

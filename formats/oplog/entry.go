@@ -1,5 +1,7 @@
 // Package oplog decodes MongoDB's replication log into changes. The mongodb
 // source and the mongodb_oplog format share it.
+//
+// This package is not a stable API.
 package oplog
 
 import (

@@ -1,5 +1,7 @@
 // Package opticrow reads the rows of a MarkLogic Optic query, one a message,
 // as the marklogic source and MarkLogic's Kafka connector write them.
+//
+// This package is not a stable API.
 package opticrow
 
 import (

@@ -1,5 +1,7 @@
 // Package synxcdc reads and writes the change messages that SynxDB's Kafka
 // connector calls zyzxjson, csgjson and ttjson.
+//
+// This package is not a stable API.
 package synxcdc
 
 import (

@@ -1,4 +1,6 @@
 // Package xml reads and writes messages that hold one XML document.
+//
+// This package is not a stable API.
 package xml
 
 import (

@@ -1,5 +1,7 @@
 // Package cases runs a pipeline's operators on given records, with stand-ins
 // for its sources and sinks, and compares what the sinks get with what is expected.
+//
+// This package is not a stable API.
 package cases
 
 import (

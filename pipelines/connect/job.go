@@ -3,6 +3,8 @@
 // text, so the files and their import cannot differ.
 //
 // Each key is read, refused or remarked on: none is dropped in silence.
+//
+// This package is not a stable API.
 package connect
 
 import (

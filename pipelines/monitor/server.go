@@ -1,4 +1,6 @@
 // Package monitor serves a job's metrics, health checks, status, taps and dashboard over HTTP.
+//
+// This package is not a stable API.
 package monitor
 
 import (

@@ -1,4 +1,6 @@
 // Package storetest checks a checkpoint store against the contract that all of them keep.
+//
+// This package is not a stable API.
 package storetest
 
 import (

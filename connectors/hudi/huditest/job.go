@@ -1,4 +1,6 @@
 // Package huditest runs the hudi sink without an engine, and reads its tables with no code of the sink's.
+//
+// This package is not a stable API.
 package huditest
 
 import (

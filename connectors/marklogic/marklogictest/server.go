@@ -4,6 +4,8 @@
 //
 // It was written from MarkLogic's documentation and clients, not from a running server. It must
 // import nothing else of streamctl, so that it cannot share a mistake with the marklogic source.
+//
+// This package is not a stable API.
 package marklogictest
 
 import (

@@ -1,6 +1,8 @@
 // Package configschema describes config structs as JSON Schema, for editors.
 // The schema accepts whatever package config does, and also some files that
 // break rules which tags cannot express.
+//
+// This package is not a stable API.
 package configschema
 
 import (

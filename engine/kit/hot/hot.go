@@ -1,5 +1,7 @@
 // Package hot keeps the entries of an operator's state that are in use as Go values, such as the accumulators
 // of an aggregate. An entry is encoded once for each checkpoint or eviction, however often it changes.
+//
+// This package is not a stable API.
 package hot
 
 import (

@@ -1,5 +1,7 @@
 // Package kafkaclient connects to Kafka, and writes to it at least once or
 // exactly once. The kafka connector and the cluster mode share it.
+//
+// This package is not a stable API.
 package kafkaclient
 
 import (

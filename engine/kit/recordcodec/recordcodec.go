@@ -10,6 +10,8 @@
 // A schema is 0 for none, or its number, counted from 1 in the order of first use.
 // Its first use is followed by its members, so records must be decoded in the
 // order in which one Encoder wrote them.
+//
+// This package is not a stable API.
 package recordcodec
 
 import (

@@ -1,4 +1,6 @@
 // Package scratch keeps sorted entries on disk while a command runs, so that its memory does not grow with its input.
+//
+// This package is not a stable API.
 package scratch
 
 import (

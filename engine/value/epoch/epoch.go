@@ -1,5 +1,7 @@
 // Package epoch converts times to and from the counts of milliseconds,
 // microseconds or nanoseconds that Kafka Connect, Avro and Parquet store.
+//
+// This package is not a stable API.
 package epoch
 
 import (

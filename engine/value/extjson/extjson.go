@@ -1,4 +1,6 @@
 // Package extjson reads and writes values as MongoDB Extended JSON.
+//
+// This package is not a stable API.
 package extjson
 
 import (

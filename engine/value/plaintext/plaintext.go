@@ -1,4 +1,6 @@
 // Package plaintext gives values the text that they have in formats with no types of their own.
+//
+// This package is not a stable API.
 package plaintext
 
 import (

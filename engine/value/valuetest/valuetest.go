@@ -1,4 +1,6 @@
 // Package valuetest writes values and records as text, for tests.
+//
+// This package is not a stable API.
 package valuetest
 
 import (

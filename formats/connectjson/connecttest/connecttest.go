@@ -1,4 +1,6 @@
 // Package connecttest draws schemas and values for tests of Connect's JSON.
+//
+// This package is not a stable API.
 package connecttest
 
 import (

@@ -3,6 +3,8 @@
 // The fill is a job of its own, with a second copy of the nodes that lead to those sinks. It takes turns with the rest of
 // the job, and the checkpoints of both are parts of the job's one checkpoint. The fill reads up to the present, the rest
 // catches up, and the fill reads on to exactly where the rest stands. One checkpoint then makes the sinks part of the job.
+//
+// This package is not a stable API.
 package fill
 
 import (

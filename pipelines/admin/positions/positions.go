@@ -3,6 +3,8 @@
 // Every change is one new checkpoint, so it happens whole or not at all, and touches no target.
 // What a sink has published cannot be taken back. So a sink always goes on from its latest state,
 // whichever way its sources move, and its markers stay true.
+//
+// This package is not a stable API.
 package positions
 
 import (

@@ -4,6 +4,8 @@
 // in a task of its own. It runs in passes, each up to the changes that exist when it begins. The last pass is made
 // while the ordinary job is shut out. The new targets are checked before and after that. Then come the switch,
 // the handover and the end mark, each of which may be repeated.
+//
+// This package is not a stable API.
 package rebuild
 
 import (

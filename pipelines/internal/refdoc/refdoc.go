@@ -20,7 +20,8 @@ type Component struct {
 	role, name, doc string
 	config          reflect.Type
 	// formats has the pages that were split off the doc, by file name.
-	formats map[string]string
+	formats   map[string]string
+	abilities []ability
 }
 
 // Components describes the types of one role: "source", "operator" or "sink".
@@ -28,7 +29,7 @@ func Components[N any](role string, types []engine.Type[N]) []Component {
 	components := make([]Component, len(types))
 	for i, t := range types {
 		doc, formats := splitFormats(t.Doc)
-		components[i] = Component{role, t.Name, strings.TrimSpace(doc), reflect.TypeOf(t.New()).Elem(), formats}
+		components[i] = Component{role, t.Name, strings.TrimSpace(doc), reflect.TypeOf(t.New()).Elem(), formats, abilitiesOf(t.New())}
 	}
 	return components
 }
@@ -88,10 +89,11 @@ func firstParagraph(text string) string {
 	return strings.ReplaceAll(paragraph, "\n", " ")
 }
 
-// page puts the keys after the doc's opening, ahead of its first section.
+// page puts the keys and abilities after the doc's opening, ahead of its first section.
 func page(c Component) string {
 	opening, sections, hasSections := strings.Cut(c.doc, "\n## ")
 	text := fmt.Sprintf("%s# `%s` %s\n\n%s\n\n## Keys\n\n%s", notice, c.name, c.role, strings.TrimSpace(opening), keyTable(c.config))
+	text += abilitySection(c.abilities)
 	if hasSections {
 		text += "\n## " + sections + "\n"
 	}

@@ -1,4 +1,6 @@
 // Package address reads the address of a job's HTTP server.
+//
+// This package is not a stable API.
 package address
 
 import (
