@@ -3,6 +3,7 @@
 package file
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -219,6 +220,16 @@ func TestPositionOfTheLastReleaseOutlastsRotations(t *testing.T) {
 	rotateTo(t, "app.log.2", "b")
 	rotateTo(t, "app.log.1", "c")
 	j.wantRun("2/4 b", "1/5 c")
+}
+
+func TestPositionOfTheLastReleaseInUTF16WithoutAMark(t *testing.T) {
+	j := newSourceJob(t, "paths: a.txt")
+	var read fingerprint
+	read.extend([]byte(inUTF16(binary.LittleEndian, "a\n")))
+	j.stored = []engine.Split{{ID: "a.txt", Position: fmt.Appendf(nil,
+		`{"version":1,"read":{"length":4,"rest":%d},"lines":1,"records":1,"format":"lines","encoding":"utf-16le"}`, read.Rest)}}
+	put(t, "a.txt", inUTF16(binary.LittleEndian, "a\nZoë\n"))
+	j.wantRun("2 Zoë")
 }
 
 func TestNewFileThatStartsLikeTheOldOneIsReadWhole(t *testing.T) {
