@@ -82,7 +82,8 @@ func (c *Coordinator) Drain() Action {
 
 // ReaderEnded notes the end of one reader. The last one drains the job.
 func (c *Coordinator) ReaderEnded() Action {
-	if c.readers--; c.readers > 0 {
+	c.readers--
+	if c.readers > 0 {
 		return DoNothing
 	}
 	return c.Drain()
@@ -91,7 +92,8 @@ func (c *Coordinator) ReaderEnded() Action {
 // Acknowledged notes one subtask's snapshot, and whether it holds staged work.
 func (c *Coordinator) Acknowledged(staged bool) Action {
 	c.staged = c.staged || staged
-	if c.acks++; c.acks < c.subtasks {
+	c.acks++
+	if c.acks < c.subtasks {
 		return DoNothing
 	}
 	c.phase = storing

@@ -180,7 +180,8 @@ func (j *choosingJob) carryOut(ctx, waits context.Context, due agenda) error {
 
 func (j *choosingJob) takeOver(run func() error) error {
 	after := j.afterRebuild
-	if j.afterRebuild = nil; after == nil {
+	j.afterRebuild = nil
+	if after == nil {
 		return run()
 	}
 	return after(run)

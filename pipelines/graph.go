@@ -109,7 +109,8 @@ func (g *graph) reject(item config.Entry, message string) {
 func (g *graph) unknownInput(reader *node, item config.Entry) {
 	message := "unknown input " + item.Value.Quoted() + "; "
 	nearest := ""
-	if g.unknownInputs++; g.unknownInputs <= maxSuggestions {
+	g.unknownInputs++
+	if g.unknownInputs <= maxSuggestions {
 		nearest = suggest.Nearest(item.Value.Text, g.outputsFor(reader, strings.Contains(item.Value.Text, ".")))
 	}
 	switch {

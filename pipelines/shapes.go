@@ -28,7 +28,8 @@ func (g *graph) checkShapes(order []*node) {
 			emitted[n] = n.Source.Traits().Emits
 		default:
 			traits := n.Operator.Traits()
-			if emitted[n] = g.checkInputs(n, traits.Needs, emitted); traits.Emits != engine.AnyShape {
+			emitted[n] = g.checkInputs(n, traits.Needs, emitted)
+			if traits.Emits != engine.AnyShape {
 				emitted[n] = traits.Emits
 			}
 		}

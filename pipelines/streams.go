@@ -42,7 +42,8 @@ func supply(nodes []dataflow.Node) []dataflow.Node {
 			// A partial row can follow its key only while both halves of the move are together, and an operator may part them.
 			if in.lacks(takes, fields) || in.stream == engine.PartialRows && step.Operator != nil && in.shape != engine.Bytes {
 				keepers[input.Node] = widen(keepers[input.Node], in.stream, fields)
-				if input.Node += keeperSuffix; fields == nil || in.stream > engine.Upserts {
+				input.Node += keeperSuffix
+				if fields == nil || in.stream > engine.Upserts {
 					in.stream = engine.Changes
 				}
 			}

@@ -61,7 +61,8 @@ func unmatched(steps, others []Step) (left []Step) {
 	}
 	for _, step := range steps {
 		meaning := step.Meaning()
-		if spare[meaning]--; spare[meaning] < 0 {
+		spare[meaning]--
+		if spare[meaning] < 0 {
 			left = append(left, step)
 		}
 	}

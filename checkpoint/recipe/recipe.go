@@ -102,7 +102,8 @@ func (w ways) into(node *Node) (digests []string) {
 }
 
 func (w ways) add(node *Node, counts bool) {
-	if w[node] = w.into(node); counts {
+	w[node] = w.into(node)
+	if counts {
 		w[node] = []string{digest(append(w[node], node.Meaning())...)}
 	}
 }

@@ -80,7 +80,8 @@ func (s *sender) blames(ctx context.Context, a *action, refused *refusal) (bool,
 		a.failures = 0
 		return found == certain, nil
 	}
-	if a.failures++; a.failures < attemptsAt[found] || found == likely {
+	a.failures++
+	if a.failures < attemptsAt[found] || found == likely {
 		return a.failures >= attemptsAt[found], nil
 	}
 	piped, known := s.piped[a.index]

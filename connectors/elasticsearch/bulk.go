@@ -160,7 +160,8 @@ func (s *sender) settleAll(ctx context.Context, sent []*action, outcomes []outco
 		o := &outcomes[i]
 		switch rejection, err := s.settle(ctx, a, o); {
 		case engine.IsPassing(err):
-			if again, fault = append(again, a), err; o.Status != http.StatusTooManyRequests {
+			again, fault = append(again, a), err
+			if o.Status != http.StatusTooManyRequests {
 				s.late.expect(a)
 			}
 		case err != nil:
@@ -177,7 +178,8 @@ func (s *sender) settleAll(ctx context.Context, sent []*action, outcomes []outco
 		}
 	}
 	repeats := s.late.possible.Load()
-	if noteApplied(done, repeats); repeats {
+	noteApplied(done, repeats)
+	if repeats {
 		s.late.note(done)
 	}
 	clear(done)

@@ -68,7 +68,8 @@ func (u *indexUsage) noteCollection(r *engine.Record) {
 			u.collections[known] = true
 		}
 	}
-	if u.lastCollection = from; !u.collections[from] {
+	u.lastCollection = from
+	if !u.collections[from] {
 		from = feed{Source: strings.Clone(from.Source), DB: strings.Clone(from.DB), Table: strings.Clone(from.Table)}
 		u.collections[from], u.Collections = true, append(u.Collections, from)
 	}
@@ -179,7 +180,8 @@ func (c *catalog) firstName(index, name string) string {
 // noteBehind records which index takes the writes to a name.
 func (c *catalog) noteBehind(name, index string) {
 	if usage := c.Indices[name]; usage != nil {
-		if usage.Behind = index; index == name {
+		usage.Behind = index
+		if index == name {
 			usage.Behind = ""
 		}
 	}

@@ -97,7 +97,8 @@ func (l *lateWrites) stored(slots int) *storedLateWrites {
 	}
 	s := &storedLateWrites{Slots: slots, Deletes: map[string][]repeat{}}
 	for hash, until := range l.suspects {
-		if s.Suspects = binary.BigEndian.AppendUint32(s.Suspects, hash); until.After(s.Until) {
+		s.Suspects = binary.BigEndian.AppendUint32(s.Suspects, hash)
+		if until.After(s.Until) {
 			s.Until = until.UTC()
 		}
 	}

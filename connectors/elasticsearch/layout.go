@@ -78,7 +78,8 @@ func (s *sender) layoutOf(ctx context.Context, name string) (*layout, error) {
 		if len(found) > 1 && string(d.Aliases[name]["is_write_index"]) != "true" {
 			continue
 		}
-		if l.write, l.definition = m, d; !d.hasIngestPipeline() {
+		l.write, l.definition = m, d
+		if !d.hasIngestPipeline() {
 			if l.mapping, err = parseMapping(d.Mappings); err != nil {
 				return nil, fmt.Errorf("the mapping of index %q: %w", index, err)
 			}

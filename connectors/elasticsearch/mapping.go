@@ -117,7 +117,8 @@ func couldBeVector(array value.Value) bool {
 		if item.Kind() != value.KindDouble && item.Kind() != value.KindNumber && item.Kind() != value.KindInt64 {
 			return false
 		}
-		if n++; n == leastDimensions {
+		n++
+		if n == leastDimensions {
 			return true
 		}
 	}
@@ -132,7 +133,8 @@ func (f *field) descend(path []string, name string) (_ *field, _ []string, mappe
 		}
 	}
 	for part := range strings.SplitSeq(name, ".") {
-		if path = append(path, part); f == nil {
+		path = append(path, part)
+		if f == nil {
 			continue
 		}
 		if f.Properties[part] == nil && !f.guesses {

@@ -86,7 +86,8 @@ func (m mend) action() (action, error) {
 	}
 	if m.Record.Version == 0 {
 		// The server counts the job's writes, so one that has come since wins in the same way.
-		if a.verb, a.record = verbCreate, *m.Record; m.Stamp == "" {
+		a.verb, a.record = verbCreate, *m.Record
+		if m.Stamp == "" {
 			return a, nil
 		}
 		a.verb = verbIndex

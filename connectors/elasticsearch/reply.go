@@ -91,7 +91,8 @@ func appendPlainOutcomes(outcomes []outcome, text []byte, sent []*action) (_ []o
 				}
 				index = string(name)
 			}
-			if o.Index, text = index, text[end:]; !take(`",`) {
+			o.Index, text = index, text[end:]
+			if !take(`",`) {
 				return outcomes, false
 			}
 		}

@@ -42,7 +42,8 @@ func (s *sender) sight(ctx context.Context, names []string, limit time.Duration)
 		}
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		err := s.sightSome(ctx, names[:n], seen)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return nil, err
 		}
 		names = names[n:]

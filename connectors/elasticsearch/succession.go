@@ -97,7 +97,8 @@ func (s *shadow) Announce(ctx context.Context, task engine.Task, h engine.Handov
 	return s.withSuccessions(ctx, task, &h, func(x *shadowIndices, all []*succession, former *catalog) error {
 		left := maps.Clone(former.Indices)
 		for _, each := range all {
-			if delete(left, each.alias); !each.replaces() {
+			delete(left, each.alias)
+			if !each.replaces() {
 				continue
 			}
 			if err := x.announce(ctx, each); err != nil {
@@ -227,7 +228,8 @@ func (x *shadowIndices) lossBy(ctx context.Context, h *engine.Handover, s *succe
 		x.shadow.firstUnread.Do(func() {
 			x.task.Log.Warn("without the read privilege a rebuild compares only counts, and does not notice the documents of other writers", "index", s.old.name, "error", err)
 		})
-		if err = nil; doubt != "" {
+		err = nil
+		if doubt != "" {
 			lacking.count = before - after
 		}
 	}
@@ -307,7 +309,8 @@ func (x *shadowIndices) searchOld(ctx context.Context, s *succession, surplus in
 			if documents[i].Version != 0 {
 				continue
 			}
-			if found.count++; found.first == "" {
+			found.count++
+			if found.first == "" {
 				found.first = wanted[i].ID
 			}
 		}

@@ -224,7 +224,8 @@ func (t *target) Scan(ctx context.Context, index string, visit func([]engine.Hel
 		}
 		rows := make([]engine.Held, len(found.Hits.Hits))
 		for i, hit := range found.Hits.Hits {
-			if rows[i] = (engine.Held{Address: addressAt(index, hit.ID, hit.Routing), Stamp: hit.stamp()}); byIndex {
+			rows[i] = (engine.Held{Address: addressAt(index, hit.ID, hit.Routing), Stamp: hit.stamp()})
+			if byIndex {
 				rows[i].Place = hit.Index
 			}
 		}

@@ -65,7 +65,8 @@ func (w *writer) vacate(ctx context.Context, r *engine.Record) error {
 		return err
 	}
 	usage.forget()
-	if usage.Vacant = true; w.config.OnTruncate == truncateApply {
+	usage.Vacant = true
+	if w.config.OnTruncate == truncateApply {
 		usage.Collections, usage.collections, usage.lastCollection = nil, nil, feed{}
 	}
 	return nil

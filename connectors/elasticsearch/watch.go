@@ -100,7 +100,8 @@ func (w *writer) judgeAll(ctx context.Context, seen map[string]*sighting, accept
 			return err
 		}
 		if loss != nil {
-			if lost, refillable = lost+1, refillable && usage.wasVacant; first == nil {
+			lost, refillable = lost+1, refillable && usage.wasVacant
+			if first == nil {
 				first = loss
 			}
 		}

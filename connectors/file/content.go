@@ -64,7 +64,8 @@ func (c *content) ReadAt(p []byte, offset int64) (n int, err error) {
 		c.stream, c.offset = &unpacker{packed: io.NewSectionReader(c.file, 0, math.MaxInt64)}, 0
 	}
 	skipped, err := io.CopyN(io.Discard, c.stream, offset-c.offset)
-	if c.offset += skipped; err == nil {
+	c.offset += skipped
+	if err == nil {
 		n, err = io.ReadFull(c.stream, p)
 		c.offset += int64(n)
 	}

@@ -84,7 +84,8 @@ func (n *columnNames) kindOf(r row, d delimiter) rowKind {
 	if slices.Equal(names, n.folded) {
 		return sameHeader
 	}
-	if slices.Sort(names); slices.Equal(names, n.sorted) {
+	slices.Sort(names)
+	if slices.Equal(names, n.sorted) {
 		return reorderedHeader
 	}
 	return dataRow

@@ -139,7 +139,8 @@ func (d *decoder) deliver(p *piece, out *engine.Output) error {
 	source := d.text.source(p.record)
 	line := d.at.Lines + 1
 	record := engine.Record{Value: p.value, Marks: d.marks, Origin: d.origin}
-	if record.Origin.Position = line; d.at.Format == formatJSON {
+	record.Origin.Position = line
+	if d.at.Format == formatJSON {
 		record.Origin.Position = d.at.Records + 1
 	}
 	if isNew, err := d.count(source, p.unended); !isNew {

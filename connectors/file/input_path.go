@@ -45,7 +45,8 @@ func (s *pathInput) name() string {
 func (s *pathInput) wake() error {
 	s.Place = s.reader.placeOf(s.path)
 	for _, f := range s.Files {
-		if f.path = filepath.FromSlash(f.Name); f.Name == "" {
+		f.path = filepath.FromSlash(f.Name)
+		if f.Name == "" {
 			f.path = followLinks(s.Place)
 		} else if !filepath.IsAbs(f.path) {
 			f.path = filepath.Join(filepath.Dir(s.Place), f.path)
@@ -63,7 +64,8 @@ func (s *pathInput) encode() ([]byte, error) {
 		if s.dormant() {
 			break
 		}
-		if f.Name = f.path; f.path == s.Place {
+		f.Name = f.path
+		if f.path == s.Place {
 			f.Name = ""
 		} else if name, err := filepath.Rel(filepath.Dir(s.Place), f.path); err == nil {
 			f.Name = filepath.ToSlash(name)

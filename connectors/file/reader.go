@@ -119,7 +119,8 @@ func (r *reader) Add(_ context.Context, splits []engine.Split) error {
 			return fmt.Errorf("%s: %w", s.id, err)
 		}
 	}
-	if r.stale = true; r.started {
+	r.stale = true
+	if r.started {
 		return nil
 	}
 	r.started = true
@@ -269,7 +270,8 @@ func (r *reader) openFile(f *trackedFile) (err error) {
 // release closes a file, and drops what has been read beyond its position.
 func (r *reader) release(f *trackedFile) error {
 	open := f.open
-	if f.open, f.decoder = nil, nil; open == nil {
+	f.open, f.decoder = nil, nil
+	if open == nil {
 		return nil
 	}
 	r.openFiles--

@@ -168,7 +168,8 @@ func (d *decoder) skipUntil(ctx context.Context, input io.Reader, mayGrow bool, 
 	chunk := make([]byte, chunkSize)
 	for !reached() {
 		starved, err := d.emitPiece(new(engine.Output))
-		if d.text.settle(); err != nil {
+		d.text.settle()
+		if err != nil {
 			return err
 		}
 		if !starved {

@@ -163,7 +163,8 @@ func (a *appender) beginSpan(wrote bool) error {
 	a.journal.begin(span{
 		Serial: a.state.Span, Lineage: a.task.Lineage, Identity: a.state.Identity, Opening: a.state.Opening, From: a.state.Content.Length, To: a.state.Content.Length,
 	}, last != nil && last.Opening.beginLike(&a.state.Opening))
-	if a.signed = wrote; wrote {
+	a.signed = wrote
+	if wrote {
 		a.journal.sign(&a.task)
 	}
 	if err := a.journal.save(); err != nil {

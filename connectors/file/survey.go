@@ -228,7 +228,8 @@ func (v *survey) consider(file string) (*candidate, error) {
 			_, _, c.covered = v.config.locate(path.Join(path.Dir(s.id), name))
 		}
 	}
-	if v.byPath[file] = c; found.Inode != 0 { // Some network file systems have no inodes.
+	v.byPath[file] = c
+	if found.Inode != 0 { // Some network file systems have no inodes.
 		v.byIdentity[found.identity] = append(v.byIdentity[found.identity], c)
 	}
 	return c, nil

@@ -166,7 +166,8 @@ func (v *survey) check(f *trackedFile, c *candidate) (*sighting, error) {
 	}
 	grown := !f.doubted && f.verified && v.config.Follow && c.stamp.identity == f.Stamp.identity && c.stamp.Size > f.Stamp.Size
 	_, err := v.inspect(c, func(found *content) (err error) {
-		switch seen.packed = found.packed; {
+		seen.packed = found.packed
+		switch {
 		case !f.begun():
 			return seen.checkHead(f, found)
 		case untouched && found.packed:

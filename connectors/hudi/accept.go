@@ -67,7 +67,8 @@ func (w *writer) accept(ctx context.Context, t *target, r *engine.Record) error 
 
 // plan fills in c, which is valid until the next call.
 func (w *writer) plan(ctx context.Context, t *target, r *engine.Record, c *change) (err error) {
-	if *c = (change{shape: t.shape}); c.definition == nil {
+	*c = (change{shape: t.shape})
+	if c.definition == nil {
 		if c.definition, err = w.define(t, r); err != nil {
 			return err
 		}
@@ -81,7 +82,8 @@ func (w *writer) plan(ctx context.Context, t *target, r *engine.Record, c *chang
 		row, ranked = r.Before, ranked && w.deletesAsOf(r)
 	}
 	if !deletes || ranked {
-		if c.row, err = w.encode(t, &c.shape, r, row); deletes {
+		c.row, err = w.encode(t, &c.shape, r, row)
+		if deletes {
 			c.row = nil // The row before only had to show the types of its columns, whether or not it is whole.
 		} else if err != nil {
 			return err

@@ -34,7 +34,8 @@ func (a *addresser) goesByOwnKey(d *table.Definition, r *engine.Record) bool {
 	}
 	members := 0
 	for name := range r.Key.Fields() {
-		if members++; !slices.Contains(d.Key, name) {
+		members++
+		if !slices.Contains(d.Key, name) {
 			return false
 		}
 	}

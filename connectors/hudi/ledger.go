@@ -44,7 +44,8 @@ func (l *ledger) markOf(folder string) table.Mark {
 func (l *ledger) set(folder string, m table.Mark) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.byFolder[folder] = m; m == (table.Mark{}) {
+	l.byFolder[folder] = m
+	if m == (table.Mark{}) {
 		delete(l.byFolder, folder)
 	}
 }

@@ -69,7 +69,8 @@ func (p *publisher) pollUpkeep(ctx context.Context, wait, due bool) (idle bool, 
 	if u == nil {
 		return true, nil
 	}
-	if u.awaited.Store(due && !wait); wait {
+	u.awaited.Store(due && !wait)
+	if wait {
 		return true, p.awaitUpkeep(ctx)
 	}
 	select {
@@ -106,7 +107,8 @@ func (p *publisher) startUpkeep(tables []*table.Table) {
 				break
 			}
 		}
-		if close(u.done); p.lifetime.Err() == nil && (u.err != nil || u.awaited.Load()) {
+		close(u.done)
+		if p.lifetime.Err() == nil && (u.err != nil || u.awaited.Load()) {
 			p.task.RequestCheckpoint()
 		}
 	}()

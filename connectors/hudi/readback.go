@@ -199,7 +199,8 @@ func (b *readBack) Compare(ctx context.Context, records []engine.Record) ([]engi
 	comparisons := make([]engine.Comparison, len(records))
 	for i := range records {
 		folder, unusable := b.writer.tables.folderOf(nametemplate.PartsOf(&records[i]))
-		if comparisons[i].Refusal = unusable; unusable != nil {
+		comparisons[i].Refusal = unusable
+		if unusable != nil {
 			continue
 		}
 		if err := b.compare(ctx, folder, &records[i], &comparisons[i]); err != nil {
@@ -219,7 +220,8 @@ func (b *readBack) compare(ctx context.Context, folder string, r *engine.Record,
 		return err
 	}
 	c, refusal, err := b.plan(ctx, t, r)
-	if found.Refusal = refusal; err != nil || c.at.key == "" {
+	found.Refusal = refusal
+	if err != nil || c.at.key == "" {
 		return err
 	}
 	if odd := c.spellings.oddKeys[c.at.key]; len(odd) > 0 {

@@ -96,7 +96,8 @@ func (s *spellings) keyOf(parts []table.Part) (key string, bucket int, err error
 		return "", 0, err
 	}
 	s.key.respell(parts)
-	if key, err = s.definition.RecordKey(parts); s.definition.Upserts() {
+	key, err = s.definition.RecordKey(parts)
+	if s.definition.Upserts() {
 		bucket = s.definition.Bucket(parts)
 	}
 	return key, bucket, err

@@ -152,7 +152,8 @@ func readSpool(blob io.Reader, size int64, each func(*entry) error) error {
 		}
 		c := rows.Cursor{Rest: buf}
 		e = entry{kind: int(c.Long()), table: int(c.Long()), bucket: int(c.Long()), partition: c.Text(), key: c.Text()}
-		if e.data = c.Rest; c.Err() != nil {
+		e.data = c.Rest
+		if c.Err() != nil {
 			return checkpoint.ErrDamaged
 		}
 		if err := each(&e); err != nil {

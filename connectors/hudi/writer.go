@@ -53,7 +53,8 @@ func openWriter(ctx context.Context, c *config, task engine.Task, from engine.Re
 		}
 	}
 	w.batch.Chosen = w.batch.Chosen || from.AcceptGap
-	if w.restored = w.batch.Number; w.batch.Opened.After(time.Now()) {
+	w.restored = w.batch.Number
+	if w.batch.Opened.After(time.Now()) {
 		w.batch.Opened = time.Now().UTC()
 	}
 	tables, err := openCatalog(ctx, c, task, w.batch.Job)
@@ -105,7 +106,8 @@ func (w *writer) restore(ctx context.Context, pending []checkpoint.Committable) 
 		if t.schema, err = w.tables.fit(stored.Folder, &stored.Definition, schema, t.growth.Foreign); err != nil {
 			return err
 		}
-		if t.definition, t.offsets.Offsets = &stored.Definition, stored.Offsets; i >= len(known) {
+		t.definition, t.offsets.Offsets = &stored.Definition, stored.Offsets
+		if i >= len(known) {
 			w.touch(t)
 			t.strayed = stored.Strayed
 		}

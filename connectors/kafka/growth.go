@@ -157,7 +157,8 @@ func (r *reader) sample(ctx context.Context, topic kadm.TopicDetail, h head, unt
 			}
 			done = timeOf(m) > until || found == 0 // Messages without keys have no order across partitions.
 		}
-		if h.messages = nil; done {
+		h.messages = nil
+		if done {
 			break
 		}
 	}

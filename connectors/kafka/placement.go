@@ -50,7 +50,8 @@ func (r *reader) survey(ctx context.Context, partitions []*partition) (s survey,
 			return s, err
 		}
 	}
-	if s.last, err = r.listOffsets(ctx, admin.ListEndOffsets, existing); s.readable == nil {
+	s.last, err = r.listOffsets(ctx, admin.ListEndOffsets, existing)
+	if s.readable == nil {
 		s.readable = s.last
 	}
 	return s, err
@@ -109,7 +110,8 @@ func (r *reader) place(ctx context.Context, partitions []*partition, firstStart 
 			r.guardRows(p)
 		}
 		end, _ := offsetIn(s.readable, p)
-		if p.noteEnd(end, asked); r.task.Once && p.end == noEnd {
+		p.noteEnd(end, asked)
+		if r.task.Once && p.end == noEnd {
 			p.end = end
 		}
 	}

@@ -62,7 +62,8 @@ func (rt *router) aim(ctx context.Context, r *engine.Record) (reason, err error)
 	if reason != nil {
 		return reason, nil
 	}
-	if rt.parts, rt.needed = parts, !tentative; tentative {
+	rt.parts, rt.needed = parts, !tentative
+	if tentative {
 		rt.topic, err = rt.foresee(ctx, name)
 	} else {
 		rt.topic, err = rt.need(ctx, name)

@@ -108,7 +108,8 @@ func (r *reader) positionsAt(ctx context.Context, partitions []*partition, to en
 			current = p.Next
 		}
 		if n, isNumber := to.Number(current); isNumber {
-			if offset = n; n < first || n > last {
+			offset = n
+			if n < first || n > last {
 				return nil, fmt.Errorf("partition %s can be read from offset %d up to its end at %d, so not from %d", p.split, first, last, n)
 			}
 		}

@@ -26,7 +26,8 @@ type logEnd struct {
 
 // noteEnd is told that the log ended at offset, at a time or later.
 func (p *partition) noteEnd(offset int64, at time.Time) {
-	if p.updateFresh(); p.ahead.at.IsZero() || p.Next >= offset {
+	p.updateFresh()
+	if p.ahead.at.IsZero() || p.Next >= offset {
 		p.ahead = logEnd{offset, at}
 	}
 	p.updateFresh()

@@ -287,7 +287,8 @@ func (p *poller) countCut(query string, progressed bool, err error) error {
 		delete(p.cuts, query)
 		return err
 	}
-	if p.cuts[query]++; p.cuts[query] < mostCuts {
+	p.cuts[query]++
+	if p.cuts[query] < mostCuts {
 		return err
 	}
 	return fmt.Errorf("%s, %d times in a row. That is how MarkLogic 11 reports a query that fails at a row or runs out of time; "+

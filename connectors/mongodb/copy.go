@@ -267,7 +267,8 @@ func (r *rangeReader) read(ctx context.Context) error {
 		}
 		batch := perRead(len(docs), bytes)
 		c.SetBatchSize(batch)
-		if docs = append(held, docs...); c.exhausted() && len(from) > 0 && len(to) == 0 {
+		docs = append(held, docs...)
+		if c.exhausted() && len(from) > 0 && len(to) == 0 {
 			return r.sendLastPage(ctx, docs)
 		}
 		if held, err = r.sendPage(ctx, docs, c.exhausted()); err != nil {

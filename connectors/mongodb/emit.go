@@ -51,7 +51,8 @@ func pieceLength(changes []change, most int) int {
 		if length > 0 && (alone || end > most) {
 			break
 		}
-		if length = end; alone {
+		length = end
+		if alone {
 			break
 		}
 	}

@@ -48,7 +48,8 @@ func (r *reader) watchShards(interval time.Duration, report func(*position)) {
 			}
 		}
 		report(p)
-		if before = p; engine.Sleep(r.ctx, interval) != nil {
+		before = p
+		if engine.Sleep(r.ctx, interval) != nil {
 			return
 		}
 	}

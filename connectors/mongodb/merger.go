@@ -171,7 +171,8 @@ func (m *merger) waiting() (newest oplog.Time, oldest time.Time) {
 // take removes a batch of the changes up to limit, which must not exceed the
 // watermark. It returns them, valid until the next call, with the time up to which none is left.
 func (m *merger) take(limit oplog.Time) (changes []change, through oplog.Time) {
-	if clear(m.taken); cap(m.taken) <= 2*takeChanges { // More was for a large transaction.
+	clear(m.taken)
+	if cap(m.taken) <= 2*takeChanges { // More was for a large transaction.
 		changes = m.taken[:0]
 	}
 	defer func() { m.taken = changes }()

@@ -187,7 +187,8 @@ type batchSource interface {
 func (s *server) readBatch(ctx context.Context, session *mongo.Session, from batchSource, current *bson.Raw) (docs []value.Value, err error) {
 	err = s.roundTrip(ctx, session, func(ctx context.Context) error {
 		for from.TryNext(ctx) {
-			if docs = append(docs, document(*current)); from.RemainingBatchLength() == 0 {
+			docs = append(docs, document(*current))
+			if from.RemainingBatchLength() == 0 {
 				break
 			}
 		}

@@ -52,7 +52,8 @@ func (p *planner) readTypes(ctx context.Context, s *session, t *table) error {
 		if c.Type, err = catalog.resolve(oid, modifier); err != nil {
 			return c.blame(err)
 		}
-		if c.Settings, c.Maker = settings, coltype.MakerOf(comment, declared); mayBeOwn && p.config.DDL.followsRows() {
+		c.Settings, c.Maker = settings, coltype.MakerOf(comment, declared)
+		if mayBeOwn && p.config.DDL.followsRows() {
 			c.Maker = coltype.Presumed
 		}
 		if c.IsMoney() {

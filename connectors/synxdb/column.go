@@ -48,12 +48,14 @@ func (t *table) addColumn(row [][]byte) {
 	defaulted, isComputed, inKey := string(row[3]) == sqlTrue, string(row[4]) == sqlTrue, string(row[5]) == sqlTrue
 	t.declared = append(t.declared, ddl.Column{Name: field, Type: declared})
 	if isComputed {
-		if t.index[field] = generated; inKey {
+		t.index[field] = generated
+		if inKey {
 			t.unfit = fmt.Errorf("the primary key holds the generated column %q; give the sink a key", field)
 		}
 		return
 	}
-	if t.index[field] = len(t.columns); inKey {
+	t.index[field] = len(t.columns)
+	if inKey {
 		t.key = append(t.key, len(t.columns))
 	}
 	t.columns = append(t.columns, column{

@@ -208,7 +208,8 @@ func (c *compiler) encodePut(tr *trail, ch *change) (err error) {
 	if err := c.readKeyed(t, r); err != nil {
 		return err
 	}
-	if ch.verb = verbPut; r.Op == engine.OpPatch {
+	ch.verb = verbPut
+	if r.Op == engine.OpPatch {
 		ch.verb = verbPatch
 	}
 	if ch.key, err = c.keyOf(ch, &c.row); err != nil {

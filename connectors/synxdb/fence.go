@@ -30,7 +30,8 @@ func (p *planner) planFence(ctx context.Context, b *batch) (err error) {
 	} else {
 		b.statements, refusal, err = p.planDDL(ctx, b)
 	}
-	if b.misfits = nil; refusal == nil || err != nil {
+	b.misfits = nil
+	if refusal == nil || err != nil {
 		return err
 	}
 	skippable := slices.ContainsFunc([]error{ddl.ErrUnsupported, ddl.ErrNoTable, errNoTable, errNotIncluded, errKindNotAllowed}, func(cause error) bool { return errors.Is(refusal, cause) })
@@ -74,7 +75,8 @@ func (p *planner) planTruncate(ctx context.Context, b *batch) (_ []statement, re
 	case to.table == nil:
 		return nil, to.unroutable, nil
 	}
-	if b.altered, b.emptied = to.table.name, to.table.name; to.table.triggers || to.table.related() {
+	b.altered, b.emptied = to.table.name, to.table.name
+	if to.table.triggers || to.table.related() {
 		// A foreign key forbids TRUNCATE, even from an empty table.
 		return []statement{sql("DELETE FROM " + to.table.name.quoted())}, nil, nil
 	}

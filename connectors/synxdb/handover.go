@@ -35,7 +35,8 @@ func (h *handover) repeats(ctx context.Context, r *engine.Record) (bool, error) 
 		if err != nil {
 			return false, err
 		}
-		if s = new(handedSplit); at.belongsTo(generation) {
+		s = new(handedSplit)
+		if at.belongsTo(generation) {
 			s.at = at
 		}
 		h.splits[id] = s

@@ -51,7 +51,8 @@ func (c *config) ledgerOf(ctx context.Context, s *session, task engine.Task, our
 		}
 		g = found.ledger
 	}
-	if ours.Ledger = (ledgerPlace{Sink: g.sink}); c.ProgressTable == "" {
+	ours.Ledger = (ledgerPlace{Sink: g.sink})
+	if c.ProgressTable == "" {
 		ours.Ledger.Table = g.progress.table
 	}
 	return g, nil

@@ -93,7 +93,8 @@ func (l *loader) open(ctx context.Context, s *state, acceptGap bool) (rejected [
 	if err == nil {
 		err = l.ledger.restoreWaiting(ctx, l.link.session, &l.room, s.ResetAt)
 	}
-	if s.ResetAt = 0; err != nil {
+	s.ResetAt = 0
+	if err != nil {
 		return nil, err
 	}
 	return l.ledger.rejectsAfter(ctx, l.link.session, s.Seq)
@@ -104,7 +105,8 @@ func (l *loader) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if l.link = newLink(s, l.config.RejectLimit); l.server == nil {
+	l.link = newLink(s, l.config.RejectLimit)
+	if l.server == nil {
 		return nil
 	}
 	return l.link.useGpfdist(ctx, l.server)
@@ -119,7 +121,8 @@ func (l *loader) disconnect() {
 
 func (l *loader) close() error {
 	l.reminder.Stop()
-	if l.disconnect(); l.server == nil {
+	l.disconnect()
+	if l.server == nil {
 		return nil
 	}
 	return l.server.Close()
@@ -134,7 +137,8 @@ func (l *loader) commit(ctx context.Context, b *batch) error {
 	if err := l.keepWaiting(b); err != nil {
 		return err
 	}
-	if l.seq++; len(b.rejected) > 0 {
+	l.seq++
+	if len(b.rejected) > 0 {
 		l.lastReject = l.seq
 	}
 	l.dropped, l.committed = b.covered, b.progress
@@ -165,7 +169,8 @@ func (l *loader) keepWaiting(b *batch) error {
 	case l.room.size == 0 && before > 0:
 		l.task.Log.Info("no change waits any longer")
 	}
-	if l.reminder.Stop(); l.room.size > 0 {
+	l.reminder.Stop()
+	if l.room.size > 0 {
 		l.reminder.Reset(time.Until(l.room.retryAt))
 	}
 	return nil
@@ -307,7 +312,8 @@ func halt(r *engine.Reject, advice string) error {
 // begin opens the transaction, moves the progress, and makes sure that the tables are as the changes expect.
 func (l *loader) begin(ctx context.Context, b *batch, retried *retrial) (err error) {
 	merged := map[*table]bool{}
-	if noteTables(merged, b.fitting); retried != nil {
+	noteTables(merged, b.fitting)
+	if retried != nil {
 		noteTables(merged, retried.fitting)
 	}
 	// One order of locking for all writers.

@@ -89,7 +89,8 @@ func partners(changes []*change) (partner map[*change]*change, apart map[*change
 			vacated[rowID{ch.table.id, ch.key}] = ch
 		}
 		other := own
-		if other.leaving = !own.leaving; len(single[other]) == 0 {
+		other.leaving = !own.leaving
+		if len(single[other]) == 0 {
 			single[own] = append(single[own], ch)
 			continue
 		}
@@ -113,7 +114,8 @@ func schedule(changes []*change, blocked rowSet, expects func(lone *change) bool
 		ahead := rowSet{}
 		for _, ch := range changes {
 			other := partner[ch]
-			switch ch.waits = false; {
+			ch.waits = false
+			switch {
 			case blocked.has(ch) || held.has(ch) || ahead.has(ch):
 				held.hold(ch)
 			case ch.move == nil, apart[ch], apart[other], other == nil && (!ch.move.matters || !expects(ch)):
@@ -144,7 +146,8 @@ func joinReturns(changes []*change) []*change {
 		case ch.verb == verbDelete && ch.overtaken && !found:
 			deletes[id] = i
 		case found && ch.verb != verbDelete:
-			if delete(deletes, id); ch.verb == verbPut && ch.oldKey == "" {
+			delete(deletes, id)
+			if ch.verb == verbPut && ch.oldKey == "" {
 				changes[i], changes[at] = join(changes[at], ch), nil
 			}
 		}

@@ -90,7 +90,8 @@ func (w *offsetWriter) take(ctx context.Context, r *engine.Record, continues boo
 			return err
 		}
 	}
-	if s.taken = s.seen; p.filling.records == 0 {
+	s.taken = s.seen
+	if p.filling.records == 0 {
 		w.timer.Reset(p.config.Flush.Interval)
 	}
 	if p.add(r) {

@@ -47,7 +47,8 @@ func (c *compiler) closeDrafts() {
 	var open []*draft
 	for d := range maps.Values(c.drafts) {
 		clear(d.appends)
-		if c.closeWindow(d); len(d.steps) > 0 {
+		c.closeWindow(d)
+		if len(d.steps) > 0 {
 			open = append(open, d)
 		}
 	}

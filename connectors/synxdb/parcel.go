@@ -58,7 +58,8 @@ func readParcel(seq int64, records []byte) (*parcel, error) {
 }
 
 func (p *parcel) count(r *engine.Record) {
-	if p.gone, p.left = append(p.gone, false), p.left+1; r.Time.After(p.newest) && r.Time.Before(p.since) {
+	p.gone, p.left = append(p.gone, false), p.left+1
+	if r.Time.After(p.newest) && r.Time.Before(p.since) {
 		p.newest = r.Time
 	}
 }

@@ -188,7 +188,8 @@ func (p *pipeline) collect() error {
 		return nil
 	}
 	err := <-p.loaded
-	if p.loaded = nil; err != nil {
+	p.loaded = nil
+	if err != nil {
 		return err
 	}
 	p.rejected = append(p.rejected, p.loading.rejected...)
@@ -224,7 +225,8 @@ func (p *pipeline) snapshot(barrier engine.Barrier, rejects *engine.Rejects) ([]
 }
 
 func (p *pipeline) close() error {
-	if p.cancel(); p.loaded != nil {
+	p.cancel()
+	if p.loaded != nil {
 		<-p.loaded //nolint:errcheck // The progress table tells the next writer how it ended.
 	}
 	return p.loader.close()

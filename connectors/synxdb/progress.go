@@ -67,7 +67,8 @@ func (o offsets) set(source, split string, at offset) {
 }
 
 func (o offsets) remove(source, split string) {
-	if delete(o[source], split); len(o[source]) == 0 {
+	delete(o[source], split)
+	if len(o[source]) == 0 {
 		delete(o, source)
 	}
 }
@@ -144,7 +145,8 @@ func restoreState(task engine.Task, from engine.Restored) (s state, err error) {
 			return s, err
 		}
 	}
-	if s.Version = formatVersion; s.Progress.Mode == wanted {
+	s.Version = formatVersion
+	if s.Progress.Mode == wanted {
 		return s, nil
 	}
 	if from.State != nil && !from.Drained && wanted == modeOffsets {

@@ -47,7 +47,8 @@ func (c *config) Realign(ctx context.Context, task engine.Task, stored []byte, c
 	case !change.Reset && task.Repeatable && inTarget.Mode == modeOffsets:
 		ours.Progress = inTarget.progress
 	}
-	if ours.Seq = seq; change.Reset {
+	ours.Seq = seq
+	if change.Reset {
 		ours.ResetAt = seq
 	}
 	if task.Repeatable {

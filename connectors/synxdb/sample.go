@@ -23,7 +23,8 @@ func sampleChildren(changes []*change) (sample []*change) {
 			lot = xxhash.Sum64String(ch.key)
 		}
 		last := ch.table != previous && !met[ch.table]
-		if previous = ch.table; last {
+		previous = ch.table
+		if last {
 			met[ch.table] = true
 		}
 		if last || ch.table.referenced() || lot%sampleSpacing == 0 {
@@ -66,7 +67,8 @@ func earlyRuns(sample, hindered []*change) map[tableID]*change {
 		}
 		r := runs[ch.table.id]
 		if !isHindered[ch] {
-			if r.score -= costOfMiss; r.before == nil {
+			r.score -= costOfMiss
+			if r.before == nil {
 				r.before = ch
 			}
 		} else if r.score++; r.score > r.best {

@@ -221,7 +221,8 @@ func (f *sifter) refuse(ch *change, refusal error) error {
 		advice = "It has waited in vain for a change that lets it in, and is tried again at the next start. "
 	}
 	reject := engine.Reject{Record: ch.record, Reason: ch.table.blame(explain(ch, refusal))}
-	switch f.refusals[ch.table.name]++; {
+	f.refusals[ch.table.name]++
+	switch {
 	case f.limit == 0:
 		return halt(&reject, advice+"To set such records aside and go on, set reject_limit, and give a sink the input "+f.node+".errors")
 	case f.refusals[ch.table.name] >= f.limit:

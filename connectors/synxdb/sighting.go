@@ -123,7 +123,8 @@ func (s *session) lookInto(ctx context.Context, tables []*sighting) error {
 	}
 	return s.eachRow(ctx, statements, func(i int, row [][]byte) error {
 		t := tables[i]
-		if t.Rows, t.altered, t.refilled = noRows, string(row[1]) == sqlTrue, string(row[2]) == sqlTrue; string(row[0]) == sqlTrue {
+		t.Rows, t.altered, t.refilled = noRows, string(row[1]) == sqlTrue, string(row[2]) == sqlTrue
+		if string(row[0]) == sqlTrue {
 			t.Rows = someRows
 		}
 		return nil

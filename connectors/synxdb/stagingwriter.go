@@ -84,7 +84,8 @@ func (w *stagingWriter) stage(ctx context.Context, batch []engine.Record) error 
 
 func (w *stagingWriter) Prepare(ctx context.Context, barrier engine.Barrier, rejects *engine.Rejects) (prepared engine.Prepared, err error) {
 	p := w.pipeline
-	if w.timer.Stop(); w.segments.Entries() > 0 {
+	w.timer.Stop()
+	if w.segments.Entries() > 0 {
 		p.state.Sealed++
 		staged, err := w.segments.Seal(ctx, p.state.Sealed)
 		if err != nil {
@@ -153,7 +154,8 @@ func (w *stagingWriter) load(s staging.Segment, entries *staging.Reader) error {
 				return err
 			}
 		}
-		if at.Records = n; n == s.Entries {
+		at.Records = n
+		if n == s.Entries {
 			at.Segments, at.Records = s.Number, 0
 		}
 		if p.add(&r) {

@@ -278,7 +278,8 @@ func (sc *script) rewrite(place int, changed []int, found string) {
 		if slices.Contains(changed, at) {
 			from = "s."
 		}
-		if values = append(values, from+quote(t.columns[at].name)); from == "t." || sh.uses.of(at) == useValue {
+		values = append(values, from+quote(t.columns[at].name))
+		if from == "t." || sh.uses.of(at) == useValue {
 			kept = append(kept, at)
 		}
 	}

@@ -152,7 +152,8 @@ func (p *survey) holdOrphans() {
 			continue
 		}
 		for _, id := range p.gives[row] {
-			if p.givers[id]--; p.givers[id] == 0 {
+			p.givers[id]--
+			if p.givers[id] == 0 {
 				p.found = append(p.found, p.needers[id]...)
 			}
 		}

@@ -333,7 +333,8 @@ func (b *readBack) Compare(ctx context.Context, records []engine.Record) ([]engi
 		if err != nil {
 			return nil, err
 		}
-		if comparisons[i].Refusal = to.unroutable; to.table != nil {
+		comparisons[i].Refusal = to.unroutable
+		if to.table != nil {
 			claims[to.table] = append(claims[to.table], &claim{record: &records[i], Comparison: &comparisons[i]})
 		}
 	}

@@ -148,7 +148,8 @@ func newTurnover(seq int64, fresh []*change, retried *retrial) *turnover {
 			t.waiting = append(t.waiting, ch)
 			continue
 		}
-		if t.leavers[at.parcel] = append(t.leavers[at.parcel], at.place); t.helped == nil && !ch.outwaited {
+		t.leavers[at.parcel] = append(t.leavers[at.parcel], at.place)
+		if t.helped == nil && !ch.outwaited {
 			t.helped = at.parcel
 		}
 	}
@@ -157,7 +158,8 @@ func newTurnover(seq int64, fresh []*change, retried *retrial) *turnover {
 
 // settle follows a transaction that has been committed.
 func (w *waitingRoom) settle(t *turnover, records int) error {
-	if w.loaded += records; t.retried != nil {
+	w.loaded += records
+	if t.retried != nil {
 		w.blocked, w.tables, w.loaded = rowSet{}, map[name]bool{}, 0
 		w.retryAt = time.Now().Add(max(min(grace, w.timeout), 10*time.Since(t.retried.began)))
 	}
@@ -182,7 +184,8 @@ func (w *waitingRoom) settle(t *turnover, records int) error {
 
 func (w *waitingRoom) block(changes []*change) {
 	for i, ch := range changes {
-		if w.blocked.hold(ch); i == 0 || ch.table != changes[i-1].table {
+		w.blocked.hold(ch)
+		if i == 0 || ch.table != changes[i-1].table {
 			w.tables[ch.table.name] = true
 		}
 	}

@@ -75,7 +75,8 @@ func (l *loader) watch(ctx context.Context, barrier engine.Barrier) error {
 	limited, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	_, err := l.inspect(limited)
-	if l.watchedAt = time.Now(); engine.IsPassing(err) && ctx.Err() == nil {
+	l.watchedAt = time.Now()
+	if engine.IsPassing(err) && ctx.Err() == nil {
 		l.task.Log.Debug("looking at the tables failed", "error", err)
 		l.disconnect()
 		return nil
@@ -129,7 +130,8 @@ func (l *loader) markRows(ctx context.Context, b *batch, tables []*table) ([]tab
 		if marks[i].OID == 0 {
 			marks[i], fresh = fresh[0], fresh[1:]
 		}
-		if marks[i].Rows = unknownRows; filled[marks[i].name()] {
+		marks[i].Rows = unknownRows
+		if filled[marks[i].name()] {
 			marks[i].Rows = someRows
 		}
 	}

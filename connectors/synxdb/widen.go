@@ -39,7 +39,8 @@ func (p *planner) compileWidening(ctx context.Context, b *batch) error {
 			if err != nil {
 				return t.blame(fmt.Errorf("widening column %q: %w", needs[t].Column, err))
 			}
-			if p.forget(t); refusal != nil {
+			p.forget(t)
+			if refusal != nil {
 				refusals[tableColumn{t.name, needs[t].Column}] = refusal
 			}
 		}

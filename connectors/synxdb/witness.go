@@ -90,7 +90,8 @@ func (w *witness) note(changed ...tableMark) {
 
 func noteMarks(marks map[name]tableMark, changed []tableMark) {
 	for _, m := range changed {
-		if marks[m.name()] = m; m.OID == 0 {
+		marks[m.name()] = m
+		if m.OID == 0 {
 			delete(marks, m.name())
 		}
 	}
@@ -183,7 +184,8 @@ func (w *witness) compare(ctx context.Context, s *session, progress name, before
 	var doubtful []*sighting
 	for i, m := range before.Tables {
 		now := &sightings[i]
-		if now.Rows = m.Rows; now.OID != 0 && (restored || now.OID != m.OID || now.rewrittenSince(m) || m.Rows == unknownRows) {
+		now.Rows = m.Rows
+		if now.OID != 0 && (restored || now.OID != m.OID || now.rewrittenSince(m) || m.Rows == unknownRows) {
 			doubtful = append(doubtful, now)
 		}
 	}

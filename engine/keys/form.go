@@ -37,7 +37,8 @@ func (f *Form) Reset() { f.Names, f.Spellings, f.Types = f.Names[:0], f.Spelling
 
 // Read makes f the form of a record's key. A null counts as no key.
 func (f *Form) Read(key value.Value) {
-	switch f.Reset(); key.Kind() {
+	f.Reset()
+	switch key.Kind() {
 	case value.KindMissing, value.KindNull:
 	case value.KindObject:
 		f.Names = append(f.Names, byte(value.KindObject))

@@ -134,7 +134,8 @@ func appendNumber(dst []byte, negative bool, digits string, exponent int) []byte
 	for ; len(digits) >= 2; digits = digits[2:] {
 		dst = append(dst, (digits[0]-'0'+1)<<4|(digits[1]-'0'+1))
 	}
-	if dst = append(dst, 0); digits != "" {
+	dst = append(dst, 0)
+	if digits != "" {
 		dst[len(dst)-1] = (digits[0] - '0' + 1) << 4
 	}
 	if negative {

@@ -12,7 +12,8 @@ func (g *Guard) learnEarlier(place engine.Place) {
 		r := &place.Earlier[i]
 		from := &route{Place: place, from: g.describe(routeID{source: r.Origin.Source, topic: r.Origin.Topic, table: r.Table}), held: g.ledger.place(place.Name)}
 		from.table()
-		if form.Reset(); !r.Key.Missing() {
+		form.Reset()
+		if !r.Key.Missing() {
 			form.Add(r.Key)
 			from.note(&form)
 		}

@@ -125,7 +125,8 @@ func namesMovedKey(h engine.Header) bool {
 func isOwnKey(r *engine.Record, key value.Value) bool {
 	members := 0
 	for name, member := range key.Fields() {
-		if members++; r.Key.Get(name).Missing() || !sameKey(member, r.Key.Get(name)) {
+		members++
+		if r.Key.Get(name).Missing() || !sameKey(member, r.Key.Get(name)) {
 			return false
 		}
 	}

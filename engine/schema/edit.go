@@ -71,7 +71,8 @@ func (e *fieldEditor) schemaAt(at int) *Schema {
 }
 
 func (e *fieldEditor) set(at int, name string, s *Schema) {
-	if e.next = at + 1; s == e.schemaAt(at) {
+	e.next = at + 1
+	if s == e.schemaAt(at) {
 		return
 	}
 	if !e.copied {
@@ -82,7 +83,8 @@ func (e *fieldEditor) set(at int, name string, s *Schema) {
 		return
 	}
 	// A name shares memory with the whole row that it came from.
-	if e.fields = append(e.fields, Field{strings.Clone(name), s}); e.places != nil {
+	e.fields = append(e.fields, Field{strings.Clone(name), s})
+	if e.places != nil {
 		e.places[name] = at
 	}
 }

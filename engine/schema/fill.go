@@ -16,7 +16,8 @@ func (s *Schema) Describes(v value.Value) bool {
 		fields := fieldEditor{fields: s.Fields}
 		for name, member := range v.Fields() {
 			at := fields.find(name)
-			if fields.next = at + 1; at == len(s.Fields) || !s.Fields[at].Schema.Describes(member) {
+			fields.next = at + 1
+			if at == len(s.Fields) || !s.Fields[at].Schema.Describes(member) {
 				return false
 			}
 		}

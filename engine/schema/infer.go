@@ -83,7 +83,8 @@ func (c *coverer) coverWide(s *Schema, object value.Value) *Schema {
 		fields = &fieldEditor{original: s, fields: s.Fields}
 	}
 	own := fields.copied
-	if c.edit(fields, object); own {
+	c.edit(fields, object)
+	if own {
 		s.Fields = fields.fields
 		return s
 	}

@@ -95,7 +95,8 @@ func (b *Builder) header(name string, kind Kind) []byte {
 	}
 	buf := append(b.buf, byte(kind)) //nolint:gocritic // See above.
 	if parent := &b.open[len(b.open)-1]; parent.kind == KindArray {
-		if parent.items++; parent.items <= 10 {
+		parent.items++
+		if parent.items <= 10 {
 			return append(buf, byte('0'+parent.items-1), 0)
 		}
 		return append(strconv.AppendInt(buf, parent.items-1, 10), 0)

@@ -210,7 +210,8 @@ func (d Decimal) Append(dst []byte) []byte {
 	}
 	switch whole := len(d.digits) - d.scale; {
 	case d.scale <= 0 || whole < -mostLeadingZeros:
-		if dst = append(dst, d.digits...); d.digits == "" {
+		dst = append(dst, d.digits...)
+		if d.digits == "" {
 			dst = append(dst, '0')
 		}
 		if d.scale == 0 {

@@ -47,7 +47,8 @@ func firstField(s string) (name string, field Value, size int) {
 		zeros := w.Equal(0)
 		n, high = zeros.First(), high|w.NotASCII().Before(zeros)
 	}
-	if name = s[1:end]; high != 0 {
+	name = s[1:end]
+	if high != 0 {
 		name = strings.ReplaceAll(name, escapedZero, "\x00")
 	}
 	kind, payload := Kind(s[0]), s[end+1:]

@@ -51,7 +51,8 @@ func ParseTime(text string) (_ Value, ok bool) {
 	case !s.skip("T") && !s.skip(" "):
 		return Value{}, false
 	}
-	if t = t.Add(s.clock(2, 23)); s.rest == "" {
+	t = t.Add(s.clock(2, 23))
+	if s.rest == "" {
 		return LocalTime(t), s.done()
 	}
 	t = t.Add(-s.offset())

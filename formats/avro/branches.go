@@ -85,7 +85,8 @@ func renamingOf(s *schema.Schema) *renaming {
 func shortNames(s *schema.Schema) []string {
 	names, uses := make([]string, len(s.Fields)), map[string]int{}
 	for i, f := range s.Fields {
-		if names[i] = f.Name; s.Name == unionName {
+		names[i] = f.Name
+		if s.Name == unionName {
 			names[i] = f.Name[strings.LastIndexByte(f.Name, '.')+1:]
 		}
 		uses[names[i]]++
@@ -96,7 +97,8 @@ func shortNames(s *schema.Schema) []string {
 		}
 		// A name that is still taken keeps its dots, and the target refuses it.
 		flat := strings.ReplaceAll(f.Name, ".", "_")
-		if names[i] = f.Name; uses[flat] == 0 {
+		names[i] = f.Name
+		if uses[flat] == 0 {
 			names[i], uses[flat] = flat, 1
 		}
 	}

@@ -46,7 +46,8 @@ type describer struct {
 }
 
 func (d *describer) describe(n *node, depth int) *schema.Schema {
-	if d.left--; d.left < 0 || depth > value.MaxDepth {
+	d.left--
+	if d.left < 0 || depth > value.MaxDepth {
 		d.left = -1
 		return new(schema.Schema)
 	}

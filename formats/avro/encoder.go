@@ -40,7 +40,8 @@ type planKey struct {
 }
 
 func (k planKey) schema() (s *schema.Schema, err error) {
-	if s = k.declared; k.inferred != nil {
+	s = k.declared
+	if k.inferred != nil {
 		if s, err = schema.Translate(k.inferred, steady); err != nil {
 			return nil, err
 		}

@@ -134,7 +134,8 @@ func (r *registry) resolve(ctx context.Context, of sr.SubjectSchema, seen map[sr
 		if seen[key] {
 			continue
 		}
-		if seen[key] = true; len(seen) > maxReferences {
+		seen[key] = true
+		if len(seen) > maxReferences {
 			return nil, fmt.Errorf("it refers to more than the limit of %d schemas", maxReferences)
 		}
 		var found sr.SubjectSchema

@@ -42,7 +42,8 @@ func steady(s *schema.Schema) (*schema.Schema, error) {
 	case schema.LogicalLocalTimestamp:
 		logicalType = "local-timestamp-micros"
 	case schema.LogicalInstant:
-		if logicalType = "timestamp-micros"; s.Unit() == time.Millisecond {
+		logicalType = "timestamp-micros"
+		if s.Unit() == time.Millisecond {
 			logicalType = "timestamp-millis"
 		}
 	default:

@@ -150,7 +150,8 @@ type schemaText struct {
 func (t *schemaText) raw(text string) { t.buf = append(t.buf, text...) }
 
 func (t *schemaText) keep(buf []byte, err error) {
-	if t.buf = buf; err != nil && t.err == nil {
+	t.buf = buf
+	if err != nil && t.err == nil {
 		t.err = fmt.Errorf("schema: %w", err)
 	}
 }

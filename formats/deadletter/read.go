@@ -145,7 +145,8 @@ func (rd *Reader) sharedSchema(o object, name string) *schema.Schema {
 	}
 	s := rd.schemas[written]
 	if s == nil {
-		if s = o.schema(name); *o.fault != nil {
+		s = o.schema(name)
+		if *o.fault != nil {
 			return nil
 		}
 		if len(rd.schemas)%mostSchemas == 0 {

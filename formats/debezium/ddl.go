@@ -79,7 +79,8 @@ func parseTableID(id string, named engine.Table) (engine.Table, bool) {
 	for i := range parts {
 		parts[i] = strings.ReplaceAll(parts[i], `""`, `"`)
 	}
-	switch named.Name = parts[3]; {
+	named.Name = parts[3]
+	switch {
 	case parts[1] != "":
 		named.DB, named.Schema = parts[1], parts[2]
 	case parts[2] != "" && named.Schema != "":

@@ -71,7 +71,8 @@ func (t tables) with(more tables) tables {
 }
 
 func (c *carried) learn(label string, more tables) {
-	if c.tables = c.with(more); label == "" {
+	c.tables = c.with(more)
+	if label == "" {
 		return
 	}
 	if c.ByLabel == nil {

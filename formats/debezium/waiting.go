@@ -69,7 +69,8 @@ func (w *waitingRoom) take(name string) []waitingMessage {
 	for _, m := range messages {
 		w.Size -= m.size()
 	}
-	if delete(w.Messages, name); len(w.Messages) == 0 {
+	delete(w.Messages, name)
+	if len(w.Messages) == 0 {
 		w.Messages = nil
 	}
 	return messages

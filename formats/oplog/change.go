@@ -76,7 +76,8 @@ func (c *Change) Record() (engine.Record, error) {
 	case Replace:
 		r.Op = engine.OpUpdate
 	case Modify:
-		if r.Op = engine.OpPatch; c.Body.Kind() == value.KindArray {
+		r.Op = engine.OpPatch
+		if c.Body.Kind() == value.KindArray {
 			break
 		}
 		steps, err := diffSteps(c.Body)
@@ -189,7 +190,8 @@ func (d *Decoder) appendCommand(changes []Change, c Change) ([]Change, error) {
 
 func (d *Decoder) appendRename(changes []Change, c Change, from, to engine.Table) []Change {
 	add := func(kind Kind, table engine.Table) {
-		if c.Kind, c.Table = kind, table; d.watches(table) {
+		c.Kind, c.Table = kind, table
+		if d.watches(table) {
 			changes = append(changes, c)
 		}
 	}
@@ -205,7 +207,8 @@ func (d *Decoder) watches(t engine.Table) bool { return !Internal(t) && d.select
 
 func (d *Decoder) checkTimeSeries(t engine.Table) error {
 	name, isBuckets := strings.CutPrefix(t.Name, "system.buckets.")
-	if t.Name = name; isBuckets && d.watches(t) {
+	t.Name = name
+	if isBuckets && d.watches(t) {
 		return TimeSeriesError(t)
 	}
 	return nil

@@ -156,7 +156,8 @@ func (r *Reader) readChange(change *engine.Record, m *message) error {
 	if op == engine.OpUpdate {
 		change.Marks |= engine.Partial
 	}
-	switch change.Op = op; {
+	change.Op = op
+	switch {
 	case op == engine.OpDelete:
 		if change.Before = overlay(&r.builder, m.record, m.key); !change.Before.HasFields() {
 			return errors.New("the DELETE has no column in key or record, so it names no row")

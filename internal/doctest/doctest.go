@@ -54,7 +54,8 @@ func Read(t testing.TB, path string) Page {
 			page.Quotes = append(page.Quotes, uprightPieces(node.FirstChild(), source))
 		case *ast.Heading:
 			anchor := strings.Map(anchorRune, plainText(node, source))
-			if repeats[anchor]++; repeats[anchor] > 1 {
+			repeats[anchor]++
+			if repeats[anchor] > 1 {
 				anchor += "-" + strconv.Itoa(repeats[anchor]-1)
 			}
 			page.Anchors = append(page.Anchors, anchor)

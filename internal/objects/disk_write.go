@@ -49,7 +49,8 @@ func (d *disk) create(ctx context.Context, name string, place func(root vfs.Root
 	}
 	w := &diskWriter{ctx: ctx, disk: d, name: name, place: place, unfinished: path.Join(d.options.Scratch, unfinishedPrefix+rand.Text())}
 	err := d.within(ctx, func(root vfs.Root) (err error) {
-		if d.swept.Do(func() { err = d.sweep(root) }); err != nil {
+		d.swept.Do(func() { err = d.sweep(root) })
+		if err != nil {
 			return err
 		}
 		w.file, err = root.CreateNew(w.unfinished, mode)

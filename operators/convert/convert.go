@@ -40,7 +40,8 @@ func (c *config) Traits() engine.OperatorTraits {
 		traits.Emits = engine.Structured
 	}
 	from, to := formatNamed(c.From), formatNamed(c.To)
-	if traits.Gives = from.gives; c.As == asUpserts {
+	traits.Gives = from.gives
+	if c.As == asUpserts {
 		traits.Gives = engine.Upserts
 	}
 	if to.writer != nil {

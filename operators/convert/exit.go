@@ -33,7 +33,8 @@ func (e *exit) Process(batch []engine.Record, out *engine.Output) error {
 		if err := e.write(batch[start:i], out); err != nil {
 			return err
 		}
-		if start, e.model = i, model; marked {
+		start, e.model = i, model
+		if marked {
 			if err := e.writeMarked(r, out); err != nil {
 				return err
 			}
@@ -53,7 +54,8 @@ func (e *exit) modelOf(key value.Value) *engine.KeyModel {
 	if !e.models || key.Missing() || key.Kind() == value.KindRaw {
 		return nil
 	}
-	if e.form.Read(key); e.model != nil && e.form.Equal(&e.modelled) {
+	e.form.Read(key)
+	if e.model != nil && e.form.Equal(&e.modelled) {
 		return e.model
 	}
 	e.form, e.modelled = e.modelled, e.form
@@ -70,7 +72,8 @@ func (e *exit) write(records []engine.Record, out *engine.Output) error {
 }
 
 func (e *exit) writeMarked(r *engine.Record, out *engine.Output) error {
-	if e.one[0] = *r; endsMove(r) {
+	e.one[0] = *r
+	if endsMove(r) {
 		e.one[0].Move = nil
 	}
 	if refusal := e.one[0].Conceal(); refusal != nil {
@@ -82,7 +85,8 @@ func (e *exit) writeMarked(r *engine.Record, out *engine.Output) error {
 	for i := first; i < len(out.Records); i++ {
 		message := &out.Records[i]
 		message.Identity, message.Move = r.Identity, nil
-		if message.Marks |= r.Marks & engine.Tentative; r.Op == engine.OpDelete && !message.Value.Missing() {
+		message.Marks |= r.Marks & engine.Tentative
+		if r.Op == engine.OpDelete && !message.Value.Missing() {
 			message.Marks |= engine.Obituary
 		}
 	}

@@ -120,7 +120,8 @@ func (o *oplogReader) Flush(*engine.Output) error {
 		}
 		b.End()
 	}
-	if o.held = held; held == 0 {
+	o.held = held
+	if held == 0 {
 		return o.state.Clear(heldTable)
 	}
 	return o.state.Put(heldTable, heldKey, b.Finish())

@@ -14,7 +14,8 @@ func (c *config) RowSettings(given map[string]string) map[string]string {
 		return strings.HasPrefix(key, "registry.") || key == acceptOptionalNull || key == replaceNull || key == "delimiter" && text == ","
 	})
 	for key, nulls := range map[string]connectjson.Nulls{"read_nulls": c.Connect.readNulls(), "write_nulls": c.Connect.writeNulls()} {
-		if given[key] = string(nulls); nulls == connectjson.NullsKeepOptional {
+		given[key] = string(nulls)
+		if nulls == connectjson.NullsKeepOptional {
 			delete(given, key)
 		}
 	}

@@ -26,7 +26,8 @@ func (upserts) Process(batch []engine.Record, out *engine.Output) error {
 		if r.Op != engine.OpAppend {
 			continue
 		}
-		if change.Op = engine.OpUpdate; r.Value.Missing() {
+		change.Op = engine.OpUpdate
+		if r.Value.Missing() {
 			change.Op = engine.OpDelete
 		}
 		if change.Table == (engine.Table{}) {

@@ -39,7 +39,8 @@ func (c *columns) hasAllColumns(r *engine.Record) bool {
 	}
 	count := 0
 	for name := range r.Value.Fields() {
-		if count++; !names[name] {
+		count++
+		if !names[name] {
 			names[strings.Clone(name)] = true
 		}
 	}

@@ -46,7 +46,8 @@ func (c *memberCheck) check(r *engine.Record) (refusal error) {
 	if !r.ChangesRow() || r.Identity != nil || r.Key.Kind() != value.KindObject {
 		return nil
 	}
-	if c.form.Read(r.Key); c.form.Equal(&c.last) && r.Table == c.table && r.Origin.Source == c.source {
+	c.form.Read(r.Key)
+	if c.form.Equal(&c.last) && r.Table == c.table && r.Origin.Source == c.source {
 		return nil
 	}
 	names, id := rows.MembersOf(r.Key), r.Origin.Source+"/"+r.Table.String()

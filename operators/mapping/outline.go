@@ -145,7 +145,8 @@ func (o *outline) rename(renames []rename) {
 			continue
 		}
 		parent, last := o.reach(r.to)
-		if moved[i].name = last; parent == parents[i] && parent.child(last) == nil {
+		moved[i].name = last
+		if parent == parents[i] && parent.child(last) == nil {
 			*places[i] = moved[i]
 		} else {
 			parent.put(moved[i])
@@ -171,7 +172,8 @@ func (o *outline) finish() *schema.Schema {
 		return o.schema
 	}
 	edited := editable(o.schema)
-	if edited.Fields = fields; edited.Logical() != schema.LogicalStruct {
+	edited.Fields = fields
+	if edited.Logical() != schema.LogicalStruct {
 		edited.Name, edited.Version = "", 0 // It is no longer what the name promised, such as a point.
 	}
 	return edited

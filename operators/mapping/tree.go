@@ -58,7 +58,8 @@ func (n *node) remove(name string) (found bool, err error) {
 		case isInside(name, child.name):
 			inChild, err = child.remove(name[len(child.name)+1:])
 		}
-		if found = found || inChild; err != nil {
+		found = found || inChild
+		if err != nil {
 			break
 		}
 	}
@@ -123,7 +124,8 @@ func (n *node) put(field node) *node {
 	var place *node
 	for _, child := range n.fields() {
 		if child.name == field.name && !child.value.Missing() {
-			if *child = (node{}); place == nil {
+			*child = (node{})
+			if place == nil {
 				place = child
 			}
 		}

@@ -226,7 +226,8 @@ var errCrash = errors.New("crash")
 func (f *fuse) step(doing string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.left--; f.left == 0 {
+	f.left--
+	if f.left == 0 {
 		f.blownDuring = doing
 		f.blow()
 	}

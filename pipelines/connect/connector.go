@@ -89,7 +89,8 @@ func (t *translation) newConnector(own *section) *connector {
 	c.name = c.get("name")
 	c.name.value = cmp.Or(c.name.value, strings.TrimSuffix(base, filepath.Ext(base)), "connector")
 	c.id = shorten(notInID.ReplaceAllString(c.name.value, "_"))
-	if c.label = shorten(c.name.value); notFileName.MatchString(c.name.value) {
+	c.label = shorten(c.name.value)
+	if notFileName.MatchString(c.name.value) {
 		c.label = c.id + "-" + digest(c.name.value)
 	}
 

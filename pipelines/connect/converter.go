@@ -136,7 +136,8 @@ func (v converter) writeStrings(topic setting) {
 	decimals := v.option("decimal.format")
 	convert.set("decimal_format", decimals.with(v.choice(decimals, "base64", "numeric")))
 	replace, accept := v.boolean(v.option(replaceNull)), v.boolean(v.option(acceptOptionalNull))
-	if convert.set(replaceNull, replace); replace.given() {
+	convert.set(replaceNull, replace)
+	if replace.given() {
 		v.unused(replaceNull+" decides", accept)
 	} else {
 		convert.set(acceptOptionalNull, accept)

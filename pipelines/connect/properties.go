@@ -38,7 +38,8 @@ func parseProperties(path, text string, r *report) *section {
 		if continues {
 			content = content[:len(content)-1]
 		}
-		if logical.WriteString(content); continues && i < len(lines)-1 || logical.Len() == 0 {
+		logical.WriteString(content)
+		if continues && i < len(lines)-1 || logical.Len() == 0 {
 			continue
 		}
 		escapedKey, escapedValue := splitProperty(logical.String())

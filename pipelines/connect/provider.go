@@ -39,7 +39,8 @@ func (t *translation) fillReferences(connectors []*section) {
 		t.asked["config.providers"], s.read["config.providers"] = true, true
 		for _, name := range s.settings["config.providers"].items() {
 			key := "config.providers." + name + ".class"
-			if s.read[key] = true; s.has(key) {
+			s.read[key] = true
+			if s.has(key) {
 				p.classes[name] = s.settings[key].class()
 			}
 		}

@@ -88,7 +88,8 @@ func parseUpsert(clause string) (u upsert, err error) {
 	default:
 		return upsert{}, errors.New("expected DO UPDATE SET or DO NOTHING after the key")
 	}
-	if t.skip(";"); len(t) > 0 {
+	t.skip(";")
+	if len(t) > 0 {
 		return upsert{}, fmt.Errorf("cannot honour what follows the last column, from %q on", t[0])
 	}
 	return u, nil

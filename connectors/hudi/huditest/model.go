@@ -55,7 +55,8 @@ func Model(batches [][]engine.Record) []string {
 		if r.Op == engine.OpAppend {
 			key = int64(i)
 		}
-		if delete(rows, key); r.Op != engine.OpDelete {
+		delete(rows, key)
+		if r.Op != engine.OpDelete {
 			note := "null"
 			if v := r.Value.Get("note"); !v.Missing() {
 				note = v.Text()

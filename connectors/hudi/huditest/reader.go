@@ -183,7 +183,8 @@ func (tb Table) slice(files []string, group [2]string, instant string, committed
 			rows = append(rows, tb.base(name)...)
 		default:
 			version, err := strconv.Atoi(parts[3])
-			if tb.must(err); logs[version] != "" {
+			tb.must(err)
+			if logs[version] != "" {
 				tb.t.Fatalf("%s and %s have one version", name, logs[version])
 			}
 			logs[version] = name
@@ -236,7 +237,8 @@ func (tb Table) log(data []byte, committed func(string) bool, changed map[any]ro
 		if size > len(data) {
 			return // Readers skip a block that is cut short.
 		}
-		if rest = rest[size:]; magic != "#HUDI#" || int(binary.BigEndian.Uint64(data[size-8:])) != size+6 || int32At() != 1 {
+		rest = rest[size:]
+		if magic != "#HUDI#" || int(binary.BigEndian.Uint64(data[size-8:])) != size+6 || int32At() != 1 {
 			tb.t.Fatal("a log block is corrupt")
 		}
 		kind, headers := int32At(), map[int]string{}

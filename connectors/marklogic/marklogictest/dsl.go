@@ -43,7 +43,8 @@ func parseDSL(text string) ([]node, error) {
 		return nil, err
 	}
 	p.take(";")
-	if p.skipSpace(); p.rest != "" {
+	p.skipSpace()
+	if p.rest != "" {
 		return nil, p.expected("the end of the query")
 	}
 	if plan.name == chainName {
@@ -78,7 +79,8 @@ func (p *dslParser) match(pattern *regexp.Regexp) string {
 }
 
 func (p *dslParser) value() (node, error) {
-	if p.depth++; p.depth > maxNesting {
+	p.depth++
+	if p.depth > maxNesting {
 		return node{}, p.expected("less nesting")
 	}
 	defer func() { p.depth-- }()

@@ -277,7 +277,8 @@ func (c *Catalog) inspectOrCreate(ctx context.Context, name string) (*Topic, err
 func (cl *Client) DescribeTopics(ctx context.Context, names ...string) (topics kadm.TopicDetails, err error) {
 	err = cl.Ask(ctx, "describing topics", func(ctx context.Context) error {
 		metadata, err := cl.Admin.Metadata(ctx, names...)
-		if topics = metadata.Topics; err != nil {
+		topics = metadata.Topics
+		if err != nil {
 			return err
 		}
 		for name, topic := range topics {

@@ -67,7 +67,8 @@ func (w *Log) Prepare(ctx context.Context, _ engine.Barrier, _ *engine.Rejects) 
 	if err := w.publisher.recover(ctx); err != nil {
 		return prepared, err
 	}
-	if w.state.Apart = w.publisher.apart; w.segments.Entries() > 0 {
+	w.state.Apart = w.publisher.apart
+	if w.segments.Entries() > 0 {
 		w.state.Sealed++
 		staged, err := w.segments.Seal(ctx, w.state.Sealed)
 		if err != nil {

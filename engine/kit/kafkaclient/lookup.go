@@ -47,7 +47,8 @@ func (c *Connection) lastValues(ctx context.Context, log *slog.Logger, topic str
 		err = consumer.Ask(ctx, doing, func(ctx context.Context) error {
 			fetches := consumer.PollFetches(ctx)
 			for m := range fetches.RecordsAll() {
-				if reached = reached || m.Offset >= upTo; m.Offset <= upTo && !m.Attrs.IsControl() && wanted(m.Key) {
+				reached = reached || m.Offset >= upTo
+				if m.Offset <= upTo && !m.Attrs.IsControl() && wanted(m.Key) {
 					last[string(m.Key)] = m.Value
 				}
 			}

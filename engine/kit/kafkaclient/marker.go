@@ -72,7 +72,8 @@ func (p *publisher) claim(ctx context.Context) error {
 	case ours && (found.Segment > p.sealed+1 || found.Segment == p.sealed+1 && found.Messages > 0):
 		mismatch, fault = "more was published than the checkpoint knows of, so an older checkpoint was restored, or a copy of this job runs elsewhere", engine.Taken
 	case ours && found.Segment >= known.Segment:
-		if p.marker = found; found.Signature != p.sign() {
+		p.marker = found
+		if found.Signature != p.sign() {
 			return p.setMarker(ctx, *found)
 		}
 		return nil

@@ -95,10 +95,12 @@ func (p *Producer) Send(ctx context.Context, m *kgo.Record, now time.Time) error
 	}
 	s := p.slab
 	own := &s.messages[s.used]
-	if s.used++; s.used == slabMessages {
+	s.used++
+	if s.used == slabMessages {
 		p.slab = nil
 	}
-	if *own = *m; own.Timestamp.IsZero() {
+	*own = *m
+	if own.Timestamp.IsZero() {
 		own.Timestamp = now
 	}
 	p.Produce(ctx, own, s.settle)

@@ -42,7 +42,8 @@ func (b *Buffer) Seal(ctx context.Context, blobs checkpoint.BlobStore) ([]checkp
 		return nil, err
 	}
 	blob, err := b.blob.Seal()
-	if b.blob = nil; err != nil {
+	b.blob = nil
+	if err != nil {
 		return nil, err
 	}
 	return []checkpoint.Blob{blob}, nil

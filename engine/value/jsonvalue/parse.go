@@ -42,7 +42,8 @@ type Parser struct {
 func (p *Parser) Parse(text string) (value.Value, error) {
 	p.text = text
 	payload, at, kind, err := p.value(slices.Grow(p.payload[:0], len(text)+plainRoom), p.skipSpace(0), 1)
-	if p.payload = payload; cap(payload) > largestKept {
+	p.payload = payload
+	if cap(payload) > largestKept {
 		p.payload = nil
 	}
 	if err != nil {
@@ -125,7 +126,8 @@ func (p *Parser) members(dst []byte, at int, closer byte, depth int) (_ []byte, 
 			at = p.skipSpace(at)
 		}
 		tag := len(dst)
-		if dst = append(dst, 0); closer == ']' {
+		dst = append(dst, 0)
+		if closer == ']' {
 			// Only an array can take far more room than its text.
 			if dst = append(strconv.AppendInt(dst, n, 10), 0); len(dst) > value.MaxSize && !p.AnySize {
 				return dst, at, fmt.Errorf("JSON at byte %d is %w; split its arrays over several records", at+1, value.ErrTooLarge)
@@ -194,7 +196,8 @@ func (p *Parser) skipFractionAndExponent(at int) (_ int, err error) {
 	if c := p.peek(at); err != nil || c != 'e' && c != 'E' {
 		return at, err
 	}
-	if at++; p.peek(at) == '+' || p.peek(at) == '-' {
+	at++
+	if p.peek(at) == '+' || p.peek(at) == '-' {
 		at++
 	}
 	return p.skipDigits(at)
@@ -262,7 +265,8 @@ func (p *Parser) codeUnit(at int) (rune, int, error) {
 	if p.peek(at) != 'u' {
 		return 0, at, p.unexpected(at, "an escape such as n or u")
 	}
-	if at++; len(p.text)-at >= 4 {
+	at++
+	if len(p.text)-at >= 4 {
 		if n, err := strconv.ParseUint(p.text[at:at+4], 16, 16); err == nil {
 			return rune(n), at + 4, nil
 		}

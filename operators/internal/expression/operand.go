@@ -180,7 +180,8 @@ func storeList(list []any) (value.Value, error) {
 		if v.Missing() {
 			v = value.Null()
 		}
-		if b.Add("", v); b.Len() > value.MaxSize {
+		b.Add("", v)
+		if b.Len() > value.MaxSize {
 			return value.Value{}, errTooLarge
 		}
 	}
@@ -202,7 +203,8 @@ func object(parts ...any) (any, error) {
 		if err := errors.Join(nameErr, err); err != nil {
 			return nil, err
 		}
-		if b.Add(name, v); b.Len() > value.MaxSize {
+		b.Add(name, v)
+		if b.Len() > value.MaxSize {
 			return nil, errTooLarge
 		}
 	}

@@ -211,7 +211,8 @@ func (e *edit) restoreSink(ctx context.Context, step *dataflow.Step, saved *chec
 		e.tell(step.ID, missesSkipped)
 	}
 	node, known := nodeOf(e.current, step)
-	if change.Reset = node.State == nil; !known {
+	change.Reset = node.State == nil
+	if !known {
 		// It lacks the records before the savepoint unless it was there by then.
 		node.Sources = nil
 		if then, wasThere := nodeOf(saved, step); wasThere {

@@ -36,7 +36,8 @@ func (j *Editor) Set(ctx context.Context, request Request, apply bool) (Preview,
 		if err := e.moveSplits(ctx, source, request); err != nil {
 			return blame(source, err)
 		}
-		if e.noteMoves(); len(e.preview.Moves) == 0 {
+		e.noteMoves()
+		if len(e.preview.Moves) == 0 {
 			e.apply = false
 			return nil
 		}

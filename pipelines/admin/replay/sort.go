@@ -80,7 +80,8 @@ func (s *session) eachLetter(ctx context.Context, visit func(*engine.Record) err
 			return err
 		}
 		var out engine.Output
-		if end = reader.Poll(ctx, &out); len(out.Rejected) > 0 {
+		end = reader.Poll(ctx, &out)
+		if len(out.Rejected) > 0 {
 			return out.Rejected[0].Reason
 		}
 		for i := range out.Records {

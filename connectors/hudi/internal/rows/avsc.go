@@ -63,7 +63,8 @@ func (p *parser) parse(n *avro.SchemaNode, namespace string, depth int) (_ *Type
 		t.logical, t.precision, t.scale = logicalDecimal, n.Precision, n.Scale
 	}
 	if t.kind == Record || t.kind == Fixed || t.kind == Enum {
-		if t.name = n.Name; n.Namespace != "" && !strings.Contains(n.Name, ".") {
+		t.name = n.Name
+		if n.Namespace != "" && !strings.Contains(n.Name, ".") {
 			t.name = n.Namespace + "." + n.Name
 		}
 	}
@@ -125,7 +126,8 @@ func (p *parser) record(t *Type, members []avro.SchemaField, depth int) (*Type, 
 	for i := range members {
 		m := &members[i]
 		member, err := p.parse(&m.Type, namespace, depth+1)
-		if fields[i] = (field{name: m.Name, Type: member}); err == nil && m.Default != nil {
+		fields[i] = (field{name: m.Name, Type: member})
+		if err == nil && m.Default != nil {
 			fields[i].fallback, err = parseFallback(m, member)
 		}
 		if err != nil {

@@ -98,7 +98,8 @@ func bind(t *Type, column *parquet.Column) (*level, error) {
 		if err != nil {
 			return nil, inField(member.name, err)
 		}
-		if l.inner = append(l.inner, child); child.end > 0 {
+		l.inner = append(l.inner, child)
+		if child.end > 0 {
 			l.first, l.end = min(l.first, child.first), max(l.end, child.end)
 		}
 	}
@@ -167,7 +168,8 @@ func (a *assembler) readRows(rows parquet.Rows, root *level, each func([]byte) e
 				a.columns[i] = values
 			}
 			a.datum = a.datum[:0]
-			if a.assemble(root); a.err != nil {
+			a.assemble(root)
+			if a.err != nil {
 				return a.err
 			}
 			if err := each(a.datum); err != nil {
@@ -244,7 +246,8 @@ func (a *assembler) leaf(t *Type, v parquet.Value) {
 		a.datum = append(a.datum, v.ByteArray()...)
 	case Enum:
 		i := slices.Index(t.symbols, string(v.ByteArray()))
-		if a.datum = binary.AppendVarint(a.datum, int64(i)); i < 0 {
+		a.datum = binary.AppendVarint(a.datum, int64(i))
+		if i < 0 {
 			a.err = errLayout
 		}
 	default:

@@ -112,7 +112,8 @@ func (w *ParquetWriter) Add(r *Row) error {
 	if err := w.cursor.end(); err != nil {
 		return err
 	}
-	if w.rows++; w.rows*len(w.columns) < batchValues && len(w.arena) < batchBytes {
+	w.rows++
+	if w.rows*len(w.columns) < batchValues && len(w.arena) < batchBytes {
 		return nil
 	}
 	return w.writeBatch()

@@ -62,7 +62,8 @@ func (c *Changes) DeleteAsOf(partition []byte, bucket int, key, rank []byte) err
 func (c *Changes) add(partition []byte, bucket int, key, rank, row []byte) error {
 	value := row
 	if c.unplaced {
-		if c.value = rows.AppendText(c.value[:0], partition); len(c.orderBy) > 0 {
+		c.value = rows.AppendText(c.value[:0], partition)
+		if len(c.orderBy) > 0 {
 			c.value = rows.AppendText(c.value, rank)
 		}
 		c.value = append(c.value, row...)

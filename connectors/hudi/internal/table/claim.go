@@ -74,7 +74,8 @@ func (t *Table) listClaims(ctx context.Context) (numbers []int64, newest int64, 
 
 func (t *Table) readClaim(ctx context.Context) error {
 	numbers, newest, err := t.listClaims(ctx)
-	if t.claims = numbers; err != nil || newest == t.claim.Number {
+	t.claims = numbers
+	if err != nil || newest == t.claim.Number {
 		return err
 	}
 	if newest == 0 {

@@ -112,7 +112,8 @@ func (s *sample) parts(fields []string, stored []Part) ([]Part, error) {
 	parts := make([]Part, len(fields))
 	for i, field := range fields {
 		v, err := s.schema.Field(s.data, field)
-		if parts[i].Null = v.Missing(); err == nil && !v.Missing() {
+		parts[i].Null = v.Missing()
+		if err == nil && !v.Missing() {
 			parts[i].Text, err = plaintext.Of(v)
 		}
 		if err != nil {

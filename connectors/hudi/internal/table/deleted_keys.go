@@ -83,7 +83,8 @@ func (m *deletedKeyMerger) start(file io.Reader, orderBy []string) error {
 
 func (m *deletedKeyMerger) advance() error {
 	entry, err := m.stored.Next()
-	if m.next = nil; errors.Is(err, io.EOF) {
+	m.next = nil
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	c := rows.Cursor{Rest: entry}
@@ -117,7 +118,8 @@ func (m *deletedKeyMerger) take(bucket int, key []byte) (Rank, error) {
 // put says with which rank the key that was taken is deleted now, if any.
 func (m *deletedKeyMerger) put(bucket int, key []byte, rank Rank) error {
 	d := deletedKey{bucket, key, rank.Append(nil)}
-	if m.changed = m.changed || !bytes.Equal(d.rank, m.taken); rank == nil {
+	m.changed = m.changed || !bytes.Equal(d.rank, m.taken)
+	if rank == nil {
 		return nil
 	}
 	return m.into.Add(nil, d.encode())

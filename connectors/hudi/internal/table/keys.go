@@ -60,7 +60,8 @@ func (d *Definition) KeyParts(key string) []Part {
 		if i+1 < len(parts) {
 			text, rest, found = strings.Cut(rest, ","+d.Key[i+1]+":")
 		}
-		if parts[i].Null = text == nullPart; text != nullPart && text != emptyPart {
+		parts[i].Null = text == nullPart
+		if text != nullPart && text != emptyPart {
 			parts[i].Text = text
 		}
 	}

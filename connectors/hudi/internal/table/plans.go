@@ -144,7 +144,8 @@ func (t *Table) deletions() map[string]deletions {
 		partition = partition[:max(len(partition)-1, 0)]
 		d := byPartition[partition]
 		d.Partition, d.Policy, d.Names, d.Paths = partition, cleanPolicy, append(d.Names, name), append(d.Paths, t.store.String()+"/"+deleted)
-		if d.Deleted = d.Paths; t.claim.Action == actionClean {
+		d.Deleted = d.Paths
+		if t.claim.Action == actionClean {
 			d.Deleted = d.Names
 		}
 		byPartition[partition] = d

@@ -32,7 +32,8 @@ func (t *Table) settle(ctx context.Context) error {
 		default:
 			return nil
 		}
-		if t.files = nil; err != nil {
+		t.files = nil
+		if err != nil {
 			return err
 		}
 	}

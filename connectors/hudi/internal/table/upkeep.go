@@ -61,7 +61,8 @@ func (t *Table) resume(ctx context.Context) error {
 func (t *Table) planCompaction() (claim, error) {
 	since := 0
 	for _, in := range t.timeline.writes() {
-		if since++; in.action == actionCommit {
+		since++
+		if in.action == actionCommit {
 			since = 0
 		}
 	}

@@ -128,7 +128,8 @@ func (u *unlessTaken) Write(p []byte) (int, error) {
 
 func (w *fileWriter) fill(ctx context.Context, out io.Writer, o output) error {
 	changes := w.changes.lists[place{o.Partition, o.Bucket}]
-	if w.wider = nil; isLog(o.Name) {
+	w.wider = nil
+	if isLog(o.Name) {
 		return w.fillLog(out, o, changes)
 	}
 	previous := o.Previous

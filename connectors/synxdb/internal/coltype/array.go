@@ -137,7 +137,8 @@ func cutItem(literal, punctuation string) (item, rest string, err error) {
 		case !quoted && strings.IndexByte(punctuation, c) >= 0:
 			return string(text[:kept]), literal[i:], nil
 		default:
-			if text = append(text, c); strings.IndexByte(spaces, c) < 0 {
+			text = append(text, c)
+			if strings.IndexByte(spaces, c) < 0 {
 				kept = len(text)
 			}
 		}

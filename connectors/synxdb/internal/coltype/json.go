@@ -97,7 +97,8 @@ func (e *Encoder) appendKeyValues(dst []byte, v value.Value, s *schema.Schema) (
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		if dst = append(quoteFrom(append(dst, name...), len(dst)), "=>"...); member.IsNull() {
+		dst = append(quoteFrom(append(dst, name...), len(dst)), "=>"...)
+		if member.IsNull() {
 			dst = append(dst, "NULL"...)
 			continue
 		}

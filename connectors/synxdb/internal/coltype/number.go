@@ -95,7 +95,8 @@ func (t *Type) appendUnrounded(dst []byte, v value.Value, s *schema.Schema) ([]b
 		_, fits = v.ExactDouble()
 	case t.name == "float4" && s.Logical() != schema.LogicalFloat:
 		// The double 0.1 is written as the real 0.1 is, but would be another number once the column has widened.
-		if _, fits = v.ExactFloat(); s.Logical() == schema.LogicalDouble {
+		_, fits = v.ExactFloat()
+		if s.Logical() == schema.LogicalDouble {
 			fits = false
 		} else if f, exact := v.ExactDouble(); exact && !fits {
 			v = value.Double(f)

@@ -75,7 +75,8 @@ func (t *Type) cutDate(text string) (d calendarDay, rest string, err error) {
 			continue
 		}
 		part := func(name string) int { return numberOrMonth(parts[form.SubexpIndex(name)]) }
-		if rest = text[len(parts[0]):]; form.SubexpIndex("first") < 0 {
+		rest = text[len(parts[0]):]
+		if form.SubexpIndex("first") < 0 {
 			return calendarDay{part("year"), part("month"), part("day")}, rest, nil
 		}
 		const months = 12
@@ -111,7 +112,8 @@ func isoText(d calendarDay, parts []string) string {
 		if hour < 1 || hour > 12 {
 			return ""
 		}
-		if hour %= 12; half == "PM" {
+		hour %= 12
+		if half == "PM" {
 			hour += 12
 		}
 	}

@@ -52,7 +52,8 @@ func cutDecimal(field []byte) (whole, fraction []byte, ok bool) {
 			return nil, nil, false
 		}
 	}
-	if whole = field; point >= 0 {
+	whole = field
+	if point >= 0 {
 		whole, fraction = field[:point], field[point+1:]
 	}
 	return whole, fraction, len(whole) > 0 && (point < 0 || len(fraction) > 0) && len(field) <= longest

@@ -104,7 +104,8 @@ func (p *planner) widen(i int, to columnType) error {
 		return fmt.Errorf("the column %q needs the wider type %s, but %w", c.Name, to, ErrDistributes)
 	}
 	own := c.Maker != coltype.User
-	if c.Type = to.String(); own {
+	c.Type = to.String()
+	if own {
 		p.mark(*c)
 	}
 	p.alter(WidenColumn, "ALTER COLUMN "+quote(c.Name)+" TYPE "+c.Type)

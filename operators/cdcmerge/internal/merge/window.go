@@ -147,7 +147,8 @@ func (s *slot) fold(r *engine.Record, b *value.Builder) error {
 		}
 		merged.Op, steps = first, nil
 	default:
-		if merged.Op = engine.OpUpdate; first == engine.OpInsert || first == engine.OpRead {
+		merged.Op = engine.OpUpdate
+		if first == engine.OpInsert || first == engine.OpRead {
 			merged.Op = first
 		}
 		if r.Marks.Has(engine.Partial) {
