@@ -52,12 +52,29 @@ type OperatorTraits struct {
 	// MaxBatch, if set, is the most records in one Process. What a call emits is passed
 	// on before the next, so the output of an operator that takes its time leaves evenly.
 	MaxBatch int
+	// Effect says that the operator does only one simple thing, so that verify and replay can take more for granted.
+	Effect Effect
 	// RowSettings, if nil, means that every key of the config bears on rows.
 	RowSettings RowSettings
 }
 
 // RunsAlone reports whether the operator has one subtask at any parallelism.
 func (t OperatorTraits) RunsAlone() bool { return t.Single || t.Stateful && !t.Keyed }
+
+// Effect is all that an operator does to a stream.
+type Effect uint8
+
+// The effects.
+const (
+	// AnyEffect promises nothing.
+	AnyEffect Effect = iota
+	// OnlyFilters passes a record on as it is, or keeps it out, so a record comes to no harm by passing twice.
+	OnlyFilters
+	// OnlyMerges may hold the changes of a row back and merge them, but what a row ends as depends on that row alone.
+	OnlyMerges
+	// OnlyPaces passes every record on as it is and in order, but perhaps later. Outside a job it is left out.
+	OnlyPaces
+)
 
 // Processor transforms records. The engine calls it from one goroutine, and
 // closes it at the end if it is an io.Closer.

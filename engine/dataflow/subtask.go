@@ -45,6 +45,8 @@ type subtask struct {
 	relayed int
 	// times is set for an operator with Timing.
 	times *splitTimes
+	// station is set in a probe. It takes the output in place of the outlets.
+	station *station
 
 	out             engine.Output
 	records, errors outlet
@@ -158,6 +160,10 @@ func (s *subtask) deliver() error {
 		return s.downstreamErr // The node has ignored it.
 	}
 	s.unyielded.records, s.unyielded.bytes = 0, 0
+	if s.station != nil {
+		s.station.take(&s.out)
+		return nil
+	}
 	if s.passing != nil {
 		s.passing.sift(s.step, &s.out)
 	}

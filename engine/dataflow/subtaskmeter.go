@@ -20,6 +20,8 @@ const (
 // subtaskMeter counts and times one subtask, a batch at a time. It implements engine.Monitor.
 type subtaskMeter struct {
 	node *nodeMeter
+	// off is set in a probe, where a batch is one record and nobody reads the figures.
+	off bool
 
 	mu                          sync.Mutex
 	in, out, outBytes, rejected int64
@@ -31,6 +33,9 @@ type subtaskMeter struct {
 }
 
 func (m *subtaskMeter) enter(next activity) {
+	if m.off {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.turnTo(next)
@@ -49,6 +54,9 @@ func (m *subtaskMeter) turnTo(next activity) {
 
 // beginWork notes that the node is given records.
 func (m *subtaskMeter) beginWork(records int) {
+	if m.off {
+		return
+	}
 	m.node.budget.handled(records)
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"streamctl/engine"
 )
 
 // Stop is something that is done to a record on its way to a node.
@@ -77,14 +79,22 @@ func Marks(trail []Stop) []string {
 	return marks
 }
 
-// Mark returns an operator's Stop.Mark, which starts with its type and a colon.
+// Mark returns an operator's Stop.Mark, which starts with its type and a colon. All that only filter share one type here.
 // It is empty for other nodes, and for operators that leave every record as it is.
 func (s *Step) Mark() string {
 	if s.Operator == nil || s.Meaning == "" {
 		return ""
 	}
+	if s.Operator.Traits().Effect == engine.OnlyFilters {
+		return filterMark + s.Meaning
+	}
 	return s.Type + ":" + s.Meaning
 }
+
+const filterMark = "filter:"
+
+// OnlyFilters reports whether a mark is that of an operator with that engine.Effect, which may have left the pipeline since.
+func OnlyFilters(mark string) bool { return strings.HasPrefix(mark, filterMark) }
 
 // passed returns the marks for the subtask's dead letters of a source's records, or nil if they are to have none.
 func (s *subtask) passed(source string) []string {

@@ -25,7 +25,7 @@ type config struct {
 }
 
 func (c *config) Traits() engine.OperatorTraits {
-	traits := engine.OperatorTraits{Needs: engine.Structured, Keyed: true, KeepsFields: true, MaxWait: c.MaxWait, RowSettings: c.RowSettings}
+	traits := engine.OperatorTraits{Needs: engine.Structured, Keyed: true, KeepsFields: true, Effect: engine.OnlyMerges, MaxWait: c.MaxWait, RowSettings: c.RowSettings}
 	if c.Materialize {
 		traits.Stateful, traits.Gives, traits.Stores = true, engine.Changes, "every row"
 	}

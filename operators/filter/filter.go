@@ -33,7 +33,7 @@ func (c *config) Validate() []engine.Problem {
 }
 
 func (c *config) Traits() engine.OperatorTraits {
-	traits := engine.OperatorTraits{RowSettings: c.RowSettings}
+	traits := engine.OperatorTraits{Effect: engine.OnlyFilters, RowSettings: c.RowSettings}
 	where, err := expression.CompileCondition(c.Where)
 	if err != nil {
 		return traits

@@ -38,7 +38,8 @@ func (c *config) Validate() []engine.Problem {
 
 func (c *config) Traits() engine.OperatorTraits {
 	return engine.OperatorTraits{
-		Single: true, KeepsFields: true, MaxWait: time.Second / portionsPerSecond, MaxBatch: c.portion(), RowSettings: c.RowSettings,
+		Single: true, KeepsFields: true, Effect: engine.OnlyPaces,
+		MaxWait: time.Second / portionsPerSecond, MaxBatch: c.portion(), RowSettings: c.RowSettings,
 	}
 }
 

@@ -11,10 +11,13 @@ import (
 	"streamctl/checkpoint/recipe"
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
-	"streamctl/pipelines/admin/verify"
 )
 
-func (r *Rebuild) taskOf(sink *dataflow.Step) engine.Task { return verify.Task(sink.ID, r.Options.Log) }
+func (r *Rebuild) taskOf(sink *dataflow.Step) engine.Task {
+	task := r.whole.TaskOf(sink, "")
+	task.Log = r.Options.Log.With("node", sink.ID)
+	return task
+}
 
 // accepts reports whether the user wants a sink switched whatever its new targets lack.
 func (r *Rebuild) accepts(sink *dataflow.Step) bool {
@@ -31,7 +34,11 @@ func formerState(sink *dataflow.Step, home *checkpoint.Manifest) []byte {
 
 // handoverOf tells a sink's shadow how things stand in the rebuild's checkpoint, the ordinary job's, and the sources.
 func (r *Rebuild) handoverOf(ctx context.Context, sink rebuilt, copied, home *checkpoint.Manifest) (engine.Handover, error) {
-	tables, err := sink.Tables(ctx, r.quietLog())
+	reaching, err := sink.Reaching(ctx, r.whole)
+	var tables []engine.Table
+	for _, parts := range reaching {
+		tables = append(tables, parts.Table)
+	}
 	return engine.Handover{
 		State: copied.Nodes[sink.Sink.ID].State, Settled: copied.Drained,
 		Former: formerState(sink.Sink, home), FormerSettled: home.Drained,
@@ -49,7 +56,7 @@ func (r *Rebuild) hasRows(ctx context.Context, sink rebuilt, table engine.Table)
 		if !source.Includes(table) {
 			continue
 		}
-		contents, err := source.OpenContents(ctx, verify.Task(id, r.quietLog()), nil)
+		contents, err := source.OpenContents(ctx, r.whole.TaskOf(r.whole.Plan().Step(id), ""), nil)
 		if err != nil {
 			return false, fmt.Errorf("source %s: %w", id, err)
 		}

@@ -18,6 +18,8 @@ const printerID = "rebuild.rejected"
 
 // scope says what a rebuild means for each node.
 type scope struct {
+	// whole is never run. It supplies the nodes' tasks, which log only warnings.
+	whole *dataflow.Job
 	sinks []rebuilt
 	// copying are the nodes of the rebuild's job.
 	copying []dataflow.Node
@@ -45,7 +47,9 @@ func stepsOf(path *verify.Path) []*dataflow.Step {
 }
 
 func (r *Rebuild) newScope(generation string, home *checkpoint.Manifest) (*scope, error) {
-	s, plan := new(scope), dataflow.NewPlan(r.Nodes, r.Parallelism)
+	plan, options := dataflow.NewPlan(r.Nodes, r.Parallelism), r.Options
+	options.Log = r.quietLog()
+	s := &scope{whole: dataflow.NewJob(plan, options)}
 	inside := map[string]dataflow.Node{}
 	for _, step := range plan.Steps {
 		if sink := step.SinkTraits().Rebuilder; sink != nil {

@@ -11,8 +11,6 @@ import (
 	"streamctl/engine/dataflow"
 	"streamctl/formats/deadletter"
 	"streamctl/internal/suggest"
-	"streamctl/operators/convert"
-	"streamctl/operators/filter"
 )
 
 // way is where some letters go. From entry to node they reach no other reader, since those have had the records.
@@ -56,7 +54,7 @@ func (st *sorter) routeOf(letter *deadletter.Letter) (*route, error) {
 		if slices.Contains(plan.Downstream(named), rejecter) {
 			r.node = rejecter
 		}
-		if mark := named.Mark(); mark != "" && !isFilter(mark) && slices.Contains(letter.Passed, mark) && !st.request.Force {
+		if mark := named.Mark(); mark != "" && !dataflow.OnlyFilters(mark) && slices.Contains(letter.Passed, mark) && !st.request.Force {
 			r.unfit = fmt.Errorf("it has passed operator %s already; leave --node out, or add --force to apply that twice", named.ID)
 		}
 	case !st.request.SkipOperators:
@@ -121,8 +119,6 @@ func entryOf(plan *dataflow.Plan, node *dataflow.Step, letter *deadletter.Letter
 	}
 }
 
-func isFilter(mark string) bool { return strings.HasPrefix(mark, filter.Operator.Name+":") }
-
 // aheadOf returns the rest of a trail for a record that has passed the given marks.
 // A filter that is gone or has changed does no harm, since it left the record as it was.
 func aheadOf(passed []string, trail []dataflow.Stop) ([]dataflow.Stop, error) {
@@ -130,7 +126,7 @@ func aheadOf(passed []string, trail []dataflow.Stop) ([]dataflow.Stop, error) {
 		switch {
 		case len(trail) > 0 && trail[0].Mark == mark:
 			trail = trail[1:]
-		case isFilter(mark):
+		case dataflow.OnlyFilters(mark):
 		case len(trail) > 0 && trail[0].Step != nil:
 			return nil, fmt.Errorf("it has passed other operators than today's, from %s on", trail[0].Step.ID)
 		default:
@@ -151,7 +147,7 @@ func aheadOfUnknown(trail []dataflow.Stop) ([]dataflow.Stop, error) {
 	for len(trail) > 0 && onlyParses(trail[0].Step) {
 		trail = trail[1:]
 	}
-	switch other := slices.IndexFunc(trail, func(stop dataflow.Stop) bool { return !isFilter(stop.Mark) }); {
+	switch other := slices.IndexFunc(trail, func(stop dataflow.Stop) bool { return !dataflow.OnlyFilters(stop.Mark) }); {
 	case other < 0:
 		return trail, nil
 	case trail[other].Step == nil:
@@ -162,7 +158,11 @@ func aheadOfUnknown(trail []dataflow.Stop) ([]dataflow.Stop, error) {
 }
 
 func onlyParses(step *dataflow.Step) bool {
-	return step != nil && step.Type == convert.Operator.Name && step.Operator.Traits().Emits == engine.Structured
+	if step == nil {
+		return false
+	}
+	traits := step.Operator.Traits()
+	return traits.Needs == engine.Bytes && traits.Emits == engine.Structured
 }
 
 // steps returns, in the plan's order, all that a record reaches which is given to first, or emitted by it.

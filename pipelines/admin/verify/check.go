@@ -31,8 +31,8 @@ type check struct {
 	loggedAt       time.Time
 }
 
-func (s *session) openCheck(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step) (*check, error) {
-	path, sink, err := checkedPathTo(plan, step)
+func (s *session) openCheck(ctx context.Context, step *dataflow.Step) (*check, error) {
+	path, sink, err := checkedPathTo(s.whole.Plan(), step)
 	if err != nil {
 		return nil, err
 	}
@@ -49,11 +49,7 @@ func (s *session) openCheck(ctx context.Context, plan *dataflow.Plan, step *data
 	return c, nil
 }
 
-func (s *session) taskOf(sink *dataflow.Step) engine.Task {
-	task := Task(sink.ID, s.Log)
-	task.Pipeline = s.Pipeline
-	return task
-}
+func (s *session) taskOf(step *dataflow.Step) engine.Task { return s.whole.TaskOf(step, "") }
 
 // written returns the places that a sink with several has written to.
 func (s *session) written(ctx context.Context, step *dataflow.Step, target *engine.Target) (all []engine.StoredPlace, _ error) {
@@ -84,7 +80,7 @@ func (c *check) open(ctx context.Context) (err error) {
 		}
 	}
 	if slices.ContainsFunc(c.path.Sources, func(s *dataflow.Step) bool { return !isLog(s) }) {
-		rows, err := c.path.openCollections(ctx, c.Log, c.placer)
+		rows, err := c.path.openCollections(ctx, c.whole, c.placer)
 		if err != nil {
 			return err
 		}

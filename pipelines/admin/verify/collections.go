@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/engine/dataflow"
 	"streamctl/engine/kit/nametemplate"
 	"streamctl/engine/placement"
 	"streamctl/engine/value"
@@ -36,15 +36,15 @@ type collections struct {
 	found    gaps
 }
 
-func (p *Path) openCollections(ctx context.Context, log *slog.Logger, places *placer) (*collections, error) {
-	operators, err := p.openChain(ctx, log, func() engine.State { return noState{} })
+func (p *Path) openCollections(ctx context.Context, job *dataflow.Job, places *placer) (*collections, error) {
+	operators, err := p.openChain(ctx, job, dataflow.Forgetting)
 	if err != nil {
 		return nil, err
 	}
 	c := &collections{chain: operators, places: places, contents: map[string]engine.Contents{}}
 	for _, step := range p.Sources {
 		if source := step.Source.Traits().Rows; source != nil {
-			if err := c.add(ctx, source, Task(step.ID, log)); err != nil {
+			if err := c.add(ctx, source, job.TaskOf(step, "")); err != nil {
 				return nil, errors.Join(fmt.Errorf("source %s: %w", step.ID, err), c.close())
 			}
 		}
@@ -190,7 +190,7 @@ func (c *collections) expect(ctx context.Context, all []expectation, feed int, r
 	return append(all, absence), true, err
 }
 
-// checkTimeless fails with a engine.Unfit if a row that arrived as a change would have ended otherwise than it does when it is copied.
+// checkTimeless fails with an engine.Unfit if a row that arrived as a change would have ended otherwise than it does when it is copied.
 func (c *collections) checkTimeless(source string, r engine.Record, copied []expectation) error {
 	if len(copied) == 1 && copied[0].Absent {
 		copied = nil
@@ -252,10 +252,3 @@ func (c *collections) emitted(job *checkpoint.Manifest) (bool, error) {
 	}
 	return true, nil
 }
-
-// noState forgets at once: each row comes whole, and alone.
-type noState struct{}
-
-func (noState) Get(engine.Table, value.Value) (value.Value, error) { return value.Value{}, nil }
-func (noState) Put(engine.Table, value.Value, value.Value) error   { return nil }
-func (noState) Clear(engine.Table) error                           { return nil }

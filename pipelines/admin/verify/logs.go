@@ -9,6 +9,7 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/engine/dataflow"
 	"streamctl/internal/retry"
 )
 
@@ -32,14 +33,14 @@ type logSource struct {
 }
 
 func (c *check) openLogs(ctx context.Context) (*logs, error) {
-	operators, err := c.path.openChain(ctx, c.Log, func() engine.State { return newDiskState(c.folder) })
+	operators, err := c.path.openChain(ctx, c.whole, dataflow.Remembering)
 	if err != nil {
 		return nil, err
 	}
 	l := &logs{chain: operators, check: c, model: newModel(c.folder, c.placer, c.traits)}
 	for _, step := range c.path.Sources {
 		if history := step.Source.Traits().History; history != nil {
-			l.sources = append(l.sources, &logSource{History: history, source: step.Source, task: c.path.taskOf(step, c.Log)})
+			l.sources = append(l.sources, &logSource{History: history, source: step.Source, task: c.taskOf(step)})
 		}
 	}
 	if err := l.catchUp(ctx); err != nil {
@@ -71,7 +72,7 @@ func (l *logs) catchUp(ctx context.Context) error {
 // readOn reads up to the present end, or until take returns false. After a passing fault, s is at what has been taken.
 func (s *logSource) readOn(ctx context.Context, take func(*engine.Output) bool) (err error) {
 	source, task := s.source, s.task
-	task.Reading, task.Resumed = engine.Everything, s.positions != nil
+	task.Once, task.Reading, task.Resumed = true, engine.Everything, s.positions != nil
 	ids, err := source.Discover(ctx, task)
 	if err != nil {
 		return err

@@ -17,9 +17,11 @@ import (
 	"streamctl/engine/dataflow"
 	"streamctl/engine/rows"
 	"streamctl/engine/value/valuetest"
+	"streamctl/operators/cdcmerge"
 	"streamctl/operators/filter"
 	"streamctl/operators/keyby"
 	"streamctl/operators/mapping"
+	"streamctl/operators/throttle"
 )
 
 // topic is a log that is its own reader. It has one split, unless a record names another.
@@ -195,6 +197,26 @@ func TestChangesPassTheOperatorsWithTheirState(t *testing.T) {
 	s.want(t, true, "150 repaired\n", "")
 	s.wantRows(t, strings.Join(want, " "))
 }
+
+func TestOperatorsThatHoldRecordsBackAreKnownByTheirTraits(t *testing.T) {
+	s := newLogScene("insert 1 \"a\"\nupdate 1 \"b\"\ninsert 2 \"c\"", "1=a 3=d")
+	s.operators = []engine.Operator{configtest.Node(t, throttle.Operator, "rate: 0.001"), configtest.Node(t, cdcmerge.Operator, "")}
+	s.want(t, true, "3 repaired\n", "")
+	s.wantRows(t, "1=b 2=c")
+
+	for _, traits := range []engine.OperatorTraits{{}, {Stateful: true, Timers: true}, {Stateful: true, ReadsClock: true}} {
+		s.operators = []engine.Operator{described{traits: traits}}
+		s.want(t, false, "what operator step0 gives depends on the clock or on earlier records\n", "no sink of this pipeline can be verified")
+	}
+}
+
+// described is an operator that cannot be opened.
+type described struct {
+	engine.Operator
+	traits engine.OperatorTraits
+}
+
+func (d described) Traits() engine.OperatorTraits { return d.traits }
 
 func TestATopicWithoutItsBeginningHasNothingDeleted(t *testing.T) {
 	s := newLogScene("update 1 {\"v\":2}\nupdate+partial 4 {\"v\":2}\ndelete 2", "1=x 2=x 3=x")

@@ -12,11 +12,12 @@ import (
 // Occupied returns the places that have rows, of those that a sink has written to or that the collections of its sources lead to.
 // It leaves out the places of the sinks in apart, and returns none for a target that has no engine.Mender.
 func Occupied(ctx context.Context, plan *dataflow.Plan, sinkID string, apart []string, options Options) (occupied []string, err error) {
-	s, sink := &session{Options: options}, plan.Step(sinkID)
-	if s.began, err = s.sight(ctx); err != nil {
+	s, err := newSession(ctx, plan, options)
+	if err != nil {
 		return nil, err
 	}
-	target, places, err := s.peek(ctx, plan, sink)
+	sink := plan.Step(sinkID)
+	target, places, err := s.peek(ctx, sink)
 	if target == nil {
 		return nil, err
 	}
@@ -26,7 +27,7 @@ func Occupied(ctx context.Context, plan *dataflow.Plan, sinkID string, apart []s
 		if step.Type != sink.Type {
 			continue
 		}
-		other, theirs, err := s.peek(ctx, plan, step)
+		other, theirs, err := s.peek(ctx, step)
 		if err != nil {
 			return nil, err
 		}
@@ -51,7 +52,7 @@ func Occupied(ctx context.Context, plan *dataflow.Plan, sinkID string, apart []s
 }
 
 // peek returns a sink's target, which is nil if that has no engine.Mender, and the places that can be found without reading a log.
-func (s *session) peek(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step) (*engine.Target, []engine.StoredPlace, error) {
+func (s *session) peek(ctx context.Context, step *dataflow.Step) (*engine.Target, []engine.StoredPlace, error) {
 	sink := step.SinkTraits().ReadBack
 	if sink == nil || sink.Cure != "" {
 		return nil, nil, nil
@@ -62,7 +63,7 @@ func (s *session) peek(ctx context.Context, plan *dataflow.Plan, step *dataflow.
 	}
 	if target.Mender != nil {
 		var places []engine.StoredPlace
-		if places, err = s.placesOf(ctx, plan, step, target); err == nil {
+		if places, err = s.placesOf(ctx, step, target); err == nil {
 			return target, places, nil
 		}
 	}
@@ -70,19 +71,15 @@ func (s *session) peek(ctx context.Context, plan *dataflow.Plan, step *dataflow.
 	return nil, nil, err
 }
 
-func (s *session) placesOf(ctx context.Context, plan *dataflow.Plan, step *dataflow.Step, target *engine.Target) ([]engine.StoredPlace, error) {
+func (s *session) placesOf(ctx context.Context, step *dataflow.Step, target *engine.Target) ([]engine.StoredPlace, error) {
 	written, err := s.written(ctx, step, target)
 	if err != nil {
 		return nil, err
 	}
 	var reaching []engine.NameParts
-	if path, unfit := PathTo(plan, step); unfit == nil {
-		tables, err := path.Tables(ctx, s.Log)
-		if err != nil {
+	if path, unfit := PathTo(s.whole.Plan(), step); unfit == nil {
+		if reaching, err = path.Reaching(ctx, s.whole); err != nil {
 			return nil, err
-		}
-		for _, table := range tables {
-			reaching = append(reaching, engine.NameParts{Table: table})
 		}
 	}
 	reached, err := target.Places(ctx, reaching)

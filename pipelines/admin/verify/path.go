@@ -3,11 +3,7 @@ package verify
 import (
 	"context"
 	"fmt"
-	"io"
-	"log/slog"
 	"slices"
-	"strings"
-	"time"
 
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
@@ -21,7 +17,7 @@ type Path struct {
 	Operators []*dataflow.Step
 }
 
-// PathTo fails with a engine.Unfit unless all that reaches sink comes from sources with an engine.RowSource.
+// PathTo fails with an engine.Unfit unless all that reaches sink comes from sources with an engine.RowSource.
 func PathTo(plan *dataflow.Plan, sink *dataflow.Step) (*Path, error) {
 	p, err := trace(plan, sink)
 	if err != nil {
@@ -64,7 +60,7 @@ func checkReadable(step *dataflow.Step, inability string) error {
 
 func isLog(step *dataflow.Step) bool { return step.SourceTraits().History != nil }
 
-// checkedPathTo fails with a engine.Unfit if the pipeline file shows that a sink cannot be verified.
+// checkedPathTo fails with an engine.Unfit if the pipeline file shows that a sink cannot be verified.
 func checkedPathTo(plan *dataflow.Plan, step *dataflow.Step) (*Path, *engine.ReadBack, error) {
 	sink := step.SinkTraits().ReadBack
 	if sink == nil {
@@ -94,52 +90,26 @@ func Mendable(plan *dataflow.Plan, step *dataflow.Step) error {
 	return err
 }
 
-// These operators hold records back, but what a row ends as depends on that row alone.
-const (
-	mergeType    = "cdc_merge"
-	throttleType = "throttle"
-)
-
-// checkRepeatable fails with a engine.Unfit if an operator may give something else for a row than it gave the job.
+// checkRepeatable fails with an engine.Unfit if an operator may give something else for a row than it gave the job.
 func (p *Path) checkRepeatable() error {
 	for _, step := range p.Operators {
 		traits := step.Operator.Traits()
 		readsBefore := traits.Takes == engine.Changes && traits.FieldsBefore == nil
 		// A log is read again from its beginning, which fills state as the job has.
 		refilled := traits.Stateful && !slices.ContainsFunc(step.Sources(), func(s *dataflow.Step) bool { return !isLog(s) })
-		if readsBefore || !traits.Pointwise && !refilled && !step.Added && step.Type != mergeType && step.Type != throttleType {
+		rowByRow := traits.Pointwise || step.Added || traits.Effect == engine.OnlyMerges || traits.Effect == engine.OnlyPaces
+		if readsBefore || traits.Timers || !rowByRow && (!refilled || traits.ReadsClock) {
 			return engine.Unfit(fmt.Sprintf("what operator %s gives depends on the clock or on earlier records", step.ID))
 		}
 	}
 	return nil
 }
 
-// Tables returns the tables whose rows can reach the sink, as they are named there.
-func (p *Path) Tables(ctx context.Context, log *slog.Logger) (tables []engine.Table, err error) {
-	c, err := p.openCollections(ctx, log, nil)
+// Reaching returns what names the places that the sources' tables lead to. job has the path's plan, and is not run.
+func (p *Path) Reaching(ctx context.Context, job *dataflow.Job) ([]engine.NameParts, error) {
+	c, err := p.openCollections(ctx, job, nil)
 	if err != nil {
 		return nil, err
 	}
-	for _, parts := range c.reaching() {
-		tables = append(tables, parts.Table)
-	}
-	return tables, c.close()
+	return c.reaching(), c.close()
 }
-
-// Task returns the task of a node that works outside a job.
-func Task(node string, log *slog.Logger) engine.Task {
-	return engine.Task{
-		Node: node, Slots: 1, Log: log.With("node", node), Monitor: noMonitor{}, Stdin: strings.NewReader(""), Stdout: io.Discard,
-		TopicsApart: func(string) bool { return false },
-	}
-}
-
-type noMonitor struct{}
-
-func (noMonitor) SetLag(time.Duration)              {}
-func (noMonitor) SetSplitLag(string, time.Duration) {}
-func (noMonitor) SetHeadroom(string, time.Duration) {}
-func (noMonitor) DropSplit(string)                  {}
-func (noMonitor) SetFault(error)                    {}
-func (noMonitor) SetCopy(int64, int64)              {}
-func (noMonitor) Count(string, int64)               {}

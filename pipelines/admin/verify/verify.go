@@ -51,6 +51,8 @@ type Options struct {
 // session is one call of Run.
 type session struct {
 	Options
+	// whole is never run. It supplies the plan, the nodes' tasks and the operators.
+	whole *dataflow.Job
 	// began is from before anything else was read.
 	began sighting
 	pulse pulse
@@ -61,6 +63,14 @@ type session struct {
 	excuses, unverified []string
 }
 
+func newSession(ctx context.Context, plan *dataflow.Plan, options Options) (_ *session, err error) {
+	s := &session{Options: options, whole: dataflow.NewJob(plan, dataflow.Options{
+		Pipeline: options.Pipeline, WorkingDir: options.WorkingDir, Rehearsal: true, Log: options.Log, Stdin: strings.NewReader(""), Stdout: io.Discard,
+	})}
+	s.began, err = s.sight(ctx)
+	return s, err
+}
+
 // Run verifies every sink that can be. It fails if a row still differs, if there is no such sink, or with ErrUnproven.
 func Run(ctx context.Context, plan *dataflow.Plan, options Options) (err error) {
 	for _, id := range options.Only {
@@ -68,8 +78,8 @@ func Run(ctx context.Context, plan *dataflow.Plan, options Options) (err error) 
 			return fmt.Errorf("the pipeline has no sink %q", id)
 		}
 	}
-	s := &session{Options: options}
-	if s.began, err = s.sight(ctx); err != nil {
+	s, err := newSession(ctx, plan, options)
+	if err != nil {
 		return err
 	}
 	defer func() {
@@ -77,7 +87,7 @@ func Run(ctx context.Context, plan *dataflow.Plan, options Options) (err error) 
 			err = errors.Join(err, c.close())
 		}
 	}()
-	if err := s.openChecks(ctx, plan); err != nil {
+	if err := s.openChecks(ctx); err != nil {
 		return err
 	}
 	if err := s.findNeighbours(ctx); err != nil {
@@ -110,13 +120,13 @@ func (s *session) wants(sink *dataflow.Step) bool {
 	return sink.Type != printType && len(sink.Sources()) > 0
 }
 
-func (s *session) openChecks(ctx context.Context, plan *dataflow.Plan) error {
-	for _, step := range plan.Steps {
+func (s *session) openChecks(ctx context.Context) error {
+	for _, step := range s.whole.Plan().Steps {
 		if step.Sink == nil {
 			continue
 		}
 		if s.wants(step) {
-			c, err := s.openCheck(ctx, plan, step)
+			c, err := s.openCheck(ctx, step)
 			if err == nil {
 				s.checks = append(s.checks, c)
 				continue
