@@ -64,6 +64,8 @@ type Node struct {
 
 	// Inherited says that a sink's targets had rows of this job before Places was kept.
 	Inherited bool `json:"inherited,omitempty"`
+	// Switching says that a rebuild may have given a sink a new target, of which Keyed does not tell.
+	Switching bool `json:"switching,omitempty"`
 	// Lineage stands in for the checkpoint's, for a sink that has started over by itself.
 	Lineage string `json:"lineage,omitempty"`
 	// State is a sink's own state.

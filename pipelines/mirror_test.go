@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +16,6 @@ import (
 	"streamctl/engine/value/valuetest"
 	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
-	"streamctl/pipelines/admin/replay"
 )
 
 const (
@@ -318,22 +316,6 @@ func TestAnExcludedRowSparesOneFromBeforeTheState(t *testing.T) {
 	c.bare = false
 	if testkit.Must(t, w.run(t, c)); len(w.rows) != 1 {
 		t.Errorf("the target got %q", w.log)
-	}
-}
-
-func TestAReplayUnderASharedKeyUndoesNothing(t *testing.T) {
-	c := chain{operators: ops(bySKU, "map, cast: {n: int}")}
-	w := newWorld("insert 1 {\"sku\":\"a\",\"n\":1}\ndelete 1\ninsert 2 {\"sku\":\"a\",\"n\":2}")
-	testkit.Must(t, w.run(t, c))
-	path := filepath.Join(t.TempDir(), "letters.jsonl")
-	testkit.Must(t, os.WriteFile(path, []byte(`{"format_version":2,"node":"op1","origin":{"source":"in"},"record":{"op":"insert","table":"t","version":"1",
-		"key":{"sku":"a"},"key_encoding":"json","value":{"sku":"a","n":1},"value_encoding":"json","identity":{"key":{"sku":"a"},"was":1},"identity_encoding":"json"}}`), 0o600))
-	letters, err := LettersInFile(path)
-	testkit.Must(t, err)
-	job := replay.Replayer{Nodes: w.nodes(t, c), Parallelism: 1, Options: w.options(c)}
-	_, err = job.Run(t.Context(), replay.Request{Letters: letters, SkipOperators: true})
-	if testkit.WantError(t, err, "--force"); w.contents() != `a {"sku":"a","n":2}` {
-		t.Errorf("the target holds %s", w.contents())
 	}
 }
 

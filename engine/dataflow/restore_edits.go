@@ -40,11 +40,14 @@ func followRecipe(from *checkpoint.Manifest, step *Step) {
 	from.Nodes[step.ID] = stored
 }
 
-// checkEdit refuses an edit that leaves rows of a sink as the pipeline no longer makes them.
+// checkEdit refuses an edit that leaves rows of a sink as the pipeline no longer makes them, and a switch of its target that was not finished.
 func (j *Job) checkEdit(ctx context.Context, from *checkpoint.Manifest, step *Step) (err error) {
 	stored := from.Nodes[step.ID]
 	if j.options.Interlude || slices.Contains(j.options.Excused, step.ID) {
 		return nil
+	}
+	if stored.Switching && !j.Accepts(from, step.ID) {
+		return undecided{fmt.Errorf(`a rebuild of sink %s was interrupted as it switched, so the job does not know under which keys the target has its rows; "streamctl run --rebuild" finishes it`, step.ID), step.ID}
 	}
 	if !recipe.Comparable(stored.Recipe, step.Recipe) {
 		followRecipe(from, step)

@@ -33,7 +33,7 @@ func (r *Rebuild) finish(ctx context.Context, home checkpoint.Lease) (err error)
 	if err := r.announceDeletions(ctx, copied, next); err != nil {
 		return err
 	}
-	if next, err = r.herald(ctx, home, next); err != nil {
+	if next, err = r.herald(ctx, home, copied, next); err != nil {
 		return err
 	}
 	err = r.forEachSink(ctx, copied, next, func(sink rebuilt, h engine.Handover) error {
@@ -67,12 +67,16 @@ func (r *Rebuild) finish(ctx context.Context, home checkpoint.Lease) (err error)
 
 // herald stores next, in which the sinks expect the switch, so that a crash behind it is not taken for a loss of
 // their targets. It returns the checkpoint to follow that one.
-func (r *Rebuild) herald(ctx context.Context, home checkpoint.Lease, next *checkpoint.Manifest) (_ *checkpoint.Manifest, err error) {
+//
+// A sink with rows under new keys is marked, so that the job does not run before the handover. Only the rebuild's
+// state tells under which keys the new target has them, and the source may skip the versions that gave those.
+func (r *Rebuild) herald(ctx context.Context, home checkpoint.Lease, copied, next *checkpoint.Manifest) (_ *checkpoint.Manifest, err error) {
 	for _, sink := range r.sinks {
 		if stored, former := next.Nodes[sink.Sink.ID], formerState(sink.Sink, next); former != nil {
 			if stored.State, err = sink.shadow.Herald(former); err != nil {
 				return nil, fmt.Errorf("sink %s: %w", sink.Sink.ID, err)
 			}
+			stored.Switching = len(copied.Nodes[sink.Sink.ID].Keyed) > 0
 			next.Nodes[sink.Sink.ID] = stored
 		}
 	}

@@ -48,7 +48,14 @@ func (s *session) run(ctx context.Context, p *pass) (err error) {
 	job := dataflow.NewJob(plan, options)
 	err = job.Run(ctx)
 	// The first checkpoint precedes the letters, and the second covers them all.
-	if p.Done = store.commits > 1; p.Done {
+	if p.Done = store.commits > 1; store.commits == 1 && store.doubtful != 0 {
+		var lookErr error
+		if p.Done, lookErr = s.isStored(ctx, store.doubtful); lookErr != nil {
+			return fmt.Errorf(`%w. Whether the letters for %s were stored all the same is unknown (%w). If "streamctl checkpoint show" names checkpoint %d, `+
+				`they were, and must not be replayed again. Then run "streamctl drain"`, err, p.Node, lookErr, store.doubtful)
+		}
+	}
+	if p.Done {
 		status := job.Status()
 		p.Rejected, p.Withheld = status.Rejected, p.withheld.Load()
 		for _, node := range status.Nodes {
@@ -63,6 +70,19 @@ func (s *session) run(ctx context.Context, p *pass) (err error) {
 	default:
 		return fmt.Errorf(`%w. The replay is abandoned; run "streamctl drain" before you try again`, err)
 	}
+}
+
+// isStored takes the lease anew, to see whether a checkpoint has come about although its commit has failed.
+func (s *session) isStored(ctx context.Context, id uint64) (bool, error) {
+	if err := s.release(); err != nil {
+		return false, err
+	}
+	lease, err := s.Options.Store.Acquire(ctx, dataflow.WholeTask)
+	if err != nil {
+		return false, err
+	}
+	found := lease.Latest().Manifest
+	return found != nil && found.ID == id, lease.Close()
 }
 
 // nodesOf returns the part of the pipeline that a pass reaches, errors outputs included.

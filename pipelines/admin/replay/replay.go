@@ -137,7 +137,7 @@ func (j *Replayer) Run(ctx context.Context, request Request) (report Report, err
 	if err != nil {
 		return report, err
 	}
-	defer func() { err = errors.Join(err, s.lease.Close()) }()
+	defer func() { err = errors.Join(err, s.release()) }()
 	if err := s.restore(ctx); err != nil {
 		return report, err
 	}
@@ -152,6 +152,15 @@ func (j *Replayer) Run(ctx context.Context, request Request) (report Report, err
 		}
 	}
 	return report, nil
+}
+
+// release gives up the lease, unless that has been done.
+func (s *session) release() error {
+	lease := s.lease
+	if s.lease = nil; lease == nil {
+		return nil
+	}
+	return lease.Close()
 }
 
 // restore insists on a clean stop. After a crash, the job would write its latest dead letters a second time.

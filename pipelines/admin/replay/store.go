@@ -16,6 +16,8 @@ type partialStore struct {
 	pass    *pass
 	plan    *dataflow.Plan
 	commits int
+	// doubtful, if set, is the checkpoint whose commit has failed, perhaps only in its last step.
+	doubtful uint64
 }
 
 // Acquire is called once, since a job whose source is Ephemeral never restarts.
@@ -53,6 +55,7 @@ func (s *partialStore) Commit(ctx context.Context, part *checkpoint.Manifest) er
 		return err
 	}
 	if err := s.Lease.Commit(ctx, &whole); err != nil {
+		s.doubtful = whole.ID
 		return err
 	}
 	s.session.latest, s.commits = &whole, s.commits+1
