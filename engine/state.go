@@ -41,6 +41,7 @@ type Entries interface {
 	// Put stores v, with no expiry. A missing v removes the entry.
 	Put(key value.Value, sub []byte, v value.Value) error
 	// PutUntil stores v, which is gone as soon as the domain's time is at or past expiry.
+	// Event time moves only for an operator with the trait Timers.
 	PutUntil(key value.Value, sub []byte, v value.Value, domain TimeDomain, expiry time.Time) error
 	// Delete removes an entry, if there is one.
 	Delete(key value.Value, sub []byte) error

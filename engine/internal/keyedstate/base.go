@@ -2,7 +2,6 @@ package keyedstate
 
 import (
 	"log/slog"
-	"strings"
 	"sync"
 
 	"streamctl/engine/value"
@@ -74,7 +73,8 @@ func (b *base) read(at shelf, within span, w *window) (passed int, err error) {
 		return 0, nil
 	}
 	return b.disk.scan(at, within, func(key string, v value.Value) bool {
-		return w.add(strings.Clone(key), v.Clone())
+		r := ownRow(key, v)
+		return w.add(r.key, r.value)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2"
 
 	"streamctl/engine/value"
@@ -28,7 +29,7 @@ func (d *diskRows) appendKey(dst []byte, at shelf, key string) []byte {
 
 func (d *diskRows) mayHave(at shelf, key string) bool {
 	d.key = d.appendKey(d.key[:0], at, key)
-	return d.db.stored.mayHave(d.key)
+	return d.db.stored.mayHave(xxhash.Sum64(d.key))
 }
 
 func (d *diskRows) get(at shelf, key string) (value.Value, error) {
@@ -52,9 +53,10 @@ func (d *diskRows) apply(changes *layer, shelves ...shelf) error {
 	batch := d.db.NewBatch()
 	var key, encoded []byte
 	var rows []row
+	var hashes []uint64
 	var err error
 	for _, at := range shelves {
-		rows = rows[:0]
+		rows, hashes = rows[:0], hashes[:0]
 		changes.each(at, func(key string, v value.Value) bool {
 			rows = append(rows, row{key, v})
 			return true
@@ -65,10 +67,10 @@ func (d *diskRows) apply(changes *layer, shelves ...shelf) error {
 				err = batch.Delete(key, nil)
 			} else {
 				encoded = appendValue(encoded[:0], r.value)
-				d.db.stored.add(key)
+				hashes = append(hashes, xxhash.Sum64(key))
 				if at.rack().sorted() {
 					_, rest, _ := cutPartition(r.key)
-					d.db.stored.add(key[:len(key)-len(rest)]) // A range of a partition key that has no rows then reads nothing.
+					hashes = append(hashes, xxhash.Sum64(key[:len(key)-len(rest)])) // A range of a partition key that has no rows then reads nothing.
 				}
 				err = batch.Set(key, encoded, nil)
 			}
@@ -80,6 +82,7 @@ func (d *diskRows) apply(changes *layer, shelves ...shelf) error {
 				return errors.Join(err, batch.Close())
 			}
 		}
+		d.db.stored.add(hashes)
 	}
 	return errors.Join(batch.Commit(pebble.NoSync), batch.Close())
 }

@@ -65,10 +65,6 @@ func (e *entries) Get(key value.Value, sub []byte) (value.Value, error) {
 	return e.state.now.live(stored), err
 }
 
-func (e *entries) Put(key value.Value, sub []byte, v value.Value) error {
-	return e.put(key, sub, v.Clone())
-}
-
 func (e *entries) PutUntil(key value.Value, sub []byte, v value.Value, domain engine.TimeDomain, expiry time.Time) error {
 	if err := checkDomain(domain); err != nil {
 		return err
@@ -76,7 +72,7 @@ func (e *entries) PutUntil(key value.Value, sub []byte, v value.Value, domain en
 	if !v.Missing() {
 		v = expiring(v, domain, expiry)
 	}
-	return e.put(key, sub, v)
+	return e.Put(key, sub, v)
 }
 
 func checkDomain(domain engine.TimeDomain) error {
@@ -86,18 +82,18 @@ func checkDomain(domain engine.TimeDomain) error {
 	return nil
 }
 
-func (e *entries) Delete(key value.Value, sub []byte) error { return e.put(key, sub, value.Value{}) }
+func (e *entries) Delete(key value.Value, sub []byte) error { return e.Put(key, sub, value.Value{}) }
 
-func (e *entries) put(key value.Value, sub []byte, stored value.Value) error {
+func (e *entries) Put(key value.Value, sub []byte, v value.Value) error {
 	at, err := e.locate(key, sub)
 	if err != nil {
 		return err
 	}
-	rowKey := string(e.key)
-	if len(e.gaps) > 0 && !stored.Missing() {
-		e.gaps.fill(rowKey[:len(rowKey)-len(sub)-1], rowKey)
+	r := ownRow(borrow(e.key), v)
+	if len(e.gaps) > 0 && !v.Missing() {
+		e.gaps.fill(r.key[:len(r.key)-len(sub)-1], r.key)
 	}
-	return e.state.putSorted(at, rowKey, stored)
+	return e.state.putSorted(at, r.key, r.value)
 }
 
 func (e *entries) Range(key value.Value, from, to []byte, visit engine.Visit) error {

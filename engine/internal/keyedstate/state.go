@@ -140,7 +140,8 @@ func (s *State) Put(table engine.Table, key, v value.Value) error {
 	if !s.groups.holds(at.group()) {
 		return foreign(key)
 	}
-	s.changed.set(at, string(s.key), v.Clone())
+	r := ownRow(borrow(s.key), v)
+	s.changed.set(at, r.key, r.value)
 	return s.flushIfFull()
 }
 

@@ -309,8 +309,8 @@ func TestAllocationsInMemory(t *testing.T) {
 		must(t, err)
 		must(t, state.Put(table, key, row))
 	})
-	if allocations > 2 {
-		t.Errorf("reading and writing a row allocates %v times, want only the copies of its key and its value", allocations)
+	if allocations > 1 {
+		t.Errorf("reading and writing a row allocates %v times, want only the copy of its key and its value", allocations)
 	}
 }
 

@@ -17,6 +17,12 @@ func decodeValue(stored string) value.Value {
 	return value.FromPayload(value.Kind(stored[0]), stored[1:])
 }
 
+// ownRow copies a key and a value with one allocation.
+func ownRow(key string, v value.Value) row {
+	both := borrow(append(append(make([]byte, 0, len(key)+len(v.Payload())), key...), v.Payload()...))
+	return row{both[:len(key)], value.FromPayload(v.Kind(), both[len(key):])}
+}
+
 const (
 	domains = 2
 	// kindExpiring is no kind of value. Its payload is a domain, a time and the stored form of the value that lasts until then.
