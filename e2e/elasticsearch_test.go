@@ -29,35 +29,43 @@ import (
 	"streamctl/internal/testkit"
 )
 
-func TestElasticsearchSink(t *testing.T) {
-	for _, options := range []servers.SearchOptions{
-		{Flavor: servers.OpenSearch},
-		{Flavor: servers.Elasticsearch7},
-		{Flavor: servers.Elasticsearch8, Security: true},
-	} {
-		t.Run(options.Flavor.String(), func(t *testing.T) {
-			search, err := servers.StartSearch(t.Context(), options)
-			requireStarted(t, err)
-			t.Cleanup(func() {
-				if err := search.Stop(); err != nil {
-					t.Error(err)
-				}
-			})
-			server := esServer{do: search.Do, keys: "urls: " + search.URL}
-			if options.Security {
-				server.keys += fmt.Sprintf("\ntls: {ca_file: %q}\nusername: %s\npassword: %s", search.CAFile, search.Superuser.Username, search.Superuser.Password)
-				t.Run("security", func(t *testing.T) { esSecurity(t, server, search) })
-			}
-			server.runCases(t)
-			if options.Flavor != servers.Elasticsearch7 { // That build has no data streams.
-				t.Run("data stream", func(t *testing.T) { esDataStream(t, server) })
-			}
-		})
-	}
+func TestElasticsearchSinkOnOpenSearch(t *testing.T) {
+	t.Parallel()
+	server := esServerOf(sharedSearch(t))
+	server.runCases(t)
+	t.Run("data stream", func(t *testing.T) { esDataStream(t, server) })
+}
+
+// This build has no data streams.
+func TestElasticsearchSinkOnVersion7(t *testing.T) {
+	t.Parallel()
+	esServerOf(startSearch(t, servers.SearchOptions{Flavor: servers.Elasticsearch7})).runCases(t)
+}
+
+func TestElasticsearchSinkOnVersion8(t *testing.T) {
+	t.Parallel()
+	search := startSearch(t, servers.SearchOptions{Flavor: servers.Elasticsearch8, Security: true})
+	server := esServerOf(search)
+	server.keys += fmt.Sprintf("\ntls: {ca_file: %q}\nusername: %s\npassword: %s", search.CAFile, search.Superuser.Username, search.Superuser.Password)
+	t.Run("security", func(t *testing.T) { esSecurity(t, server, search) })
+	server.runCases(t)
+	t.Run("data stream", func(t *testing.T) { esDataStream(t, server) })
+}
+
+func startSearch(t *testing.T, options servers.SearchOptions) *servers.Search {
+	search, err := servers.StartSearch(t.Context(), options)
+	requireStarted(t, err)
+	t.Cleanup(func() { must(t, search.Stop()) })
+	return search
+}
+
+func esServerOf(search *servers.Search) esServer {
+	return esServer{do: search.Do, keys: "urls: " + search.URL}
 }
 
 // The address may hold a user and a password. SSL_CERT_FILE names a private authority.
 func TestElasticsearchSinkOnOwnServer(t *testing.T) {
+	t.Parallel()
 	address := os.Getenv("STREAMCTL_ELASTICSEARCH_URL")
 	if address == "" {
 		t.Skip("set STREAMCTL_ELASTICSEARCH_URL to test against a server of your own")

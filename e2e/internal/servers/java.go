@@ -21,7 +21,10 @@ const (
 )
 
 // jvmOptions favour a quick start on few cores over peak speed.
-var jvmOptions = []string{"-Xms512m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError"}
+var jvmOptions = []string{
+	"-Xms512m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError",
+	"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+}
 
 // A JavaRuntime is a JDK and a set of libraries.
 type JavaRuntime struct {

@@ -66,6 +66,7 @@ func (f SearchFlavor) install(ctx context.Context) (distribution, error) {
 		// would look for its server and for a cloud's metadata service.
 		dist.settings = []string{"telemetry.tracing.enabled: false", "telemetry.metrics.enabled: false"}
 		dist.env = []string{"ELASTIC_APM_ENABLED=false", "ELASTIC_APM_CLOUD_PROVIDER=NONE"}
+		dist.env = append(dist.env, "CLI_JAVA_OPTS=-XX:TieredStopAtLevel=1") // Its launcher is a JVM too.
 		return dist, err
 	}
 	return distribution{}, errors.New("no such flavor")
