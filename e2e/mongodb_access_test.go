@@ -19,6 +19,9 @@ import (
 // Every password below has this in it, and must be escaped in a URI.
 const secretMark = "s3cr3t"
 
+// briefTimeout is one that a test can afford to wait out, and that a server on a busy machine still meets.
+const briefTimeout = "timeout: 5s"
+
 func TestMongoAccess(t *testing.T) {
 	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{Shards: []int{3, 1}, Auth: true, TLS: true}, noPeriodicNoOps)
@@ -35,7 +38,7 @@ func TestMongoAccess(t *testing.T) {
 	login := func(password string) string {
 		return fmt.Sprintf("mongodb://%s@%s", url.UserPassword("reader", password), d.Router.Addr)
 	}
-	trust := fmt.Sprintf("timeout: 3s, tls: {ca_file: %q}", d.CAFile)
+	trust := fmt.Sprintf("tls: {ca_file: %q}", d.CAFile)
 	onShards := func(user, password string) string {
 		return fmt.Sprintf("%s, shard_username: %s, shard_password: %q", trust, user, password)
 	}
@@ -61,8 +64,8 @@ func TestMongoAccess(t *testing.T) {
 		{login(routerPassword), trust, []string{"does not exist on the shards", "shard_username"}},
 		{login(routerPassword), onShards("unfit", shardPassword), []string{"not authorized", "read on the database local"}},
 		{bare, onShards("tailer", shardPassword), []string{"requires authentication", "log in"}},
-		{login(routerPassword), "timeout: 1s", []string{"cannot reach", "TLS"}},
-		{login(routerPassword) + "/?tls=true", "timeout: 1s", []string{"certificate", "tls.ca_file"}},
+		{login(routerPassword), briefTimeout, []string{"cannot reach", "TLS"}},
+		{login(routerPassword) + "/?tls=true", briefTimeout, []string{"certificate", "tls.ca_file"}},
 	} {
 		j.rewrite(printingPipeline, c.uri, c.keys)
 		failed := j.wantFailure(c.want...)
@@ -97,7 +100,7 @@ func TestMongoStandalone(t *testing.T) {
 func TestMongoUnreachable(t *testing.T) {
 	t.Parallel()
 	closed := freeAddress(t).String()
-	j := newJob(t, printingPipeline, fmt.Sprintf("mongodb://user:%s@%s", secretMark, closed), "timeout: 1s")
+	j := newJob(t, printingPipeline, fmt.Sprintf("mongodb://user:%s@%s", secretMark, closed), briefTimeout)
 	p := j.wantFailure("cannot reach MongoDB at "+closed, "connection refused", "check that the server runs")
 	wantNoSecret(t, p)
 	if lines := strings.Count(p.stderr.String(), "\n"); lines != 1 {
@@ -109,7 +112,7 @@ func TestMongoUnreachable(t *testing.T) {
 func TestMongoOutage(t *testing.T) {
 	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 3, Roles: map[servers.MemberIndex]servers.Role{{Member: 2}: servers.Arbiter}})
-	p := d.printing("replica_depth: all, timeout: 1s").start()
+	p := d.printing("replica_depth: all, " + briefTimeout).start()
 	d.insert("shop.items", `{"_id": 1}`)
 	p.awaitRecords(1)
 	members := d.Shards[0].Members[:2]

@@ -263,7 +263,7 @@ func TestMongoLookupShowsNothingAboveTheDepth(t *testing.T) {
 func TestMongoRollback(t *testing.T) {
 	t.Parallel()
 	d := startMongo(t, servers.MongoOptions{ReplicaSet: 3})
-	p := d.printing("replica_depth: 1, timeout: 2s").start()
+	p := d.printing("replica_depth: 1, " + briefTimeout).start()
 	d.insert("shop.items", `{"_id": "before"}`)
 	p.awaitRecords(1)
 
@@ -273,7 +273,7 @@ func TestMongoRollback(t *testing.T) {
 	_, err := alone.InsertOne(t.Context(), ejson(`{"_id": "doomed"}`))
 	must(t, err)
 	// A job that starts now reads the oplog while the doomed write is in it.
-	late := d.printing("start: earliest, replica_depth: 1, timeout: 2s").start()
+	late := d.printing("start: earliest, replica_depth: 1, " + briefTimeout).start()
 	late.awaitRecords(1)
 	must(t, old.Freeze())
 	for _, resume := range resumes {

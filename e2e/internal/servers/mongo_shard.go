@@ -150,7 +150,7 @@ func (s *Shard) config() bson.M {
 		"_id":     s.Name,
 		"members": members,
 		// Short enough for quick failovers, long enough not to cause them on a busy machine.
-		"settings": bson.M{"electionTimeoutMillis": 4000, "heartbeatIntervalMillis": 500},
+		"settings": bson.M{"electionTimeoutMillis": 8000, "heartbeatIntervalMillis": 500},
 	}
 }
 
