@@ -183,9 +183,9 @@ func (r *reading) want(keys string, values ...string) {
 	wantTexts(r.t, got, values...)
 }
 
-func (r *reading) wantFailure(keys string, parts ...string) {
+func (r *reading) wantFailure(keys, part string, more ...string) {
 	r.t.Helper()
 	got, err := r.once(keys)
-	wantError(r.t, err, parts...)
+	wantError(r.t, err, part, more...)
 	wantTexts(r.t, got)
 }

@@ -16,9 +16,9 @@ import (
 	"streamctl/engine/value"
 )
 
-func wantFault(t *testing.T, err error, fault engine.TargetFault, parts ...string) {
+func wantFault(t *testing.T, err error, fault engine.TargetFault, part string, more ...string) {
 	t.Helper()
-	wantError(t, err, parts...)
+	wantError(t, err, part, more...)
 	if found, ok := errors.AsType[*engine.TargetError](err); !ok || found.Fault != fault {
 		t.Fatalf("%v is no target error of fault %d", err, fault)
 	}

@@ -67,6 +67,6 @@ func TestTableNames(t *testing.T) {
 	for n, want := range map[name]string{
 		{"public", "items"}: "", {"public", "orders"}: "include", {"pg_catalog", "i"}: "system", {"ops", "inventory_rejects"}: "reserved",
 	} {
-		wantError(t, c.permits(n), want)
+		wantOutcome(t, c.permits(n), want)
 	}
 }

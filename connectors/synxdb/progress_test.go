@@ -14,11 +14,15 @@ import (
 
 var must = testkit.Must
 
-// wantError takes the empty part for no error.
-func wantError(t testing.TB, err error, part string) {
+var wantError = testkit.WantError
+
+// wantOutcome wants an error with the part, or success if that is empty.
+func wantOutcome(t testing.TB, err error, part string) {
 	t.Helper()
-	if (err == nil) != (part == "") || err != nil && !strings.Contains(err.Error(), part) {
-		t.Errorf("got the error %v, want %q", err, part)
+	if part == "" {
+		must(t, err)
+	} else {
+		wantError(t, err, part)
 	}
 }
 
@@ -118,7 +122,7 @@ func TestReconcile(t *testing.T) {
 		{progress{Mode: modeOffsets}, 9, segments("", 1, 0), "other checkpoints"},
 	} {
 		got, err := (&state{Seq: 5, Sealed: 2, Progress: c.ours}).reconcile(c.seq, c.stored)
-		wantError(t, err, c.want)
+		wantOutcome(t, err, c.want)
 		if fromDatabase := c.seq > 5 && err == nil; reflect.DeepEqual(got, c.stored) != fromDatabase {
 			t.Errorf("%+v goes on from %+v", c, got)
 		}

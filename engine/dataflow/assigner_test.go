@@ -10,6 +10,7 @@ import (
 
 	"streamctl/engine"
 	"streamctl/engine/value/valuetest"
+	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
 )
 
@@ -51,7 +52,7 @@ func TestEntangledSplitsShareAReaderForAWhile(t *testing.T) {
 		in.mu.Unlock()
 		time.Sleep(10 * time.Minute)
 		job.Drain()
-		wantError(t, wait())
+		testkit.Must(t, wait())
 		wantLines(t, target, "insert 1", "update 1")
 		var shares [][]string
 		for _, reader := range in.opened {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"streamctl/engine"
+	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
 )
 
@@ -32,7 +33,7 @@ func TestALargeOutputSliceDoesNotBecomeABatch(t *testing.T) {
 	}}
 	// Its second input keeps the watcher off the first one's goroutine.
 	watcher := new(capacityWatcher)
-	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", listOf("insert 1")), source("other", listOf("insert 2")),
+	testkit.Must(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", listOf("insert 1")), source("other", listOf("insert 2")),
 		operator("roomy", roomy, "in"), operator("watcher", watcher, "roomy", "other"), sink("out", newLedger(), "watcher")))
 	if watcher.largest == 0 || watcher.largest > mostAdopted {
 		t.Errorf("a batch had room for %d records, want at most %d", watcher.largest, mostAdopted)

@@ -69,7 +69,7 @@ func TestPlan(t *testing.T) {
 
 func TestFenceReachesASinkOnce(t *testing.T) {
 	target := newLedger()
-	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 4,
+	testkit.Must(t, run(t, eagerOptions(vfs.NewMemory()), 4,
 		source("in", listOf("insert 1 0\ntruncate\ninsert 1 0")),
 		operator("left", counting, "in"), operator("right", counting, "in"), sink("out", target, "left", "right")))
 	wantLines(t, target, "insert 1 1", "insert 1 1", "truncate", "insert 1 1", "insert 1 1")
@@ -81,7 +81,7 @@ func TestRejectedFenceIsOneDeadLetter(t *testing.T) {
 		return nil
 	}}
 	target := newLedger()
-	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 4, source("in", listOf("truncate")), operator("op", refusing, "in"), sink("out", target, "op.errors")))
+	testkit.Must(t, run(t, eagerOptions(vfs.NewMemory()), 4, source("in", listOf("truncate")), operator("op", refusing, "in"), sink("out", target, "op.errors")))
 	if lines := target.lines(); len(lines) != 1 {
 		t.Errorf("got %q", lines)
 	}
@@ -122,7 +122,7 @@ func TestSplitStateFollowsItsSplit(t *testing.T) {
 	options := eagerOptions(vfs.NewMemory())
 	for n, split := range []string{"b", "a", "b", "a"} {
 		in.splits[split] = append(in.splits[split], engine.Record{Value: value.String(fmt.Sprint(split, n)), Origin: engine.Origin{Split: split}})
-		wantError(t, run(t, options, 1+n, source("in", in), operator("op", previousValue{}, "in"), sink("out", target, "op")))
+		testkit.Must(t, run(t, options, 1+n, source("in", in), operator("op", previousValue{}, "in"), sink("out", target, "op")))
 	}
 	wantLines(t, target, `append - "b0" ""`, `append - "a1" ""`, `append - "b2" "b0"`, `append - "a3" "a1"`)
 }
@@ -136,7 +136,7 @@ func TestRejectThatNobodyReadsStopsTheJob(t *testing.T) {
 
 	// Adding the reader of the errors, as the message asks, leaves no gap.
 	rejected := newLedger()
-	wantError(t, run(t, options, 1, append(nodes, sink("rejected", rejected, "out.errors"))...))
+	testkit.Must(t, run(t, options, 1, append(nodes, sink("rejected", rejected, "out.errors"))...))
 	wantLines(t, target, "insert 1 {}", "insert 3 {}")
 	if lines := rejected.lines(); len(lines) != 1 || !strings.Contains(lines[0], `"node":"out"`) {
 		t.Errorf("got %q", lines)
@@ -147,7 +147,7 @@ func TestASinkSkipsAnAdvisoryRecordThatItCannotApply(t *testing.T) {
 	in, target := listOf("insert 1 {}\nddl - {}\ninsert 3 {}"), newLedger()
 	in.splits["only"][1].Marks = engine.Advisory
 	target.traits.Refuses = []engine.Op{engine.OpDDL}
-	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), sink("out", target, "in")))
+	testkit.Must(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), sink("out", target, "in")))
 	wantLines(t, target, "insert 1 {}", "insert 3 {}")
 }
 
@@ -175,7 +175,7 @@ func (w lastWord) End(out *engine.Output) error {
 
 func TestAnOperatorHearsOfTheEndOfItsInput(t *testing.T) {
 	in, target := listOf("insert 1 {}\ninsert 2 {}"), newLedger()
-	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), operator("op", lastWord{said: new(bool)}, "in"), sink("out", target, "op")))
+	testkit.Must(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), operator("op", lastWord{said: new(bool)}, "in"), sink("out", target, "op")))
 	wantLines(t, target, "insert 1 {}", "insert 2 {}", `append - "end"`)
 }
 
@@ -202,10 +202,13 @@ func TestPassingFaults(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			in, target := listOf("insert 1\ninsert 2\ninsert 3"), newLedger()
 			in.traits.Ephemeral, target.hook = c.ephemeral, failingAt(c.call)
-			wantError(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), sink("out", target, "in")), c.want...)
-			if c.want == nil {
-				wantLines(t, target, "insert 1", "insert 2", "insert 3")
+			err := run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), sink("out", target, "in"))
+			if c.want != nil {
+				wantError(t, err, c.want[0], c.want[1:]...)
+				return
 			}
+			testkit.Must(t, err)
+			wantLines(t, target, "insert 1", "insert 2", "insert 3")
 		})
 	}
 }
@@ -217,7 +220,7 @@ func TestDrainCommitsEverything(t *testing.T) {
 		job, wait := background(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), sink("out", target, "in"))
 		wantLines(t, target) // Nothing shows before its checkpoint is stored.
 		job.Drain()
-		wantError(t, wait())
+		testkit.Must(t, wait())
 		wantLines(t, target, "insert 1", "insert 2")
 		if status := job.Status(); status.Read != 2 || status.Written != 2 || in.durable["only"] != "2" {
 			t.Errorf("the status is %+v, and the source was told of %v", status, in.durable)
@@ -236,7 +239,7 @@ func TestNewSplitsAreFound(t *testing.T) {
 		time.Sleep(3 * time.Minute)
 		wantLines(t, target, "insert 1")
 		job.Drain()
-		wantError(t, wait())
+		testkit.Must(t, wait())
 	})
 }
 
@@ -253,7 +256,7 @@ func TestMaxWaitFlushesBetweenCheckpoints(t *testing.T) {
 			t.Errorf("the sink had %d records before max_wait and %d after, want 0 and 1", early, late)
 		}
 		job.Drain()
-		wantError(t, wait())
+		testkit.Must(t, wait())
 	})
 }
 
@@ -268,7 +271,7 @@ func TestNothingIsMergedBeforeANewKey(t *testing.T) {
 	in.batchSize = 10
 	merge, byName := configtest.Node(t, cdcmerge.Operator, `materialize: true`), configtest.Node(t, keyby.Operator, `fields: n`)
 	target := newLedger()
-	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), operator("merge", merge, "in"), operator("key", byName, "merge"), sink("out", target, "key")))
+	testkit.Must(t, run(t, eagerOptions(vfs.NewMemory()), 1, source("in", in), operator("merge", merge, "in"), operator("key", byName, "merge"), sink("out", target, "key")))
 	if lines := target.lines(); lines[len(lines)-1] != `update {"n":"x"} {"n":"x"} {"n":"z"}` {
 		t.Errorf("got %q", lines)
 	}

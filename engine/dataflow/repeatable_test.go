@@ -11,6 +11,7 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/value"
+	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
 )
 
@@ -112,18 +113,18 @@ func TestWhichSinksAreRepeatable(t *testing.T) {
 func TestOnlyASoleDestinationPlacesANewSource(t *testing.T) {
 	in := source("in", logSource{listOf("insert 1 0\ninsert 2 0\ninsert 3 0")})
 	options, alone := eagerOptions(vfs.NewMemory()), keeperSink{newLedger(), 2}
-	wantError(t, run(t, options, 1, in, sink("out", alone, "in"), sink("dead", newLedger(), "in.errors")))
+	testkit.Must(t, run(t, options, 1, in, sink("out", alone, "in"), sink("dead", newLedger(), "in.errors")))
 	if got := len(alone.lines()); got != 1 {
 		t.Errorf("got %d records, want the last one", got)
 	}
 	alone.next = 0
-	wantError(t, run(t, options, 1, in, sink("out", alone, "in")))
+	testkit.Must(t, run(t, options, 1, in, sink("out", alone, "in")))
 	if got := len(alone.lines()); got != 1 {
 		t.Errorf("got %d records: the target overruled the checkpoint", got)
 	}
 
 	other := newLedger()
-	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 1, in, sink("out", keeperSink{newLedger(), 2}, "in"), sink("other", other, "in")))
+	testkit.Must(t, run(t, eagerOptions(vfs.NewMemory()), 1, in, sink("out", keeperSink{newLedger(), 2}, "in"), sink("other", other, "in")))
 	if got := len(other.lines()); got != 3 {
 		t.Errorf("the second sink got %d records, want all 3", got)
 	}
@@ -135,7 +136,7 @@ func TestOnePositionArrivesInOneWrite(t *testing.T) {
 	var sizes []int
 	out := funcSink{write: func(batch []engine.Record) { sizes = append(sizes, len(batch)) }}
 	out.traits.Positions = placeAt{}
-	wantError(t, run(t, eagerOptions(vfs.NewMemory()), 2, source("in", logSource{in}), sink("out", out, "in")))
+	testkit.Must(t, run(t, eagerOptions(vfs.NewMemory()), 2, source("in", logSource{in}), sink("out", out, "in")))
 	if !slices.Equal(sizes, []int{4}) {
 		t.Errorf("the batches held %v records, want one of 4", sizes)
 	}
@@ -155,7 +156,7 @@ func TestASinkMayAskForACheckpoint(t *testing.T) {
 			t.Errorf("at checkpoint %d, want %d", got, before+1)
 		}
 		job.Drain()
-		wantError(t, wait())
+		testkit.Must(t, wait())
 	})
 }
 
@@ -166,19 +167,19 @@ func TestHeldBlobsOutliveTheirCheckpoint(t *testing.T) {
 	out.open = func(_ engine.Task, from engine.Restored) {
 		if opens++; opens == 1 {
 			w, err := from.Blobs.Create(t.Context())
-			wantError(t, err)
+			testkit.Must(t, err)
 			blob, err := w.Seal()
-			wantError(t, err)
+			testkit.Must(t, err)
 			held = append(held, blob)
 			return
 		}
 		r, err := from.Blobs.Open(t.Context(), from.Held[0])
-		wantError(t, err)
-		wantError(t, r.Close())
+		testkit.Must(t, err)
+		testkit.Must(t, r.Close())
 	}
 	options, in := eagerOptions(vfs.NewMemory()), source("in", listOf("insert 1 0"))
 	for range 4 {
-		wantError(t, run(t, options, 1, in, sink("out", out, "in")))
+		testkit.Must(t, run(t, options, 1, in, sink("out", out, "in")))
 	}
 	wantError(t, run(t, options, 1, in, sink("renamed", out, "in")), "output that is not committed yet")
 }

@@ -10,6 +10,7 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/checkpoint/stores"
 	"streamctl/engine"
+	"streamctl/internal/testkit"
 	"streamctl/internal/vfs"
 )
 
@@ -41,16 +42,16 @@ func TestEditsSkipNothingInSilence(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			options := eagerOptions(vfs.NewMemory())
-			wantError(t, run(t, options, 2, in, count, out))
+			testkit.Must(t, run(t, options, 2, in, count, out))
 			if c.flag != "" {
 				wantError(t, run(t, options, 2, c.nodes...), c.flag+" "+c.id)
 				agreed := options
 				if agreed.AcceptGap = []string{c.id}; c.flag == "--drop-state" {
 					agreed.AcceptGap, agreed.DropState = nil, []string{c.id}
 				}
-				wantError(t, run(t, agreed, 2, c.nodes...))
+				testkit.Must(t, run(t, agreed, 2, c.nodes...))
 			}
-			wantError(t, run(t, options, 2, c.nodes...))
+			testkit.Must(t, run(t, options, 2, c.nodes...))
 		})
 	}
 }
@@ -101,12 +102,12 @@ func TestRestoresEveryFormat(t *testing.T) {
 
 func restoreSample(t *testing.T, sample string) {
 	dir := t.TempDir()
-	wantError(t, os.CopyFS(dir, os.DirFS("testdata/"+sample)))
+	testkit.Must(t, os.CopyFS(dir, os.DirFS("testdata/"+sample)))
 	options := eagerOptions(nil)
 	options.Store = stores.NewFolder(vfs.Disk{}, dir, 3)
 	target := newLedger()
 	in := listOf("insert 1 0\ninsert 2 0\ninsert 1 0\ninsert 1 0")
-	wantError(t, run(t, options, 3, source("in", in), operator("count", counting, "in"), sink("out", target, "count")))
+	testkit.Must(t, run(t, options, 3, source("in", in), operator("count", counting, "in"), sink("out", target, "count")))
 	wantLines(t, target, "insert 1 1", "insert 2 1", "insert 1 2", "insert 1 3")
 }
 
@@ -116,11 +117,11 @@ func TestFallsBackOnlyWhereEverySinkAllows(t *testing.T) {
 	options.Store = stores.NewFolder(vfs.Disk{}, dir, 3)
 	target := newLedger()
 	nodes := []Node{source("in", listOf("insert 1")), sink("out", target, "in")}
-	wantError(t, run(t, options, 1, nodes...))
+	testkit.Must(t, run(t, options, 1, nodes...))
 	manifests, err := filepath.Glob(filepath.Join(dir, WholeTask, "checkpoint-*"))
-	wantError(t, err)
+	testkit.Must(t, err)
 	newest := manifests[len(manifests)-1]
-	wantError(t, os.Truncate(newest, 60))
+	testkit.Must(t, os.Truncate(newest, 60))
 
 	err = run(t, options, 1, nodes...)
 	wantError(t, err, newest+" is damaged", "sink out would repeat records")
@@ -128,6 +129,6 @@ func TestFallsBackOnlyWhereEverySinkAllows(t *testing.T) {
 		t.Errorf("%v is not ErrDamaged", err)
 	}
 	target.traits.Rewinds = true
-	wantError(t, run(t, options, 1, nodes...))
+	testkit.Must(t, run(t, options, 1, nodes...))
 	wantLines(t, target, "insert 1")
 }

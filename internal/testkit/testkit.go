@@ -15,13 +15,10 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-// WantError ends the test unless err's message has all the parts. With no parts, err must be nil.
-func WantError(t testing.TB, err error, parts ...string) {
+// WantError ends the test unless err's message has all the parts.
+func WantError(t testing.TB, err error, first string, more ...string) {
 	t.Helper()
-	if len(parts) == 0 {
-		Must(t, err)
-	}
-	for _, part := range parts {
+	for _, part := range append([]string{first}, more...) {
 		if err == nil || !strings.Contains(err.Error(), part) {
 			t.Fatalf("got the error %v, want one with %q", err, part)
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"streamctl/internal/objects"
+	"streamctl/internal/testkit"
 )
 
 // Contract checks an empty store against what objects.Store promises.
@@ -24,7 +25,7 @@ func Contract(t *testing.T, root objects.Store) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, err := root.Sub(name)
-			wantError(t, err, nil)
+			testkit.Must(t, err)
 			check(t, s)
 		})
 	}
@@ -40,9 +41,9 @@ func wantError(t *testing.T, got, want error) {
 func wantContent(t *testing.T, s objects.Store, name string, want []byte) {
 	t.Helper()
 	got, err := objects.Get(t.Context(), s, name)
-	wantError(t, err, nil)
+	testkit.Must(t, err)
 	size, err := s.Size(t.Context(), name)
-	wantError(t, err, nil)
+	testkit.Must(t, err)
 	if !bytes.Equal(got, want) || size != int64(len(want)) {
 		t.Fatalf("%s has %d bytes, %.40q; want %d, %.40q", name, size, got, len(want), want)
 	}
@@ -59,17 +60,17 @@ func wantMissing(t *testing.T, s objects.Store, name string) {
 func checkCreate(t *testing.T, s objects.Store) {
 	ctx := t.Context()
 	wantMissing(t, s, "a/b")
-	wantError(t, s.Delete(ctx, "a/b"), nil)
-	wantError(t, objects.Put(ctx, s, "a/b", []byte("first")), nil)
+	testkit.Must(t, s.Delete(ctx, "a/b"))
+	testkit.Must(t, objects.Put(ctx, s, "a/b", []byte("first")))
 	wantError(t, objects.Put(ctx, s, "a/b", []byte("second")), fs.ErrExist)
 	wantContent(t, s, "a/b", []byte("first"))
-	wantError(t, s.Replace(ctx, "a/b", []byte("third")), nil)
+	testkit.Must(t, s.Replace(ctx, "a/b", []byte("third")))
 	wantContent(t, s, "a/b", []byte("third"))
-	wantError(t, s.Delete(ctx, "a/b"), nil)
+	testkit.Must(t, s.Delete(ctx, "a/b"))
 	wantMissing(t, s, "a/b")
-	wantError(t, objects.Put(ctx, s, "a/b", nil), nil)
+	testkit.Must(t, objects.Put(ctx, s, "a/b", nil))
 	wantContent(t, s, "a/b", nil)
-	wantError(t, objects.CheckConditional(ctx, s, "a"), nil)
+	testkit.Must(t, objects.CheckConditional(ctx, s, "a"))
 }
 
 func checkRace(t *testing.T, s objects.Store) {
@@ -94,12 +95,12 @@ func checkAbandon(t *testing.T, s objects.Store) {
 	for _, discard := range []bool{true, false} {
 		ctx, cancel := context.WithCancel(t.Context())
 		w, err := s.Create(ctx, "half")
-		wantError(t, err, nil)
+		testkit.Must(t, err)
 		_, err = w.Write([]byte("some"))
-		wantError(t, err, nil)
+		testkit.Must(t, err)
 		wantMissing(t, s, "half")
 		if discard {
-			wantError(t, w.Discard(), nil)
+			testkit.Must(t, w.Discard())
 		} else {
 			cancel()
 		}
@@ -112,13 +113,13 @@ func checkAbandon(t *testing.T, s objects.Store) {
 }
 
 func checkRanges(t *testing.T, s objects.Store) {
-	wantError(t, objects.Put(t.Context(), s, "digits", []byte("0123456789")), nil)
+	testkit.Must(t, objects.Put(t.Context(), s, "digits", []byte("0123456789")))
 	for _, c := range []struct {
 		offset, length int64
 		want           string
 	}{{0, 3, "012"}, {4, 2, "45"}, {7, objects.ToEnd, "789"}, {8, 5, "89"}, {10, 1, ""}, {12, objects.ToEnd, ""}, {3, 0, ""}} {
 		r, err := s.Open(t.Context(), "digits", c.offset, c.length)
-		wantError(t, err, nil)
+		testkit.Must(t, err)
 		got, err := io.ReadAll(r)
 		if err := errors.Join(err, r.Close()); err != nil || string(got) != c.want {
 			t.Errorf("%+v: got %q, %v", c, got, err)
@@ -137,18 +138,18 @@ func checkRanges(t *testing.T, s objects.Store) {
 func checkLarge(t *testing.T, s objects.Store) {
 	data := make([]byte, 6<<20)
 	_, err := rand.NewChaCha8([32]byte{}).Read(data)
-	wantError(t, err, nil)
-	wantError(t, objects.Put(t.Context(), s, "large", data), nil)
+	testkit.Must(t, err)
+	testkit.Must(t, objects.Put(t.Context(), s, "large", data))
 	wantError(t, objects.Put(t.Context(), s, "large", data[1:]), fs.ErrExist)
 	wantContent(t, s, "large", data)
 }
 
 func checkList(t *testing.T, s objects.Store) {
 	for _, name := range []string{"t/b", "t/a/x", "t/a.b", "t/.hidden", "t/city=São Paulo+1/x", "tt/y"} {
-		wantError(t, objects.Put(t.Context(), s, name, []byte(name)), nil)
+		testkit.Must(t, objects.Put(t.Context(), s, name, []byte(name)))
 	}
 	got, err := s.List(t.Context(), "t")
-	wantError(t, err, nil)
+	testkit.Must(t, err)
 	for i, entry := range got {
 		if !entry.Folder && time.Since(entry.Modified).Abs() > time.Hour {
 			t.Errorf("%s was modified at %v", entry.Name, entry.Modified)
