@@ -72,6 +72,8 @@ type Node struct {
 	State []byte `json:"state,omitempty"`
 	// Held lists the blobs that State refers to.
 	Held []Blob `json:"held,omitempty"`
+	// Portions is the state of a sink's several writers, by the number of the portion that it belongs to.
+	Portions map[uint64][]byte `json:"portions,omitempty"`
 	// Pending is a sink's staged work that may not be committed yet, oldest first.
 	Pending []Committable `json:"pending,omitempty"`
 	// Delayed holds records that a sink is to get once this checkpoint is stored, oldest first.
@@ -119,6 +121,9 @@ func (m *Manifest) Size() (size int64) {
 		size += int64(len(node.State))
 		for _, position := range node.Splits {
 			size += int64(len(position))
+		}
+		for _, state := range node.Portions {
+			size += int64(len(state))
 		}
 		for _, staged := range node.Pending {
 			size += int64(len(staged.Data))

@@ -4,8 +4,8 @@ import (
 	"context"
 )
 
-// Sink is a configured sink. It has one writer per slot, which sees each key's
-// records in order and spreads its work over goroutines as its target allows.
+// Sink is a configured sink. It has one Writer per slot, which sees each key's records
+// in order. With SinkTraits.Writers, the engine spreads that one's work over goroutines.
 type Sink interface {
 	// Traits does no I/O. It is called on invalid configs too.
 	Traits() SinkTraits
@@ -38,6 +38,9 @@ type SinkTraits struct {
 	// Parallel lets a cluster run the sink in several slots, each with the records of some keys. Such a sink
 	// cannot apply a fence, which reaches only the first slot, and only that slot's State outlasts a drain.
 	Parallel bool
+	// Writers, if set, is the number of writers that share the sink's work in each slot. The Writer is then a Dispatcher.
+	// The number may differ from run to run.
+	Writers int
 	// NeedsStore says that the sink keeps output in checkpoints, so it cannot run without a store.
 	NeedsStore bool
 	// Target says, without secrets, where the records go. A sink whose target

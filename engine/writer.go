@@ -12,6 +12,8 @@ type Restored struct {
 	State []byte
 	// Held is what the Prepare that gave State listed.
 	Held []checkpoint.Blob
+	// Portions is the state of a sink's several writers. The engine deals it to them.
+	Portions map[uint64][]byte
 	// Pending is the staged work that the engine is about to commit, perhaps for the second time.
 	Pending []checkpoint.Committable
 	// Drained says that the job stopped cleanly: it wrote nothing after that checkpoint.
@@ -30,6 +32,8 @@ type Prepared struct {
 	State []byte
 	// Held lists the blobs that State refers to. One that a later Prepare leaves out may be deleted.
 	Held []checkpoint.Blob
+	// Portions is the state of a sink's several writers. The engine fills it in.
+	Portions map[uint64][]byte
 	// Staged is new work for Commit. Only a Committer may return any.
 	Staged []checkpoint.Committable
 	// Prompt says that the records to come reach the target only with a checkpoint, and that a commit is cheap.

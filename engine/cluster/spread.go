@@ -125,7 +125,7 @@ func (d *deployed) endow(ctx context.Context, h *home, t task, lease checkpoint.
 			node.Splits = maps.Clone(node.Splits)
 			maps.DeleteFunc(node.Splits, func(id string, _ []byte) bool { return dataflow.SlotOf(id, t.stage.Slots) != t.slot })
 		case t.slot > 0:
-			node.State = nil
+			node.State, node.Portions = nil, nil
 		}
 		if node.Keyed, err = keyedstate.Extract(ctx, h.Blobs(), lease.Blobs(), node.Keyed, keyedstate.Share(t.slot, t.stage.Slots)); err != nil {
 			return err

@@ -258,6 +258,7 @@ func TestAnIdleJobStoresNothing(t *testing.T) {
 			{"nothing", func() {}, 0},
 			{"a position that moves by itself", func() { in.position.Add(1) }, 1},
 			{"a change of the sink's state", func() { nextState.Add(1) }, 1},
+			{"the first record", func() { in.records <- valuetest.Records("append - 1") }, 1},
 			{"a record that leaves no trace", func() { in.records <- valuetest.Records("append - 1") }, 1},
 			{"a record that changes keyed state", func() { in.records <- valuetest.Records("insert 1 1") }, 1},
 		} {

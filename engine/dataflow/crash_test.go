@@ -152,6 +152,10 @@ func TestCrashesChangeNothing(t *testing.T) {
 				random := rand.New(rand.NewPCG(rapid.Uint64().Draw(rt, "lost"), 0))
 				f.blow = func() { survivor = disk.AfterPowerLoss(random) }
 			}
+			for _, target := range got {
+				// A sink may go from one Writer to several, as with an upgrade, but not back.
+				target.traits.Writers = rapid.IntRange(min(target.traits.Writers, 1), 4).Draw(rt, "writers")
+			}
 			plan := s.plan(got, rapid.IntRange(1, 4).Draw(rt, "parallelism"), rapid.IntRange(1, 9).Draw(rt, "batch size"), f.step)
 			if err := NewJob(plan, eagerOptions(vfs.Faulty{FS: disk, Before: f.step})).Run(t.Context()); errors.Is(err, errCrash) {
 				crashes++

@@ -171,6 +171,9 @@ type row struct {
 	Position uint64
 	// Bad marks a row that the target refuses when it is committed.
 	Bad bool
+	// Serial counts the rows of a Portion from 1, if the sink has several writers.
+	Portion uint64
+	Serial  int
 }
 
 // ledgerSink is an exactly-once sink in two phases, with its target.
@@ -184,10 +187,11 @@ type ledgerSink struct {
 	rows      []row
 	lineage   string
 	committed uint64 // the barrier of that lineage's last commit
+	serials   map[uint64]int
 }
 
 func newLedger() *ledgerSink {
-	return &ledgerSink{traits: engine.SinkTraits{Guarantee: engine.ExactlyOnce}}
+	return &ledgerSink{traits: engine.SinkTraits{Guarantee: engine.ExactlyOnce}, serials: map[uint64]int{}}
 }
 
 func (s *ledgerSink) Traits() engine.SinkTraits { return s.traits }
@@ -196,7 +200,11 @@ func (s *ledgerSink) Open(_ context.Context, task engine.Task, from engine.Resto
 	if s.lineage != task.Lineage {
 		s.lineage, s.committed = task.Lineage, 0
 	}
-	return &ledgerWriter{sink: s, blobs: from.Blobs}, s.hook.call()
+	w := &ledgerWriter{sink: s, blobs: from.Blobs}
+	if s.traits.Writers > 0 {
+		return ledgerDispatcher{w}, s.hook.call()
+	}
+	return w, s.hook.call()
 }
 
 func (s *ledgerSink) lines() (lines []string) {
@@ -259,6 +267,9 @@ func (w *ledgerWriter) Commit(ctx context.Context, staged checkpoint.Committable
 		return err
 	}
 	w.sink.mu.Lock()
+	if barrier > w.sink.committed {
+		err = w.sink.checkSerials(rows)
+	}
 	for _, r := range rows {
 		if r.Bad {
 			rejects.Reject(&engine.Record{Table: r.Table, Value: value.String(r.Line)}, errors.New("refused when committed"))
@@ -268,6 +279,9 @@ func (w *ledgerWriter) Commit(ctx context.Context, staged checkpoint.Committable
 	}
 	w.sink.committed = max(w.sink.committed, barrier)
 	w.sink.mu.Unlock()
+	if err != nil {
+		return err
+	}
 	return w.sink.hook.call()
 }
 

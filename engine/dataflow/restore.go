@@ -86,7 +86,7 @@ func (j *Job) checkOwner(from *checkpoint.Manifest, id string) error {
 		holds = "output that is not committed yet"
 	case len(stored.Splits) > 0 && strings.HasPrefix(stored.Type, "source"):
 		holds = "positions"
-	case len(stored.Splits) > 0, len(stored.Keyed) > 0, len(stored.State) > 0:
+	case len(stored.Splits) > 0, len(stored.Keyed) > 0, len(stored.State) > 0, len(stored.Portions) > 0:
 		holds = "state"
 	default:
 		return nil

@@ -10,13 +10,15 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/internal/keyedstate"
 	"streamctl/engine/placement"
+	"streamctl/engine/writers"
 )
 
 // sinkNode is a sink's writer, and the second phase of its commits.
 type sinkNode struct {
 	subtask *subtask
-	writer  engine.Writer
-	traits  engine.SinkTraits
+	// writer is what the sink has opened. all is that one together with its several writers, if it has them.
+	writer, all engine.Writer
+	traits      engine.SinkTraits
 	// lasting is the part of a snapshot that never changes.
 	lasting checkpoint.Node
 
@@ -55,14 +57,16 @@ var cures = map[engine.Op]string{
 
 func (a *attempt) openSink(step *Step, subtasks []*subtask) error {
 	stored := a.from.Nodes[step.ID]
-	restored := engine.Restored{State: stored.State, Held: stored.Held, Pending: stored.Pending, Drained: a.from.Drained, Blobs: a.lease.Blobs()}
-	restored.AcceptGap = a.job.Accepts(a.from, step.ID)
+	restored := engine.Restored{
+		State: stored.State, Held: stored.Held, Portions: stored.Portions, Pending: stored.Pending,
+		Drained: a.from.Drained, AcceptGap: a.job.Accepts(a.from, step.ID), Blobs: a.lease.Blobs(),
+	}
 	task := a.task(step)
-	writer, err := step.Sink.Open(subtasks[0].ctx, task, restored)
+	writer, all, err := writers.Open(subtasks[0].ctx, step.Sink, task, restored)
 	if err != nil {
 		return err
 	}
-	n := &sinkNode{subtask: subtasks[0], writer: writer, traits: step.Sink.Traits(), pending: stored.Pending, lasting: a.pastOf(step)}
+	n := &sinkNode{subtask: subtasks[0], writer: writer, all: all, traits: step.Sink.Traits(), pending: stored.Pending, lasting: a.pastOf(step)}
 	n.lasting.Sources, n.lasting.Target, n.lasting.Guarantee = a.job.options.Share.sourcesOf(step), n.traits.Target, string(n.traits.Guarantee)
 	n.subtask.node, n.subtask.consumer = n, n
 	a.sinks = append(a.sinks, n)
@@ -148,7 +152,7 @@ func (n *sinkNode) write(records []engine.Record, out *engine.Output) error {
 		n.subtask.attempt.job.outputWaits()
 	}
 	n.written = true
-	return n.writer.Write(n.subtask.ctx, records, &out.Rejects)
+	return n.all.Write(n.subtask.ctx, records, &out.Rejects)
 }
 
 func (n *sinkNode) flush(out *engine.Output) error {
@@ -174,7 +178,7 @@ func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpo
 		}
 	}
 	barrier.Ended = barrier.Ended && !n.delay.holds()
-	prepared, err := n.writer.Prepare(ctx, barrier, &out.Rejects)
+	prepared, err := n.all.Prepare(ctx, barrier, &out.Rejects)
 	if err != nil {
 		return checkpoint.Node{}, err
 	}
@@ -185,7 +189,7 @@ func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpo
 		return checkpoint.Node{}, errors.New("there is staged output, but the sink has no way to commit it")
 	}
 	saved := n.lasting
-	saved.State, saved.Held, saved.Pending = prepared.State, prepared.Held, n.pending
+	saved.State, saved.Held, saved.Portions, saved.Pending = prepared.State, prepared.Held, prepared.Portions, n.pending
 	if n.guard == nil {
 		return saved, nil
 	}
@@ -211,8 +215,8 @@ func (n *sinkNode) startCommit(done chan<- struct{}) bool {
 		defer n.subtask.step.contain(&err)
 		var rejects engine.Rejects
 		for _, staged := range pending {
-			if err := committer.Commit(n.subtask.ctx, staged, &rejects); err != nil {
-				return n.subtask.step.blame(err)
+			if err := n.subtask.step.call(func() error { return committer.Commit(n.subtask.ctx, staged, &rejects) }); err != nil {
+				return err
 			}
 		}
 		if prompt && len(rejects.Rejected) > 0 {
@@ -229,7 +233,7 @@ func (n *sinkNode) startCommit(done chan<- struct{}) bool {
 }
 
 func (n *sinkNode) close() error {
-	err := errors.Join(n.writer.Close(), n.delay.close())
+	err := errors.Join(n.all.Close(), n.delay.close())
 	if n.state != nil {
 		err = errors.Join(err, n.state.Close())
 	}

@@ -10,6 +10,7 @@ import (
 	"streamctl/engine"
 	"streamctl/engine/dataflow"
 	"streamctl/engine/value"
+	"streamctl/engine/writers"
 )
 
 var errCouldUndo = errors.New("replaying it could undo a newer change; once you are sure that there is none, replay it with --force")
@@ -75,15 +76,22 @@ type lateSink struct {
 	guard guard
 }
 
+// Traits leaves it to Open to start the sink's several writers.
+func (s lateSink) Traits() engine.SinkTraits {
+	traits := s.Sink.Traits()
+	traits.Writers = 0
+	return traits
+}
+
 func (s lateSink) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
 	task.Repeatable, task.Generation = s.inJob.Repeatable, s.inJob.Generation
-	inner, err := s.Sink.Open(ctx, task, from)
+	own, all, err := writers.Open(ctx, s.Sink, task, from)
 	if err != nil {
 		return nil, err
 	}
 	traits := s.Traits()
-	w := lateWriter{inner, traits.Positions, s.guard, traits.Guarantee == engine.Converges}
-	if committer, commits := inner.(engine.Committer); commits {
+	w := lateWriter{all, own, traits.Positions, s.guard, traits.Guarantee == engine.Converges}
+	if committer, commits := own.(engine.Committer); commits {
 		return lateCommitter{w, committer}, nil
 	}
 	return w, nil
@@ -91,6 +99,8 @@ func (s lateSink) Open(ctx context.Context, task engine.Task, from engine.Restor
 
 type lateWriter struct {
 	engine.Writer
+	// own is what the sink has opened, without its several writers.
+	own    engine.Writer
 	keeper engine.PositionKeeper
 	guard  guard
 	// versioned says that the target keeps one row per key, and refuses an older version of it.
@@ -99,7 +109,7 @@ type lateWriter struct {
 
 // Place implements engine.Placer for any sink: one that is none has no place.
 func (w lateWriter) Place(ctx context.Context, r *engine.Record) (engine.Place, error) {
-	if placer, places := w.Writer.(engine.Placer); places {
+	if placer, places := w.own.(engine.Placer); places {
 		return placer.Place(ctx, r)
 	}
 	return engine.Place{}, nil
@@ -112,7 +122,7 @@ func (w lateWriter) Sift(ctx context.Context, batch []engine.Record, rejects *en
 
 func (w lateWriter) Write(ctx context.Context, batch []engine.Record, rejects *engine.Rejects) error {
 	if w.keeper != nil {
-		return w.keeper.WriteLate(ctx, w.Writer, batch, rejects)
+		return w.keeper.WriteLate(ctx, w.own, batch, rejects)
 	}
 	return w.Writer.Write(ctx, batch, rejects)
 }
@@ -121,7 +131,7 @@ func (w lateWriter) couldUndo(ctx context.Context, r *engine.Record) (bool, erro
 	if r.Op.IsFence() {
 		return true, nil
 	}
-	if replacer, knows := w.Writer.(engine.Replacer); knows {
+	if replacer, knows := w.own.(engine.Replacer); knows {
 		return replacer.Replaces(ctx, r)
 	}
 	place, err := w.Place(ctx, r)
