@@ -85,10 +85,11 @@ func (d *disk) Open(ctx context.Context, name string, offset, length int64) (io.
 	if rest := max(info.Size()-offset, 0); length < 0 || length > rest {
 		length = rest
 	}
+	content, _ := f.(io.ReaderAt) // vfs.Root promises that.
 	return struct {
 		io.Reader
 		io.Closer
-	}{io.NewSectionReader(f.(io.ReaderAt), offset, length), f}, nil
+	}{io.NewSectionReader(content, offset, length), f}, nil
 }
 
 func (d *disk) Size(ctx context.Context, name string) (size int64, _ error) {
