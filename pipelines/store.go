@@ -21,7 +21,7 @@ type checkpointSettings struct {
 	Interval   time.Duration `yaml:"interval" default:"5s" min:"1ms" doc:"Longest time between checkpoints. They come sooner while output waits for one, and an idle job stores none."`
 	Timeout    time.Duration `yaml:"timeout" default:"10m" min:"1ms" doc:"If a checkpoint takes longer than this, the job reports it and keeps waiting."`
 	Retain     int           `yaml:"retain" default:"3" min:"1" doc:"How many checkpoints the store keeps. A task of a cluster keeps one."`
-	WorkingDir engine.Path   `yaml:"working_dir" doc:"Local folder for the working copy of state that outgrows 64 MiB. Default: the store's folder, or with a bucket or a cluster the system's temporary folder."`
+	WorkingDir engine.Path   `yaml:"working_dir" doc:"Local folder for the working copy of keyed state that does not fit in memory. Default: the store's folder, or with a bucket or a cluster the system's temporary folder."`
 
 	// location is Store, parsed.
 	location objects.Location

@@ -46,12 +46,12 @@ type config struct {
 	OrderBy     []string              `yaml:"order_by" doc:"For upsert: fields that say which change of a row is the newer, like Hudi's precombine field. An older one that comes later is skipped."`
 	MergeTables bool                  `yaml:"merge_tables" doc:"For upsert: lets rows of several source tables or topics replace each other in one table."`
 	Schema      string                `yaml:"schema" doc:"The columns, as an Avro schema in JSON. Without it the records' own schema is used, or one is inferred."`
-	SchemaURL   engine.Secret         `yaml:"schema_url" doc:"In place of schema: where a Schema Registry has it, such as http://registry:8081/subjects/orders-value/versions/latest. It is read at each start."`
+	SchemaURL   engine.Secret         `yaml:"schema_url" doc:"URL of the schema in a Schema Registry, as an alternative to schema, such as http://registry:8081/subjects/orders-value/versions/latest. It is read at each start."`
 	OnTruncate  string                `yaml:"on_truncate" default:"reject" enum:"reject,apply,ignore" doc:"What to do when a table is truncated or a collection dropped."`
 
 	CommitInterval time.Duration   `yaml:"commit_interval" default:"60s" doc:"Time between commits. Rows are visible once they are committed."`
 	Buckets        int             `yaml:"buckets" min:"1" doc:"For upsert: file groups per partition, 4 for a new table. It cannot change later; allow one for each gigabyte of a partition."`
-	FileSize       engine.ByteSize `yaml:"file_size" default:"128MiB" min:"1KiB" doc:"For append: the most data, before compression, that one commit puts in a file."`
+	FileSize       engine.ByteSize `yaml:"file_size" default:"128MiB" min:"1KiB" doc:"For append: the maximum amount of data, before compression, that one commit puts in a file."`
 	CompactAfter   int             `yaml:"compact_after" default:"5" min:"0" doc:"For merge_on_read: commits between compactions. 0 turns compaction off."`
 	RetainCommits  int             `yaml:"retain_commits" default:"10" min:"1" doc:"How many of the latest commits stay readable. They must span the longest query."`
 	AbandonedAfter time.Duration   `yaml:"abandoned_after" default:"10m" doc:"How old another writer's unfinished commit must be to be rolled back. A younger one means that the writer is at work, and stops the job."`

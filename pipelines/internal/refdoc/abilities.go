@@ -25,7 +25,7 @@ func abilitiesOf(node any) []ability {
 			{connects, t.Checker != nil},
 			{"[`checkpoint set`](positions.md) moves its positions", t.Seeker != nil},
 			{"[`verify`](repair.md) compares targets with it", t.Rows != nil || t.History != nil},
-			{"[`run --rebuild`](rebuild.md) copies it afresh", t.Rows != nil},
+			{"[`run --rebuild`](rebuild.md) takes a new snapshot of it", t.Rows != nil},
 			{"[`replay`](replay.md) reads a row again, in place of an outdated dead letter", t.Rows != nil},
 			{"[`replay`](replay.md) takes back records that the source itself has rejected", t.Screen != nil},
 			{"A sink can [keep its positions](targets.md#a-job-without-its-checkpoints) in the target", t.Log != nil},
@@ -35,7 +35,7 @@ func abilitiesOf(node any) []ability {
 		return []ability{
 			{connects, t.Checker != nil},
 			{"[`verify`](repair.md) compares its target with the sources", t.ReadBack != nil},
-			{"[`verify --repair`](repair.md#repair) mends single rows", t.ReadBack != nil && t.ReadBack.Cure == ""},
+			{"[`verify --repair`](repair.md#repair) corrects single rows", t.ReadBack != nil && t.ReadBack.Cure == ""},
 			{"[`run --rebuild`](rebuild.md) fills a new target and switches to it", t.Rebuilder != nil},
 			{"[`replay --topic`](replay.md) reads dead letters from its servers", t.Archive != nil},
 			{"It [keeps the sources' positions](targets.md#a-job-without-its-checkpoints) in its target", t.Positions != nil},
@@ -54,5 +54,5 @@ func abilitySection(abilities []ability) string {
 	for _, a := range abilities {
 		rows = append(rows, row(a.text, map[bool]string{true: "yes", false: "no"}[a.has]))
 	}
-	return "\n## Abilities\n\nThe table holds for the default settings.\n\n" + strings.Join(rows, "\n") + "\n"
+	return "\n## Abilities\n\nThis table applies with the default settings.\n\n" + strings.Join(rows, "\n") + "\n"
 }
