@@ -152,6 +152,9 @@ func (a *attempt) close() error {
 		if s.node != nil {
 			errs = append(errs, s.step.call(s.node.close))
 		}
+		if s.state != nil {
+			errs = append(errs, s.step.call(s.state.Close))
+		}
 	}
 	for _, space := range a.spaces {
 		errs = append(errs, space.Close())

@@ -8,7 +8,6 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
-	"streamctl/engine/internal/keyedstate"
 	"streamctl/engine/placement"
 	"streamctl/engine/writers"
 )
@@ -22,9 +21,8 @@ type sinkNode struct {
 	// lasting is the part of a snapshot that never changes.
 	lasting checkpoint.Node
 
-	// guard and state are nil for a relay, whose records stay within the job.
+	// guard is nil for a relay, whose records stay within the job.
 	guard      *placement.Guard
-	state      *keyedstate.State
 	errorsRead bool
 	// writesAhead says that the target may get records that no checkpoint covers yet.
 	writesAhead bool
@@ -83,13 +81,11 @@ func (n *sinkNode) openGuard(task engine.Task, stored *checkpoint.Node) (err err
 	n.lasting.Incomplete = n.traits.Upserts && a.incomplete(n.subtask.step, stored.Places != nil)
 	// For a sink that is new, the flag only means that it may lack earlier records. A choice says nothing of what comes later in the run.
 	task.Incomplete, task.AcceptsGap = n.lasting.Incomplete, task.Resumed && slices.Contains(a.job.options.AcceptGap, task.Node)
-	space := keyedstate.NewSpace(a.job.options.WorkingDir, 1, task.Slots, task.Log)
-	a.spaces = append(a.spaces, space)
-	if n.state, err = space.Open(n.subtask.ctx, keyedstate.Share(task.Slot, task.Slots), a.lease.Blobs(), stored.Keyed); err != nil {
+	if err := n.subtask.openState(task, stored.Keyed); err != nil {
 		return err
 	}
 	setup := placement.Setup{
-		Task: task, Traits: n.traits, Writer: n.writer, State: n.state, Stored: stored.Places,
+		Task: task, Traits: n.traits, Writer: n.writer, State: n.subtask.state, Stored: stored.Places,
 		FirstClaim: a.job.options.Share.FirstClaim, Overwrites: slices.Contains(a.job.options.Overwriting, task.Node),
 	}
 	n.guard, err = placement.NewGuard(setup)
@@ -193,10 +189,9 @@ func (n *sinkNode) snapshot(barrier engine.Barrier, out *engine.Output) (checkpo
 	if n.guard == nil {
 		return saved, nil
 	}
-	var errs [3]error
+	var errs [2]error
 	saved.Delayed, errs[0] = n.delay.seal(ctx)
-	saved.Keyed, errs[1] = n.state.Save()
-	saved.Places, errs[2] = n.guard.Snapshot()
+	saved.Places, errs[1] = n.guard.Snapshot()
 	n.delayed = len(saved.Delayed) > 0
 	return saved, errors.Join(errs[:]...)
 }
@@ -233,9 +228,5 @@ func (n *sinkNode) startCommit(done chan<- struct{}) bool {
 }
 
 func (n *sinkNode) close() error {
-	err := errors.Join(n.all.Close(), n.delay.close())
-	if n.state != nil {
-		err = errors.Join(err, n.state.Close())
-	}
-	return err
+	return errors.Join(n.all.Close(), n.delay.close())
 }

@@ -8,6 +8,7 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/internal/align"
+	"streamctl/engine/internal/keyedstate"
 	"streamctl/internal/retry"
 )
 
@@ -38,6 +39,8 @@ type subtask struct {
 
 	node     node
 	consumer consumer // nil for a source
+	// state is nil unless the node has keyed state.
+	state *keyedstate.State
 	// maxBatch, if set, is the most records that the consumer gets in one call.
 	maxBatch int
 	// sender is set for a relay that is a sink. In one that is a source, relayed is the input of the records in out.
@@ -142,7 +145,9 @@ func (s *subtask) passBarrier(barrier engine.Barrier) (err error) {
 	if err := s.deliver(); err != nil {
 		return err
 	}
-	s.attempt.snapshots <- snapshot{s, state}
+	if err := s.report(state); err != nil {
+		return s.step.blame(err)
+	}
 	s.meter.enter(blocked)
 	defer s.meter.enter(waiting)
 	for _, out := range [...]*outlet{&s.records, &s.errors} {

@@ -1,0 +1,36 @@
+package dataflow
+
+import (
+	"streamctl/checkpoint"
+	"streamctl/engine"
+	"streamctl/engine/internal/keyedstate"
+)
+
+// openState restores the subtask's share of its node's keyed state. The attempt closes it.
+func (s *subtask) openState(task engine.Task, stored []checkpoint.KeyedState) (err error) {
+	s.state, err = keyedstate.Open(s.ctx, keyedstate.Setup{
+		Groups: keyedstate.Share(task.Slot*s.step.Subtasks+s.index, task.Slots*s.step.Subtasks),
+		Blobs:  s.attempt.lease.Blobs(), Stored: stored,
+		WorkingDir: s.attempt.job.options.WorkingDir, Log: task.Log, Count: task.Monitor.Count,
+	})
+	return err
+}
+
+// report gives the coordinator a node's part of a checkpoint, once its keyed state is written. The worker does not wait for that.
+func (s *subtask) report(saved checkpoint.Node) error {
+	if s.state == nil {
+		s.attempt.snapshots <- snapshot{s, saved}
+		return nil
+	}
+	saving, err := s.state.Snapshot()
+	if err != nil {
+		return err
+	}
+	s.attempt.spawn(func() (err error) {
+		if saved.Keyed, err = saving(); err == nil {
+			s.attempt.snapshots <- snapshot{s, saved}
+		}
+		return s.step.blame(err)
+	})
+	return nil
+}
