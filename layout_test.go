@@ -2,11 +2,20 @@ package streamctl
 
 import (
 	"bytes"
+	"go/parser"
+	"go/token"
+	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"streamctl/internal/testkit"
 )
 
 // floors gives the order of the top-level folders. A package imports only from its own folder and from lower floors.
@@ -84,4 +93,50 @@ func TestTheBinaryHoldsNoTestSupport(t *testing.T) {
 			t.Errorf("the binary holds %s", p.name)
 		}
 	}
+}
+
+// The first table of docs/go.md lists the packages of the stable API.
+func TestOtherPackagesSayThatTheyAreNotStable(t *testing.T) {
+	page, err := os.ReadFile("docs/go.md")
+	testkit.Must(t, err)
+	_, table, _ := strings.Cut(string(page), "\n| Package |")
+	table, _, _ = strings.Cut(table, "\n\n")
+	stable := regexp.MustCompile("`streamctl/([^`]+)`").FindAllStringSubmatch(table, -1)
+	used := map[string]bool{}
+	for _, p := range list(t, "./...") {
+		name, comment := firstComment(t, p.name)
+		if name == "" || name == "main" || slices.Contains(strings.Split(p.name, "/"), "internal") {
+			continue
+		}
+		i := slices.IndexFunc(stable, func(pattern []string) bool { return doublestar.MatchUnvalidated(pattern[1], p.name) })
+		if i >= 0 {
+			used[stable[i][1]] = true
+		}
+		const disclaimer = "not a stable API"
+		switch says := strings.Contains(strings.ReplaceAll(comment, "\n", " "), disclaimer); {
+		case i < 0 && !says:
+			t.Errorf("docs/go.md does not list %s, so its first comment must say that it is %s", p.name, disclaimer)
+		case i >= 0 && says:
+			t.Errorf("docs/go.md lists %s as stable, but its first comment denies that", p.name)
+		}
+	}
+	for _, pattern := range stable {
+		if !used[pattern[1]] {
+			t.Errorf("docs/go.md lists %s, but there is no such package", pattern[1])
+		}
+	}
+}
+
+// firstComment returns the name and the comment of the package in a folder. The name is empty if it has only tests.
+func firstComment(t *testing.T, folder string) (name, comment string) {
+	paths, err := filepath.Glob(filepath.Join(folder, "*.go"))
+	testkit.Must(t, err)
+	for _, path := range paths {
+		if !strings.HasSuffix(path, "_test.go") {
+			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.PackageClauseOnly|parser.ParseComments)
+			testkit.Must(t, err)
+			name, comment = file.Name.Name, comment+file.Doc.Text()
+		}
+	}
+	return name, comment
 }

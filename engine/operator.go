@@ -36,6 +36,8 @@ type OperatorTraits struct {
 	InputsApart bool
 	// Timers, with Stateful, has the engine fire the timers that the operator sets. Its Processor is a TimerProcessor.
 	Timers bool
+	// KeepsSplits says that records would be lost unless the Processor is a SplitProcessor. The job then refuses any other.
+	KeepsSplits bool
 	// Timing is set for an operator that gives records their event time.
 	Timing *Timing
 	// Rekeys says that records leave under a key made from their contents.

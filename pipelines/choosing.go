@@ -205,7 +205,7 @@ func (j *choosingJob) gather(ctx context.Context, due agenda) error {
 	for _, request := range due.fills {
 		options.AcceptGap = append(options.AcceptGap, request.Node)
 	}
-	_, err := j.Cluster(options).Drain(ctx)
+	_, err := j.clusterDefinition(options).Drain(ctx)
 	return err
 }
 
@@ -252,7 +252,7 @@ func (p *Pipeline) keepersOf(has func(id string) bool) []dataflow.Node {
 }
 
 func (j *choosingJob) repair(ctx context.Context, sinks []string) error {
-	return j.Verify(ctx, verify.Options{Repair: true, Only: sinks, Filled: true, Report: j.options.Stdout, Progress: func(string) {}, Log: j.options.Log})
+	return j.Admin().Verify(ctx, verify.Options{Repair: true, Only: sinks, Filled: true, Report: j.options.Stdout, Progress: func(string) {}, Log: j.options.Log})
 }
 
 // latestCheckpoint returns the newest whole one, or nil. It takes no lock.

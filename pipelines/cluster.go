@@ -40,8 +40,8 @@ func (g *graph) describe() map[string]string {
 	return keys
 }
 
-// Cluster returns nil unless the pipeline runs on a cluster.
-func (p *Pipeline) Cluster(options Options) *cluster.Definition {
+// clusterDefinition returns nil unless the pipeline runs on a cluster.
+func (p *Pipeline) clusterDefinition(options Options) *cluster.Definition {
 	if !p.clustered() || options.Print {
 		return nil
 	}
@@ -52,8 +52,8 @@ func (p *Pipeline) Cluster(options Options) *cluster.Definition {
 }
 
 // Drain commits everything that a stopped job has read, and reads nothing new. It leaves the checkpoint of a single process.
-func (p *Pipeline) Drain(ctx context.Context, options Options) error {
-	if definition := p.Cluster(options); definition != nil {
+func (p Admin) Drain(ctx context.Context, options Options) error {
+	if definition := p.clusterDefinition(options); definition != nil {
 		if wasSpread, err := definition.Drain(ctx); wasSpread || err != nil {
 			return err
 		}
@@ -78,7 +78,7 @@ func (p *Pipeline) layout(plan *dataflow.Plan) *cluster.Layout {
 }
 
 // Stages describes, for people, how a cluster runs the pipeline, after a blank line. It is empty for a single process.
-func (p *Pipeline) Stages() string {
+func (p Admin) Stages() string {
 	layout := p.layout(p.plan())
 	if layout == nil {
 		return ""

@@ -18,7 +18,7 @@ var routeNames = map[dataflow.Route]string{
 
 // Graph draws the compiled graph, with its subtasks and routes, in one of the
 // formats "text", "mermaid" and "dot". It shows no node's settings.
-func (p *Pipeline) Graph(format string) (string, error) {
+func (p Admin) Graph(format string) (string, error) {
 	plan := p.plan()
 	d := drawing{plan.Steps, p.layout(plan)}
 	switch format {

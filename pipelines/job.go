@@ -57,10 +57,10 @@ func (o Options) withDefaults() Options {
 }
 
 // Name returns the name of the pipeline's job.
-func (p *Pipeline) Name() string { return p.settings.Name }
+func (p Admin) Name() string { return p.settings.Name }
 
 // HTTP returns the host and port that the file's http key gives, or "" if it gives none.
-func (p *Pipeline) HTTP() string { return string(p.settings.HTTP) }
+func (p Admin) HTTP() string { return string(p.settings.HTTP) }
 
 // Job is one run of a pipeline. All methods but Run may be called from any goroutine at any time.
 type Job struct {
@@ -112,7 +112,7 @@ func (p *Pipeline) NewJob(options Options) *Job {
 }
 
 func (p *Pipeline) newOrdinaryJob(options Options) runner {
-	if definition := p.Cluster(options); definition != nil {
+	if definition := p.clusterDefinition(options); definition != nil {
 		return cluster.NewWorker(*definition)
 	}
 	nodes := p.nodes
@@ -123,9 +123,9 @@ func (p *Pipeline) newOrdinaryJob(options Options) runner {
 }
 
 // Check tries the servers and permissions of every node, and of the cluster. It changes nothing.
-func (p *Pipeline) Check(ctx context.Context, options Options) []dataflow.CheckResult {
+func (p Admin) Check(ctx context.Context, options Options) []dataflow.CheckResult {
 	results := dataflow.NewJob(p.plan(), p.runtimeOptions(options)).Check(ctx)
-	if definition := p.Cluster(options); definition != nil {
+	if definition := p.clusterDefinition(options); definition != nil {
 		results = append(results, dataflow.CheckResult{Node: "cluster", Err: definition.Check(ctx)})
 	}
 	return results

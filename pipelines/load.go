@@ -31,6 +31,12 @@ type Pipeline struct {
 	imported *connect.Imported
 }
 
+// Admin has the methods of a pipeline that serve the command line. They are not a stable API.
+type Admin struct{ *Pipeline }
+
+// Admin returns the means to inspect and maintain the pipeline, which may change in any release.
+func (p *Pipeline) Admin() Admin { return Admin{p} }
+
 // Loader loads pipelines. The zero Loader knows the built-in node types.
 type Loader struct {
 	// Sources, Operators and Sinks are further types that a pipeline may name.
@@ -92,10 +98,10 @@ func (l Loader) environment(dir string) config.Environment {
 }
 
 // Nodes returns the pipeline's nodes in the file's order.
-func (p *Pipeline) Nodes() []dataflow.Node { return slices.Clone(p.nodes) }
+func (p Admin) Nodes() []dataflow.Node { return slices.Clone(p.nodes) }
 
 // Imported returns what Kafka Connect files were turned into, or nil for a pipeline file.
-func (p *Pipeline) Imported() *connect.Imported { return p.imported }
+func (p Admin) Imported() *connect.Imported { return p.imported }
 
 func (l Loader) compileConnect(files []connect.File) (*Pipeline, error) {
 	types, err := l.catalog()

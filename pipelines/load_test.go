@@ -124,7 +124,7 @@ func TestValidPipelines(t *testing.T) {
 		p := mustCompile(t, file.Name, file.Data)
 		text := p.Guarantees()
 		for _, format := range []string{"text", "mermaid", "dot"} {
-			drawing, err := p.Graph(format)
+			drawing, err := p.Admin().Graph(format)
 			if err != nil {
 				t.Fatal(err)
 			}

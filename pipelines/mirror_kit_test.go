@@ -89,7 +89,7 @@ func (w *world) nodes(t testing.TB, c chain) []dataflow.Node {
 	if err != nil {
 		t.Fatal(err)
 	}
-	nodes := p.Nodes()
+	nodes := p.Admin().Nodes()
 	if c.bare {
 		nodes = slices.DeleteFunc(nodes, func(n dataflow.Node) bool { return n.Added })
 		for i := 1; i < len(nodes); i++ {

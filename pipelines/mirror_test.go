@@ -435,7 +435,7 @@ func TestTheCompilerSaysWhatItKeeps(t *testing.T) {
 	} {
 		p, err := Loader{}.Parse("test.yaml", []byte(pipelineOf(c.source, c.operators, "type: elasticsearch, urls: 'http://h'")))
 		testkit.Must(t, err)
-		got := strings.TrimPrefix(strings.Join(strings.Fields(p.Stores()), " "), "NODE STORES ")
+		got := strings.TrimPrefix(strings.Join(strings.Fields(p.Admin().Stores()), " "), "NODE STORES ")
 		if !strings.HasPrefix(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s with %q stores %q, want %q", c.source, c.operators, got, c.want)
 		}

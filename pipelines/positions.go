@@ -8,14 +8,14 @@ import (
 )
 
 // Positions returns the means to show and change the job's checkpoints.
-func (p *Pipeline) Positions(options Options) (*positions.Editor, error) {
+func (p Admin) Positions(options Options) (*positions.Editor, error) {
 	saving := p.settings.Checkpoint
 	if !saving.durable() {
 		return nil, errors.New("checkpoint.store is none, so the job keeps no checkpoints")
 	}
 	job := &positions.Editor{
 		Name: p.Name(), Runtime: dataflow.NewJob(p.plan(), p.runtimeOptions(options)),
-		Store: saving.newStore(options), Location: saving.location, Cluster: p.Cluster(options),
+		Store: saving.newStore(options), Location: saving.location, Cluster: p.clusterDefinition(options),
 	}
 	saving.Retain = 1
 	job.Savepoints = saving.newStore(options)

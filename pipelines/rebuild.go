@@ -11,7 +11,7 @@ import (
 
 // NewRebuild returns a job that carries out the chosen fills and repairs, rebuilds the pipeline's indices, and then goes on as the ordinary job.
 // It passes that last part to takeOver to be run, since until then the ordinary job may be at work in another process.
-func (p *Pipeline) NewRebuild(options Options, takeOver func(run func() error) error) (*Job, error) {
+func (p Admin) NewRebuild(options Options, takeOver func(run func() error) error) (*Job, error) {
 	if !p.settings.Checkpoint.durable() {
 		return nil, errors.New("a rebuild hands its position to the job in a checkpoint, so checkpoint.store must not be none")
 	}

@@ -9,14 +9,14 @@ import (
 )
 
 // Verify compares the sinks' targets with their sources. It fills in the options that the pipeline file decides.
-func (p *Pipeline) Verify(ctx context.Context, options verify.Options) error {
+func (p Admin) Verify(ctx context.Context, options verify.Options) error {
 	saving := &p.settings.Checkpoint
 	options.Pipeline, options.Interval, options.WorkingDir = p.settings.Name, saving.Interval, saving.WorkingDir.Resolved
 	options.Latest = func(ctx context.Context) (*checkpoint.Manifest, error) {
 		return p.latestCheckpoint(ctx, Options{Log: options.Log})
 	}
 	options.Tasks = func(ctx context.Context) (checkpoints []*checkpoint.Manifest, _ error) {
-		definition := p.Cluster(Options{Log: options.Log})
+		definition := p.clusterDefinition(Options{Log: options.Log})
 		if definition == nil {
 			return nil, nil
 		}

@@ -10,7 +10,7 @@ import (
 )
 
 // Replay returns the means to send dead letters through the pipeline again.
-func (p *Pipeline) Replay(options Options) *replay.Replayer {
+func (p Admin) Replay(options Options) *replay.Replayer {
 	return &replay.Replayer{Nodes: p.nodes, Parallelism: p.settings.Parallelism, Options: p.runtimeOptions(options)}
 }
 
@@ -26,7 +26,7 @@ func LettersInFile(path string) (engine.Source, error) {
 }
 
 // LettersInTopic returns a source for a topic on the brokers of the first sink that writes dead letters to Kafka.
-func (p *Pipeline) LettersInTopic(topic string, since engine.Goal) (engine.Source, error) {
+func (p Admin) LettersInTopic(topic string, since engine.Goal) (engine.Source, error) {
 	for _, step := range p.plan().Steps {
 		if archive := step.SinkTraits().Archive; archive != nil && step.GetsLetters() {
 			return archive(topic, since)

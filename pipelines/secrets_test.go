@@ -145,8 +145,8 @@ func allThatIsShown(t *testing.T, text []byte) (shown string, loaded bool) {
 	options := Options{Once: true, Stdin: strings.NewReader(""), Stdout: io.Discard}
 	options.Log = slog.New(slog.NewTextHandler(dataflow.Locked(&log), &slog.HandlerOptions{Level: slog.LevelDebug}))
 	ctx := t.Context()
-	shown = fmt.Sprint(p.Guarantees(), p.Stores(), p.Stages(), p.keys)
-	results := p.Check(ctx, options)
+	shown = fmt.Sprint(p.Guarantees(), p.Admin().Stores(), p.Admin().Stages(), p.keys)
+	results := p.Admin().Check(ctx, options)
 	if shown += fmt.Sprint(results); len(results) == 0 {
 		job := p.NewJob(options)
 		shown += fmt.Sprintf("%v %+v", job.Run(ctx), job.Status())

@@ -127,7 +127,7 @@ func flowOut(step *dataflow.Step, in flow) flow {
 }
 
 // Stores describes, for people, which nodes keep state that grows with the data, after a blank line. It is empty if none does.
-func (p *Pipeline) Stores() string {
+func (p Admin) Stores() string {
 	table := [][]string{{"NODE", "STORES"}}
 	plan := p.plan()
 	for _, step := range plan.Steps {

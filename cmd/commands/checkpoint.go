@@ -42,7 +42,7 @@ and only preview their effect until you add --yes.`,
 // withPositions makes cmd take a pipeline, and print what action returns.
 func withPositions(loader pipelines.Loader, cmd *cobra.Command, action func(context.Context, *positions.Editor) (fmt.Stringer, error)) *cobra.Command {
 	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
-	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(_ string, p pipelines.Admin) error {
 		options := pipelines.Options{Log: logs.logger(os.Stderr), Stdin: strings.NewReader(""), Stdout: output{os.Stdout}}
 		job, err := p.Positions(options)
 		if err != nil {

@@ -23,7 +23,7 @@ checkpoints become one. The job can then start in one process, or with other sta
 	var options pipelines.Options
 	addEditFlags(cmd, &options)
 	logs := addLogFlags(cmd)
-	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(_ string, p pipelines.Admin) error {
 		options.Log, options.Stdin, options.Stdout = logs.logger(os.Stderr), strings.NewReader(""), recordOutput()
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()

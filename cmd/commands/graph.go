@@ -12,7 +12,7 @@ func newGraph(loader pipelines.Loader) *cobra.Command {
 		Short: "Show a pipeline's compiled graph",
 	}
 	format := cmd.Flags().String("format", "text", "`FORMAT` of the graph: text, mermaid or dot")
-	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(_ string, p pipelines.Admin) error {
 		drawing, err := p.Graph(*format)
 		if err != nil {
 			return err

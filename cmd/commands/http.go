@@ -31,7 +31,7 @@ func addHTTPFlags(cmd *cobra.Command) *httpFlags {
 func httpToken() engine.Secret { return engine.Secret(os.Getenv(monitor.TokenVariable)) }
 
 // resolve lets the flag win over the file. A rehearsal leaves the file's address to the real job, which may be running.
-func (f *httpFlags) resolve(p *pipelines.Pipeline, rehearsal bool) error {
+func (f *httpFlags) resolve(p pipelines.Admin, rehearsal bool) error {
 	if !f.cmd.Flags().Changed("http") && !rehearsal {
 		f.address = address.Address(p.HTTP())
 	}
@@ -42,7 +42,7 @@ func (f *httpFlags) resolve(p *pipelines.Pipeline, rehearsal bool) error {
 }
 
 // serve calls run, and serves the tasks meanwhile if there is an address.
-func (f *httpFlags) serve(p *pipelines.Pipeline, tasks func() []monitor.Task, log *slog.Logger, run func() error) error {
+func (f *httpFlags) serve(p pipelines.Admin, tasks func() []monitor.Task, log *slog.Logger, run func() error) error {
 	if f.address == "" {
 		return run()
 	}

@@ -19,7 +19,7 @@ It is the job that "streamctl run" makes of those files, and goes on from the sa
 wherever it is saved. Passwords become environment variables, which are listed.`,
 		Example: "  streamctl import connect-standalone.properties orders.properties > orders.yaml",
 	}
-	return withPipeline(loader, cmd, func(files string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(files string, p pipelines.Admin) error {
 		job := p.Imported()
 		if job == nil {
 			return fmt.Errorf("%s is a pipeline file already; import takes Kafka Connect's .properties and .json files", files)

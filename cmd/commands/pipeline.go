@@ -16,7 +16,7 @@ import (
 
 // withPipeline makes cmd take a pipeline file or Kafka Connect files, and calls action once
 // they have passed their checks. The action's first argument names the files in messages.
-func withPipeline(loader pipelines.Loader, cmd *cobra.Command, action func(files string, p *pipelines.Pipeline) error) *cobra.Command {
+func withPipeline(loader pipelines.Loader, cmd *cobra.Command, action func(files string, p pipelines.Admin) error) *cobra.Command {
 	daemon := addDaemonFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
@@ -30,12 +30,12 @@ func withPipeline(loader pipelines.Loader, cmd *cobra.Command, action func(files
 		if *daemon {
 			tell(slog.LevelInfo, "note: -daemon has no effect: the job stays in the foreground; start it from a service manager, or with nohup")
 		}
-		if job := p.Imported(); job != nil {
+		if job := p.Admin().Imported(); job != nil {
 			for _, remark := range job.Remarks() {
 				tell(remarkLevels[remark.Severity], remark.String())
 			}
 		}
-		return action(strings.Join(args, " + "), p)
+		return action(strings.Join(args, " + "), p.Admin())
 	}
 	return cmd
 }

@@ -49,7 +49,7 @@ passed has changed, and a change that could undo a newer one is rejected again.`
 	cmd.MarkFlagsMutuallyExclusive("file", "topic")
 	cmd.MarkFlagsMutuallyExclusive("file", "since")
 	asJSON, logs := addJSONFlag(cmd), addLogFlags(cmd)
-	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) (err error) {
+	return withPipeline(loader, cmd, func(_ string, p pipelines.Admin) (err error) {
 		if *topic != "" {
 			request.Letters, err = p.LettersInTopic(*topic, cmp.Or(engine.Goal(*since), engine.Earliest))
 		} else {

@@ -40,7 +40,7 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 	}
 	addEditFlags(cmd, &options)
 	logs, web := addLogFlags(cmd), addHTTPFlags(cmd)
-	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(_ string, p pipelines.Admin) error {
 		if err := web.resolve(p, options.Print); err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ The first Ctrl-C or SIGTERM commits what was read, then exits. A second one exit
 
 func justRun(run func() error) error { return run() }
 
-func newJob(p *pipelines.Pipeline, options pipelines.Options, rebuild bool, afterRebuild func(run func() error) error) (*pipelines.Job, error) {
+func newJob(p pipelines.Admin, options pipelines.Options, rebuild bool, afterRebuild func(run func() error) error) (*pipelines.Job, error) {
 	if rebuild {
 		return p.NewRebuild(options, afterRebuild)
 	}

@@ -63,7 +63,7 @@ func (f *tapFlags) resolve(loader pipelines.Loader, files []string) error {
 		if err != nil {
 			return fileProblems{err}
 		}
-		f.address = address.Address(p.HTTP())
+		f.address = address.Address(p.Admin().HTTP())
 	}
 	if f.address == "" {
 		return errors.New("give the job's address with --http, or a pipeline file that has an http key before the node's id")

@@ -77,7 +77,7 @@ func loadSuite(loader pipelines.Loader, files []string, casesPath string) (s sui
 	if err != nil {
 		return s, err
 	}
-	s.cases, err = cases.Cases(p.Nodes())
+	s.cases, err = cases.Cases(p.Admin().Nodes())
 	return s, err
 }
 

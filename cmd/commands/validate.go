@@ -22,7 +22,7 @@ If there is none, show what each path to a sink guarantees across a crash.`,
 	}
 	connect := cmd.Flags().Bool("connect", false, "also try each server and permission, changing nothing")
 	logs := addLogFlags(cmd)
-	return withPipeline(loader, cmd, func(path string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(path string, p pipelines.Admin) error {
 		if err := printf("%s is valid.\n\n%s%s%s", path, p.Guarantees(), p.Stores(), p.Stages()); err != nil || !*connect {
 			return err
 		}

@@ -28,7 +28,7 @@ none does but a sink or a key could not be judged.`,
 	cmd.Flags().StringArrayVar(&options.Only, "sink", nil, "verify only the sink with this `ID`; may be repeated")
 	cmd.Flags().DurationVar(&options.Settle, "settle", 15*time.Second, "time that the job gets to deliver a change, if its checkpoints do not show how far it has come")
 	logs := addLogFlags(cmd)
-	return withPipeline(loader, cmd, func(_ string, p *pipelines.Pipeline) error {
+	return withPipeline(loader, cmd, func(_ string, p pipelines.Admin) error {
 		if options.Settle < 0 {
 			return errors.New("--settle must not be negative")
 		}

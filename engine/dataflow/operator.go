@@ -2,6 +2,7 @@ package dataflow
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -86,6 +87,10 @@ func (n *operatorNode) open(task engine.Task, state engine.State, stored checkpo
 		n.state.Advance(engine.EventTime, n.timers.watermark)
 	}
 	keeper, keeps := processor.(engine.SplitProcessor)
+	if !keeps && traits.KeepsSplits {
+		return fmt.Errorf("it keeps records for each split, but its processor, a %T, is no engine.SplitProcessor, so a restart would lose them; "+
+			"pass Restore and Snapshot on to the processor that this one wraps", processor)
+	}
 	if !keeps {
 		return nil
 	}

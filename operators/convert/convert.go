@@ -44,6 +44,7 @@ func (c *config) Traits() engine.OperatorTraits {
 	if c.As == asUpserts {
 		traits.Gives = engine.Upserts
 	}
+	traits.KeepsSplits = from.keepsSplits
 	if to.writer != nil {
 		traits.Gives = engine.Events
 	}

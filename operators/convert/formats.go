@@ -57,9 +57,10 @@ type format struct {
 	fillsIn bool
 
 	// A format whose messages are whole changes has a reader, which passes them to next, and may have a writer.
-	reader   func(s *setup, next engine.Processor) (engine.Processor, error)
-	writer   func(*setup) (engine.Processor, error)
-	stateful bool
+	reader func(s *setup, next engine.Processor) (engine.Processor, error)
+	writer func(*setup) (engine.Processor, error)
+	// stateful and keepsSplits are traits of the reader.
+	stateful, keepsSplits bool
 
 	// gives is the kind of stream that is read, if not that of the input. takes is the weakest that is written, if weaker than Upserts.
 	gives, takes engine.Stream
@@ -110,7 +111,7 @@ var allFormats = []format{
 		},
 	},
 	{
-		name: "debezium", doc: debezium.Doc, gives: engine.Upserts,
+		name: "debezium", doc: debezium.Doc, gives: engine.Upserts, keepsSplits: true,
 		keepsKeyTypes: func(c *config, key value.Value) bool { return c.Debezium.WritesAsDocumentKey(key) },
 		keys: map[string]use{
 			"read_nulls": readValues, replaceNull: forValues, unavailableValue: forValues,

@@ -175,7 +175,7 @@ func loadCase(t *testing.T, pipeline, cases string) *Case {
 	if err != nil {
 		t.Fatal(err)
 	}
-	all, err := file.Cases(p.Nodes())
+	all, err := file.Cases(p.Admin().Nodes())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -56,7 +56,7 @@ func load(t *testing.T, files []string) string {
 	if err != nil {
 		return err.Error() + "\n"
 	}
-	job := p.Imported()
+	job := p.Admin().Imported()
 	var out strings.Builder
 	for _, remark := range job.Remarks() {
 		fmt.Fprintln(&out, remark)

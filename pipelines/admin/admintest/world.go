@@ -67,7 +67,7 @@ func (w *World) Nodes() []dataflow.Node {
 		},
 	}.Parse("test.yaml", []byte(w.pipeline))
 	testkit.Must(w.t, err)
-	return p.Nodes()
+	return p.Admin().Nodes()
 }
 
 // Store returns the checkpoint store.

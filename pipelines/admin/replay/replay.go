@@ -4,6 +4,8 @@
 // So sinks go on with their markers and operators with their state, while the sources stay where
 // they are. The letters are first read and sorted into passes, one for each place where some enter.
 // A pass takes no checkpoint between its first letter and its last.
+//
+// This package is not a stable API.
 package replay
 
 import (

@@ -4,6 +4,8 @@
 // and compares. What differs is only a suspect. Once the job has delivered all that the scan has seen,
 // a suspect whose source row and stamp are both still the same is wrong: no write to it is under way.
 // Any other suspect that still differs is looked at again in the same way.
+//
+// This package is not a stable API.
 package verify
 
 import (
