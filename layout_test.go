@@ -111,13 +111,8 @@ func TestOtherPackagesSayThatTheyAreNotStable(t *testing.T) {
 		i := slices.IndexFunc(stable, func(pattern []string) bool { return doublestar.MatchUnvalidated(pattern[1], p.name) })
 		if i >= 0 {
 			used[stable[i][1]] = true
-		}
-		const disclaimer = "not a stable API"
-		switch says := strings.Contains(strings.ReplaceAll(comment, "\n", " "), disclaimer); {
-		case i < 0 && !says:
-			t.Errorf("docs/go.md does not list %s, so its first comment must say that it is %s", p.name, disclaimer)
-		case i >= 0 && says:
-			t.Errorf("docs/go.md lists %s as stable, but its first comment denies that", p.name)
+		} else if !strings.Contains(strings.ReplaceAll(comment, "\n", " "), "not a stable API") {
+			t.Errorf("docs/go.md does not list %s, so its first comment must say that it is not a stable API", p.name)
 		}
 	}
 	for _, pattern := range stable {

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
@@ -22,7 +21,6 @@ import (
 
 	"streamctl/connectors/synxdb"
 	"streamctl/e2e/internal/pgproxy"
-	"streamctl/engine"
 	"streamctl/engine/config/configtest"
 	"streamctl/engine/enginetest"
 )
@@ -424,36 +422,21 @@ func synxdbUncopied(_ *testing.T, w warehouse) {
 	w.want("TABLE parted", "1|3")
 }
 
-// replaying is a sink whose tasks replay.
-type replaying struct{ engine.Sink }
-
-func (s replaying) Open(ctx context.Context, task engine.Task, from engine.Restored) (engine.Writer, error) {
-	task.Repeatable, task.Generation = true, func(context.Context, string, string) (string, error) { return "first", nil }
-	return s.Sink.Open(ctx, task, from)
-}
-
 func synxdbAcceptance(t *testing.T, w warehouse) {
-	for _, mode := range []string{"offsets", "checkpoints"} {
-		t.Run(mode, func(t *testing.T) {
-			enginetest.Sink(t, func(t *testing.T) enginetest.SinkCase {
-				w := w
-				w.t = t
-				w.exec("DROP TABLE IF EXISTS items, streamctl_test_node; CREATE TABLE items (id int, seq int, arrival serial)")
-				sink := configtest.Node(t, synxdb.Sink, fmt.Sprintf("{url: %q, flush: {records: 7}}", w.direct+"&search_path="+w.schema))
-				if mode == "offsets" {
-					sink = replaying{sink}
-				}
-				return enginetest.SinkCase{Sink: sink, Seqs: func() (seqs []int64) {
-					for text := range strings.SplitSeq(w.rows("SELECT string_agg(seq::text, ' ' ORDER BY arrival) FROM items")[0], " ") {
-						seq, err := strconv.ParseInt(text, 10, 64)
-						must(t, err)
-						seqs = append(seqs, seq)
-					}
-					return seqs
-				}}
-			})
-		})
-	}
+	enginetest.Sink(t, func(t *testing.T) enginetest.SinkCase {
+		w := w
+		w.t = t
+		w.exec("DROP TABLE IF EXISTS items, streamctl_test_node; CREATE TABLE items (id int, seq int, arrival serial)")
+		sink := configtest.Node(t, synxdb.Sink, fmt.Sprintf("{url: %q, flush: {records: 7}}", w.direct+"&search_path="+w.schema))
+		return enginetest.SinkCase{Sink: sink, Seqs: func() (seqs []int64) {
+			for text := range strings.SplitSeq(w.rows("SELECT string_agg(seq::text, ' ' ORDER BY arrival) FROM items")[0], " ") {
+				seq, err := strconv.ParseInt(text, 10, 64)
+				must(t, err)
+				seqs = append(seqs, seq)
+			}
+			return seqs
+		}}
+	})
 }
 
 func (j *job) wantCheck(code int, parts ...string) {

@@ -62,16 +62,20 @@ func commits(lines ...string) (batches [][]engine.Record) {
 }
 
 func TestAcceptance(t *testing.T) {
-	enginetest.Sink(t, func(t *testing.T) enginetest.SinkCase {
-		j, table := newJob(t, "operation: append\ncommit_interval: 0s")
-		return enginetest.SinkCase{Sink: j.Sink, Seqs: func() (seqs []int64) {
-			for _, row := range table.Rows("seq") {
-				seqs = append(seqs, valuetest.JSON(row).Int())
-			}
-			slices.Sort(seqs) // A table has no order.
-			return seqs
-		}}
-	})
+	for _, operation := range []string{"append", "upsert"} {
+		t.Run(operation, func(t *testing.T) {
+			enginetest.Sink(t, func(t *testing.T) enginetest.SinkCase {
+				j, table := newJob(t, "commit_interval: 0s\noperation: "+operation)
+				return enginetest.SinkCase{Sink: j.Sink, Seqs: func() (seqs []int64) {
+					for _, row := range table.Rows("seq") {
+						seqs = append(seqs, valuetest.JSON(row).Int())
+					}
+					slices.Sort(seqs) // A table has no order.
+					return seqs
+				}}
+			})
+		})
+	}
 }
 
 func TestRecords(t *testing.T) {

@@ -1,5 +1,5 @@
 // Package enginetest is the suite that every source and sink must pass:
-// resuming, replaying, and leaving no goroutine behind.
+// resuming, repeating, having the abilities that it declares, and leaving no goroutine behind.
 package enginetest
 
 import (

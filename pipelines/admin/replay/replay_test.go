@@ -261,7 +261,7 @@ sinks:
 	}
 	source, err := pipelines.LettersInFile(letters)
 	testkit.Must(t, err)
-	_, err = load("true").Replay(options).Run(t.Context(), replay.Request{Letters: source})
+	_, err = load("true").Admin().Replay(options).Run(t.Context(), replay.Request{Letters: source})
 	testkit.Must(t, err)
 	if out, err := os.ReadFile(filepath.Join(dir, "out")); err != nil || string(out) != records {
 		t.Errorf("got %d bytes, %v", len(out), err)

@@ -44,9 +44,9 @@ func (s *Server) get(c call) (int, object) {
 	}
 	docs := make([]object, len(body.Docs))
 	for i, wanted := range body.Docs {
-		docs[i] = object{}
+		docs[i] = object{"_index": s.writeIndex(wanted.Index), "_id": wanted.ID}
 		if x := s.indices[s.writeIndex(wanted.Index)]; x != nil && x.documents[wanted.ID].Source != "" {
-			docs[i] = object{"_version": x.documents[wanted.ID].Version, "_source": json.RawMessage(x.documents[wanted.ID].Source)}
+			docs[i]["_version"], docs[i]["_source"] = x.documents[wanted.ID].Version, json.RawMessage(x.documents[wanted.ID].Source)
 		}
 	}
 	return http.StatusOK, object{"docs": docs}
