@@ -117,6 +117,22 @@ func (s *session) nodesOf(p *pass) []dataflow.Node {
 	return nodes
 }
 
+// checkOperators refuses a pass through an operator that would go wrong in a part of the pipeline:
+// its inputs would get other numbers, or its watermark would move without the inputs that are left out.
+func (s *session) checkOperators(p *pass) error {
+	for _, node := range s.nodesOf(p) {
+		if node.Operator == nil {
+			continue
+		}
+		traits := node.Operator.Traits()
+		if traits.Timers || traits.InputsApart && len(node.Inputs) < len(s.whole.Plan().Step(node.ID).Inputs) {
+			return fmt.Errorf("it would reach operator %s, which has timers or tells its inputs apart, and so works only in the whole job; "+
+				"add the corrected record to the source's data instead", node.ID)
+		}
+	}
+	return nil
+}
+
 // feed is the source, and its own reader, that emits a pass's letters. As a relay it keeps their origins.
 type feed struct {
 	pass *pass

@@ -212,14 +212,16 @@ func checkShape(entry *dataflow.Step, r *engine.Record) error {
 	return nil
 }
 
-func (s *session) add(id passID, r *engine.Record) error {
+func (s *session) add(id passID, r *engine.Record) (err error) {
 	i := slices.IndexFunc(s.passes, func(p *pass) bool { return p.passID == id })
 	if i < 0 {
-		letters, err := newSpool(s.Options.WorkingDir)
-		if err != nil {
+		p := &pass{Pass: Pass{Node: id.node.ID}, passID: id}
+		if err := s.checkOperators(p); err != nil {
 			return err
 		}
-		p := &pass{Pass: Pass{Node: id.node.ID}, passID: id, letters: letters}
+		if p.letters, err = newSpool(s.Options.WorkingDir); err != nil {
+			return err
+		}
 		if id.reread {
 			p.RereadFrom = id.entry.ID
 		} else if id.entry != id.node {
