@@ -10,7 +10,6 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
-	"streamctl/engine/internal/keyedstate"
 )
 
 // attempt is one life of a job's goroutines, from a checkpoint to the end or to a fault.
@@ -23,7 +22,6 @@ type attempt struct {
 	workers  []*worker
 	sources  []*sourceNode
 	sinks    []*sinkNode
-	spaces   []*keyedstate.Space
 
 	// ctx ends with the attempt. Its cause is the first fault.
 	ctx        context.Context
@@ -155,9 +153,6 @@ func (a *attempt) close() error {
 		if s.state != nil {
 			errs = append(errs, s.step.call(s.state.Close))
 		}
-	}
-	for _, space := range a.spaces {
-		errs = append(errs, space.Close())
 	}
 	return errors.Join(errs...)
 }

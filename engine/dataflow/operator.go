@@ -9,15 +9,13 @@ import (
 	"streamctl/checkpoint"
 	"streamctl/engine"
 	"streamctl/engine/internal/align"
-	"streamctl/engine/internal/keyedstate"
 )
 
 // operatorNode is one subtask of an operator.
 type operatorNode struct {
 	subtask   *subtask
 	processor engine.Processor
-	state     *keyedstate.State // nil unless the operator is stateful
-	timers    *timers           // nil unless it has Timers
+	timers    *timers // nil unless it has Timers
 	clock     engine.Clock
 	maxWait   time.Duration
 	flushDue  *time.Timer // nil while nothing has come in since the last flush
@@ -37,19 +35,15 @@ func (a *attempt) openOperator(step *Step, subtasks []*subtask) error {
 		}
 		lasting.Stores, lasting.Incomplete = traits.Stores, task.Incomplete
 	}
-	space := keyedstate.NewSpace(a.job.options.WorkingDir, step.Subtasks, task.Slots, task.Log)
-	a.spaces = append(a.spaces, space)
 	for _, s := range subtasks {
 		n := &operatorNode{subtask: s, clock: task.Clock, maxWait: traits.MaxWait, lasting: lasting}
 		s.node, s.consumer, s.maxBatch = n, n, traits.MaxBatch
 		var state engine.State
-		var err error
 		if traits.Stateful {
-			groups := keyedstate.Share(task.Slot*step.Subtasks+s.index, task.Slots*step.Subtasks)
-			if n.state, err = space.Open(s.ctx, groups, a.lease.Blobs(), keyed); err != nil {
+			if err := s.openState(task, keyed); err != nil {
 				return err
 			}
-			state = n.state
+			state = s.state
 		}
 		if err := n.open(task, state, a.from.Nodes[step.ID]); err != nil {
 			return err
@@ -66,7 +60,7 @@ func (n *operatorNode) open(task engine.Task, state engine.State, stored checkpo
 		s.out.Deliver = s.yield
 	}
 	if traits.Timers {
-		n.timers = &timers{subtask: s, state: n.state, clock: n.clock, watermark: stored.EventTime.Watermark}
+		n.timers = &timers{subtask: s, state: s.state, clock: n.clock, watermark: stored.EventTime.Watermark}
 		task.Watermark = func() time.Time { return n.timers.watermark }
 	}
 	if traits.Timing != nil {
@@ -84,7 +78,7 @@ func (n *operatorNode) open(task engine.Task, state engine.State, stored checkpo
 		if n.timers.processor, fires = processor.(engine.TimerProcessor); !fires || state == nil {
 			return errors.New("it has the trait Timers, so it must be Stateful and its processor an engine.TimerProcessor")
 		}
-		n.state.Advance(engine.EventTime, n.timers.watermark)
+		s.state.Advance(engine.EventTime, n.timers.watermark)
 	}
 	keeper, keeps := processor.(engine.SplitProcessor)
 	if !keeps && traits.KeepsSplits {
@@ -123,8 +117,8 @@ func (n *operatorNode) process(records []engine.Record, out *engine.Output) erro
 	if n.maxWait > 0 && n.flushDue == nil {
 		n.flushDue = time.AfterFunc(n.maxWait, func() { n.subtask.worker.post(n.subtask.flush) })
 	}
-	if n.state != nil {
-		n.state.Advance(engine.ClockTime, n.clock.Now())
+	if state := n.subtask.state; state != nil {
+		state.Advance(engine.ClockTime, n.clock.Now())
 	}
 	return n.catchUp(n.processor.Process(records, out))
 }
@@ -200,10 +194,7 @@ func (n *operatorNode) snapshot(barrier engine.Barrier, out *engine.Output) (sav
 		}
 		saved.Splits = splitMap(splits)
 	}
-	if n.state != nil {
-		saved.Keyed, err = n.state.Save()
-	}
-	return saved, err
+	return saved, nil
 }
 
 func (n *operatorNode) close() (err error) {
@@ -213,9 +204,6 @@ func (n *operatorNode) close() (err error) {
 	}
 	if closer, ok := n.processor.(io.Closer); ok {
 		err = closer.Close()
-	}
-	if n.state != nil {
-		err = errors.Join(err, n.state.Close())
 	}
 	return err
 }

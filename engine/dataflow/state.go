@@ -22,7 +22,7 @@ func (s *subtask) report(saved checkpoint.Node) error {
 		s.attempt.snapshots <- snapshot{s, saved}
 		return nil
 	}
-	saving, err := s.state.Snapshot()
+	saving, err := s.state.Save()
 	if err != nil {
 		return err
 	}

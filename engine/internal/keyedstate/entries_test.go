@@ -36,7 +36,8 @@ func TestTakingTheFirstEntryDoesNotPassThoseTakenBefore(t *testing.T) {
 	const count = 3000
 	inMemoryAndOnDisk(t, func(t *testing.T, o *operator) {
 		state, key := o.owner(1)
-		named := state.Named("queue").(*entries)
+		state.Named("queue")
+		named := state.named["queue"]
 		for n := range count {
 			must(t, named.Put(key, numbered(n), value.Int64(int64(n))))
 		}
@@ -194,7 +195,7 @@ func TestTheWorkerGoesOnWhileTheStoreIsSlow(t *testing.T) {
 	savings = o.snapshot()
 	gate <- full
 	_, err := savings[0]()
-	if _, again := o.states[0].Snapshot(); !errors.Is(err, full) || !errors.Is(again, full) {
+	if _, again := o.states[0].Save(); !errors.Is(err, full) || !errors.Is(again, full) {
 		t.Errorf("the checkpoint got %v, and the next %v", err, again)
 	}
 	if o.start(folder, 1, 1<<30); o.get("a", 1) != text(1, 0) || !o.get("a", 2).Missing() {

@@ -73,8 +73,8 @@ func (s *State) flushIfFull() error {
 // Saving waits until a saved state is written, and returns what a checkpoint must hold to give it back. Any goroutine may call it.
 type Saving func() ([]checkpoint.KeyedState, error)
 
-// Snapshot fixes the state for a checkpoint, and returns before it is written. Later changes are no part of it.
-func (s *State) Snapshot() (Saving, error) {
+// Save fixes the state for a checkpoint, and returns before it is written. Later changes are no part of it.
+func (s *State) Save() (Saving, error) {
 	for _, c := range s.caches {
 		if err := c.writeBack(); err != nil {
 			return nil, err

@@ -91,7 +91,7 @@ func useEverything(state *State) (err error) {
 			_, err = state.PopTimer(domain)
 		}
 	}
-	_, saveErr := state.Snapshot()
+	_, saveErr := state.Save()
 	return errors.Join(err, saveErr, state.await())
 }
 

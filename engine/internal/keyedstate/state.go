@@ -116,7 +116,7 @@ func (s *State) locate(table engine.Table, key value.Value) shelf {
 // foreign explains why a key is not in the state's groups.
 func foreign(key value.Value) error {
 	if key.Missing() {
-		return errors.New("the operator keeps state by key, but a record has none; put a key_by in front of it, or set its parallelism to 1")
+		return errors.New("the operator keeps state by key, but a record has none; put a key_by in front of it, or set parallelism: 1")
 	}
 	return errors.New("an operator may keep state only under the keys of the records that it is given")
 }

@@ -103,7 +103,7 @@ func (o *operator) checkpoint() (written int64) { return o.store(o.snapshot()) }
 
 func (o *operator) snapshot() (savings []Saving) {
 	for _, state := range o.states {
-		saving, err := state.Snapshot()
+		saving, err := state.Save()
 		must(o.t, err)
 		savings = append(savings, saving)
 	}
