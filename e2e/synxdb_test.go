@@ -505,7 +505,7 @@ func synxdbFaultySegments(t *testing.T, w warehouse) {
 	// The first external table is the trial's. Each fault ends its connection, so the next attempt makes another.
 	var tables atomic.Int64
 	w.disguise.SetFlags(func() string { return []string{"", "-lose 1", "-die 1", "-absent 2"}[min(tables.Add(1)-1, 3)] })
-	l := w.loading(fromPipes, "table: lines")
+	l := w.loading(fromPipes, "table: lines, flush: {interval: 1m}") // No early checkpoint cuts the batch short.
 	var lines []string
 	for n := range 2000 {
 		lines = append(lines, fmt.Sprintf("%d|%0400d", n, n))
