@@ -217,7 +217,7 @@ func (x *shadowIndices) keptOf(old *definition, given blueprint, usage *indexUsa
 		return kept, err
 	}
 	if kept, err = had.setByHand(given, born); len(kept.Mappings)+len(kept.Settings) > 0 {
-		x.task.Log.Info("the new index keeps what the old one has and no template speaks of", "index", old.name,
+		x.task.Log.Info("the new index keeps the mappings and settings that were set by hand on the old one", "index", old.name,
 			"mappings", some(kept.mappedNames()), "settings", some(slices.Sorted(maps.Keys(kept.Settings))))
 	}
 	return kept, err

@@ -62,6 +62,9 @@ func (v *survey) update(s *pathInput, f *trackedFile, seen *sighting) (err error
 func (v *survey) miss(s *pathInput, f *trackedFile) error {
 	successor := v.byPath[f.path]
 	if f.open != nil && (successor == nil || successor.stamp.identity != f.Stamp.identity) {
+		if successor != nil && !f.Gone && !v.accounted[f] && f.Role == roleRead {
+			v.task.Log.Info("the file was replaced by one with other content, which is read from its start", "path", f.path)
+		}
 		now, err := stampOf(f.open.file)
 		f.caughtUp = f.caughtUp && now.untouchedSince(f.Stamp, true)
 		f.Stamp, f.Gone, f.deleted = now, true, true

@@ -31,7 +31,7 @@ type Keeper struct {
 const FillAnew = "empty the targets and use run --fill SINK or start over with streamctl checkpoint reset, or use run --rebuild if all of them are indices of MongoDB collections"
 
 // ErrUnknownRow is the reason to reject a patch that is marked UnknownRow.
-var ErrUnknownRow = errors.New("it patches a row whose earlier state this job has not kept, or kept before its operators were edited. The source must start with a first copy (start: snapshot); then " + FillAnew)
+var ErrUnknownRow = errors.New("it patches a row whose earlier state this job has not kept, or kept before its operators were edited. The job must read every row from the start, as a mongodb source does with start: snapshot. So " + FillAnew)
 
 // Supply completes r, which ChangesRow and is the caller's own copy, from what is filed under table.
 // A refusal is the reason to reject r. The state is then as it was.

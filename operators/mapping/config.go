@@ -120,7 +120,7 @@ func (c *settings) compile() (*plan, []engine.Problem) {
 	return p, problems
 }
 
-const badName = "write a field's name, or up to 256 names joined by single dots"
+const badName = "write a field's name, or up to 256 names joined by single dots; a name cannot begin or end with a dot"
 
 func isName(name string) bool {
 	parts := strings.Split(name, ".")
