@@ -59,7 +59,7 @@ func replayIntoIndex(t *testing.T, m mirrored) {
 
 	// 2 has a newer version in the index, 3 is deleted, 4 is not corrected, and the job has yet to read the change of 5.
 	letters := replayCorrected(j, `:"one"`, ":1", `:"two"`, ":2", `:"three"`, ":3", `:"five"`, ":5")
-	j.wantReplay([]string{"--file", letters}, 1, "search: 4 replayed, 1 skipped for a newer version in the target, 1 rejected again", "search: 1 replayed as shop has them now")
+	j.wantReplay([]string{"--file", letters}, 1, "search: 4 replayed, 1 skipped for a newer version in the target, 1 rejected again", "search: 1 replayed as source shop has them now")
 	m.wantIndexed(ns, map[string]int{"1": 1, "2": 22, "5": 5})
 	if again := j.rejectedLetters(); len(again) != 1 || !strings.Contains(again[0].Reason, `document "4"`) {
 		t.Errorf("the new letters are %+v", again)
@@ -87,13 +87,13 @@ func replayByTodaysOperators(t *testing.T, m mirrored) {
 	m.update(ns, `{"_id": 2}`, `{"$set": {"hidden": true}}`)
 	j.once()
 	corrected := replayCorrected(j, `:"one"`, ":1", `:"two"`, ":2")
-	j.wantReplay([]string{"--file", corrected}, 0, "search: 1 replayed\n", "search: 1 replayed as shop has them now")
+	j.wantReplay([]string{"--file", corrected}, 0, "search: 1 replayed\n", "search: 1 replayed as source shop has them now")
 	m.wantIndexed(ns, map[string]int{"1": 1})
 
 	// A letter that has passed an operator which is gone gives way to its document.
 	m.update(ns, `{"_id": 1}`, `{"$set": {"k": 11}}`)
 	must(t, os.WriteFile(corrected, []byte(strings.ReplaceAll(j.read("letters.jsonl"), `"passed":[`, `"passed":["map:gone",`)), 0o600))
-	j.wantReplay([]string{"--file", corrected}, 0, "search: 2 replayed as shop has them now")
+	j.wantReplay([]string{"--file", corrected}, 0, "search: 2 replayed as source shop has them now")
 	m.wantIndexed(ns, map[string]int{"1": 11})
 }
 

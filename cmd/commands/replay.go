@@ -68,7 +68,7 @@ passed has changed, and a change that could undo a newer one is rejected again.`
 			}
 		}
 		if err == nil && report.Rejected() > 0 {
-			err = fmt.Errorf("not all went through; the errors outputs have a new letter for each of %d", report.Rejected())
+			err = fmt.Errorf("not all went through; records rejected again: %d. Each has a new dead letter in its node's errors output", report.Rejected())
 		}
 		if err != nil {
 			return logs.failure(log, err)

@@ -21,7 +21,7 @@ func newVerify(loader pipelines.Loader) *cobra.Command {
 Elasticsearch, SynxDB and Hudi sinks hold, and name each key that is missing, stale or left over.
 
 The job may be running, and writes may go on. The exit code is 1 while any key differs, and 3 if
-none does but a sink or a key could not be judged.`,
+none does but a sink or a key could not be judged. It is 1 too if no sink at all can be verified.`,
 	}
 	var options verify.Options
 	cmd.Flags().BoolVar(&options.Repair, "repair", false, "write or delete the keys that differ")

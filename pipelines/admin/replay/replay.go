@@ -91,7 +91,7 @@ func (r Report) String() string {
 			line += " by way of " + p.EntersAt
 		}
 		if p.RereadFrom != "" {
-			line += " as " + p.RereadFrom + " has them now, without any correction in the letters"
+			line += " as source " + p.RereadFrom + " has them now, and not as the dead letters have them"
 		}
 		if p.Outdated > 0 {
 			line += fmt.Sprintf(", %d skipped for a newer version in the target", p.Outdated)

@@ -66,7 +66,7 @@ func wantReport(t *testing.T, w *admintest.World, request replay.Request, want s
 	}
 }
 
-const reread = "out: 1 replayed as in has them now, without any correction in the letters"
+const reread = "out: 1 replayed as source in has them now, and not as the dead letters have them"
 
 func TestACorrectedLetterArrivesAndTheJobGoesOn(t *testing.T) {
 	w := withLetters(t, toIndex(""), "insert 1 {\"odd\":1}\ninsert 2 {}")
@@ -149,7 +149,7 @@ func TestAReplayUnderASharedKeyUndoesNothing(t *testing.T) {
 func TestNoOlderChangeFollowsARowThatWasReadAgain(t *testing.T) {
 	w := withLetters(t, toLog("value.n > 0"), `insert 1 {"n":"one"}`)
 	w.Change("update 1 {\"n\":2}\nupdate 1 {\"n\":3}")
-	wantReport(t, w, replay.Request{}, "a: 1 replayed as in has them now, without any correction in the letters")
+	wantReport(t, w, replay.Request{}, "a: 1 replayed as source in has them now, and not as the dead letters have them")
 	const last = `update 1 {"n":3}`
 	w.MustRun().WantLog("out", last, last, last)
 }
