@@ -10,7 +10,7 @@ func Panicked(recovered any) error {
 	return fmt.Errorf("it has panicked, which is a bug: %v\n%s", recovered, debug.Stack())
 }
 
-// Contain, when deferred, turns a panic into the function's error, so that it ends one job and not the process.
+// Contain is deferred to turn a panic into the function's error, so that it ends one job and not the process.
 // The engine does so for the calls that it makes. A node does so on the goroutines that it starts, with "defer engine.Contain(&err)".
 func Contain(err *error) {
 	if recovered := recover(); recovered != nil {
