@@ -208,7 +208,7 @@ func (d *deployed) inbox(stage *Stage, ended func(task) bool) *shuffle.Inbox {
 	return &shuffle.Inbox{
 		Connection: &d.Settings.Connection, Topic: d.topicOf(stage),
 		Upstream: shuffle.Upstream{
-			Senders: sendersIn(upstream), SourceSlots: sourceSlots, Run: d.Run,
+			Senders: sendersIn(upstream), Origins: d.layout.origins(stage), SourceSlots: sourceSlots, Run: d.Run,
 			Carriers: func(id align.FenceID) []shuffle.Sender { return d.layout.carriers(stage, id) },
 		},
 		SendersEnded: func() bool { return all(senders, ended) },

@@ -145,6 +145,30 @@ func (l *Layout) carriers(to *Stage, id align.FenceID) (senders []shuffle.Sender
 	})
 }
 
+// origins returns the shuffle.Upstream.Origins of a stage.
+func (l *Layout) origins(to *Stage) map[shuffle.Sender][]string {
+	origins := map[shuffle.Sender][]string{}
+	for _, e := range to.Inputs {
+		if e.Errors {
+			continue
+		}
+		for _, timed := range e.From.TimedBy() {
+			for _, origin := range sendersIn([]*Stage{l.stageOf[timed]}) {
+				for _, from := range sendersIn([]*Stage{l.stageOf[e.From]}) {
+					if from.Stage != origin.Stage || from == origin {
+						origins[from] = append(origins[from], fmt.Sprint(timed.ID, " ", origin.Slot))
+					}
+				}
+			}
+		}
+	}
+	for from, names := range origins {
+		slices.Sort(names)
+		origins[from] = slices.Compact(names)
+	}
+	return origins
+}
+
 func sendersIn(stages []*Stage) (senders []shuffle.Sender) {
 	for _, stage := range stages {
 		for slot := range stage.Slots {

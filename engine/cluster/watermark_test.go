@@ -9,7 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"streamctl/connectors/kafka"
 	"streamctl/engine"
+	"streamctl/engine/config/configtest"
+	"streamctl/engine/dataflow"
+	"streamctl/engine/internal/align"
 	"streamctl/engine/value"
 )
 
@@ -81,4 +85,26 @@ func TestWatermarksCrossShufflesAndMoves(t *testing.T) {
 	w = s.start(definition(2, false))
 	await("a 1,b 2,c 50,d 3,e 40,late f 45")
 	must(t, w.stop())
+}
+
+// The slots of the second stage all hear the same watermarks, so one that is behind has records to come, even if it was idle.
+func TestIdleSlotHoldsTheWatermarkOnlyBehindAShuffle(t *testing.T) {
+	rekeying := step{traits: engine.OperatorTraits{Keyed: true, Stateful: true, Rekeys: true, Shuffles: true}}
+	layout := NewLayout(dataflow.NewPlan([]dataflow.Node{
+		{ID: "in", Source: configtest.Node(t, kafka.Source, "{brokers: \"127.0.0.1:23000\", topics: in}")},
+		{ID: "timed", Operator: timeByText, Inputs: inputs("in")},
+		{ID: "first", Operator: rekeying, Inputs: inputs("timed")},
+		{ID: "second", Operator: release{}, Inputs: inputs("first")},
+	}, 2), 2)
+	for stage, want := range map[int]int64{2: 60, 3: 10} {
+		var aligner align.Aligner
+		to := layout.Stages[stage-1]
+		for _, from := range sendersIn(layout.stagesOf(to.Inputs)) {
+			p := align.Progress{Watermark: time.Unix(int64(10+50*from.Slot), 0), Activity: align.Idle}
+			aligner.Advance(aligner.AddChannel(from.Stage, layout.origins(to)[from]), p)
+		}
+		if got := aligner.Progress().Watermark.Unix(); got != want {
+			t.Errorf("stage %d has the watermark %d, want %d", stage, got, want)
+		}
+	}
 }

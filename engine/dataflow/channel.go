@@ -75,8 +75,8 @@ type channel struct {
 
 func newInbox() *inbox { return &inbox{arrived: make(chan struct{}, 1)} }
 
-func (w *worker) newChannel(input int) *channel {
-	c := &channel{to: w, number: w.aligner.AddChannel(), input: input, freed: make(chan struct{}, 1)}
+func (w *worker) newChannel(input int, origins []string) *channel {
+	c := &channel{to: w, number: w.aligner.AddChannel(input, origins), input: input, freed: make(chan struct{}, 1)}
 	w.inbox.channels = append(w.inbox.channels, c)
 	return c
 }

@@ -15,7 +15,7 @@ func TestAnExchangeAllocatesNothingPerRecord(t *testing.T) {
 	workers := []*worker{newWorker(nil), newWorker(nil)}
 	e := &exchange{filling: make([]*batch, len(workers))}
 	for _, w := range workers {
-		e.channels = append(e.channels, w.newChannel(0))
+		e.channels = append(e.channels, w.newChannel(0, nil))
 	}
 	allocations := testing.AllocsPerRun(20, func() {
 		if err := e.push(t.Context(), records, 0); err != nil {

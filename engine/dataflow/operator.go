@@ -78,7 +78,7 @@ func (n *operatorNode) open(task engine.Task, state engine.State, stored checkpo
 		if n.timers.processor, fires = processor.(engine.TimerProcessor); !fires || state == nil {
 			return errors.New("it has the trait Timers, so it must be Stateful and its processor an engine.TimerProcessor")
 		}
-		s.state.Advance(engine.EventTime, n.timers.watermark)
+		n.timers.expire()
 	}
 	keeper, keeps := processor.(engine.SplitProcessor)
 	if !keeps && traits.KeepsSplits {

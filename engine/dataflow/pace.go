@@ -46,7 +46,8 @@ func (p *pacer) ahead(reader int, splits map[string]*splitTime) (ids []string, a
 		if !slowest.IsZero() && !split.Copying && !split.idle() && split.lead.earlier.After(slowest) {
 			ids = append(ids, id)
 		} else {
-			all = all && split.idle()
+			// Only a Poll can confirm that a split still has no backlog.
+			all = all && (split.backlog == engine.Finished || split.idle() && time.Since(split.reported) < engine.CaughtUpFor/2)
 		}
 	}
 	slices.Sort(ids)

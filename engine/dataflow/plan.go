@@ -212,13 +212,17 @@ func (s *Step) route(edge Edge) Route {
 
 // Sources returns the sources whose records reach s without being rejected on the way.
 func (s *Step) Sources() []*Step {
-	var sources []*Step
+	return s.nearest(func(step *Step) bool { return step.Source != nil })
+}
+
+// nearest returns the first step that matches on each path from s toward the sources, other than through an errors output.
+func (s *Step) nearest(matches func(*Step) bool) (steps []*Step) {
 	seen := map[*Step]bool{}
 	var visit func(step *Step)
 	visit = func(step *Step) {
-		seen[step] = true
-		if step.Source != nil {
-			sources = append(sources, step)
+		if seen[step] = true; matches(step) {
+			steps = append(steps, step)
+			return
 		}
 		for _, edge := range step.Edges {
 			if !edge.Errors && !seen[edge.From] {
@@ -227,7 +231,7 @@ func (s *Step) Sources() []*Step {
 		}
 	}
 	visit(s)
-	return sources
+	return steps
 }
 
 // downstream returns the steps that the records of a step reach without being rejected on the way.

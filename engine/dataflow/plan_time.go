@@ -8,7 +8,7 @@ import (
 // CheckTiming says why a step that gives records their event time cannot follow the splits of its source, or returns nil.
 // The answer does not depend on the parallelism.
 func (s *Step) CheckTiming() error {
-	if s.Operator == nil || s.Operator.Traits().Timing == nil {
+	if !s.timed() {
 		return nil
 	}
 	parallel := slices.ContainsFunc(s.Sources(), func(source *Step) bool { return source.Source.Traits().Parallel })
@@ -30,6 +30,11 @@ func (s *Step) CheckTiming() error {
 	}
 	return nil
 }
+
+func (s *Step) timed() bool { return s.Operator != nil && s.Operator.Traits().Timing != nil }
+
+// TimedBy returns the steps that have given the records of s their event time.
+func (s *Step) TimedBy() []*Step { return s.nearest((*Step).timed) }
 
 func (s *Step) rekeys() bool { return s.Operator != nil && s.Operator.Traits().Rekeys }
 

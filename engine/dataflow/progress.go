@@ -1,6 +1,8 @@
 package dataflow
 
 import (
+	"fmt"
+
 	"streamctl/engine/internal/align"
 )
 
@@ -48,4 +50,18 @@ func (o *outlet) advance(from *subtask, p align.Progress) error {
 		}
 	}
 	return nil
+}
+
+// origins names, in order, the subtasks that have given the records of an output their event time. A relay stands for those before it.
+func (s *subtask) origins(errors bool) []string {
+	switch {
+	case errors || !s.step.wantsProgress:
+		return nil
+	case s.step.Relay || s.step.timed():
+		return []string{fmt.Sprint(s.step.ID, " ", s.index)}
+	case s.upstream != nil:
+		return s.upstream.origins(s.step.Edges[0].Errors)
+	default:
+		return s.worker.aligner.Origins()
+	}
 }

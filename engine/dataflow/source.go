@@ -90,7 +90,7 @@ func (n *sourceNode) poll(wake context.Context) (err error) {
 	s := n.subtask
 	defer s.step.contain(&err)
 	if s.progress == nil {
-		if err := n.reportProgress(); err != nil {
+		if err := n.reportProgress(time.Time{}); err != nil {
 			return err
 		}
 	}
@@ -104,8 +104,9 @@ func (n *sourceNode) poll(wake context.Context) (err error) {
 		err = n.reader.Poll(wake, &s.out)
 	}
 	n.ended = err == io.EOF //nolint:errorlint // A wrapped EOF is a broken connection, not the end of the data.
+	polled := time.Now()
 	if !n.ended {
-		s.meter.setHeldSince(time.Now())
+		s.meter.setHeldSince(polled)
 	}
 	interrupted := wake.Err() != nil && errors.Is(err, wake.Err())
 	if err != nil && !n.ended && !interrupted {
@@ -114,7 +115,7 @@ func (n *sourceNode) poll(wake context.Context) (err error) {
 	if err := n.deliver(); err != nil {
 		return err
 	}
-	if err := n.reportProgress(); err != nil {
+	if err := n.reportProgress(polled); err != nil {
 		return err
 	}
 	if n.ended {
@@ -135,7 +136,7 @@ func (n *sourceNode) deliver() error {
 }
 
 // reportProgress follows the records of a Poll. They have no event time until an operator gives them one.
-func (n *sourceNode) reportProgress() error {
+func (n *sourceNode) reportProgress(polled time.Time) error {
 	s, options := n.subtask, &n.subtask.attempt.job.options
 	defer clear(s.out.Backlogs)
 	if !s.step.wantsProgress || s.step.Relay {
@@ -146,7 +147,7 @@ func (n *sourceNode) reportProgress() error {
 		p.Activity = align.Ended
 	}
 	for _, times := range n.times {
-		if err := times.report(s.out.Backlogs); err != nil {
+		if err := times.report(s.out.Backlogs, polled); err != nil {
 			return err
 		}
 	}

@@ -38,6 +38,9 @@ type splitTime struct {
 
 func (s *splitTime) idle() bool { return s.backlog >= engine.CaughtUp }
 
+// replays reports whether the records are dead letters that come again. They say nothing of how far their splits have come.
+func (t *splitTimes) replays() bool { return t.subtask.worker.head.step.Relay }
+
 func (t *splitTimes) add(id string) {
 	t.splits[id], t.sole = &splitTime{SplitTime: t.stored[id]}, nil
 	if len(t.splits) == 1 {
@@ -55,12 +58,12 @@ func (t *splitTimes) observe(out *engine.Output) (err error) {
 		}
 		switch {
 		case r.Op.IsFence():
-		case split == nil:
+		case split == nil && !t.replays():
 			err = fmt.Errorf("it cannot follow the time of %s, because the source has no split %q", describe(&r), r.Origin.Split)
 		case r.Time.After(limit):
 			out.Reject(&r, fmt.Errorf("its time, %s, is more than %s ahead of the clock; correct it, or allow more", r.Time.UTC().Format(time.RFC3339), t.MaxAhead))
 			return true
-		default:
+		case split != nil:
 			split.note(&r)
 		}
 		return false
@@ -79,8 +82,8 @@ func (s *splitTime) note(r *engine.Record) {
 }
 
 // report takes the backlogs that a Poll has stated, once its records have been delivered, and sends the progress on.
-func (t *splitTimes) report(backlogs map[string]engine.Backlog) error {
-	now := time.Now()
+// They count from when it returned, since delivering can take long.
+func (t *splitTimes) report(backlogs map[string]engine.Backlog, polled time.Time) error {
 	for id, backlog := range backlogs {
 		split := t.splits[id]
 		if split == nil {
@@ -92,8 +95,9 @@ func (t *splitTimes) report(backlogs map[string]engine.Backlog) error {
 			}
 			split.Copying = split.Copying && !t.sourceCopies
 		}
-		split.backlog, split.reported = backlog, now
+		split.backlog, split.reported = backlog, polled
 	}
+	now := time.Now()
 	for _, split := range t.splits {
 		if split.backlog == engine.CaughtUp && now.Sub(split.reported) > engine.CaughtUpFor {
 			split.backlog = engine.Unknown
@@ -134,6 +138,9 @@ func (t *splitTimes) advance(input align.Progress) align.Progress {
 }
 
 func (t *splitTimes) snapshot() map[string]checkpoint.SplitTime {
+	if t.replays() {
+		return t.stored
+	}
 	splits := make(map[string]checkpoint.SplitTime, len(t.splits))
 	for id, split := range t.splits {
 		splits[id] = checkpoint.SplitTime{Latest: split.Latest.UTC(), Copying: split.Copying}

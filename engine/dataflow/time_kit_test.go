@@ -190,10 +190,12 @@ func (j *windowJob) run(parallelism int) {
 }
 
 // start runs the job until the function that it returns is called. It needs a bubble of package synctest.
-func (j *windowJob) start(parallelism int) (stop func()) {
+func (j *windowJob) start(parallelism int) (stop func()) { return j.startPlan(j.plan(parallelism)) }
+
+func (j *windowJob) startPlan(plan *Plan) (stop func()) {
 	options := eagerOptions(j.disk)
 	options.Interval = time.Second
-	job, done := NewJob(j.plan(parallelism), options), make(chan error)
+	job, done := NewJob(plan, options), make(chan error)
 	go func() { done <- job.Run(j.t.Context()) }()
 	return func() {
 		job.Drain()

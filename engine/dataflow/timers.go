@@ -32,6 +32,10 @@ type timers struct {
 func (t *timers) advance(p align.Progress) (align.Progress, error) {
 	t.started, t.ended = true, p.Activity == align.Ended
 	if p.Watermark.After(t.watermark) {
+		// What the processor holds back has come before the watermark, and is not late.
+		if err := t.processor.Flush(&t.subtask.out); err != nil {
+			return p, err
+		}
 		t.watermark = p.Watermark
 	}
 	err := t.catchUp()
@@ -49,15 +53,24 @@ func (t *timers) catchUp() error {
 		if at.After(t.watermark) {
 			t.watermark = at
 		}
-		// Entries expire only behind the timers that may still read them.
-		t.state.Advance(engine.EventTime, at.Add(-time.Nanosecond))
+		t.expire()
 		if err := t.fire(engine.EventTime); err != nil {
 			return err
 		}
 	}
-	t.state.Advance(engine.EventTime, t.watermark)
+	t.expire()
 	t.setAlarm()
 	return nil
+}
+
+// expire lets entries go up to the watermark, but only behind the timers that may still read them.
+// Some can be due after a restart, since a checkpoint has the latest watermark of all subtasks.
+func (t *timers) expire() {
+	upTo := t.watermark
+	if at, set := t.state.NextTimer(engine.EventTime); set && !at.After(upTo) {
+		upTo = at.Add(-time.Nanosecond)
+	}
+	t.state.Advance(engine.EventTime, upTo)
 }
 
 func (t *timers) fire(domain engine.TimeDomain) error {

@@ -35,8 +35,9 @@ func connect(edge Edge, input int, upstream, downstream []*subtask, whole bool) 
 			targets = downstream[i%len(downstream):][:1]
 		}
 		ex := &exchange{filling: make([]*batch, len(targets)), whole: whole}
+		origins := from.origins(edge.Errors)
 		for _, to := range targets {
-			ex.channels = append(ex.channels, to.worker.newChannel(input))
+			ex.channels = append(ex.channels, to.worker.newChannel(input, origins))
 		}
 		out := from.outlet(edge.Errors)
 		out.exchanges = append(out.exchanges, ex)

@@ -34,7 +34,7 @@ func (p Progress) Equal(q Progress) bool {
 	return p.Activity == q.Activity && p.Watermark.Equal(q.Watermark)
 }
 
-// With returns the progress of two channels together. The slower active one decides. If neither is active,
+// With returns the progress of two channels with different origins together. The slower active one decides. If neither is active,
 // the later watermark counts, so that the result does not depend on which of them fell silent first.
 func (p Progress) With(q Progress) Progress {
 	switch {
@@ -82,6 +82,8 @@ func Join(records []Fenced, others ...Fenced) []Fenced {
 // Aligner serves one receiver. Its zero value has no channels.
 type Aligner struct {
 	progress []Progress
+	inputs   map[int][]path
+	merged   path
 	barriers int
 	fences   map[FenceID]*arrival
 }
@@ -91,11 +93,20 @@ type arrival struct {
 	records []Fenced
 }
 
-// AddChannel returns the number of a new channel.
-func (a *Aligner) AddChannel() int {
-	a.progress = append(a.progress, Progress{})
-	return len(a.progress) - 1
+// AddChannel returns the number of a new channel. The channels of an input come from the parallel copies of one sender.
+// origins names, in order, the subtasks that have given the channel's records their event time.
+func (a *Aligner) AddChannel(input int, origins []string) int {
+	if a.inputs == nil {
+		a.inputs = map[int][]path{}
+	}
+	channel := len(a.progress)
+	a.progress, a.merged = append(a.progress, Progress{}), path{}
+	a.inputs[input] = append(a.inputs[input], path{origins, func() Progress { return a.progress[channel] }})
+	return channel
 }
+
+// Origins returns those of all channels together.
+func (a *Aligner) Origins() []string { return a.whole().origins }
 
 // Barrier notes one channel's barrier, and reports whether it was the last. The caller holds each channel back until then.
 func (a *Aligner) Barrier() (complete bool) {
@@ -107,13 +118,7 @@ func (a *Aligner) Barrier() (complete bool) {
 func (a *Aligner) Advance(channel int, p Progress) { a.progress[channel] = p }
 
 // Progress returns that of all channels together.
-func (a *Aligner) Progress() Progress {
-	all := Progress{Activity: Ended}
-	for _, p := range a.progress {
-		all = all.With(p)
-	}
-	return all
-}
+func (a *Aligner) Progress() Progress { return a.whole().progress() }
 
 // Fence notes one copy of a fence, and returns how many have come.
 func (a *Aligner) Fence(id FenceID, records []Fenced) (copies int) {

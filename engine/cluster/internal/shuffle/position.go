@@ -77,8 +77,8 @@ func newSequencer(upstream Upstream, stored []byte) (*sequencer, error) {
 		Upstream: upstream, next: p.Next, owed: p.Owed, unannounced: true,
 		delays: map[channel]*delay{}, openings: map[Sender]int64{}, heard: map[Sender]report{}, pieces: map[Sender]*pieces{},
 	}
-	for range upstream.Senders {
-		q.aligner.AddChannel()
+	for _, from := range upstream.Senders {
+		q.aligner.AddChannel(from.Stage, upstream.Origins[from])
 	}
 	for _, o := range p.Openings {
 		q.openings[o.Sender] = o.First

@@ -16,6 +16,8 @@ type Upstream struct {
 	Senders []Sender
 	// Carriers returns the senders through which a fence with a Node comes.
 	Carriers func(id align.FenceID) []Sender
+	// Origins names for each sender, in order, the tasks' operators that have given its records their event time.
+	Origins map[Sender][]string
 	// SourceSlots has the number of slots of each of the job's sources.
 	SourceSlots map[string]int
 	// Run is new each time the cluster starts.
