@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"io"
 	"slices"
 	"time"
 
@@ -22,19 +24,31 @@ func (r *reader) reportBacklogs(ctx context.Context, out *engine.Output) error {
 			read = append(read, p)
 		}
 	}
-	return r.eachEnd(ctx, read, func(p *partition, end int64) { p.report(end, out) })
+	// What an open transaction hides is a backlog too.
+	return r.eachEnd(ctx, read, false, func(p *partition, end int64) {
+		if p.Next >= end {
+			out.Report(p.split, engine.CaughtUp)
+		} else {
+			out.Report(p.split, p.backlog(end))
+		}
+	})
 }
 
-// report states the partition's backlog, given the end of its log.
-func (p *partition) report(end int64, out *engine.Output) {
-	switch {
-	case p.Next >= end:
-		out.Report(p.split, engine.CaughtUp)
-	case p.finished():
-		out.Report(p.split, engine.Unknown) // This run leaves its backlog, so no other partition may wait for it.
-	default:
-		out.Report(p.split, engine.Behind)
+// backlog returns what follows from an end that the log has had. That is never CaughtUp, since a fetch may have
+// waited in the client for long. A backlog that this run leaves does not count, so that no other partition waits for it.
+func (p *partition) backlog(end int64) engine.Backlog {
+	if p.Next < end && !p.finished() {
+		return engine.Behind
 	}
+	return engine.Unknown
+}
+
+// end is the last Poll of a run with an end. The backlogs decide which windows that run closes.
+func (r *reader) end(ctx context.Context, out *engine.Output) (err error) {
+	if r.task.Timed {
+		err = r.reportBacklogs(ctx, out)
+	}
+	return cmp.Or(err, io.EOF)
 }
 
 // Pace implements engine.PacedReader. The partitions of a merge are read by a client of their own, in the order of their times.

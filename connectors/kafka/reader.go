@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"time"
@@ -163,10 +162,10 @@ func (r *reader) unfinished() []*partition {
 func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 	// The questions below must not be cut short by the next barrier, or frequent ones would never let them finish.
 	switch {
+	case r.task.Once && len(r.unfinished()) == 0:
+		return r.end(context.WithoutCancel(ctx), out)
 	case r.task.Timed && time.Since(r.backlogsAt) > backlogInterval:
 		return r.reportBacklogs(context.WithoutCancel(ctx), out)
-	case r.task.Once && len(r.unfinished()) == 0:
-		return io.EOF
 	case len(r.waiting) > 0:
 		return r.examine(context.WithoutCancel(ctx))
 	case time.Since(r.checkedAt) > r.config.DiscoveryInterval:
@@ -265,7 +264,7 @@ func (r *reader) emit(p *partition, messages []*kgo.Record, last int64, out *eng
 	}
 	r.task.Monitor.SetSplitLag(p.split, lag)
 	if r.task.Timed {
-		p.report(last, out)
+		out.Report(p.split, p.backlog(last))
 	}
 }
 

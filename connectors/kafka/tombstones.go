@@ -54,16 +54,16 @@ func (r *reader) noteEnds(ctx context.Context, partitions []*partition) error {
 	// To ask again for those that are hidden would only repeat a warning.
 	maps.DeleteFunc(r.inspected, func(_ string, topic *kafkaclient.Topic) bool { return topic == nil || !topic.Hidden() })
 	asked := time.Now()
-	return r.eachEnd(ctx, partitions, func(p *partition, end int64) { p.noteEnd(end, asked) })
+	return r.eachEnd(ctx, partitions, r.config.Isolation == readCommitted, func(p *partition, end int64) { p.noteEnd(end, asked) })
 }
 
-// eachEnd visits the partitions whose logs' ends the brokers can give now.
-func (r *reader) eachEnd(ctx context.Context, partitions []*partition, visit func(p *partition, end int64)) error {
+// eachEnd visits the partitions whose logs' ends the brokers can give now. With committed, a log ends before its first open transaction.
+func (r *reader) eachEnd(ctx context.Context, partitions []*partition, committed bool, visit func(p *partition, end int64)) error {
 	if len(partitions) == 0 {
 		return nil
 	}
 	list := r.client.Admin.ListEndOffsets
-	if r.config.Isolation == readCommitted {
+	if committed {
 		list = r.client.Admin.ListCommittedOffsets
 	}
 	ends, err := r.listOffsets(ctx, list, topicsOf(partitions))
