@@ -67,7 +67,7 @@ func (j *Job) acceptsState(from *checkpoint.Manifest, step *Step) bool {
 		return true
 	}
 	share := &j.options.Share
-	return step.Added && j.chooses() && !slices.ContainsFunc(share.Whole.downstream(share.inWhole(step)), func(later *Step) bool {
+	return step.Added && j.chooses() && !slices.ContainsFunc(share.Whole.Downstream(share.inWhole(step)), func(later *Step) bool {
 		return later.Sink != nil && !j.Accepts(from, later.ID)
 	})
 }

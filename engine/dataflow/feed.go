@@ -48,7 +48,7 @@ func (s *Step) Feed() engine.Feed {
 // audienceOf returns engine.Task.Audience for a source.
 func (p *Plan) audienceOf(source *Step) string {
 	var sinks []string
-	for _, step := range p.downstream(source) {
+	for _, step := range p.Downstream(source) {
 		if step.Sink != nil {
 			sinks = append(sinks, fmt.Sprintln(step.Type, step.Digest, step.Feed().Operators, step.Sink.Traits().Target))
 		}

@@ -15,12 +15,6 @@ func (j *Job) TaskOf(step *Step, lineage string) engine.Task {
 	return task
 }
 
-// Step returns nil if the plan has no node with that id.
-func (p *Plan) Step(id string) *Step { return p.step(id) }
-
-// Downstream returns the steps that the records of a step reach without being rejected on the way.
-func (p *Plan) Downstream(step *Step) []*Step { return p.downstream(step) }
-
 // Blank returns what a checkpoint holds of a node that has done nothing yet.
 func (s *Step) Blank() checkpoint.Node {
 	node := checkpoint.Node{Type: s.storedType()}

@@ -234,8 +234,8 @@ func (s *Step) nearest(matches func(*Step) bool) (steps []*Step) {
 	return steps
 }
 
-// downstream returns the steps that the records of a step reach without being rejected on the way.
-func (p *Plan) downstream(step *Step) (steps []*Step) {
+// Downstream returns the steps that the records of a step reach without being rejected on the way.
+func (p *Plan) Downstream(step *Step) (steps []*Step) {
 	reached := map[*Step]bool{step: true}
 	for _, s := range p.Steps {
 		if slices.ContainsFunc(s.Edges, func(e Edge) bool { return reached[e.From] && !e.Errors }) {
@@ -245,4 +245,5 @@ func (p *Plan) downstream(step *Step) (steps []*Step) {
 	return steps
 }
 
-func (p *Plan) step(id string) *Step { return p.byID[id] }
+// Step returns nil if the plan has no node with that id.
+func (p *Plan) Step(id string) *Step { return p.byID[id] }

@@ -220,7 +220,7 @@ func TestReplayPassesAnOperatorWithTimingAndLeavesItsSplits(t *testing.T) {
 	}
 	j.tape = letters
 	plan, options := j.plan(1), eagerOptions(j.disk)
-	plan.step("in").Relay, options.Interlude = true, true
+	plan.Step("in").Relay, options.Interlude = true, true
 	testkit.Must(t, NewJob(plan, options).Run(t.Context()))
 	j.want("", 1)
 	j.editCheckpoint(func(nodes map[string]checkpoint.Node) {

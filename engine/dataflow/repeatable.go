@@ -34,7 +34,7 @@ func (s *Step) Repeatable() bool {
 
 // feedsRepeatableSink reports whether the records of a step reach a sink that is Repeatable.
 func (p *Plan) feedsRepeatableSink(step *Step) bool {
-	return slices.ContainsFunc(p.downstream(step), (*Step).Repeatable)
+	return slices.ContainsFunc(p.Downstream(step), (*Step).Repeatable)
 }
 
 // leads reports whether engine.Task.Leads holds for a sink.
@@ -43,14 +43,14 @@ func (p *Plan) leads(sink *Step) bool {
 }
 
 func (p *Plan) sinksBehind(step *Step) []*Step {
-	return slices.DeleteFunc(p.downstream(step), func(s *Step) bool { return s.Sink == nil })
+	return slices.DeleteFunc(p.Downstream(step), func(s *Step) bool { return s.Sink == nil })
 }
 
 // generationFor returns a step's engine.Task.Generation.
 func (j *Job) generationFor(asker *Step) func(ctx context.Context, source, split string) (string, error) {
 	return func(ctx context.Context, source, split string) (string, error) {
 		whole := j.options.Share.Whole
-		step, log := whole.step(source), whole.sources[source].Log
+		step, log := whole.Step(source), whole.sources[source].Log
 		if log == nil {
 			return "", fmt.Errorf("%q is no source that reads logs", source)
 		}

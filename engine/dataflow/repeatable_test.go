@@ -100,10 +100,10 @@ func TestWhichSinksAreRepeatable(t *testing.T) {
 	} {
 		for _, parallelism := range []int{1, 3} {
 			plan := NewPlan(append(slices.Clone(nodes), sink("out", keeperSink{newLedger(), 0}, strings.Fields(from)...), sink("plain", newLedger(), "log")), parallelism)
-			if plan.step("plain").Repeatable() {
+			if plan.Step("plain").Repeatable() {
 				t.Error("a sink that keeps no positions is told that it is repeatable")
 			}
-			if got := plan.step("out").Repeatable(); got != want {
+			if got := plan.Step("out").Repeatable(); got != want {
 				t.Errorf("behind %s at parallelism %d: %t, want %t", from, parallelism, got, want)
 			}
 		}

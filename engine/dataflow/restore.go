@@ -67,7 +67,7 @@ func (j *Job) Restore(ctx context.Context, lease checkpoint.Lease) (*checkpoint.
 
 // checkOwner removes what is filed under id unless the node that it belongs to is still there.
 func (j *Job) checkOwner(from *checkpoint.Manifest, id string) error {
-	stored, step := from.Nodes[id], j.plan.step(id)
+	stored, step := from.Nodes[id], j.plan.Step(id)
 	var change string
 	switch {
 	case step == nil:

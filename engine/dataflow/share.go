@@ -42,7 +42,7 @@ func (s *Share) reads(source *Step, split string) bool {
 }
 
 // inWhole returns the step as it is in the whole plan, or nil for a relay.
-func (s *Share) inWhole(step *Step) *Step { return s.Whole.step(step.ID) }
+func (s *Share) inWhole(step *Step) *Step { return s.Whole.Step(step.ID) }
 
 // repeatable reports whether engine.Task.Repeatable holds for a step.
 func (s *Share) repeatable(step *Step) bool {

@@ -54,7 +54,7 @@ func (j *Job) taskOf(step, host *Step, repeatable bool) engine.Task {
 		task.ErrorsRead, task.Inputs = inWhole.errorsRead, inWhole.writtenInputs()
 	}
 	task.Generation = j.generationFor(host)
-	switch own := whole.step(step.ID); {
+	switch own := whole.Step(step.ID); {
 	case own == nil:
 	case own.Sink != nil:
 		task.GetsLetters = own.getsLetters

@@ -242,7 +242,7 @@ func TestTimingMustFollowItsSourcesSplits(t *testing.T) {
 		"x gathers the records of all ": {operator("x", with(engine.OperatorTraits{Single: true}), "many")},
 	} {
 		for _, node := range before {
-			timed := NewPlan([]Node{source("one", newTape()), source("many", parallel), node, operator("timed", timing(0), "x")}, 4).step("timed")
+			timed := NewPlan([]Node{source("one", newTape()), source("many", parallel), node, operator("timed", timing(0), "x")}, 4).Step("timed")
 			if err := timed.CheckTiming(); want != "" {
 				wantError(t, err, want)
 			} else if err != nil || timed.Edges[0].Route != Chained || timed.Edges[0].From.Edges[0].Route != Chained {

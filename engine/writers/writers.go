@@ -103,11 +103,7 @@ func (g *group) serve(m *member) {
 }
 
 func (g *group) do(j job) (err error) {
-	defer func() {
-		if recovered := recover(); recovered != nil {
-			err = engine.Panicked(recovered)
-		}
-	}()
+	defer engine.Contain(&err)
 	var rejects engine.Rejects
 	if err := j.run(&rejects); err != nil {
 		return err
