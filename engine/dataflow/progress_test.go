@@ -10,6 +10,7 @@ import (
 
 	"streamctl/checkpoint"
 	"streamctl/engine"
+	"streamctl/engine/value"
 	"streamctl/internal/testkit"
 )
 
@@ -227,5 +228,45 @@ func TestReplayPassesAnOperatorWithTimingAndLeavesItsSplits(t *testing.T) {
 		if after := nodes["timed"].EventTime; len(before.Splits) != 2 || !reflect.DeepEqual(after, before) {
 			t.Errorf("the times of the splits went from %v to %v", before, after)
 		}
+	})
+}
+
+func TestSplitThatIsNoLongerReadDoesNotHoldTheWatermarkForItsSnapshot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newTape("left out", "a")
+		in.follows, in.reports, in.finished = true, true, "left out"
+		in.add("left out", engine.OpRead, "k", 1)
+		in.add("a", event, "k", 60)
+		j := newWindowJob(t, in)
+		defer j.start(1)()
+		j.settles("k 0 1", 0)
+	})
+}
+
+// lastSecond is windows whose results are rows under one key, with the last second of their window as their time.
+type lastSecond struct{ windows }
+
+func (lastSecond) Open(_ context.Context, task engine.Task, state engine.State) (engine.Processor, error) {
+	return lastSecond{windows{task, state}}, nil
+}
+
+func (lastSecond) OnTimer(timer engine.Timer, out *engine.Output) error {
+	if timer.Key.Text() == "slow" {
+		time.Sleep(time.Second)
+	}
+	out.Emit(&engine.Record{Key: value.String("all"), Time: timer.At.Add(-time.Second)})
+	return nil
+}
+
+func TestEndClosesWindowsOfWindowsOnlyWhenEverySubtaskHasEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newTape("a")
+		in.traits.Bounded, in.reports = true, true
+		for _, key := range []string{"slow", "a", "b", "c", "d"} {
+			in.add("a", event, key, 5)
+		}
+		j := newWindowJob(t, in)
+		defer j.startWith(4, operator("timed", timing(0), "in"), operator("first", lastSecond{}, "timed"), operator("count", windows{}, "first"))()
+		j.settles("all 0 5", 0)
 	})
 }

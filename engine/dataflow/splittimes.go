@@ -93,7 +93,7 @@ func (t *splitTimes) report(backlogs map[string]engine.Backlog, polled time.Time
 			if err := t.subtask.flushChain(); err != nil {
 				return err
 			}
-			split.Copying = split.Copying && !t.sourceCopies
+			split.Copying = split.Copying && !t.sourceCopies && backlog != engine.Finished
 		}
 		split.backlog, split.reported = backlog, polled
 	}

@@ -27,7 +27,9 @@ type tape struct {
 	// batchSize is the number of records that a Poll takes from each split, or from the one that is named first alone.
 	batchSize int
 	first     string
-	hook      hook
+	// finished names a split that is reported as Finished at its end.
+	finished string
+	hook     hook
 
 	mu     sync.Mutex
 	splits map[string][]engine.Record
@@ -92,6 +94,8 @@ func (r *tapeReader) Poll(ctx context.Context, out *engine.Output) error {
 		}
 		if s.reports && r.next[id] < len(s.splits[id]) {
 			out.Report(id, engine.Behind)
+		} else if id == s.finished {
+			out.Report(id, engine.Finished)
 		} else if s.reports {
 			out.Report(id, engine.CaughtUp)
 		}
