@@ -261,12 +261,14 @@ func (lastSecond) OnTimer(timer engine.Timer, out *engine.Output) error {
 func TestEndClosesWindowsOfWindowsOnlyWhenEverySubtaskHasEnded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in := newTape("a")
-		in.traits.Bounded, in.reports = true, true
+		in.traits.Bounded, in.reports, in.follows = true, true, true
 		for _, key := range []string{"slow", "a", "b", "c", "d"} {
 			in.add("a", event, key, 5)
 		}
 		j := newWindowJob(t, in)
 		defer j.startWith(4, operator("timed", timing(0), "in"), operator("first", lastSecond{}, "timed"), operator("count", windows{}, "first"))()
+		j.settles("", 0)
+		in.end()
 		j.settles("all 0 5", 0)
 	})
 }

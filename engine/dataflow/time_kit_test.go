@@ -56,6 +56,14 @@ func (s *tape) add(split string, op engine.Op, key string, seconds ...int64) {
 	s.grown = make(chan struct{})
 }
 
+// end lets the readers that follow the tape come to its end.
+func (s *tape) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.follows = false
+	close(s.grown)
+}
+
 func (s *tape) Traits() engine.SourceTraits { return s.traits }
 
 func (s *tape) Discover(context.Context, engine.Task) (ids []string, _ error) {
@@ -100,13 +108,13 @@ func (r *tapeReader) Poll(ctx context.Context, out *engine.Output) error {
 			out.Report(id, engine.CaughtUp)
 		}
 	}
-	grown := s.grown
+	grown, follows := s.grown, s.follows
 	s.mu.Unlock()
 	switch {
 	case len(out.Records) > 0 || !r.reported:
 		r.reported = true
 		return s.hook.call()
-	case !s.follows:
+	case !follows:
 		return io.EOF
 	}
 	select {
