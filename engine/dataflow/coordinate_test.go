@@ -128,7 +128,7 @@ func TestCheckpointsFollowTheWork(t *testing.T) {
 		"a bucket":        {sink: &timedSink{prompt: true}, metered: true, leastWait: 990 * ms, mostWait: time.Second, mostStored: 12},
 		"an interlude":    {sink: &timedSink{prompt: true}, interlude: true, leastWait: 990 * ms, mostWait: time.Second, mostStored: 12},
 		"a slow store":    {sink: &timedSink{prompt: true}, storeTime: 20 * ms, mostWait: 820 * ms, mostStored: 32},
-		"a slow database": {sink: &timedSink{prompt: true, commitTime: 200 * ms}, mostWait: 400 * ms, mostStored: 53},
+		"a slow database": {sink: &timedSink{prompt: true, commitTime: 200 * ms}, mostWait: 400 * ms, mostStored: 52},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -136,8 +136,12 @@ func TestCheckpointsFollowTheWork(t *testing.T) {
 				options.Store = &hookedStore{Store: options.Store, commit: func() error { time.Sleep(c.storeTime); return nil }}
 				options.Metered, options.Interlude = c.metered, c.interlude
 				job, wait := background(t, options, 1, source("in", in), sink("out", c.sink, "in"))
-				in.trickle(10*time.Second, "insert 1 0")
+				var feeding sync.WaitGroup
+				feeding.Go(func() { in.trickle(10*time.Second, "insert 1 0") })
+				// A barrier that waits for a commit holds the trickle up, so its end is no fixed time to count at.
+				time.Sleep(10*time.Second + ms)
 				stored, notices := job.Status().CheckpointsStored, in.notices.Load()
+				feeding.Wait()
 				stop(t, job, wait)
 				if longest := slices.Max(c.sink.waits); len(c.sink.waits) != 1000 || longest < c.leastWait || longest > c.mostWait {
 					t.Errorf("%d records waited for up to %v, want %v to %v", len(c.sink.waits), longest, c.leastWait, c.mostWait)
