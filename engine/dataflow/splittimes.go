@@ -122,11 +122,12 @@ func (t *splitTimes) advance(input align.Progress) align.Progress {
 	all := align.Progress{Activity: max(input.Activity, align.Idle)}
 	for _, split := range t.splits {
 		var p align.Progress
-		if input.Activity == align.Ended {
+		switch {
+		case input.Activity == align.Ended:
 			p.Activity = align.Ended
-		} else if split.Copying {
+		case split.Copying:
 			return p
-		} else if split.idle() {
+		case split.idle():
 			p.Activity = align.Idle
 		}
 		if !split.Latest.IsZero() {

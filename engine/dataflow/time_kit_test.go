@@ -100,11 +100,13 @@ func (r *tapeReader) Poll(ctx context.Context, out *engine.Output) error {
 			r.next[id] = min(at+s.batchSize, len(s.splits[id]))
 			out.Records = append(out.Records, s.splits[id][at:r.next[id]]...)
 		}
-		if s.reports && r.next[id] < len(s.splits[id]) {
+		switch {
+		case !s.reports:
+		case r.next[id] < len(s.splits[id]):
 			out.Report(id, engine.Behind)
-		} else if id == s.finished {
+		case id == s.finished:
 			out.Report(id, engine.Finished)
-		} else if s.reports {
+		default:
 			out.Report(id, engine.CaughtUp)
 		}
 	}
