@@ -32,7 +32,7 @@ func (SystemClock) At(t time.Time, f func()) (stop func()) {
 type Timing struct {
 	// MaxDelay is how far a record may be behind the latest one of its split without being late.
 	MaxDelay time.Duration
-	// MaxAhead is how far a time may be ahead of the Clock. A record beyond that is rejected, and moves nothing.
+	// MaxAhead is how far a time may be ahead of the Clock. A record beyond that is rejected, and moves nothing. Zero allows no time ahead at all.
 	MaxAhead time.Duration
 }
 
@@ -56,16 +56,15 @@ const (
 	Unknown Backlog = iota
 	// Behind says that records wait. The engine may then hold back other splits that are far ahead in event time.
 	Behind
-	// CaughtUp says that none waits, so the watermark may go on without the split. A source must know that, as
-	// from its server's reply; silence does not show it. It holds until the split's next record, or for CaughtUpFor.
+	// CaughtUp says that none waited at some time during this Poll. A source must know that, as from its server's reply;
+	// silence does not show it. The watermark may then go as far as the records take it that other splits had given before.
 	CaughtUp
 	// Finished says that the split will give no more records in this run.
 	Finished
 )
 
-// CaughtUpFor is how long a report of CaughtUp counts. Records can pile up while a job or a server is stalled,
-// so a reader must confirm it, about twice as often.
-const CaughtUpFor = 2 * time.Second
+// ReportEvery is how often a reader should repeat that a split is CaughtUp. The watermark waits for that while the split is quiet.
+const ReportEvery = 500 * time.Millisecond
 
 // PacedReader is a Reader that can leave some of its splits unread for a while.
 // With it, the splits of one reader stay roughly in step by event time, which bounds the state of windows.

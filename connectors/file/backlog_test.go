@@ -2,6 +2,7 @@ package file
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"testing"
@@ -10,9 +11,13 @@ import (
 )
 
 func TestPathIsReportedOnlyOnceItIsReadToItsEnd(t *testing.T) {
-	for config, end := range map[string]engine.Backlog{"{paths: '*.log'}": engine.Finished, "{paths: '*.log', follow: true}": engine.CaughtUp} {
+	for _, c := range []struct{ follow, once bool }{{false, false}, {true, false}, {true, true}} {
+		config, end := fmt.Sprintf("{paths: '*.log', follow: %t}", c.follow), engine.Finished
+		if c.follow {
+			end = engine.CaughtUp
+		}
 		j := newSourceJob(t, config)
-		j.task.Timed = true
+		j.task.Timed, j.task.Once = true, c.once
 		put(t, "a.log", "1\n")
 		put(t, "b.log", "2\n")
 		must(t, j.open())

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,9 +56,8 @@ type reader struct {
 	// unreported lists the dormant splits that event time may still be waiting for.
 	unreported []string
 	// inputs take turns, and a round is a turn of each. It is the turn of inputs[turn].
-	inputs     []input
-	turn       int
-	roundBegan time.Time
+	inputs []input
+	turn   int
 	// rounds counts those since the last survey, and stale says that another is needed.
 	rounds int
 	stale  bool
@@ -181,7 +181,7 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case r.resting:
-			r.failure = r.beginRound()
+			r.failure = r.beginRound(out)
 		case r.turn < len(r.inputs):
 			if r.step(out) == idle && !r.endless() && produced(out) == before {
 				r.pause(ctx)
@@ -192,6 +192,8 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 			return nil
 		case r.stale:
 			r.resting = true
+		case r.task.Timed && r.config.Follow:
+			return cmp.Or(r.beginRound(out), io.EOF) // The backlogs decide which windows this run closes.
 		default:
 			return io.EOF
 		}
@@ -200,8 +202,8 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 }
 
 // beginRound looks at the files. No decoder holds a complete record then, so any may be dropped.
-func (r *reader) beginRound() error {
-	r.turn, r.resting, r.roundBegan = 0, false, time.Now()
+func (r *reader) beginRound(out *engine.Output) error {
+	r.turn, r.resting = 0, false
 	r.rounds++
 	r.stale = r.stale || r.rounds >= surveyRounds
 	for _, s := range r.splits {
@@ -214,7 +216,14 @@ func (r *reader) beginRound() error {
 		}
 	}
 	if r.stale {
-		return r.survey()
+		if err := r.survey(); err != nil {
+			return err
+		}
+	}
+	for _, s := range r.splits {
+		if r.task.Timed && r.config.Follow && !s.dormant() && s.id != stdinPath && s.next() == nil {
+			out.Report(s.id, engine.CaughtUp)
+		}
 	}
 	return nil
 }
@@ -227,8 +236,8 @@ func (r *reader) step(out *engine.Output) progress {
 	if err != nil {
 		r.failure = fmt.Errorf("%s: %w", in.name(), err)
 	}
-	if path, isPath := in.(*pathInput); isPath && r.task.Timed && state == ended && !r.stale {
-		r.reportEnd(path, out)
+	if path, isPath := in.(*pathInput); isPath && r.task.Timed && !r.config.Follow && state == ended && !r.stale {
+		out.Report(path.id, engine.Finished)
 	}
 	switch {
 	case r.stale && state == ended && !r.endless():
@@ -237,16 +246,6 @@ func (r *reader) step(out *engine.Output) progress {
 		r.turn++
 	}
 	return state
-}
-
-// reportEnd tells event time that a path had no more to read when the round began.
-func (r *reader) reportEnd(path *pathInput, out *engine.Output) {
-	switch {
-	case !r.config.Follow:
-		out.Report(path.id, engine.Finished)
-	case time.Since(r.roundBegan) < engine.CaughtUpFor/4:
-		out.Report(path.id, engine.CaughtUp)
-	}
 }
 
 func (r *reader) pause(ctx context.Context) {

@@ -10,9 +10,6 @@ import (
 	"streamctl/engine"
 )
 
-// backlogInterval is how often a reader whose job goes by event time asks which partitions have no backlog.
-const backlogInterval = engine.CaughtUpFor / 4
-
 // reportBacklogs asks the brokers, because a partition that gives no message may be empty, or only starved or unreachable.
 func (r *reader) reportBacklogs(ctx context.Context, out *engine.Output) error {
 	defer func() { r.backlogsAt = time.Now() }() // Slow brokers must leave time for reading.

@@ -164,7 +164,7 @@ func (r *reader) Poll(ctx context.Context, out *engine.Output) error {
 	switch {
 	case r.task.Once && len(r.unfinished()) == 0:
 		return r.end(context.WithoutCancel(ctx), out)
-	case r.task.Timed && time.Since(r.backlogsAt) > backlogInterval:
+	case r.task.Timed && time.Since(r.backlogsAt) > engine.ReportEvery:
 		return r.reportBacklogs(context.WithoutCancel(ctx), out)
 	case len(r.waiting) > 0:
 		return r.examine(context.WithoutCancel(ctx))

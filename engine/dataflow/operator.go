@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"streamctl/checkpoint"
@@ -17,8 +18,10 @@ type operatorNode struct {
 	processor engine.Processor
 	timers    *timers // nil unless it has Timers
 	clock     engine.Clock
-	maxWait   time.Duration
-	flushDue  *time.Timer // nil while nothing has come in since the last flush
+	// takesEvents keeps from the operator the deletes that a filter sends for the sake of some sink.
+	takesEvents bool
+	maxWait     time.Duration
+	flushDue    *time.Timer // nil while nothing has come in since the last flush
 	// lasting is the part of a snapshot that never changes.
 	lasting checkpoint.Node
 }
@@ -36,7 +39,7 @@ func (a *attempt) openOperator(step *Step, subtasks []*subtask) error {
 		lasting.Stores, lasting.Incomplete = traits.Stores, task.Incomplete
 	}
 	for _, s := range subtasks {
-		n := &operatorNode{subtask: s, clock: task.Clock, maxWait: traits.MaxWait, lasting: lasting}
+		n := &operatorNode{subtask: s, clock: task.Clock, takesEvents: traits.Takes == engine.Events, maxWait: traits.MaxWait, lasting: lasting}
 		s.node, s.consumer, s.maxBatch = n, n, traits.MaxBatch
 		var state engine.State
 		if traits.Stateful {
@@ -103,7 +106,7 @@ func (n *operatorNode) followSplits(timing engine.Timing, stored map[string]chec
 		return errors.New("it gives records their event time, but does not run with the reader of its source")
 	}
 	s.times = &splitTimes{
-		Timing: timing, subtask: s, clock: n.clock, stored: stored, splits: map[string]*splitTime{},
+		Timing: timing, subtask: s, clock: n.clock, stored: stored, read: time.Now().UTC(), splits: map[string]*splitTime{},
 		sourceCopies: source.subtask.step.Source.Traits().Gives > engine.Events,
 	}
 	for _, id := range source.splits {
@@ -120,8 +123,13 @@ func (n *operatorNode) process(records []engine.Record, out *engine.Output) erro
 	if state := n.subtask.state; state != nil {
 		state.Advance(engine.ClockTime, n.clock.Now())
 	}
+	if n.takesEvents && slices.ContainsFunc(records, isTentative) {
+		records = slices.DeleteFunc(slices.Clone(records), isTentative)
+	}
 	return n.catchUp(n.processor.Process(records, out))
 }
+
+func isTentative(r engine.Record) bool { return r.Marks.Has(engine.Tentative) }
 
 // catchUp fires the timers that a call of the processor has made due, unless that has failed.
 func (n *operatorNode) catchUp(err error) error {

@@ -129,3 +129,17 @@ func TestPanicEndsTheJobWithTheNodesName(t *testing.T) {
 	run("operator second", nil, funcOperator{each: func(engine.Record, engine.State, *engine.Output) error { panic("boom") }}, nil)
 	run("operator second", nil, spawner{passThrough}, nil)
 }
+
+func TestOperatorThatTakesEventsGetsNoTentativeDelete(t *testing.T) {
+	in, out := listOf("append 1 {}\ndelete 2"), newLedger()
+	in.splits["only"][1].Marks |= engine.Tentative
+	events := funcOperator{traits: engine.OperatorTraits{Takes: engine.Events}, each: func(_ engine.Record, _ engine.State, out *engine.Output) error {
+		out.Emit(&engine.Record{Value: value.String("seen")})
+		return nil
+	}}
+	nodes := []Node{source("in", in), operator("events", events, "in"), sink("out", out, "events")}
+	testkit.Must(t, NewJob(NewPlan(nodes, 1), eagerOptions(vfs.NewMemory())).Run(t.Context()))
+	if got := texts(out); got != "seen" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -47,7 +47,7 @@ func (p *pacer) ahead(reader int, splits map[string]*splitTime) (ids []string, a
 			ids = append(ids, id)
 		} else {
 			// Only a Poll can confirm that a split still has no backlog.
-			all = all && (split.backlog == engine.Finished || split.idle() && time.Since(split.reported) < engine.CaughtUpFor/2)
+			all = all && (split.backlog == engine.Finished || split.idle() && time.Since(split.reported) < 2*engine.ReportEvery)
 		}
 	}
 	slices.Sort(ids)

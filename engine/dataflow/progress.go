@@ -21,13 +21,17 @@ func (s *subtask) advance(p align.Progress) (err error) {
 	if s.progress != nil && s.progress.Equal(p) {
 		return s.deliver()
 	}
+	// A mere confirmation that changes nothing here can wait for a regular checkpoint.
+	urgent := s.progress == nil || p.Activity != s.progress.Activity || !p.Sure().Equal(s.progress.Sure())
 	s.progress = &p
 	if err := s.flush(); err != nil {
 		return err
 	}
 	if s.sender != nil {
 		s.sender.Advance(p)
-		s.signalWaits()
+		if urgent {
+			s.signalWaits()
+		}
 	}
 	if err := s.records.advance(s, p); err != nil {
 		return err

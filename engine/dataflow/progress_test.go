@@ -106,7 +106,7 @@ func TestReaderThatIsAheadStillConfirmsItsIdleSplits(t *testing.T) {
 			"done":  {backlog: engine.Finished},
 		}
 		_, atFirst := p.ahead(0, splits)
-		time.Sleep(engine.CaughtUpFor)
+		time.Sleep(4 * engine.ReportEvery)
 		if ids, later := p.ahead(0, splits); !atFirst || later || !slices.Equal(ids, []string{"ahead"}) {
 			t.Errorf("the reader waits: %t at first and %t later, for %q", atFirst, later, ids)
 		}

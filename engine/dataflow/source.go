@@ -98,15 +98,18 @@ func (n *sourceNode) poll(wake context.Context) (err error) {
 		return nil
 	}
 	s.meter.setHeldSince(time.Time{})
+	var began time.Time
+	if len(n.times) > 0 {
+		began = time.Now()
+	}
 	if relay, is := n.reader.(RelayReader); is {
 		err = relay.Receive(wake, receiver{s})
 	} else {
 		err = n.reader.Poll(wake, &s.out)
 	}
 	n.ended = err == io.EOF //nolint:errorlint // A wrapped EOF is a broken connection, not the end of the data.
-	polled := time.Now()
 	if !n.ended {
-		s.meter.setHeldSince(polled)
+		s.meter.setHeldSince(time.Now())
 	}
 	interrupted := wake.Err() != nil && errors.Is(err, wake.Err())
 	if err != nil && !n.ended && !interrupted {
@@ -115,7 +118,7 @@ func (n *sourceNode) poll(wake context.Context) (err error) {
 	if err := n.deliver(); err != nil {
 		return err
 	}
-	if err := n.reportProgress(polled); err != nil {
+	if err := n.reportProgress(began); err != nil {
 		return err
 	}
 	if n.ended {

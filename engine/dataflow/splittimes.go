@@ -24,6 +24,9 @@ type splitTimes struct {
 	splits map[string]*splitTime
 	// sole is set if there is just one split. Its records may name parts of it.
 	sole *splitTime
+	// read is when the latest records were, by the system's clock, and each is the progress of each split.
+	read time.Time
+	each []align.Progress
 	// input is the progress that the subtask was last given.
 	input align.Progress
 }
@@ -50,6 +53,9 @@ func (t *splitTimes) add(id string) {
 
 // observe notes the times of the operator's output, and rejects those that are too far ahead.
 func (t *splitTimes) observe(out *engine.Output) (err error) {
+	if len(out.Records) > 0 {
+		t.read = time.Now().UTC()
+	}
 	limit := t.clock.Now().Add(t.MaxAhead)
 	out.Records = slices.DeleteFunc(out.Records, func(r engine.Record) bool {
 		split := t.sole
@@ -82,7 +88,7 @@ func (s *splitTime) note(r *engine.Record) {
 }
 
 // report takes the backlogs that a Poll has stated, once its records have been delivered, and sends the progress on.
-// They count from when it returned, since delivering can take long.
+// They count from when it began.
 func (t *splitTimes) report(backlogs map[string]engine.Backlog, polled time.Time) error {
 	for id, backlog := range backlogs {
 		split := t.splits[id]
@@ -96,12 +102,6 @@ func (t *splitTimes) report(backlogs map[string]engine.Backlog, polled time.Time
 			split.Copying = split.Copying && !t.sourceCopies && backlog != engine.Finished
 		}
 		split.backlog, split.reported = backlog, polled
-	}
-	now := time.Now()
-	for _, split := range t.splits {
-		if split.backlog == engine.CaughtUp && now.Sub(split.reported) > engine.CaughtUpFor {
-			split.backlog = engine.Unknown
-		}
 	}
 	return t.subtask.advance(t.input)
 }
@@ -119,23 +119,27 @@ func (s *subtask) flushChain() error {
 // advance returns the progress of the splits. Of the input's, only its end counts.
 func (t *splitTimes) advance(input align.Progress) align.Progress {
 	t.input = input
+	t.each = append(t.each[:0], align.Progress{Read: t.read})
 	all := align.Progress{Activity: max(input.Activity, align.Idle)}
 	for _, split := range t.splits {
 		var p align.Progress
+		if !split.Latest.IsZero() {
+			p.Watermark = split.Latest.Add(-t.MaxDelay)
+		}
 		switch {
 		case input.Activity == align.Ended:
 			p.Activity = align.Ended
 		case split.Copying:
-			return p
-		case split.idle():
+			return align.Progress{}
+		case split.backlog == engine.CaughtUp:
+			p.Activity, p.Confirmed, p.Floor = align.Idle, split.reported.UTC(), p.Watermark
+			t.each = append(t.each, p)
+		case split.backlog == engine.Finished:
 			p.Activity = align.Idle
-		}
-		if !split.Latest.IsZero() {
-			p.Watermark = split.Latest.Add(-t.MaxDelay)
 		}
 		all = all.With(p)
 	}
-	return all
+	return align.Qualified(all, t.each)
 }
 
 func (t *splitTimes) snapshot() map[string]checkpoint.SplitTime {

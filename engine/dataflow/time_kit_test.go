@@ -34,6 +34,8 @@ type tape struct {
 	mu     sync.Mutex
 	splits map[string][]engine.Record
 	grown  chan struct{}
+	// unheard names a split that is neither read nor reported.
+	unheard string
 }
 
 func newTape(splits ...string) *tape {
@@ -96,6 +98,9 @@ func (r *tapeReader) Poll(ctx context.Context, out *engine.Output) error {
 	_, hasFirst := r.next[s.first]
 	firstWaits := hasFirst && r.reported && r.next[s.first] < len(s.splits[s.first]) && !slices.Contains(r.ahead, s.first)
 	for id, at := range r.next {
+		if id == s.unheard {
+			continue
+		}
 		if !slices.Contains(r.ahead, id) && (!firstWaits || id == s.first) {
 			r.next[id] = min(at+s.batchSize, len(s.splits[id]))
 			out.Records = append(out.Records, s.splits[id][at:r.next[id]]...)

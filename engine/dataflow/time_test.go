@@ -251,3 +251,61 @@ func TestTimingMustFollowItsSourcesSplits(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryKeyGroupsTimersFireAtAnyParallelism(t *testing.T) {
+	const keys = 1000
+	for _, parallelism := range []int{3, 5, 7, 24} {
+		in := newTape("a")
+		in.traits.Bounded, in.batchSize = true, 100
+		for key := range keys {
+			in.add("a", event, fmt.Sprint(key), int64(key))
+		}
+		j := newWindowJob(t, in)
+		if j.run(parallelism); len(j.results.lines()) != keys {
+			t.Errorf("%d of %d windows have closed at parallelism %d", len(j.results.lines()), keys, parallelism)
+		}
+	}
+}
+
+func TestBurstIntoIdleSplitsMakesNothingLate(t *testing.T) {
+	for _, parallelism := range []int{1, 2} {
+		synctest.Test(t, func(t *testing.T) {
+			in := newTape("first", "second")
+			in.follows, in.reports, in.traits.Parallel = true, true, true
+			j := newWindowJob(t, in)
+			stop := j.start(parallelism)
+			time.Sleep(1100 * time.Millisecond)
+
+			// The second split's records wait, but its reader hears of that only later.
+			in.mu.Lock()
+			in.unheard = "second"
+			in.mu.Unlock()
+			in.add("second", event, "k", 2, 60)
+			in.add("first", event, "k", 1, 60)
+			time.Sleep(100 * time.Millisecond)
+			in.mu.Lock()
+			in.unheard = ""
+			in.mu.Unlock()
+			j.settles("k 0 2", 0)
+			stop()
+		})
+	}
+}
+
+func TestQuietSplitDoesNotStallASteadyOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newTape("steady", "quiet")
+		in.follows, in.reports, in.traits.Parallel = true, true, true
+		in.hook = func() error { time.Sleep(time.Millisecond); return nil }
+		for second := range int64(10_000) {
+			in.add("steady", event, "k", second)
+		}
+		j := newWindowJob(t, in)
+		stop := j.start(2)
+		time.Sleep(5 * time.Second)
+		if closed := len(j.results.lines()); closed < 200 || closed > 500 {
+			t.Errorf("%d windows have closed, when 500 had been read", closed)
+		}
+		stop()
+	})
+}

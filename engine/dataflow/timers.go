@@ -19,6 +19,8 @@ type timers struct {
 	clock     engine.Clock
 
 	watermark time.Time
+	// unconfirmed is the oldest progress that still waits for idle splits, or nil.
+	unconfirmed *align.Progress
 	// started is set by the first progress, which sources send once the first checkpoint is stored. stopped is set by a final barrier.
 	started, stopped bool
 	ended            bool
@@ -31,15 +33,35 @@ type timers struct {
 // advance fires the timers that p makes due, and returns the progress of the operator's output.
 func (t *timers) advance(p align.Progress) (align.Progress, error) {
 	t.started, t.ended = true, p.Activity == align.Ended
-	if p.Watermark.After(t.watermark) {
+	if sure := t.confirmed(p); sure.After(t.watermark) {
 		// What the processor holds back has come before the watermark, and is not late.
 		if err := t.processor.Flush(&t.subtask.out); err != nil {
 			return p, err
 		}
-		t.watermark = p.Watermark
+		t.watermark = sure
 	}
 	err := t.catchUp()
-	return align.Progress{Watermark: t.watermark, Activity: p.Activity}, err
+	p.Watermark, p.Floor = t.watermark, t.watermark
+	return p, err
+}
+
+// confirmed returns the watermark that holds as of p. While records keep coming, each confirmation
+// is older than the latest of them, so it is held against an earlier progress.
+func (t *timers) confirmed(p align.Progress) time.Time {
+	sure := p.Sure()
+	if waiting := t.unconfirmed; waiting != nil && p.Confirms(waiting.Read) {
+		t.unconfirmed = nil
+		if p.Watermark.Before(waiting.Watermark) {
+			waiting.Watermark = p.Watermark
+		}
+		if waiting.Watermark.After(sure) {
+			sure = waiting.Watermark
+		}
+	}
+	if t.unconfirmed == nil && sure.Before(p.Watermark) {
+		t.unconfirmed = &p
+	}
+	return sure
 }
 
 // catchUp follows every call of the processor, which may have set timers that are due already.
@@ -107,9 +129,11 @@ func (t *timers) wake() (err error) {
 	s.meter.enter(busy)
 	now := t.clock.Now()
 	for range clockTimersAtOnce {
-		if at, set := t.state.NextTimer(engine.ClockTime); !set || at.After(now) || t.stopped {
+		at, set := t.state.NextTimer(engine.ClockTime)
+		if !set || at.After(now) || t.stopped {
 			break
 		}
+		t.state.Advance(engine.ClockTime, at.Add(-time.Nanosecond))
 		if err := t.fire(engine.ClockTime); err != nil {
 			return s.blame(err)
 		}

@@ -27,11 +27,58 @@ type Progress struct {
 	// Watermark is the time before which no more records are expected.
 	Watermark time.Time `json:"watermark,omitzero"`
 	Activity  Activity  `json:"activity,omitempty"`
+
+	// Watermark leaves out the splits that had no backlog, but they may have had records since. So it holds only
+	// once all of them have confirmed that, later than the records were read which have moved it.
+
+	// Read is when the latest records were read, and Confirmed the oldest confirmation, or zero if no split is left out.
+	// Both go by the system's clock.
+	Read      time.Time `json:"read,omitzero"`
+	Confirmed time.Time `json:"confirmed,omitzero"`
+	// Floor, with Confirmed, is the watermark that leaves no such split out.
+	Floor time.Time `json:"floor,omitzero"`
+}
+
+// Confirms reports whether no split that p leaves out had a backlog at some time after read.
+func (p Progress) Confirms(read time.Time) bool {
+	return p.Confirmed.IsZero() || p.Confirmed.After(read)
+}
+
+// Sure returns the watermark that holds without a further confirmation.
+func (p Progress) Sure() time.Time {
+	if p.Confirms(p.Read) || p.Watermark.Before(p.Floor) {
+		return p.Watermark
+	}
+	return p.Floor
+}
+
+// Qualified returns merged, the watermark and activity of some channels together, with what it must wait for.
+func Qualified(merged Progress, channels []Progress) Progress {
+	all := Progress{Watermark: merged.Watermark, Activity: merged.Activity, Floor: merged.Watermark}
+	for _, p := range channels {
+		if p.Read.After(all.Read) {
+			all.Read = p.Read
+		}
+		if p.Confirmed.IsZero() {
+			continue
+		}
+		if all.Confirmed.IsZero() || p.Confirmed.Before(all.Confirmed) {
+			all.Confirmed = p.Confirmed
+		}
+		if p.Floor.Before(all.Floor) {
+			all.Floor = p.Floor
+		}
+	}
+	if all.Confirmed.IsZero() {
+		all.Floor = time.Time{}
+	}
+	return all
 }
 
 // Equal reports whether p and q say the same.
 func (p Progress) Equal(q Progress) bool {
-	return p.Activity == q.Activity && p.Watermark.Equal(q.Watermark)
+	return p.Activity == q.Activity && p.Watermark.Equal(q.Watermark) &&
+		p.Read.Equal(q.Read) && p.Confirmed.Equal(q.Confirmed) && p.Floor.Equal(q.Floor)
 }
 
 // With returns the progress of two channels with different origins together. The slower active one decides. If neither is active,
@@ -118,7 +165,7 @@ func (a *Aligner) Barrier() (complete bool) {
 func (a *Aligner) Advance(channel int, p Progress) { a.progress[channel] = p }
 
 // Progress returns that of all channels together.
-func (a *Aligner) Progress() Progress { return a.whole().progress() }
+func (a *Aligner) Progress() Progress { return Qualified(a.whole().progress(), a.progress) }
 
 // Fence notes one copy of a fence, and returns how many have come.
 func (a *Aligner) Fence(id FenceID, records []Fenced) (copies int) {

@@ -42,6 +42,10 @@ func (s *State) openTimers(domain engine.TimeDomain) error {
 	for group := range keys.Groups {
 		q.winners[keys.Groups+group] = uint8(group)
 	}
+	// Even a node with none of the subtask's groups must name one below it, or it could hide another's timers.
+	for node := keys.Groups - 1; node > 0; node-- {
+		q.winners[node] = q.winners[2*node]
+	}
 	for group := s.groups.First; group <= s.groups.Last; group++ {
 		if err := q.read(group, span{}); err != nil {
 			return err
