@@ -53,7 +53,8 @@ func (t *splitTimes) add(id string) {
 
 // observe notes the times of the operator's output, and rejects those that are too far ahead.
 func (t *splitTimes) observe(out *engine.Output) (err error) {
-	if len(out.Records) > 0 {
+	// A run with an end reads only what existed at its start, for which any later confirmation holds.
+	if len(out.Records) > 0 && !t.subtask.attempt.job.options.Once {
 		t.read = time.Now().UTC()
 	}
 	limit := t.clock.Now().Add(t.MaxAhead)

@@ -309,3 +309,17 @@ func TestQuietSplitDoesNotStallASteadyOne(t *testing.T) {
 		stop()
 	})
 }
+
+func TestRunWithAnEndClosesWhatItsQuietSplitAllows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newTape("steady", "quiet")
+		in.reports, in.traits.Parallel = true, true
+		in.hook = func() error { time.Sleep(time.Millisecond); return nil }
+		in.add("steady", event, "k", 1, 2, 3, 11, 21)
+		j := newWindowJob(t, in)
+		options := eagerOptions(j.disk)
+		options.Once, options.Interval = true, time.Hour
+		testkit.Must(t, NewJob(j.plan(2), options).Run(t.Context()))
+		j.want("k 0 3, k 10 1", 0)
+	})
+}
