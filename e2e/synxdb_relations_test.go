@@ -49,7 +49,7 @@ func synxdbForeignKeyOrder(_ *testing.T, w warehouse) {
 		CREATE TABLE teams (id int PRIMARY KEY, head int); CREATE TABLE staff (id int PRIMARY KEY, team int REFERENCES teams, boss int REFERENCES staff);
 		ALTER TABLE teams ADD FOREIGN KEY (head) REFERENCES staff`)
 	const counts = "SELECT (SELECT count(*) FROM items), (SELECT count(*) FROM notes), (SELECT count(*) FROM teams WHERE head = id), (SELECT count(*) FROM staff)"
-	l := w.loading(fromDebezium, "flush: {records: 600}")
+	l := w.loading(fromDebezium, "flush: {records: 600, interval: 1h}") // No early checkpoint cuts the batches elsewhere.
 	l.loadInBulk(numberedEvents(200, created("orders", `{"id":#}`), created("items", `{"id":#,"order_id":#}`),
 		created("teams", `{"id":#,"head":null}`), created("staff", `{"id":#,"team":#,"boss":1}`), updated("teams", `{"id":#,"head":#}`))...)
 	w.want(counts, "200|0|200|200")

@@ -143,7 +143,7 @@ func synxdbUniqueValues(_ *testing.T, w warehouse) {
 		CREATE TABLE orders (id int PRIMARY KEY, user_id int REFERENCES users ON DELETE CASCADE);
 		INSERT INTO users SELECT (side || n)::int, side || '@' || n, (side || n)::int FROM generate_series(1, 200) n, unnest('{1000,2000,3000}'::text[]) side;
 		INSERT INTO orders SELECT id, id FROM users`)
-	w.loading(fromDebezium, "").loadInBulk(numberedEvents(200,
+	w.loading(fromDebezium, "flush: {interval: 1h}").loadInBulk(numberedEvents(200,
 		updated("users", `{"id":1000#,"email":"2000@#","rank":2000#}`), updated("users", `{"id":2000#,"email":"1000@#","rank":1000#}`),
 		deleted("users", `{"id":3000#}`), created("users", `{"id":4000#,"email":"3000@#","rank":3000#}`))...)
 	w.want("SELECT left(id::text, 1), left(email, 1), left(rank::text, 1), count(*) FROM users GROUP BY 1, 2, 3", "1|2|2|200", "2|1|1|200", "4|3|3|200")

@@ -195,7 +195,7 @@ func TestRefusedBeforeAnyHarm(t *testing.T) {
 		},
 		"a key's new type in front of key_by": {chain{operators: ops(bySKU)}, `insert {"id":1} {"sku":"a"}`, `delete {"id":"1"}`, "of type text"},
 		"a tombstone at key_by":               {chain{source: "gives: events", operators: ops(bySKU)}, `append 1 {"sku":"a"}`, `append 1`, "as: upserts"},
-		"a patch of no row":                   {chain{source: "gives: patches"}, `insert 1 {}`, `patch 2 []`, "first copy"},
+		"a patch of no row":                   {chain{source: "gives: patches"}, `insert 1 {}`, `patch 2 []`, "start: snapshot"},
 		"a partial row that may enter a filter": {
 			chain{source: "gives: partial rows without keys", operators: ops(inEU), sink: "key: [id]"},
 			`insert+loose "p" {"id":1,"region":"us","v":1}`, `update+loose+partial "p" {"id":1,"region":"eu"} {"id":1}`, "put a key_by",

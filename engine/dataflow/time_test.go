@@ -303,7 +303,8 @@ func TestQuietSplitDoesNotStallASteadyOne(t *testing.T) {
 		j := newWindowJob(t, in)
 		stop := j.start(2)
 		time.Sleep(5 * time.Second)
-		if closed := len(j.results.lines()); closed < 200 || closed > 500 {
+		// The quiet reader confirms once a second, and the results then wait for a checkpoint.
+		if closed := len(j.results.lines()); closed < 100 || closed > 500 {
 			t.Errorf("%d windows have closed, when 500 had been read", closed)
 		}
 		stop()
