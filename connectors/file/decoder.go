@@ -1,9 +1,11 @@
 package file
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	"streamctl/engine"
 	"streamctl/engine/value"
@@ -91,8 +93,12 @@ func (d *decoder) emitPiece(out *engine.Output) (starved bool, err error) {
 		err = fmt.Errorf("the record that starts here is larger than the limit of %d MiB; "+
 			"check the format, and look for a missing line break, quote or bracket", d.text.largest>>20)
 	}
-	if err == nil && p.record > 0 {
+	switch {
+	case err != nil:
+	case p.record > 0:
 		err = d.deliver(&p, out)
+	case p.size > 0 && d.hasHalfPair(p.size): // A header cannot be set aside.
+		err = errHalfPair
 	}
 	if err != nil {
 		return false, fmt.Errorf("line %d: %w", d.at.Lines+1, err)
@@ -135,6 +141,14 @@ func (d *decoder) count(source []byte, unended bool) (isNew bool, err error) {
 	return isNew, nil
 }
 
+var errHalfPair = errors.New("it holds half of a UTF-16 surrogate pair; correct the text")
+
+// hasHalfPair reports whether the decoding of the text's next n bytes has put U+FFFD in place of something else.
+func (d *decoder) hasHalfPair(n int) bool {
+	content := d.text.bytes()[:n]
+	return d.text.isUTF16() && bytes.ContainsRune(content, utf8.RuneError) && !wideEncodings[d.at.Encoding].Faithful(content, d.text.source(n))
+}
+
 func (d *decoder) deliver(p *piece, out *engine.Output) error {
 	source := d.text.source(p.record)
 	line := d.at.Lines + 1
@@ -147,8 +161,8 @@ func (d *decoder) deliver(p *piece, out *engine.Output) error {
 		return err
 	}
 	switch content := d.text.bytes()[:p.record]; {
-	case d.text.isUTF16() && !wideEncodings[d.at.Encoding].Faithful(content, source):
-		p.fault, content = errors.New("it holds half of a UTF-16 surrogate pair; correct the text"), source
+	case d.hasHalfPair(p.record):
+		p.fault, content = errHalfPair, source
 		fallthrough
 	case p.fault != nil:
 		record.Value = value.Raw(string(content))

@@ -27,6 +27,7 @@ func TestFormats(t *testing.T) {
 		{name: "UTF-16 with a true U+FFFD", file: "a.txt", content: be("\ufeffa\ufffd\nĊ\n"), want: []string{"1 a\ufffd", "2 Ċ"}},
 		{name: "two second halves of a pair", file: "a.txt", content: le("\ufeff") + "\x00\xdc\x00\xdc" + le("\nb\n"), want: []string{"2 b", "1! \x00\xdc\x00\xdc"}, reason: "surrogate"},
 		{name: "half a surrogate pair", file: "a.txt", content: le("\ufeffa") + "\x00\xd8" + le("\nb\n"), want: []string{"2 b", "1! a\x00\x00\xd8"}, reason: "surrogate"},
+		{name: "half a pair in a header", file: "a.csv", content: le("\ufeffid,na") + "\x00\xd8" + le("me\n1,b\n"), failure: "surrogate"},
 		{name: "half a UTF-16 unit", file: "a.txt", content: le("\ufeffa\n") + "b", want: []string{"1 a"}, failure: "middle of a UTF-16 character"},
 		{name: "UTF-32", file: "a.txt", content: "\xff\xfe\x00\x00a\x00\x00\x00", failure: "UTF-32"},
 		{name: "gzip in two members", file: "a.csv.gz", content: gzipped(t, "id,name\n007,Zo") + gzipped(t, "ë 🙂\n2,"), want: people},

@@ -230,13 +230,14 @@ func (w *writer) Prepare(ctx context.Context, barrier engine.Barrier, _ *engine.
 	if err != nil {
 		return prepared, err
 	}
-	if err := w.seal(ctx); err != nil {
-		return prepared, err
-	}
+	// Before the seal, since the store removes only blobs that a checkpoint has named.
 	if barrier.Early {
 		if w.held, err = joinSmall(ctx, w.blobs, w.held); err != nil {
 			return prepared, err
 		}
+	}
+	if err := w.seal(ctx); err != nil {
+		return prepared, err
 	}
 	if err := w.describe(due && idle); err != nil {
 		return prepared, err

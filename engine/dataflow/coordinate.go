@@ -118,7 +118,9 @@ func (a *attempt) store(c *checkpoint.Coordinator, collected []snapshot, stored 
 	}
 	current := digest(sha256.Sum256(nodes))
 	// Records from a source without positions change no snapshot, but a sink may have filed them under the barrier's id.
-	idle := current == *stored && !slices.ContainsFunc(a.sinks, func(n *sinkNode) bool { return !n.idle })
+	// A job whose sink still holds rows is not idle either: verify waits for those only while checkpoints keep coming.
+	busy := func(n *sinkNode) bool { return !n.idle || len(m.Nodes[n.subtask.step.ID].Held) > 0 }
+	idle := current == *stored && !slices.ContainsFunc(a.sinks, busy)
 	if idle && !c.MustStore() {
 		if err := a.lease.Check(a.ctx); err != nil {
 			return err

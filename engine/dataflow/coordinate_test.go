@@ -234,6 +234,18 @@ func (s *hookedStore) Check(ctx context.Context) error {
 	return errors.Join(s.check.call(), s.Lease.Check(ctx))
 }
 
+func TestAJobWhoseSinkHoldsRowsIsNotIdle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		out := funcSink{prepare: func() engine.Prepared { return engine.Prepared{Held: []checkpoint.Blob{{Name: "rows"}}} }}
+		job, wait := background(t, eagerOptions(vfs.NewMemory()), 1, source("in", newLiveSource()), sink("out", out, "in"))
+		time.Sleep(time.Minute)
+		if stored := job.Status().CheckpointsStored; stored < 60 {
+			t.Errorf("%d checkpoints were stored in a minute, want one a second", stored)
+		}
+		stop(t, job, wait)
+	})
+}
+
 func TestAnIdleJobStoresNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var writes, prepares atomic.Int64
